@@ -1,0 +1,47 @@
+"""Bayesian latent class and latent profile analysis for survey and test data."""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `import bayesmix` and `bayesmix --help` stay instant.
+_HOMES = {
+    "DataError": "errors",
+    "read": "data.files",
+    "write": "data.spreadsheets",
+    "Priors": "families.priors",
+    "Fit": "results.fit",
+    "LCA": "models",
+    "LPA": "models",
+    "Mixed": "models",
+    "compare": "selection.compare",
+    "Comparison": "selection.comparison",
+    "check": "selection.checks",
+    "classification": "selection.classification",
+    "sensitivity": "selection.priors",
+    "prior_predictive": "selection.priors",
+    "load": "loading",
+    "covariates": "auxiliary.covariates",
+    "outcomes": "auxiliary.outcomes",
+    "KMeans": "baselines.kmeans",
+    "KMedians": "baselines.kmedians",
+    "scan": "baselines.scan",
+    "agreement": "baselines.agreement",
+    "factor_cluster": "baselines.factor_cluster",
+    "report": "reporting.page",
+}
+_SUBPACKAGES = ("datasets", "plot", "simulate")
+__all__ = [*_HOMES, *_SUBPACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"bayesmix.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"bayesmix.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'bayesmix' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Distance-based clustering, its indices, agreement between methods, and factor-then-cluster."""

@@ -1,0 +1,67 @@
+"""What one cell means: missing, a number, or a word whose case and spacing do not matter."""
+
+import math
+import numbers
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+
+type Key = float | str
+type Label = bool | int | float | str
+
+# What R, Stata, SAS, Excel, SQL and pandas write for "no value". "None" and "N/A" can be answers.
+MISSING_MARKERS = frozenset({"", "NA", "NaN", "nan", "<NA>", "#N/A", "#NULL!", "NULL", "."})
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
+
+
+def tidy_text(text: str) -> str:
+    """Text in one Unicode form, with single inner spaces and none around it."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def answer_key(value: object) -> Key | None:
+    """The key under which equal answers meet; None for a missing one."""
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return None
+    if isinstance(value, numbers.Real | np.bool_):
+        return float(value)
+    text = tidy_text(str(value))
+    if text in MISSING_MARKERS:
+        return None
+    folded = text.casefold().replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    if _NUMBER.fullmatch(folded):
+        return float(folded)
+    return _TRUTH_VALUES.get(folded, folded)
+
+
+def answer_label(value: object) -> Label:
+    """An answer as it is shown: a plain Python value, with 2.0 and "2" both as 2."""
+    key = answer_key(value)
+    if isinstance(value, bool | np.bool_) or str(value).strip().casefold() in _TRUTH_VALUES:
+        return bool(key)
+    if isinstance(key, float):
+        return int(key) if math.isfinite(key) and key.is_integer() else key
+    return tidy_text(str(value))
+
+
+def factorize_answers(column: pd.Series) -> tuple[np.ndarray, list[Label]]:
+    """Number a column's distinct answers: codes (-1 where missing) and one label for each code.
+
+    Answers keep a categorical column's order; otherwise numbers come first, ascending, then words.
+    Of several spellings, the most frequent is the label.
+    """
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    raw_codes, spellings = pd.factorize(column, sort=declared)
+    frequency = np.bincount(raw_codes[raw_codes >= 0], minlength=len(spellings))
+    keys = [answer_key(spelling) for spelling in spellings]
+    order = list(dict.fromkeys(key for key in keys if key is not None))
+    if not declared:
+        order.sort(key=lambda key: (isinstance(key, str), key))
+    ranked = sorted(zip(frequency, map(str, spellings), range(len(keys))))
+    commonest = {keys[position]: spellings[position] for _, _, position in ranked}
+    code_of = {key: code for code, key in enumerate(order)}
+    recode = np.array([-1 if key is None else code_of[key] for key in keys] + [-1])
+    return recode[raw_codes], [answer_label(commonest[key]) for key in order]

@@ -1,0 +1,76 @@
+"""The caller's table and its columns, looked up by name and never changed."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.data.answers import answer_key, factorize_answers
+from bayesmix.errors import DataError, suggestion
+
+type Table = pd.DataFrame | np.ndarray
+type Name = str | int
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A DataFrame as it is; a two-dimensional array with its columns numbered from 0."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, pd.Series):
+        return data.to_frame()
+    if isinstance(data, np.ndarray | list) and np.ndim(data) == 2:
+        return pd.DataFrame(data)
+    raise DataError(
+        f"The data must be a DataFrame or a two-dimensional array, not this {type(data).__name__}. "
+        "Read a file with bayesmix.read(path)."
+    )
+
+
+def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
+    """The one column with this name."""
+    if name not in frame.columns:
+        raise DataError(f"The data has no column {name!r}. {suggestion(name, frame.columns)}")
+    found = frame[name]
+    if isinstance(found, pd.DataFrame):
+        raise DataError(f"The data has {found.shape[1]} columns named {name!r}. Give each its own name.")
+    return found
+
+
+def refuse_dates(values: pd.Series) -> None:
+    """Dates have neither categories nor a unit that a model could use."""
+    kind = pd.api.types.infer_dtype(values, skipna=True)
+    if kind.startswith(("date", "time", "period")):
+        raise DataError(
+            f"Column {values.name!r} holds dates or times, such as {values.dropna().iloc[0]}. "
+            "Leave it out by naming the items, or turn it into a number such as an age."
+        )
+
+
+def numbers(frame: pd.DataFrame, name: Hashable) -> np.ndarray:
+    """A column as finite floats, NaN where missing. Labelled SPSS and Stata answers give their codes."""
+    values = column(frame, name)
+    refuse_dates(values)
+    if pd.api.types.is_numeric_dtype(values):
+        result = values.to_numpy(dtype=float, na_value=np.nan)
+    else:
+        codes, labels = factorize_answers(values)
+        code_of = {
+            answer_key(label): code for label, code in frame.attrs.get("codes", {}).get(name, {}).items()
+        }
+        keys = [code_of.get(key, key) for key in map(answer_key, labels)]
+        _refuse_text(name, (label for label, key in zip(labels, keys) if isinstance(key, str)))
+        result = np.array([*keys, np.nan], dtype=float)[codes]
+    if np.isinf(result).any():
+        raise DataError(
+            f"Column {name!r} holds {result[np.isinf(result)][0]}. Correct it or make it missing."
+        )
+    return result
+
+
+def _refuse_text(name: Hashable, texts: Iterable[object]) -> None:
+    for text in texts:
+        raise DataError(
+            f"Column {name!r} must hold numbers, but holds the text {text!r}. If that means no answer, "
+            f"read the file with missing=[{text!r}]; if the column is not a measurement, leave it out."
+        )

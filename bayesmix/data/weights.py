@@ -1,0 +1,81 @@
+"""Frequency counts and sampling weights, checked once for every analysis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.data.frames import Name, numbers
+from bayesmix.errors import DataError
+
+type WeightSource = Name | np.ndarray | pd.Series | list[float] | None
+
+
+@dataclass(frozen=True)
+class RowWeights:
+    """How many people each row stands for, and the sampling weight of each of them."""
+
+    counts: np.ndarray
+    sampling: np.ndarray
+
+    @property
+    def total(self) -> np.ndarray:
+        """Each row's weight in an estimate."""
+        return self.counts * self.sampling
+
+    def among(self, used: np.ndarray) -> "RowWeights":
+        """Zero outside the used rows, with sampling weights that average 1 over the people in them."""
+        counts = np.where(used & (self.sampling > 0), self.counts, 0.0)
+        if not counts.any():
+            raise DataError("No row has both an answer and a positive count and weight.")
+        relative = self.sampling / self.sampling[counts > 0].max()
+        # Single precision drops the rounding error of a rescaling, which would change every draw.
+        relative = relative.astype(np.float32).astype(float)
+        return RowWeights(counts, relative * (counts.sum() / (counts * relative).sum()))
+
+
+def row_weights(frame: pd.DataFrame, counts: WeightSource = None, weights: WeightSource = None) -> RowWeights:
+    """Read `counts=` and `weights=`, each a column's name or one number a row."""
+    frequencies = _read(frame, counts, "counts")
+    fractional = frequencies[frequencies % 1 != 0]
+    if fractional.size:
+        raise DataError(
+            f"{_describe(counts, 'counts')} must be whole numbers, but one is {fractional[0]:g}. "
+            "Pass sampling weights as weights=."
+        )
+    return RowWeights(frequencies, _read(frame, weights, "weights"))
+
+
+def source_column(frame: pd.DataFrame, source: WeightSource) -> Name | None:
+    """The column that counts or weights come from, if they come from one."""
+    if isinstance(source, pd.Series):
+        is_column = source.name in frame.columns and source.equals(frame[source.name])
+        return source.name if is_column else None
+    return source if isinstance(source, str | int) else None
+
+
+def _describe(source: WeightSource, role: str) -> str:
+    return f"The {role} in column {source!r}" if isinstance(source, str | int) else f"The {role}"
+
+
+def _read(frame: pd.DataFrame, source: WeightSource, role: str) -> np.ndarray:
+    if source is None:
+        return np.ones(len(frame))
+    if isinstance(source, str | int):
+        values = numbers(frame, source)
+    elif np.shape(source) != (len(frame),):
+        raise DataError(f"{role}= needs a column name or {len(frame)} numbers, one for each row.")
+    elif isinstance(source, pd.Series) and not source.index.equals(frame.index):
+        raise DataError(
+            f"The {role} have another index than the data. Put them in a column and pass its name."
+        )
+    else:
+        values = numbers(pd.DataFrame({role: source}), role)
+    invalid = np.flatnonzero(~(values >= 0))
+    if invalid.size:
+        value = "missing" if np.isnan(values[invalid[0]]) else f"{values[invalid[0]]:g}"
+        raise DataError(
+            f"{_describe(source, role)} must be zero or more, but that of row {frame.index[invalid[0]]} "
+            f"is {value}. Correct it or remove the row."
+        )
+    return values

@@ -1,0 +1,38 @@
+"""The package's own error, and the wording shared by messages about a wrong name."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class DataError(ValueError):
+    """The data cannot be used as given. The message names the cause and the fix."""
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    """Quote values for a message, cutting a long list short."""
+    shown = [repr(value) for value in values]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    known = list(known)
+    by_text = {str(candidate).casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), by_text, n=1)
+    return f"Did you mean {by_text[nearest[0]]!r}?" if nearest else f"The choices are {listing(known)}."
+
+
+def require_choice(setting: str, value: object, choices: Iterable[object]) -> None:
+    """Refuse a setting that is not one of its choices."""
+    choices = list(choices)
+    if value not in choices:
+        raise ValueError(f"{setting} must be one of {listing(choices, 20)}, not {value!r}.")
+
+
+def require_count(setting: str, value: object, least: int = 1, most: int | None = None) -> None:
+    """Refuse a setting that is not a whole number within its limits."""
+    number = value.__index__() if hasattr(value, "__index__") and not isinstance(value, bool) else None
+    if number is None or number < least or (most is not None and number > most):
+        span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+        raise ValueError(f"{setting} must be a whole number {span}, not {value!r}.")

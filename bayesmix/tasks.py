@@ -1,0 +1,128 @@
+"""Independent seeded tasks: run through joblib, with progress, and stopped by Ctrl-C."""
+
+import contextlib
+import contextvars
+import sys
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal
+
+import joblib
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from bayesmix.errors import require_count
+
+_enclosing_runs: contextvars.ContextVar[tuple[str, ...]] = contextvars.ContextVar("runs", default=())
+_abandoned_runs: set[str] = set()
+_blas_lock = threading.Lock()
+_blas_users = 0
+_blas_limit = contextlib.ExitStack()
+
+
+class Abandoned(BaseException):
+    """Raised inside a task whose caller has stopped waiting for it."""
+
+
+def resolve_seed(seed: int | None) -> int:
+    """The given seed, or a fresh one that can be recorded and reused."""
+    if seed is None:
+        return int(np.random.default_rng().integers(2**31))
+    require_count("seed", seed, least=0)
+    return int(seed)
+
+
+def derive_seed(seed: int, *keys: int) -> int:
+    """An independent seed for one task. It depends on the keys alone, never on the order of work."""
+    return int(np.random.SeedSequence(seed, spawn_key=keys).generate_state(1)[0])
+
+
+def count_workers(n_jobs: int | None) -> int:
+    """The number of local cores that `n_jobs` asks for; None and -1 mean all."""
+    if n_jobs is None or n_jobs == -1:
+        return joblib.cpu_count()
+    require_count("n_jobs", n_jobs)
+    return n_jobs
+
+
+def stop_if_abandoned() -> None:
+    """Long tasks call this between steps, because Ctrl-C reaches only the main thread."""
+    if not _abandoned_runs.isdisjoint(_enclosing_runs.get()):
+        raise Abandoned
+
+
+@contextlib.contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, so that tasks share the cores and results do not depend on their number."""
+    global _blas_users
+    with _blas_lock:
+        if _blas_users == 0:
+            _blas_limit.enter_context(threadpool_limits(1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if _blas_users == 0:
+                _blas_limit.close()
+
+
+def progress_bar(label: str | None, total: int | None) -> tqdm:
+    """A bar on standard error that appears only once work has taken a while. No label, no bar."""
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return tqdm(
+        desc=label,
+        total=total,
+        disable=label is None,
+        delay=1 if watched else 10,
+        mininterval=0.2 if watched else 10,
+        leave=not watched,
+        bar_format="{desc}: {percentage:3.0f}% |{bar:24}| {n_fmt}/{total_fmt} [{elapsed}]",
+    )
+
+
+def run_tasks[T, R](
+    function: Callable[[T], R],
+    tasks: Iterable[T],
+    *,
+    n_jobs: int | None = None,
+    label: str | None = None,
+    where: Literal["threads", "processes", "here"] = "threads",
+) -> Iterator[R]:
+    """Yield `function(task)` for each task, in order.
+
+    "threads" suits compiled work and "processes" suits Python-heavy work; an active
+    `joblib.parallel_config` overrides both, so those tasks must pickle. "here" always uses local threads.
+    `label` names the progress bar.
+    """
+    tasks = list(tasks)
+    workers = count_workers(n_jobs)
+    runs = (*_enclosing_runs.get(), uuid.uuid4().hex)
+    results: Iterable[R]
+    if workers == 1 and n_jobs is not None or len(tasks) < 2:
+        results = (_run(function, task, runs) for task in tasks)
+    else:
+        placement = {"backend": "threading"} if where == "here" else {"prefer": where}
+        parallel = joblib.Parallel(n_jobs=n_jobs or -1, return_as="generator", batch_size=1, **placement)
+        results = parallel(joblib.delayed(_run)(function, task, runs) for task in tasks)
+    try:
+        with progress_bar(label, len(tasks)) as bar:
+            for result in results:
+                bar.update()
+                yield result
+    except BaseException:
+        _abandoned_runs.add(runs[-1])
+        raise
+
+
+def _run(function: Callable[[Any], Any], task: Any, runs: tuple[str, ...]) -> Any:
+    token = _enclosing_runs.set(runs)
+    try:
+        stop_if_abandoned()
+        with single_threaded_blas():
+            return function(task)
+    finally:
+        _enclosing_runs.reset(token)
