@@ -1,0 +1,48 @@
+"""What a Qualtrics export holds besides its respondents: extra header records and previews."""
+
+import warnings
+
+import pandas as pd
+
+from bayesmix.data.answers import Key, answer_key, tidy_text
+from bayesmix.data.missing import counted
+
+_STANDARD_QUESTIONS = {
+    ("ResponseId", "Response ID"),
+    ("StartDate", "Start Date"),
+    ("Status", "Response Type"),
+    ("V1", "ResponseID"),
+}
+_PREVIEW_WORDS: list[Key] = ["survey preview", "survey test", "offline survey preview", "preview"]
+_PREVIEW_CODES: list[Key] = [1.0, 2.0, 17.0]
+
+
+def without_extra_headers(table: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The table below its question texts and import IDs, and each column's question."""
+    top = table.head(2).to_numpy().tolist()
+    has_ids = [any(str(cell).startswith('{"ImportId"') for cell in row) for row in top]
+    # Excel exports have the questions but no import IDs.
+    has_questions = has_ids == [False, True] or any(
+        _STANDARD_QUESTIONS.intersection(zip(table.columns, row)) for row in top[:1]
+    )
+    n_extra = has_questions + any(has_ids)
+    if n_extra:
+        notes.append(f"Skipped {counted(n_extra, 'Qualtrics header row')} below the column names.")
+    texts = zip(table.columns, top[0]) if has_questions else ()
+    return table.iloc[n_extra:], {name: tidy_text(str(text)) for name, text in texts}
+
+
+def without_previews(table: pd.DataFrame, notes: list[str], by_code: bool) -> pd.DataFrame:
+    """The table without its author's trial runs. Status codes count only in a sure Qualtrics export."""
+    if not by_code and "ResponseId" not in table.columns:
+        return table
+    is_preview = pd.Series(False, index=table.index)
+    for name, values in table.items():
+        if name in ("Status", "DistributionChannel"):
+            marks = _PREVIEW_WORDS + (_PREVIEW_CODES if by_code and name == "Status" else [])
+            is_preview |= values.astype(object).map(answer_key).isin(marks)
+    if not is_preview.any():
+        return table
+    notes.append(f"Left out {counted(is_preview.sum(), 'Qualtrics preview or test response')}.")
+    warnings.warn(notes[-1], UserWarning, skip_file_prefixes=(__file__.removesuffix("qualtrics.py"),))
+    return table[~is_preview]
