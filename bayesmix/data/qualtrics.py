@@ -8,10 +8,10 @@ from bayesmix.data.answers import Key, answer_key, tidy_text
 from bayesmix.data.missing import counted
 
 _STANDARD_QUESTIONS = {
-    ("ResponseId", "Response ID"),
-    ("StartDate", "Start Date"),
-    ("Status", "Response Type"),
-    ("V1", "ResponseID"),
+    ("responseid", "response id"),
+    ("startdate", "start date"),
+    ("status", "response type"),
+    ("v1", "responseid"),
 }
 _PREVIEW_WORDS: list[Key] = ["survey preview", "survey test", "offline survey preview", "preview"]
 _PREVIEW_CODES: list[Key] = [1.0, 2.0, 17.0]
@@ -23,7 +23,8 @@ def without_extra_headers(table: pd.DataFrame, notes: list[str]) -> tuple[pd.Dat
     has_ids = [any(str(cell).startswith('{"ImportId"') for cell in row) for row in top]
     # Excel exports have the questions but no import IDs.
     has_questions = has_ids == [False, True] or any(
-        _STANDARD_QUESTIONS.intersection(zip(table.columns, row)) for row in top[:1]
+        _STANDARD_QUESTIONS.intersection(zip(map(answer_key, table.columns), map(answer_key, row)))
+        for row in top[:1]
     )
     n_extra = has_questions + any(has_ids)
     if n_extra:
@@ -34,12 +35,12 @@ def without_extra_headers(table: pd.DataFrame, notes: list[str]) -> tuple[pd.Dat
 
 def without_previews(table: pd.DataFrame, notes: list[str], by_code: bool) -> pd.DataFrame:
     """The table without its author's trial runs. Status codes count only in a sure Qualtrics export."""
-    if not by_code and "ResponseId" not in table.columns:
+    if not by_code and "responseid" not in map(answer_key, table.columns):
         return table
     is_preview = pd.Series(False, index=table.index)
     for name, values in table.items():
-        if name in ("Status", "DistributionChannel"):
-            marks = _PREVIEW_WORDS + (_PREVIEW_CODES if by_code and name == "Status" else [])
+        if (key := answer_key(name)) in ("status", "distributionchannel"):
+            marks = _PREVIEW_WORDS + (_PREVIEW_CODES if by_code and key == "status" else [])
             is_preview |= values.astype(object).map(answer_key).isin(marks)
     if not is_preview.any():
         return table

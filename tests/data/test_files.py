@@ -62,9 +62,10 @@ def test_qualtrics_csv():
     assert frame.attrs["questions"]["Q1_2"] == "How bad was it, last week? - Symptom 2"
 
 
-def test_qualtrics_excel_with_status_codes(tmp_path):
+@pytest.mark.parametrize("names", [["Status", "ResponseId", "Q1"], ["STATUS", "RESPONSEID", "Q1"]])
+def test_qualtrics_excel_with_status_codes(tmp_path, names):
     rows = [["Response Type", "Response ID", "How old?"], [1, "R_0", 5], [0, "R_1", 30], [0, "R_2", 40]]
-    pd.DataFrame(rows, columns=["Status", "ResponseId", "Q1"]).to_excel(tmp_path / "q.xlsx", index=False)
+    pd.DataFrame(rows, columns=names).to_excel(tmp_path / "q.xlsx", index=False)
     with pytest.warns(UserWarning, match="preview"):
         assert read(tmp_path / "q.xlsx").Q1.to_dict() == {0: 30, 1: 40}
 
