@@ -1,0 +1,158 @@
+"""A table as points in space, by an encoding that is frozen at fit time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.baselines.columns import Column, LabelColumn, learn_column
+from bayesmix.data.frames import Name
+from bayesmix.data.limits import MAX_ITEMS, require_at_most, require_memory
+from bayesmix.data.weights import RowWeights
+from bayesmix.errors import DataError
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Each coordinate is (value - mean) / scale, and 0 where the value is blank."""
+
+    columns: tuple[Column, ...]
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @property
+    def items(self) -> list[Name]:
+        return [column.name for column in self.columns]
+
+    @property
+    def names(self) -> list[Name]:
+        return [name for column in self.columns for name in column.names]
+
+    def place(self, values: np.ndarray) -> np.ndarray:
+        points = np.subtract(values, self.mean, order="C")
+        points /= self.scale
+        points[np.isnan(points)] = 0
+        return points
+
+    def restore(self, points: np.ndarray) -> np.ndarray:
+        return points * self.scale + self.mean
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """Distinct points, each with its people's number and total weight."""
+
+    points: np.ndarray
+    counts: np.ndarray
+    weights: np.ndarray
+
+    def at_most(self, n_people: int, seed: int) -> tuple[Self, np.ndarray]:
+        """A simple random sample of the people if there are more, and the positions of their points."""
+        total = round(self.counts.sum())
+        if total <= n_people:
+            return self, np.arange(len(self.points))
+        people = np.random.default_rng(seed).choice(total, n_people, replace=False)
+        which, counts = np.unique(np.searchsorted(self.counts.cumsum(), people, "right"), return_counts=True)
+        weights = self.weights[which] / self.counts[which] * counts
+        return type(self)(self.points[which], counts.astype(float), weights), which
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """A fitted table. Rows of no weight have a point too, so that they can be labelled."""
+
+    features: Features
+    points: np.ndarray
+    point_of_row: np.ndarray
+    used: np.ndarray
+    cloud: Cloud
+
+
+def choose_items(
+    frame: pd.DataFrame, items: Sequence[Name] | None, but: Sequence[Name | None] = ()
+) -> list[Name]:
+    """The named items, or else every column `but` those that serve another purpose."""
+    if items is None:
+        names = [name for name in frame.columns if name not in but]
+    else:
+        names = [items] if isinstance(items, str) else list(items)
+        for name in pd.Index(names)[pd.Index(names).duplicated()]:
+            raise DataError(f"Item {name!r} is named twice. Name each item once.")
+    if len(frame) == 0 or not names:
+        raise DataError("The data has no rows." if names else "The data has no column to use as an item.")
+    require_at_most(len(names), MAX_ITEMS, "items", "Choose fewer with items=[...].")
+    return names
+
+
+def read_values(frame: pd.DataFrame, columns: Sequence[Column]) -> np.ndarray:
+    """Rows x encoded columns on the user's scale, NaN where blank."""
+    return np.hstack([column.read(frame) for column in columns])
+
+
+def number_patterns(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One row of each distinct pattern in dictionary order, and each row's pattern (-1 if wholly blank)."""
+    answered = np.flatnonzero(~np.isnan(values).all(axis=1))
+    keys = np.ascontiguousarray(values[answered]) + 0.0
+    keys[np.isnan(keys)] = np.inf
+    # Flipped so, big-endian bytes sort as the numbers do: far faster than a sort on many columns.
+    bits = keys.view(np.int64)
+    bits ^= (bits >> 63) | np.iinfo(np.int64).min
+    rows = bits.astype(">i8").view(np.dtype((np.void, 8 * values.shape[1]))).ravel()
+    _, first, which = np.unique(rows, return_index=True, return_inverse=True)
+    pattern_of_row = np.full(len(values), -1)
+    pattern_of_row[answered] = which
+    return answered[first], pattern_of_row
+
+
+def encode(
+    frame: pd.DataFrame,
+    items: Sequence[Name],
+    weights: RowWeights,
+    *,
+    standardize: bool,
+    norm: int,
+    keep: Sequence[float],
+    lenient: bool = False,
+) -> Encoded:
+    """Learn the encoding and apply it. `norm` is 2 for Euclidean distance and 1 for Manhattan.
+
+    Repeated rows collapse and take a canonical order, so that neither counts against repeats nor the order
+    of rows and columns changes a seeded result.
+    """
+    counts = weights.among(np.ones(len(frame), dtype=bool)).counts
+    columns = tuple(learn_column(frame, name, counts, keep, lenient=lenient) for name in items)
+    names = [str(name) for column in columns for name in column.names]
+    require_memory(48 * len(frame) * len(names), "Clustering this table", "Fit a sample, then use predict.")
+    values = read_values(frame, columns)
+    first, point_of_row = number_patterns(values[:, np.argsort(names)])
+    values, answered = values[first], point_of_row >= 0
+    weights = weights.among(answered)
+    people, mass = (np.bincount(point_of_row[answered], x[answered]) for x in (weights.counts, weights.total))
+    features = _measure(columns, values, people, mass, standardize, norm)
+    points, used = features.place(values), people > 0
+    cloud = Cloud(points if used.all() else points[used], people[used], mass[used])
+    return Encoded(features, points, point_of_row, used, cloud)
+
+
+def _measure(
+    columns: tuple[Column, ...],
+    values: np.ndarray,
+    counts: np.ndarray,
+    weights: np.ndarray,
+    standardize: bool,
+    norm: int,
+) -> Features:
+    seen = ~np.isnan(values)
+    n, total = counts @ seen, weights @ seen
+    mean = weights @ np.where(seen, values, 0) / total
+    variance = weights @ np.where(seen, values - mean, 0) ** 2 / total * n / np.maximum(n - 1, 1)
+    variance[np.sqrt(variance) < 1e-14 * np.abs(mean)] = 0  # a constant, but for rounding in its mean
+    scales = []
+    for column, variances in zip(columns, np.split(variance, np.cumsum([len(c.names) for c in columns]))):
+        # Two indicators change with a label. Shrunk so, a two-label item counts as if coded 0 and 1.
+        n_changing = 2 if isinstance(column, LabelColumn) else 1
+        spread = np.sqrt(variances.sum() / n_changing) if standardize and variances.any() else 1.0
+        scales += [spread * n_changing ** (1 / norm)] * len(variances)
+    return Features(columns, mean, np.array(scales))
