@@ -82,6 +82,9 @@ def learn_column(
     values = column(frame, name)
     refuse_dates(values)
     file_codes = frame.attrs.get("codes", {}).get(name, {})
+    if any(isinstance(code, str) for code in file_codes.values()):
+        # Codes such as "f" and "m" have only the alphabet's order.
+        file_codes, values = {}, values.astype("category").cat.as_unordered()
     scores = {answer_key(label): float(code) for label, code in file_codes.items()}
     if not scores and not pd.api.types.is_numeric_dtype(values):
         codes, labels = factorize_answers(values)

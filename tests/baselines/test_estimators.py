@@ -135,6 +135,8 @@ def test_ordered_labels_count_as_ranks_or_as_the_files_codes():
     assert sorted(fit.centers_["q"]) == [0, 7]
     new = pd.DataFrame({"q": ["TOP", "unused", 6]})
     assert fit.centers_["q"][fit.predict(new)].tolist() == [7, 0, 7]
+    data.attrs["codes"] = {"q": {"low": "l", "top": "t"}}
+    assert bm.KMeans(2).fit(data).centers_.columns.tolist() == ["q=low", "q=top"]
 
 
 @each_kind
