@@ -11,9 +11,9 @@ type Section = str | pd.DataFrame
 def number(value: float) -> str:
     """Format a number for reading, whatever its unit."""
     size = abs(value)
-    if size >= 1e9 or 0 < size < 5e-4:
+    if size >= 1e9 or 0 < size < 1e-4:
         return f"{value:.3g}"
-    return f"{value:.1f}" if size >= 1000 else f"{value:.3f}"
+    return f"{value:.{1 if size >= 1000 else 4 if 0 < size < 5e-4 else 3}f}"
 
 
 class Displayed:

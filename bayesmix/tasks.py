@@ -91,8 +91,9 @@ def run_tasks[T, R](
     n_jobs: int | None = None,
     label: str | None = None,
     where: Literal["threads", "processes", "here"] = "threads",
+    ordered: bool = True,
 ) -> Iterator[R]:
-    """Yield `function(task)` for each task, in order.
+    """Yield `function(task)` for each task, in order unless `ordered` is false.
 
     "threads" suits compiled work and "processes" suits Python-heavy work; an active
     `joblib.parallel_config` overrides both, so those tasks must pickle. "here" always uses local threads.
@@ -106,7 +107,8 @@ def run_tasks[T, R](
         results = (_run(function, task, runs) for task in tasks)
     else:
         placement = {"backend": "threading"} if where == "here" else {"prefer": where}
-        parallel = joblib.Parallel(n_jobs=n_jobs or -1, return_as="generator", batch_size=1, **placement)
+        delivery = "generator" if ordered else "generator_unordered"
+        parallel = joblib.Parallel(n_jobs=n_jobs or -1, return_as=delivery, batch_size=1, **placement)
         results = parallel(joblib.delayed(_run)(function, task, runs) for task in tasks)
     try:
         with progress_bar(label, len(tasks)) as bar:

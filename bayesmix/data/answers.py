@@ -31,16 +31,23 @@ def answer_key(value: object) -> Key | None:
     text = tidy_text(str(value))
     if text in MISSING_MARKERS:
         return None
-    folded = text.casefold().replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    folded = (
+        unicodedata.normalize("NFKC", text)
+        .casefold()
+        .replace("\N{MINUS SIGN}", "-")
+        .replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    )
     if _NUMBER.fullmatch(folded):
         return float(folded)
+    # A typed full stop makes no new answer.
+    folded = folded.removesuffix(".") if folded[-2:-1].isalpha() else folded
     return _TRUTH_VALUES.get(folded, folded)
 
 
 def answer_label(value: object) -> Label:
     """An answer as it is shown: a plain Python value, with 2.0 and "2" both as 2."""
     key = answer_key(value)
-    if isinstance(value, bool | np.bool_) or str(value).strip().casefold() in _TRUTH_VALUES:
+    if str(value).strip().casefold() in _TRUTH_VALUES:
         return bool(key)
     if isinstance(key, float):
         return int(key) if math.isfinite(key) and key.is_integer() else key

@@ -104,6 +104,12 @@ class Design:
         return cls(**fields)
 
 
+def formula_columns(formula: str, frame: pd.DataFrame) -> list[Any]:
+    """The columns of the table that a formula uses."""
+    name_of = {str(name): name for name in frame.columns}
+    return [name_of[name] for name in parse(quote_columns(formula, list(name_of))).variables]
+
+
 def _variables_table(frame: pd.DataFrame, variables: Sequence[str]) -> pd.DataFrame:
     """The formula's columns, under their names as text."""
     name_of = {str(name): name for name in frame.columns}

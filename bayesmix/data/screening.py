@@ -1,0 +1,127 @@
+"""Columns that a model would accept and then get silently wrong."""
+
+import re
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from bayesmix.data.answers import Label
+from bayesmix.errors import DataError, listing
+
+MISSING_CODES = (-9999.0, -999.0, -99.0, 99.0, 999.0, 9999.0)
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|pid|caseid|identifier)($|[\W_\d]))|[a-z](Id|ID)$")
+_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}")
+_NO_ANSWER = re.compile(r"n\.?/?a\.?|nan|null|missing|[-?*\N{EN DASH}\N{EM DASH}]+|#.*", re.IGNORECASE)
+_LEAVE_OUT = "Leave it out by naming the items (items=[...], or --items on the command line)."
+
+
+def implausible_codes(values: np.ndarray) -> tuple[float, ...]:
+    """The usual missing codes that lie beyond all other values by more than their range."""
+    others = values[~np.isin(values, MISSING_CODES) & ~np.isnan(values)]
+    if others.size == 0:
+        return ()
+    # Codes come in runs (97, 98, 99), whose other members must not pass for the item's range.
+    ordinary = others[~np.isin(np.abs(others), [77, 88, 96, 97, 98, 996, 997, 998])]
+    if (
+        ordinary.size
+        and np.abs(np.setdiff1d(others, ordinary)).min(initial=np.inf) > 3 * np.abs(ordinary).max()
+    ):
+        others = ordinary
+    low, high = others.min(), others.max()
+    return tuple(code for code in MISSING_CODES if max(low - code, code - high) > high - low)
+
+
+def refuse_missing_codes(
+    name: Hashable, values: np.ndarray, keep: Sequence[float] = (), codes: Sequence[float] | None = None
+) -> None:
+    """Refuse an undeclared missing code. `codes` defaults to those that `values` make implausible."""
+    for code in implausible_codes(values) if codes is None else codes:
+        if code not in keep and (values == code).any():
+            raise DataError(
+                f"Column {name!r} holds {code:g}, far beyond its other values. If it means no answer, read "
+                f"the file with missing=[{code:g}] (--missing={code:g}) or replace it by NaN. If it is a real "
+                f"value, pass keep=[{code:g}] (--keep={code:g})."
+            )
+
+
+def refuse_identifier(name: Hashable, values: np.ndarray) -> None:
+    """Refuse whole numbers that only tell rows apart."""
+    seen = values[~np.isnan(values)]
+    if seen.size < 10 or (seen % 1 != 0).any():
+        return
+    n_distinct = np.unique(seen).size
+    named_so = _ID_NAME.search(str(name)) and n_distinct > max(20, seen.size / 10)
+    dense_run = np.ptp(seen) < 1.25 * seen.size and seen.size >= 20
+    if named_so or (n_distinct == seen.size and (dense_run or _ID_NAME.search(str(name)))):
+        raise DataError(
+            f"Column {name!r} looks like an ID: {n_distinct:,} different whole numbers, "
+            f"from {seen.min():.0f} to {seen.max():.0f}, in {seen.size:,} rows. {_LEAVE_OUT}"
+        )
+
+
+def refuse_free_text(name: Hashable, codes: np.ndarray, labels: Sequence[Label]) -> None:
+    """Refuse a categorical column that holds dates, IDs or free text."""
+    if labels and all(isinstance(label, str) and _DATE.match(label) for label in labels):
+        raise DataError(f"Column {name!r} holds dates, such as {labels[0]!r}. {_LEAVE_OUT}")
+    n_answers = int((codes >= 0).sum())
+    mostly_unique = len(labels) > max(20, n_answers / 2) or len(labels) == n_answers >= 8
+    if mostly_unique:
+        raise DataError(
+            f"Column {name!r} has {len(labels):,} different values in {n_answers:,} rows, such as "
+            f"{listing(labels[:2])}: an ID, free text or a measurement, not a categorical item. {_LEAVE_OUT} "
+            "Measurements belong in LPA or Mixed."
+        )
+
+
+def refuse_stray_answers(name: Hashable, labels: Sequence[Label]) -> None:
+    """Refuse imputed fractions and typed-in blanks among an item's whole-number codes."""
+    whole = [label for label in labels if isinstance(label, int)]
+    fractions = [label for label in labels if isinstance(label, float)]
+    texts = [label for label in labels if isinstance(label, str)]
+    if any(np.isinf(fractions)):
+        raise DataError(f"Column {name!r} holds infinity. Correct it or make it missing.")
+    steps = np.diff(sorted(whole + fractions))
+    evenly_spaced = steps.size > 2 and np.allclose(steps, steps[0], rtol=0.05)
+    if fractions and len(whole) >= 2 and not evenly_spaced:
+        raise DataError(
+            f"Column {name!r} holds {fractions[0]:g} among whole-number answers, as if blanks were filled with "
+            "a mean. Leave blanks blank: the model handles them. If it is a real answer, make the column "
+            "a pandas Categorical."
+        )
+    if whole and texts and all(_NO_ANSWER.fullmatch(text) for text in texts):
+        raise DataError(
+            f"Column {name!r} holds {texts[0]!r} among numbered answers. If it means no answer, read the file "
+            f"with missing=[{texts[0]!r}]. If it is a real answer, make the column a pandas Categorical."
+        )
+
+
+def refuse_uninformative(name: Hashable, distinct: Sequence[object]) -> None:
+    """Refuse an empty or constant column, given its distinct answers."""
+    if len(distinct) == 0:
+        raise DataError(f"Column {name!r} is empty. {_LEAVE_OUT}")
+    if len(distinct) == 1:
+        raise DataError(
+            f"Column {name!r} is constant: every answer is {distinct[0]}, so it cannot separate classes. "
+            f"{_LEAVE_OUT} If a blank means another answer (not ticked), fill that in."
+        )
+
+
+def refuse_linear_dependence(names: Sequence[Hashable], scores: np.ndarray) -> None:
+    """Refuse standardised columns of which one is a sum of others; no full covariance fits them."""
+    seen = ~np.isnan(scores)
+    # Sparse columns leave few complete rows, so drop them one by one until the test has rows to go on.
+    columns = list(np.argsort(-seen.sum(axis=0), kind="stable"))
+    while len(columns) > 1 and seen[:, columns].all(axis=1).sum() <= len(columns) + 5:
+        columns.pop()
+    columns.sort()
+    complete = scores[seen[:, columns].all(axis=1)][:, columns]
+    if len(columns) < 2 or not np.ptp(complete, axis=0).all():
+        return
+    variances, directions = np.linalg.eigh(np.corrcoef(complete, rowvar=False))
+    # The margin catches a total that was rounded for export.
+    if variances[0] < 1e-4:
+        involved = [names[columns[j]] for j in np.flatnonzero(np.abs(directions[:, 0]) > 0.02)]
+        raise DataError(
+            f"Columns {listing(involved, 20)} are linearly dependent, like subscales with their total, "
+            "so no full covariance fits them. Leave one out, usually the total."
+        )

@@ -1,0 +1,258 @@
+"""The compiled steps of the correlated Gaussian family.
+
+A missing score is replaced by its conditional mean, which leaves the quadratic form of the observed scores
+unchanged; its conditional covariance corrects the determinant and the statistics. By Fisher's identity, those
+expected statistics give the gradient as well as the M step.
+"""
+
+import numpy as np
+
+from bayesmix.families.block import TINY_COUNT, Steps
+from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, mean_prior, spread_prior
+from bayesmix.families.matrices import diagonalise, inverse_cholesky, lower_gram, product
+from bayesmix.native import Fields, cube, fill, helper, index_matrix, matrix, step, vector
+
+RECORD = gaussian_layout(
+    "n_missing gaps roots whiteners precisions log_peaks residuals conditionals sizes sums products work line",
+    "lkj",
+)
+
+
+@helper
+def _n_covariances(block: Fields) -> int:
+    return len(matrix(block.values)) if block.varying else 1
+
+
+@helper
+def _store(block: Fields, covariance: np.ndarray, own: int) -> None:
+    """Write one class's covariance to the values, or the common one to every class."""
+    values, n = matrix(block.values), len(covariance)
+    for k in range(own, own + 1 if block.varying else len(values)):
+        for a in range(n):
+            for b in range(n):
+                values[k, block.column + n + a * n + b] = covariance[a, b]
+
+
+@step(RECORD)
+def _constrain(block: Fields) -> float:
+    theta, values, floors = vector(block.theta), matrix(block.values), vector(block.floors)
+    roots, covariance, n = cube(block.roots), cube(block.work)[0], len(floors)
+    for k in range(len(values)):
+        for j in range(n):
+            values[k, block.column + j] = theta[k * n + j]
+    at = len(values) * n
+    for k in range(_n_covariances(block)):
+        # Row a of the root is its spread times the unit vector along (theta[a, :a], 1).
+        for a in range(n):
+            length = 1.0
+            for b in range(a):
+                length += theta[at + 1 + b] * theta[at + 1 + b]
+            roots[k, a, a] = np.exp(theta[at]) / np.sqrt(length)
+            for b in range(a):
+                roots[k, a, b] = theta[at + 1 + b] * roots[k, a, a]
+            at += a + 1
+            for b in range(a + 1):
+                total = floors[a] * floors[a] if a == b else 0.0
+                for m in range(b + 1):
+                    total += roots[k, a, m] * roots[k, b, m]
+                covariance[a, b], covariance[b, a] = total, total
+        _store(block, covariance, k)
+    return 0.0
+
+
+@step(RECORD)
+def _prepare(block: Fields) -> float:
+    values, whiteners, n = matrix(block.values), cube(block.whiteners), len(vector(block.floors))
+    for k in range(len(values)):
+        for a in range(n):
+            for b in range(n):
+                whiteners[k, a, b] = values[k, block.column + n + a * n + b]
+        vector(block.log_peaks)[k] = -inverse_cholesky(whiteners[k], n) - n * HALF_LOG_TAU
+        lower_gram(whiteners[k], cube(block.precisions)[k], n)
+    fill(vector(block.sizes), TINY_COUNT)
+    fill(matrix(block.sums), 0.0)
+    fill(cube(block.products), 0.0)
+    return 0.0
+
+
+@helper
+def _find_gaps(block: Fields, t: int, i: int) -> int:
+    """List row i's missing items in `gaps`, and return their number."""
+    scores, gaps, count = cube(block.scores), index_matrix(block.gaps), 0
+    for j in range(scores.shape[1]):
+        if scores[t, j, i] != scores[t, j, i]:
+            gaps[i, count] = j
+            count += 1
+    return count
+
+
+@helper
+def _fill_gaps(block: Fields, k: int, i: int, count: int) -> float:
+    """Put conditional means in row i's residuals; return the correction to its log density."""
+    residuals, precisions, gaps = cube(block.residuals), cube(block.precisions), index_matrix(block.gaps)
+    work, pull = cube(block.work)[0], vector(block.line)
+    conditional = cube(block.conditionals)[k * residuals.shape[2] + i]
+    for a in range(count):
+        total = 0.0
+        for j in range(residuals.shape[1]):
+            total += precisions[k, gaps[i, a], j] * residuals[k, j, i]
+        pull[a] = total
+        for b in range(a + 1):
+            work[a, b] = precisions[k, gaps[i, a], gaps[i, b]]
+    half_log_determinant = inverse_cholesky(work, count)
+    lower_gram(work, conditional, count)
+    for a in range(count):
+        for b in range(count):
+            residuals[k, gaps[i, a], i] -= conditional[a, b] * pull[b]
+    return count * HALF_LOG_TAU - half_log_determinant
+
+
+@step(RECORD)
+def _score(block: Fields, t: int) -> float:
+    tile, values, scores = matrix(block.tile), matrix(block.values), cube(block.scores)
+    residuals, whiteners, line = cube(block.residuals), cube(block.whiteners), vector(block.line)
+    n_classes, n, n_rows = residuals.shape
+    for k in range(n_classes):
+        for j in range(n):
+            mean = values[k, block.column + j]
+            for i in range(n_rows):
+                score = scores[t, j, i]
+                residuals[k, j, i] = score - mean if score == score else 0.0
+    for i in range(n_rows):
+        if index_matrix(block.n_missing)[t, i]:
+            count = _find_gaps(block, t, i)
+            for k in range(n_classes):
+                tile[k, i] += _fill_gaps(block, k, i, count)
+    for k in range(n_classes):
+        share_of_peak = vector(block.log_peaks)[k] / n
+        for a in range(n):
+            for i in range(n_rows):
+                line[i] = 0.0
+            for b in range(a + 1):
+                factor = whiteners[k, a, b]
+                for i in range(n_rows):
+                    line[i] += factor * residuals[k, b, i]
+            for i in range(n_rows):
+                tile[k, i] += share_of_peak - 0.5 * line[i] * line[i]
+    return 0.0
+
+
+@step(RECORD)
+def _collect(block: Fields, t: int) -> float:
+    tile, residuals, products = matrix(block.tile), cube(block.residuals), cube(block.products)
+    gaps, conditionals, line = index_matrix(block.gaps), cube(block.conditionals), vector(block.line)
+    n_classes, n, n_rows = residuals.shape
+    for k in range(n_classes):
+        for a in range(n):
+            total = 0.0
+            for i in range(n_rows):
+                line[i] = tile[k, i] * residuals[k, a, i]
+                total += line[i]
+            matrix(block.sums)[k, a] += total
+            for b in range(a + 1):
+                total = 0.0
+                for i in range(n_rows):
+                    total += line[i] * residuals[k, b, i]
+                products[k, a, b] += total
+        size = 0.0
+        for i in range(n_rows):
+            size += tile[k, i]
+            for a in range(index_matrix(block.n_missing)[t, i]):
+                for b in range(a + 1):
+                    products[k, gaps[i, a], gaps[i, b]] += tile[k, i] * conditionals[k * n_rows + i, a, b]
+        vector(block.sizes)[k] += size
+    return 0.0
+
+
+@helper
+def _scatter(block: Fields, own: int, out: np.ndarray) -> float:
+    """The cross-products of the classes that use covariance `own`, and their total size."""
+    products, size = cube(block.products), 0.0
+    fill(out, 0.0)
+    for k in range(own, own + 1 if block.varying else len(products)):
+        size += vector(block.sizes)[k]
+        for a in range(len(out)):
+            for b in range(a + 1):
+                out[a, b] += products[k, a, b]
+                out[b, a] = out[a, b]
+    return size
+
+
+@step(RECORD)
+def _differentiate(block: Fields) -> float:
+    theta, gradient, sums = vector(block.theta), vector(block.gradient), matrix(block.sums)
+    roots, precisions, work = cube(block.roots), cube(block.precisions), cube(block.work)
+    n_classes, n = sums.shape
+    log_prior = 0.0
+    for k in range(n_classes):
+        for a in range(n):
+            term, slope = mean_prior(block, theta[k * n + a])
+            for b in range(n):
+                slope += precisions[k, a, b] * sums[k, b]
+            gradient[k * n + a] = slope
+            log_prior += term
+    at, power = n_classes * n, 2 * block.lkj + n - 1
+    for k in range(_n_covariances(block)):
+        # The slope in the root is precision @ (scatter @ precision - size) @ root.
+        size = _scatter(block, k, work[0])
+        product(work[0], precisions[k], work[1], n)
+        for a in range(n):
+            work[1, a, a] -= size
+        product(work[1], roots[k], work[0], n)
+        product(precisions[k], work[0], work[1], n)
+        for a in range(n):
+            along, length = 0.0, 1.0
+            for b in range(a + 1):
+                along += work[1, a, b] * roots[k, a, b]
+            for b in range(a):
+                length += theta[at + 1 + b] * theta[at + 1 + b]
+            term, slope = spread_prior(block, theta[at])
+            gradient[at] = along + slope
+            log_prior += term - 0.5 * power * np.log(length)
+            for b in range(a):
+                gradient[at + 1 + b] = (
+                    work[1, a, b] * roots[k, a, a] - (along + power) * theta[at + 1 + b] / length
+                )
+            at += a + 1
+    return log_prior
+
+
+@helper
+def _raise_to_floors(block: Fields, covariance: np.ndarray) -> None:
+    """The constrained maximum: in units of the floors, lift every eigenvalue to at least 1."""
+    floors, work, n = vector(block.floors), cube(block.work), len(covariance)
+    for a in range(n):
+        for b in range(n):
+            work[1, a, b] = covariance[a, b] / (floors[a] * floors[b])
+            work[2, a, b] = work[1, a, b] - (a == b)
+    if np.isfinite(inverse_cholesky(work[2], n)):
+        return
+    diagonalise(work[1], work[2], n)
+    for m in range(n):
+        lift = max(1.0 - work[1, m, m], 0.0)
+        for a in range(n):
+            for b in range(n):
+                covariance[a, b] += lift * work[2, m, a] * work[2, m, b] * floors[a] * floors[b]
+
+
+@step(RECORD)
+def _maximise(block: Fields) -> float:
+    values, sums, sizes = matrix(block.values), matrix(block.sums), vector(block.sizes)
+    products, covariance = cube(block.products), cube(block.work)[0]
+    n_classes, n = sums.shape
+    for k in range(n_classes):
+        for a in range(n):
+            values[k, block.column + a] += sums[k, a] / sizes[k]
+            for b in range(a + 1):
+                products[k, a, b] -= sums[k, a] * sums[k, b] / sizes[k]
+    for k in range(_n_covariances(block)):
+        size = _scatter(block, k, covariance)
+        for a in range(n):
+            for b in range(n):
+                covariance[a, b] /= size
+        _raise_to_floors(block, covariance)
+        _store(block, covariance, k)
+    return 0.0
+
+
+STEPS = Steps(_constrain, _prepare, _score, _collect, _differentiate, _maximise)

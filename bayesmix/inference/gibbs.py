@@ -1,0 +1,95 @@
+"""One Gibbs chain for conjugate mixtures: draw everyone's class, then the parameters given the classes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from bayesmix.data.sample import Sample
+from bayesmix.families.mixture import Mixture
+from bayesmix.inference.draws import Draws
+from bayesmix.inference.kernel import (
+    COLLECT,
+    CUBE,
+    DRAW,
+    KERNEL,
+    PREPARE,
+    SCORE,
+    Kernel,
+    classify_tile,
+    run,
+    run_on_tile,
+)
+from bayesmix.inference.settings import Settings
+from bayesmix.native import Fields, copy, entry, helper, matrix, vector
+from bayesmix.tasks import derive_seed, stop_if_abandoned
+
+# Rows x sweeps in one compiled call, which Ctrl-C cannot interrupt.
+_WORK_A_CALL = 2_000_000
+
+
+@helper
+def _assign(kernel: Fields, t: int) -> None:
+    """Replace each pattern's class probabilities by a multinomial draw of its people."""
+    tile, counts, uniforms = matrix(kernel.tile), matrix(kernel.weights), vector(kernel.totals)
+    last = len(tile) - 1
+    for i in range(tile.shape[1]):
+        uniforms[i] = np.random.random()
+        if counts[t, i] != 1:
+            people, rest = int(counts[t, i]), 1.0
+            for k in range(last):
+                chance = min(1.0, tile[k, i] / max(rest, 1e-300))
+                rest -= tile[k, i]
+                tile[k, i] = np.random.binomial(people, chance) if people else 0
+                people -= int(tile[k, i])
+            tile[last, i] = people
+    # Single people need no branch: the class is the one in which the uniform runs out.
+    for k in range(len(tile)):
+        spare = 1.0 if k == last else 0.0
+        for i in range(tile.shape[1]):
+            chosen = (uniforms[i] >= 0) & (uniforms[i] < tile[k, i] + spare)
+            uniforms[i] -= tile[k, i]
+            tile[k, i] = (1.0 if chosen else 0.0) if counts[t, i] == 1 else tile[k, i]
+
+
+@entry(KERNEL, types.int64, types.int64, CUBE, types.float64[::1])
+def _sweeps(kernel: Fields, seed: int, thinning: int, kept: np.ndarray, log_likelihoods: np.ndarray) -> None:
+    np.random.seed(seed)  # numba's generator, which belongs to this thread
+    for d in range(len(kept)):
+        for _ in range(thinning):
+            copy(kept[d], matrix(kernel.values))
+            log_likelihoods[d] = run(kernel, PREPARE)
+            for t in range(len(matrix(kernel.weights))):
+                log_likelihoods[d] += classify_tile(kernel, t)
+                _assign(kernel, t)
+                run_on_tile(kernel, COLLECT, t)
+            run(kernel, DRAW)
+
+
+def run_chain(
+    mixture: Mixture,
+    sample: Sample,
+    start: np.ndarray,
+    settings: Settings,
+    seed: int,
+    advance: Callable[[int], Any],
+) -> Draws:
+    """Sample from the values `start`, reporting finished iterations to `advance`."""
+    kernel = Kernel(mixture, sample.rows, sample.counts)
+    kernel.values[:] = start
+    fields = kernel.linked(PREPARE, SCORE, COLLECT, DRAW)
+    total = settings.n_tune + settings.n_draws
+    values, log_likelihoods = np.empty((total, *start.shape)), np.empty(total)
+    stride = max(1, _WORK_A_CALL // (settings.thinning * (len(sample) + mixture.n_params)))
+    for at in range(0, total, stride):
+        stop_if_abandoned()
+        _sweeps(
+            fields,
+            derive_seed(seed, at),
+            settings.thinning,
+            values[at : at + stride],
+            log_likelihoods[at : at + stride],
+        )
+        advance(min(stride, total - at))
+    return Draws(values[None, settings.n_tune :], {"loglik": log_likelihoods[None, settings.n_tune :]})

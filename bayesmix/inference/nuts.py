@@ -1,0 +1,139 @@
+"""One NUTS chain: nutpie calls the kernel directly, so chains share neither Python nor the GIL."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+
+from bayesmix.data.sample import Sample
+from bayesmix.families.mixture import Mixture
+from bayesmix.inference.draws import Draws
+from bayesmix.inference.kernel import KERNEL, Kernel, log_posterior
+from bayesmix.inference.settings import Settings
+from bayesmix.native import Fields, callback, vector
+from bayesmix.tasks import stop_if_abandoned
+
+_FLOATS, _KERNEL = types.CPointer(types.float64), numba.from_dtype(KERNEL)
+_DIVERGENCE = 4  # nutpie's code for a point to reject without giving up
+_STATS = {
+    "lp": "logp",
+    "diverging": "diverging",
+    "energy": "energy",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "tree_depth": "depth",
+}
+
+
+@callback(types.int64(types.int64, _FLOATS, _FLOATS, _FLOATS, _KERNEL))
+def _density(n_params: int, position: Any, slope: Any, density: Any, kernel: Fields) -> int:
+    theta, gradient = vector(kernel.theta), vector(kernel.gradient)
+    for i in range(n_params):
+        theta[i] = position[i]
+    density[0] = log_posterior(kernel)
+    total = density[0]
+    for i in range(n_params):
+        slope[i] = gradient[i]
+        total += gradient[i]
+    return 0 if np.isfinite(total) else _DIVERGENCE
+
+
+@callback(types.int64(types.int64, types.int64, _FLOATS, _FLOATS, _KERNEL))
+def _record(n_params: int, n_recorded: int, position: Any, recorded: Any, kernel: Fields) -> int:
+    for i in range(n_params):
+        recorded[i] = position[i]
+    return 0
+
+
+def run_chain(
+    mixture: Mixture,
+    sample: Sample,
+    start: np.ndarray,
+    settings: Settings,
+    seed: int,
+    advance: Callable[[int], Any],
+) -> Draws:
+    """Sample from near the values `start`, reporting finished iterations to `advance`."""
+    import nutpie
+
+    kernel = Kernel(mixture, sample.rows, sample.weights)
+    n = sample.weights.sum()
+    center = mixture.unconstrain(start, margin=min(0.01, 1 / n))
+    reported = 0
+
+    def first_point(attempt: int) -> np.ndarray:
+        # nutpie rejects a start where any gradient entry is exactly zero.
+        return np.random.default_rng(attempt).normal(center, min(0.05, n**-0.5))
+
+    def report(finished: int) -> None:
+        nonlocal reported
+        finished, reported = finished - reported, finished
+        advance(finished)
+
+    sampler = nutpie.sample(
+        _as_nutpie_model(kernel, first_point),
+        draws=settings.n_draws,
+        tune=settings.n_tune,
+        target_accept=settings.acceptance,
+        chains=1,
+        cores=1,
+        seed=seed,
+        progress_bar=False,
+        progress_callback=lambda chains: report(chains[0].finished_draws),
+        progress_rate=250,
+        return_raw_trace=True,
+        blocking=False,
+    )
+    (positions,), (stats,) = _wait(sampler).get_arrow_trace()
+    thetas = _column(positions, "theta").reshape(-1, mixture.n_params)[settings.n_tune :]
+    if len(thetas) != settings.n_draws:
+        raise RuntimeError(f"The sampler stopped after {len(thetas)} of {settings.n_draws} draws.")
+    kept = {name: _column(stats, source)[None, settings.n_tune :] for name, source in _STATS.items()}
+    return Draws(kernel.constrain(thetas)[None], kept)
+
+
+def _as_nutpie_model(kernel: Kernel, first_point: Callable[[int], np.ndarray]) -> Any:
+    from nutpie.compile_pymc import CompiledPyMCModel
+
+    n_params = kernel.mixture.n_params
+    kernel.linked_for_gradients()
+    fields: dict[str, Any] = dict(  # noqa: C408
+        dims={},
+        compiled_logp_func=_density,
+        compiled_expand_func=_record,
+        initial_point_func=first_point,
+        # Holding the kernel here keeps its arrays alive for as long as the sampler may touch them.
+        shared_data={"kernel": kernel},
+        shared_var_keys={},
+        user_data=kernel.record.memory,
+        n_expanded=n_params,
+        shape_info=(["theta"], [slice(n_params)], [(n_params,)]),
+        logp_func=None,
+        expand_func=None,
+        _n_dim=n_params,
+        _shapes={"theta": (n_params,)},
+        _coords={},
+    )
+    return CompiledPyMCModel(**fields)
+
+
+def _wait(sampler: Any) -> Any:
+    """nutpie's own blocking call swallows Ctrl-C and returns a short trace."""
+    while True:
+        try:
+            stop_if_abandoned()
+            return sampler.wait(timeout=0.2)
+        except TimeoutError:
+            continue
+        except BaseException:
+            sampler.cancel()
+            raise
+
+
+def _column(batch: Any, name: str) -> np.ndarray:
+    import pyarrow
+
+    values = pyarrow.array(batch.column(name))
+    return (values.flatten() if hasattr(values, "flatten") else values).to_numpy(zero_copy_only=False)

@@ -1,0 +1,77 @@
+"""How a model is to be fitted, checked before any work starts."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from bayesmix.errors import require_choice, require_count
+from bayesmix.inference.em import DEFAULT_STARTS
+
+METHODS = ("nuts", "advi", "fullrank_advi", "gibbs", "em")
+DEFAULT_DRAWS, DEFAULT_TUNE, DEFAULT_TARGET_ACCEPT = 1000, 400, 0.8
+# Pareto smoothing and split R-hat need this many draws to be defined at all.
+_LEAST_DRAWS = 25
+_TARGETS_WHEN_LONGER = (0.9, 0.97)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None stands for a default. `effort` counts how often a default run has been lengthened."""
+
+    seed: int
+    method: str = "nuts"
+    chains: int = 4
+    draws: int | None = None
+    tune: int | None = None
+    starts: int = DEFAULT_STARTS
+    target_accept: float | None = None
+    batch_size: int | None = None
+    effort: int = 0
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, METHODS)
+        for name, least in (
+            ("chains", 1),
+            ("starts", 1),
+            ("draws", _LEAST_DRAWS),
+            ("tune", 1),
+            ("batch_size", 1),
+        ):
+            if (value := getattr(self, name)) is not None:
+                require_count(name, value, least)
+                object.__setattr__(self, name, int(value))
+        if self.target_accept is not None and not 0 < self.target_accept < 1:
+            raise ValueError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
+        if self.batch_size is not None and not self.is_variational:
+            raise ValueError('batch_size applies to method="advi" and "fullrank_advi" only.')
+
+    @property
+    def is_variational(self) -> bool:
+        return self.method.endswith("advi")
+
+    @property
+    def n_chains(self) -> int:
+        return 0 if self.method == "em" else 1 if self.is_variational else self.chains
+
+    @property
+    def n_draws(self) -> int:
+        """Kept draws a chain."""
+        return self.draws or DEFAULT_DRAWS * (2**self.effort if self.method == "nuts" else 1)
+
+    @property
+    def n_tune(self) -> int:
+        return self.tune or DEFAULT_TUNE * 2**self.effort
+
+    @property
+    def thinning(self) -> int:
+        """Gibbs sweeps are cheap and correlated, so a longer run thins them rather than keeping more."""
+        return 10**self.effort if self.method == "gibbs" else 1
+
+    @property
+    def acceptance(self) -> float:
+        return self.target_accept or (DEFAULT_TARGET_ACCEPT, *_TARGETS_WHEN_LONGER)[self.effort]
+
+    def longer(self) -> "Settings | None":
+        """The next longer run, unless the user chose the length or the bound is reached."""
+        if self.method not in ("nuts", "gibbs") or self.draws or self.effort == len(_TARGETS_WHEN_LONGER):
+            return None
+        return dataclasses.replace(self, effort=self.effort + 1)

@@ -1,0 +1,80 @@
+"""Criteria of the maximum-likelihood fit, on the deviance scale. A new criterion is one function here."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmix.data.sample import Sample
+from bayesmix.inference.draws import mean_memberships
+from bayesmix.inference.em import Maximum
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`confusion` is the total entropy of people's membership probabilities."""
+
+    loglik: float
+    n_params: int
+    n: float
+    confusion: float = 0.0
+    design_effect: float = 1.0
+
+
+def aic(fit: Evidence) -> float:
+    return -2 * fit.loglik + 2 * fit.n_params
+
+
+def bic(fit: Evidence) -> float:
+    return -2 * fit.loglik + fit.n_params * math.log(fit.n)
+
+
+def abic(fit: Evidence) -> float:
+    return -2 * fit.loglik + fit.n_params * math.log((fit.n + 2) / 24)
+
+
+def caic(fit: Evidence) -> float:
+    return bic(fit) + fit.n_params
+
+
+def awe(fit: Evidence) -> float:
+    return -2 * fit.loglik + 2 * fit.n_params * (math.log(fit.n) + 1.5)
+
+
+def icl(fit: Evidence) -> float:
+    return bic(fit) + 2 * fit.confusion
+
+
+def design_bic(fit: Evidence) -> float:
+    """BIC at the effective sample size, because unequal weights exaggerate every gain in likelihood."""
+    return bic(Evidence(fit.loglik / fit.design_effect, fit.n_params, fit.n / fit.design_effect))
+
+
+CRITERIA: tuple[Callable[[Evidence], float], ...] = (aic, bic, abic, caic, awe, icl)
+
+
+def confusion(memberships: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Total entropy of memberships, ... x classes x rows."""
+    return -(memberships * np.log(memberships)).sum(axis=-2) @ weights
+
+
+def relative_entropy(total: float | np.ndarray, n: float, n_classes: int) -> np.ndarray:
+    """1 for perfect separation, 0 for none; undefined for one class."""
+    return 1 - np.asarray(total) / (n * math.log(n_classes) if n_classes > 1 else math.nan)
+
+
+def likelihood_criteria(maximum: Maximum, sample: Sample) -> dict[str, float]:
+    mixture = maximum.mixture
+    total = float(confusion(mean_memberships(mixture, sample.rows, maximum.values[None]).T, sample.weights))
+    evidence = Evidence(maximum.loglik, mixture.n_params, sample.n, total, sample.design_effect)
+    criteria = (*CRITERIA, design_bic) if sample.is_weighted else CRITERIA
+    return {
+        "n_classes": mixture.n_classes,
+        "n": sample.n,
+        "n_params": mixture.n_params,
+        "loglik": maximum.loglik,
+        **{criterion.__name__: criterion(evidence) for criterion in criteria},
+        "entropy": float(relative_entropy(total, sample.n, mixture.n_classes)),
+        "smallest_class": float(maximum.values[:, 0].min()),
+    }

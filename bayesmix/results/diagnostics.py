@@ -1,0 +1,175 @@
+"""Whether a fit can be trusted, in sentences that a user can act on."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.data.sample import Sample
+from bayesmix.display import Displayed, Section
+from bayesmix.errors import listing
+from bayesmix.inference.draws import Draws, mean_memberships, spread_out
+from bayesmix.inference.em import Maximum
+from bayesmix.inference.identification import unidentified
+
+MOST_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.01, 400, 0.0025
+_SHARE_GAP, _MEMBERSHIP_GAP = 0.05, 0.1
+_NOT_CONVERGED = ("optimiser", "modes", "r-hat", "ess", "divergences")
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnostics(Displayed):
+    """The checks of one fit, made after relabelling.
+
+    Attributes:
+        flags: each problem's short name and its sentence.
+        n_starts, n_at_best: EM starts tried, and how many were run to the best log-likelihood.
+        r_hat, ess_bulk, ess_tail: the worst over all parameters; NaN without Markov chains.
+        divergences: NUTS transitions that diverged.
+        relative_ess: the mean bulk ESS a draw, which LOO uses.
+    """
+
+    n_starts: int
+    n_at_best: int
+    flags: dict[str, str] = field(default_factory=dict)
+    r_hat: float = math.nan
+    ess_bulk: float = math.nan
+    ess_tail: float = math.nan
+    divergences: int = 0
+    relative_ess: float = 1.0
+
+    @property
+    def problems(self) -> list[str]:
+        return list(self.flags.values())
+
+    @property
+    def converged(self) -> bool:
+        return self.flags.keys().isdisjoint(_NOT_CONVERGED)
+
+    @property
+    def identified(self) -> bool:
+        return "unidentified" not in self.flags
+
+    @property
+    def degenerate(self) -> bool:
+        return "degenerate" in self.flags
+
+    def sections(self) -> list[Section]:
+        figures: dict[str, float] = {
+            "converged": self.converged,
+            "starts": self.n_starts,
+            "starts at best": self.n_at_best,
+        }
+        if not math.isnan(self.r_hat):
+            figures |= {
+                "R-hat": self.r_hat,
+                "bulk ESS": round(self.ess_bulk),
+                "tail ESS": round(self.ess_tail),
+            }
+            figures["divergences"] = self.divergences
+        return [
+            pd.DataFrame([figures]),
+            "\n".join(f"- {problem}" for problem in self.problems) or "No problems found.",
+        ]
+
+
+def diagnose(maximum: Maximum, sample: Sample, draws: Draws | None, optimised: bool) -> Diagnostics:
+    flags = _solution_flags(maximum, sample)
+    if not (maximum.settled if draws is None else optimised):
+        flags["optimiser"] = (
+            "The optimiser was still moving when it stopped, so the data barely determine some parameter. "
+            'Try fewer classes, or method="nuts".'
+        )
+    if draws is None:
+        return Diagnostics(maximum.n_starts, maximum.n_at_best, flags)
+    flags = _posterior_flags(maximum, sample, draws) | flags
+    if "log_q" in draws.stats:
+        return Diagnostics(maximum.n_starts, maximum.n_at_best, flags)
+    from bayesmix.inference.convergence import mixing  # EM needs none of SciPy's FFT
+
+    mixed = mixing(draws.values.reshape(*draws.values.shape[:2], -1))
+    r_hat, bulk, tail = float(mixed.r_hat.max()), float(mixed.ess_bulk.min()), float(mixed.ess_tail.min())
+    divergences = int(draws.stats.get("diverging", np.zeros(1)).sum())
+    flags |= _chain_flags(draws, r_hat, min(bulk, tail), divergences)
+    relative_ess = float(mixed.ess_bulk.mean() / len(draws.flat))
+    return Diagnostics(
+        maximum.n_starts, maximum.n_at_best, flags, r_hat, bulk, tail, divergences, relative_ess
+    )
+
+
+def _solution_flags(maximum: Maximum, sample: Sample) -> dict[str, str]:
+    mixture, values, flags = maximum.mixture, maximum.values, {}
+    smallest = values[:, 0].min() * sample.n
+    if reason := unidentified(mixture, sample.rows):
+        flags["unidentified"] = (
+            f"The model is not identified: {reason}. Use fewer classes or a simpler model."
+        )
+    if tied := mixture.on_bound(values):
+        flags["ties"] = (
+            f"A class has collapsed onto tied values of {listing(tied)}: its spread is on the lower bound that "
+            "the item's resolution sets. It may be a tight class, or only a ceiling, a floor or a popular answer."
+        )
+    if mixture.is_degenerate(values, sample.n):
+        cause = f"a class of {smallest:.1f} people is too small to estimate its own spread"
+        cause = cause if smallest < mixture.least_class_size else "a class describes tied values, not a group"
+        flags["degenerate"] = f"The fit is degenerate: {cause}. Use fewer classes or an equal covariance."
+    if smallest < 0.5:
+        flags["empty class"] = "A class is empty. Use fewer classes."
+    if maximum.n_at_best == 1 and mixture.n_classes > 1:
+        flags["one start"] = (
+            f"Only one of {maximum.n_starts} EM starts reached the best log-likelihood, so a better one may "
+            "exist. Raise starts=, or use fewer classes."
+        )
+    for problem in mixture.class_block.problems(values[:, : mixture.class_block.width]):
+        flags["separation"] = problem
+    return flags
+
+
+def _posterior_flags(maximum: Maximum, sample: Sample, draws: Draws) -> dict[str, str]:
+    mixture, shares, flags = maximum.mixture, draws.flat[..., 0], {}
+    if empty := (np.flatnonzero(np.quantile(shares, 0.05, axis=0) * sample.n < 1) + 1).tolist():
+        flags["empty class"] = f"Class {listing(empty)} may hold nobody at all. Use fewer classes."
+    if tied := mixture.on_bound(draws.flat.mean(axis=0), slack=0.1):
+        flags["ties"] = f"In the posterior, a class has collapsed onto tied values of {listing(tied)}."
+    part = sample.thinned(2000, np.random.default_rng(0))
+    at_maximum = mean_memberships(mixture, part.rows, maximum.values[None])
+    moved = (
+        np.abs(mean_memberships(mixture, part.rows, spread_out(draws.flat, 200)) - at_maximum).sum(axis=1) / 2
+    )
+    posterior, best = shares.mean(axis=0), maximum.values[:, 0]
+    if (
+        np.abs(posterior - best).max() > _SHARE_GAP
+        or np.average(moved, weights=part.weights) > _MEMBERSHIP_GAP
+    ):
+        flags["far from ML"] = (
+            f"The posterior is far from the maximum-likelihood solution: shares {_shares(posterior)} against "
+            f"{_shares(best)}. The data identify these classes weakly, so programs that give point estimates "
+            "will disagree with it. Report the intervals, and check the priors with bayesmix.sensitivity."
+        )
+    return flags
+
+
+def _shares(shares: np.ndarray) -> str:
+    return ", ".join(f"{share:.2f}" for share in shares)
+
+
+def _chain_flags(draws: Draws, r_hat: float, ess: float, divergences: int) -> dict[str, str]:
+    flags = {}
+    # Log densities do not depend on the labels, so a gap between chains is no mere label switch.
+    density = draws.stats["lp" if "lp" in draws.stats else "loglik"]
+    gap = np.ptp(density.mean(axis=1))
+    if len(density) > 1 and (gap > 1.5 * density.std(axis=1).mean() or r_hat > 1.5):
+        flags["modes"] = (
+            f"The chains sit in different modes (mean log densities up to {gap:.1f} apart), and the summaries "
+            "pool them. The data support several solutions: use fewer classes, or study each chain in idata."
+        )
+    if r_hat > MOST_R_HAT:
+        flags["r-hat"] = f"R-hat is {r_hat:.3f}, above {MOST_R_HAT}. Raise draws=, or use fewer classes."
+    if ess < LEAST_ESS:
+        flags["ess"] = f"The smallest effective sample size is {ess:.0f}, below {LEAST_ESS}. Raise draws=."
+    if divergences > MOST_DIVERGENT * len(draws.flat):
+        flags["divergences"] = (
+            f"{divergences} transitions diverged. Raise target_accept=, or use fewer classes."
+        )
+    return flags

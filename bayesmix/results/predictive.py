@@ -1,0 +1,103 @@
+"""LOO and WAIC, from one class-marginalised log-likelihood a person."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmix.data.sample import Sample
+from bayesmix.families.mixture import Mixture
+from bayesmix.inference.draws import Draws, over_row_blocks
+from bayesmix.inference.kernel import Kernel
+from bayesmix.results.psis import log_sum_exp, smooth
+from bayesmix.tasks import derive_seed
+
+EXACT_UP_TO, SUBSAMPLE = 20_000, 10_000
+RELIABLE_K = 0.7
+COLUMNS = ("loo", "loo_se", "p_loo", "waic", "waic_se", "p_waic", "pareto_k", "loo_subsample_se")
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """Each pattern's expected log predictive density, and the totals under the names in `COLUMNS`."""
+
+    loo: np.ndarray
+    waic: np.ndarray
+    totals: dict[str, float]
+
+
+def deviance_error(pointwise: np.ndarray, sample: Sample) -> float:
+    """The standard error of -2 x the sum over people."""
+    deviations = pointwise - np.average(pointwise, weights=sample.weights)
+    return float(2 * np.sqrt(sample.squared_weights @ deviations**2 * sample.n / max(sample.n - 1, 1)))
+
+
+def predictive(
+    mixture: Mixture, sample: Sample, draws: Draws, relative_ess: float, seed: int, n_jobs: int | None = 1
+) -> Predictive:
+    """Exact for up to `EXACT_UP_TO` patterns; beyond that, a subsample corrects a cheap approximation."""
+    values = draws.flat
+    correction, log_weights, approximation_k = _variational_correction(draws, sample)
+    weights = np.exp(log_weights)
+
+    def summarise(kernel: Kernel) -> np.ndarray:
+        log_likelihoods = np.ascontiguousarray(kernel.log_likelihoods(values).T)
+        left_out, pareto_k = smooth(correction - log_likelihoods, relative_ess)
+        fitted = log_sum_exp(log_likelihoods + log_weights)
+        deviations = log_likelihoods - (log_likelihoods @ weights)[:, None]
+        variance = deviations**2 @ weights / max(1 - weights @ weights, 1e-12)
+        return np.column_stack([log_sum_exp(log_likelihoods + left_out), fitted - variance, fitted, pareto_k])
+
+    chosen = np.arange(len(sample))
+    if len(sample) > EXACT_UP_TO:
+        chosen = _subsample(sample, np.random.default_rng(derive_seed(seed, 4)))
+    exact = over_row_blocks(summarise, mixture, sample.rows[chosen], 20 * len(values), n_jobs)
+    densities, subsample_error = exact[:, :3], 0.0
+    if len(chosen) < len(sample):
+        center = values.mean(axis=0)[None]
+        rough = over_row_blocks(
+            lambda kernel: kernel.log_likelihoods(center).T, mixture, sample.rows, 1, n_jobs
+        )
+        densities, subsample_error = _extend(rough, densities, chosen, sample)
+    loo, waic, fitted = sample.weights @ densities
+    totals = (
+        *(-2 * loo, deviance_error(densities[:, 0], sample), fitted - loo),
+        *(-2 * waic, deviance_error(densities[:, 1], sample), fitted - waic),
+        *(np.fmax.reduce(exact[:, 3], initial=approximation_k), subsample_error),
+    )
+    return Predictive(densities[:, 0], densities[:, 1], dict(zip(COLUMNS, map(float, totals))))
+
+
+def _variational_correction(draws: Draws, sample: Sample) -> tuple[np.ndarray, np.ndarray, float]:
+    """Log ratios of the posterior to its approximation, the draws' log weights, and their Pareto k.
+
+    Ratios with a heavy tail rest on a few draws and bias LOO more than no correction does, so those are
+    dropped and only their k is reported.
+    """
+    n_draws, pareto_k = len(draws.flat), np.nan
+    if "log_q" in draws.stats and not sample.is_weighted:
+        ratios = (draws.stats["lp"] - draws.stats["log_q"]).ravel()
+        (log_weights,), (pareto_k,) = smooth(ratios[None])
+        if pareto_k <= RELIABLE_K and np.exp(2 * log_weights).sum() < 10 / n_draws:
+            return ratios, log_weights, pareto_k
+    return np.zeros(n_draws), np.full(n_draws, -np.log(n_draws)), pareto_k
+
+
+def _chances(sample: Sample) -> np.ndarray:
+    return np.minimum(1, SUBSAMPLE * sample.weights / sample.weights.sum())
+
+
+def _subsample(sample: Sample, rng: np.random.Generator) -> np.ndarray:
+    return np.flatnonzero(rng.random(len(sample)) < _chances(sample))
+
+
+def _extend(
+    rough: np.ndarray, exact: np.ndarray, chosen: np.ndarray, sample: Sample
+) -> tuple[np.ndarray, float]:
+    """The difference estimator (Magnusson et al. 2020) for all patterns, and its error in the LOO deviance."""
+    chances, errors = _chances(sample)[chosen], exact - rough[chosen]
+    stands_for = sample.weights[chosen] * (1 / chances - 1)
+    typical = np.average(errors, axis=0, weights=stands_for)
+    densities = rough + typical
+    densities[chosen] = exact
+    spread = sample.weights[chosen] / chances * (errors[:, 0] - typical[0])
+    return densities, float(2 * np.sqrt((1 - chances) @ spread**2))

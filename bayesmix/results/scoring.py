@@ -1,0 +1,61 @@
+"""People's class probabilities under a fit, for any table with its items."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.data.limits import require_memory
+from bayesmix.families.mixture import Mixture
+from bayesmix.inference.draws import mean_memberships, over_row_blocks
+from bayesmix.inference.kernel import Kernel
+from bayesmix.results.tables import INTERVAL
+
+
+def score(
+    mixture: Mixture,
+    values: np.ndarray,
+    frame: pd.DataFrame,
+    intervals: bool,
+    n_jobs: int | None,
+    label: str | None,
+) -> np.ndarray:
+    """Rows x (mean, or mean, lower and upper) x classes; NaN for a row without answers or covariates."""
+    shape = (3 if intervals else 1, mixture.n_classes)
+    require_memory(24 * len(frame) * np.prod(shape), "Scoring these rows", "Score them in parts.")
+    rows = mixture.codebook.encode(frame)
+    usable = rows.usable
+    scored = np.full((len(frame), *shape), np.nan)
+    if not usable.any():
+        return scored
+    patterns, pattern_of = rows.distinct(usable)
+
+    def with_bounds(kernel: Kernel) -> np.ndarray:
+        draws = np.sort(np.ascontiguousarray(kernel.memberships(values).T), axis=-1)
+        places = np.multiply(INTERVAL, len(values) - 1)
+        below, step = places.astype(int), places % 1
+        bounds = draws[..., below] * (1 - step) + draws[..., below + 1] * step
+        return np.concatenate([draws.mean(axis=-1, keepdims=True), bounds], axis=-1).transpose(0, 2, 1)
+
+    if intervals and len(values) > 1:
+        cells = 2 * len(values) * mixture.n_classes
+        scored[usable] = over_row_blocks(with_bounds, mixture, patterns, cells, n_jobs, label)[
+            pattern_of[usable]
+        ]
+    else:
+        scored[usable, 0] = mean_memberships(mixture, patterns, values, n_jobs, label)[pattern_of[usable]]
+    return scored
+
+
+def modal_classes(probabilities: np.ndarray, classes: pd.Index, index: pd.Index) -> pd.Series:
+    """The most probable class of each row, missing where the probabilities are."""
+    codes = np.where(np.isnan(probabilities[:, 0]), -1, np.nan_to_num(probabilities).argmax(axis=1))
+    labels = pd.array(classes, dtype="Int64" if pd.api.types.is_integer_dtype(classes) else "str")
+    return pd.Series(labels.take(codes, allow_fill=True), index=index, name="class")
+
+
+def membership_table(scored: np.ndarray, classes: pd.Index, index: pd.Index) -> pd.DataFrame:
+    names = ("probability", "lower", "upper")
+    own = scored[np.arange(len(scored)), :, np.nan_to_num(scored[:, 0]).argmax(axis=1)]
+    columns = {"class": modal_classes(scored[:, 0], classes, index).array, **dict(zip(names, own.T))}
+    for k, label in enumerate(classes):
+        columns |= {f"{name}_{label}": scored[:, position, k] for position, name in enumerate(names)}
+    return pd.DataFrame(columns, index=index)

@@ -1,0 +1,58 @@
+"""Draws summarised as the tables that users read."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.display import number
+
+INTERVAL = (0.025, 0.975)
+SUMMARY_COLUMNS = ["estimate", "sd", "lower", "upper"]
+
+
+def summarise(draws: np.ndarray) -> dict[str, np.ndarray]:
+    """Mean, SD and 95% interval over the first axis, flattened. A single draw is a point estimate."""
+    flat = draws.reshape(len(draws), -1)
+    if len(flat) == 1:
+        return dict(zip(SUMMARY_COLUMNS, [flat[0], *np.full((3, flat.shape[1]), np.nan)]))
+    return dict(
+        zip(
+            SUMMARY_COLUMNS,
+            [flat.mean(axis=0), flat.std(axis=0, ddof=1), *np.quantile(flat, INTERVAL, axis=0)],
+        )
+    )
+
+
+def by_class_and_label(draws: np.ndarray, classes: pd.Index, labels: dict[str, list]) -> pd.DataFrame:
+    """A long table of draws x classes x labels, whose leading columns are `class` and those of `labels`."""
+    repeated = {
+        name: pd.Series(values * len(classes), dtype=object).infer_objects()
+        for name, values in labels.items()
+    }
+    return pd.DataFrame({"class": classes.repeat(draws.shape[-1]), **repeated, **summarise(draws)})
+
+
+def wide_profiles(profiles: pd.DataFrame) -> pd.DataFrame:
+    """The long profile table with a column a class, each cell an estimate with its interval, for reading."""
+
+    def cell(estimate: float, lower: float, upper: float) -> str:
+        return number(estimate) + ("" if np.isnan(lower) else f" [{number(lower)}, {number(upper)}]")
+
+    columns = {
+        name: [cell(*row) for row in zip(own["estimate"], own["lower"], own["upper"])]
+        for name, own in profiles.groupby("class", sort=False)
+    }
+    first = profiles.head(len(profiles) // len(columns))
+    index = pd.MultiIndex.from_arrays([first["item"].map(str), first["parameter"].map(str)])
+    return pd.DataFrame(columns, index=index).rename_axis(columns="class")
+
+
+def log_odds_table(draws: np.ndarray, classes: pd.Index, terms: list[str], reference: int) -> pd.DataFrame:
+    """Multinomial coefficients (draws x classes x terms) against the class at position `reference`."""
+    contrasts = np.delete(draws - draws[:, [reference]], reference, axis=1)
+    return with_odds_ratios(by_class_and_label(contrasts, classes.delete(reference), {"term": terms}))
+
+
+def with_odds_ratios(table: pd.DataFrame) -> pd.DataFrame:
+    with np.errstate(over="ignore"):
+        odds = np.exp(table[["estimate", "lower", "upper"]].to_numpy())
+    return table.assign(odds_ratio=odds[:, 0], odds_ratio_lower=odds[:, 1], odds_ratio_upper=odds[:, 2])

@@ -1,0 +1,140 @@
+"""Data from a fit, from a model's priors, or from parameters. Each table has a `true_class` column."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesmix.data.frames import Name, Table, as_frame
+from bayesmix.data.sample import Rows
+from bayesmix.errors import require_count
+from bayesmix.families.mixture import Mixture
+from bayesmix.inference.prior import draw_prior
+from bayesmix.models import Model
+from bayesmix.results.fit import Fit
+from bayesmix.tasks import derive_seed, resolve_seed
+
+TRUE_CLASS = "true_class"
+
+
+def from_fit(
+    fit: Fit, n: int | None = None, *, like: Table | None = None, seed: int | None = None
+) -> pd.DataFrame:
+    """New people from one posterior draw of a fit (from its maximum, for EM).
+
+    Either `n` complete rows (the fit's N by default), or one for each row of `like`, with that row's missing
+    answers and covariates.
+    """
+    rng = np.random.default_rng(seed)
+    values = fit.values[rng.integers(len(fit.values))]
+    return _generate(fit.mixture, values, fit.classes, fit.data_summary.n if n is None else n, like, rng)
+
+
+def from_model(model: Model, like: Table, *, seed: int | None = None) -> pd.DataFrame:
+    """New people from parameters drawn from a model's priors, with the items, gaps and covariates of `like`."""
+    rng = np.random.default_rng(seed)
+    problem = model.prepare(like)
+    values = draw_prior(problem.mixture, problem.sample, 1, rng)[0]
+    return _generate(
+        problem.mixture, values, pd.RangeIndex(1, model.n_classes + 1), problem.sample.n, like, rng
+    )
+
+
+def prior_predictive(model: Model, data: Table, draws: int = 20, *, seed: int | None = None) -> pd.DataFrame:
+    """`draws` data sets that the priors expect before seeing the answers, indexed by draw and row."""
+    require_count("draws", draws)
+    seed = resolve_seed(seed)
+    return pd.concat(
+        {draw: from_model(model, data, seed=derive_seed(seed, draw)) for draw in range(draws)}, names=["draw"]
+    )
+
+
+def _generate(
+    mixture: Mixture,
+    values: np.ndarray,
+    labels: pd.Index,
+    n: int,
+    like: Table | None,
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    codebook = mixture.codebook
+    require_count("n", n)
+    if like is None:
+        if codebook.design is not None:
+            raise ValueError("A model with covariates needs their values: pass like=data.")
+        rows = Rows(
+            np.zeros((n, len(codebook.categorical)), np.int8),
+            np.zeros((n, len(codebook.continuous))),
+            np.empty((n, 0)),
+        )
+        covariates = pd.DataFrame(index=range(n))
+    else:
+        rows = codebook.encode(frame := as_frame(like))
+        covariates = frame.loc[rows.usable, list(codebook.design.variables if codebook.design else ())]
+        rows = rows[rows.usable]
+    rows, classes = mixture.generate(values, rows, rng)
+    table = pd.concat([codebook.decode(rows), covariates.reset_index(drop=True)], axis=1)
+    return table.assign(**{TRUE_CLASS: labels[classes]}).set_axis(covariates.index)
+
+
+def _draw_classes(n: int, shares: ArrayLike, n_classes: int, rng: np.random.Generator) -> np.ndarray:
+    require_count("n", n)
+    shares = np.asarray(shares, dtype=float)
+    if shares.shape != (n_classes,) or (shares < 0).any() or not np.isclose(shares.sum(), 1):
+        raise ValueError(f"shares must be {n_classes} probabilities that sum to 1, not {shares.tolist()}.")
+    return rng.choice(n_classes, n, p=shares / shares.sum())
+
+
+def _table(answers: np.ndarray, classes: np.ndarray, items: Sequence[Name] | None) -> pd.DataFrame:
+    items = list(items or (f"item_{j + 1}" for j in range(answers.shape[1])))
+    table = pd.DataFrame(answers, columns=items).assign(**{TRUE_CLASS: classes + 1})
+    table.attrs["items"] = items
+    return table
+
+
+def latent_classes(
+    n: int,
+    shares: ArrayLike,
+    probabilities: ArrayLike,
+    *,
+    items: Sequence[Name] | None = None,
+    seed: int | None = None,
+) -> pd.DataFrame:
+    """Answers 0, 1, ... from `probabilities`: classes x items x categories, or classes x items for P(1)."""
+    rng = np.random.default_rng(seed)
+    table = np.asarray(probabilities, dtype=float)
+    table = np.stack([1 - table, table], axis=-1) if table.ndim == 2 else table
+    if table.ndim != 3 or (table < 0).any() or not np.allclose(table.sum(axis=-1), 1):
+        raise ValueError(
+            "probabilities must be classes x items x categories, summing to 1 over the categories."
+        )
+    classes = _draw_classes(n, shares, len(table), rng)
+    answers = np.empty((n, table.shape[1]), dtype=np.int8)
+    for j, thresholds in enumerate(np.cumsum(table[..., :-1], axis=-1).transpose(1, 0, 2)):
+        answers[:, j] = (rng.random((n, 1)) > thresholds[classes]).sum(axis=1)
+    return _table(answers, classes, items)
+
+
+def latent_profiles(
+    n: int,
+    shares: ArrayLike,
+    means: ArrayLike,
+    sds: ArrayLike = 1.0,
+    correlations: ArrayLike | None = None,
+    *,
+    items: Sequence[Name] | None = None,
+    seed: int | None = None,
+) -> pd.DataFrame:
+    """Gaussian scores around `means` (classes x items); `sds` and `correlations` are common or one a class."""
+    rng = np.random.default_rng(seed)
+    centers = np.atleast_2d(np.asarray(means, dtype=float))
+    n_classes, n_items = centers.shape
+    classes = _draw_classes(n, shares, n_classes, rng)
+    roots = np.linalg.cholesky(
+        np.eye(n_items) if correlations is None else np.asarray(correlations, dtype=float)
+    )
+    noise = rng.standard_normal((n, n_items))
+    for k, root in enumerate(np.broadcast_to(roots, (n_classes, n_items, n_items))):
+        noise[classes == k] = noise[classes == k] @ root.T
+    return _table(centers[classes] + noise * np.broadcast_to(sds, centers.shape)[classes], classes, items)
