@@ -1,0 +1,218 @@
+"""Who is in each class: a multinomial logit of class on predictors that leaves the classes as they were."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from bayesmix.auxiliary.logit import FLAT_PRIOR_SD, Logit
+from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, analysis_seed
+from bayesmix.auxiliary.people import People, tally_sentence
+from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
+from bayesmix.auxiliary.predictors import Predictors
+from bayesmix.data.formula import Design
+from bayesmix.data.frames import Table, as_frame
+from bayesmix.data.weights import WeightSource
+from bayesmix.display import Displayed, Section
+from bayesmix.errors import listing, require_choice, require_count
+from bayesmix.families.priors import Priors
+from bayesmix.results.tables import summarise, with_odds_ratios
+from bayesmix.tasks import single_threaded_blas
+
+_METHODS = {
+    "two-step": "Two-step estimates: they carry classification error and the uncertainty of the classes.",
+    "none": "Assigned classes are taken as known, which shrinks effects and their errors.",
+}
+# Under the flat prior, a coefficient that runs off to infinity ends with a standard error far above this.
+_UNBOUNDED = 100.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Covariates(Displayed):
+    """A regression of class on predictors. It holds no respondent's row.
+
+    Attributes:
+        table: log odds of each class against `reference`, on the user's scale, with odds ratios.
+        omnibus: for each predictor, the Wald test that it has no effect on any class.
+        n, n_dropped, n_unclassified: the people used, those who lack a predictor, and those with no class.
+        problems: sentences that a user can act on.
+    """
+
+    table: pd.DataFrame
+    omnibus: pd.DataFrame
+    formula: str
+    correction: str
+    classes: pd.Index
+    reference: Any
+    n: int
+    n_dropped: int
+    n_unclassified: int
+    problems: list[str]
+    _predictors: Predictors
+    _draws: np.ndarray
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that the formula uses."""
+        return self._predictors.design.variables
+
+    def probabilities(
+        self, predictor: str, values: Iterable[Any] | None = None, *, at: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """Class probabilities over one predictor's values: its name, class, estimate, sd, lower, upper.
+
+        `values` defaults to its levels or few values, or else to a grid over its middle 95%. The other
+        predictors are at their mean or commonest level, unless `at` gives their values.
+        """
+        values, rows = self._predictors.rows(predictor, values, at or {})
+        summaries = [pd.DataFrame(summarise(softmax(self._draws @ row, axis=1))) for row in rows]
+        table = pd.concat(summaries, ignore_index=True)
+        table.insert(0, "class", self.classes[np.tile(np.arange(len(self.classes)), len(values))])
+        name = f"{predictor}_value" if predictor in table else predictor
+        table.insert(0, name, pd.Series(values).repeat(len(self.classes)).array)
+        return table
+
+    def sections(self) -> list[Section]:
+        tally = tally_sentence(self.n, self.n_dropped, self.n_unclassified, "a predictor")
+        return [
+            f"Class ~ {self.formula.lstrip('~ ')}. {_METHODS[self.correction]} {tally}",
+            f"Log odds against class {self.reference}",
+            self.table,
+            "Wald tests of no effect on any class",
+            self.omnibus,
+            *self.problems,
+        ]
+
+
+def covariates(
+    fit: Any,
+    data: Table,
+    formula: str,
+    *,
+    reference: Any = None,
+    correction: str = "two-step",
+    seed: int | None = None,
+    counts: WeightSource = None,
+    weights: WeightSource = None,
+    keep: Sequence[float] = (),
+    draws: int = DEFAULT_DRAWS,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Covariates:
+    """Regress class on the predictors of a formula such as "age + sex".
+
+    Args:
+        fit: a `Fit`. With `correction="none"`, also a fitted `KMeans` or `KMedians`, a column's name, or one
+            label a row, where -1 means no class.
+        data: the table with the items and the predictors; it is never changed.
+        formula: the predictors. A row that lacks one is left out and counted.
+        reference: the class that the others are compared with; the first if None.
+        correction: "two-step" (Bakk and Kuha 2018) fits the logit with the measurement model held at each of
+            several draws, and pools. "none" takes each person's most probable class as known.
+        seed: follows from the fit's seed if None.
+        counts, weights: frequencies and sampling weights; those of the fit if None.
+        keep: values such as 99 that are real, although they look like missing codes.
+        draws: measurement models to pool over: posterior draws, or bootstrap refits of an EM fit.
+        n_jobs: cores for those refits; all if None.
+        progress: show progress on standard error when the work is long.
+    """
+    require_choice("correction", correction, _METHODS)
+    require_count("draws", draws, least=LEAST_DRAWS)
+    frame, seed = as_frame(data), analysis_seed(fit, seed)
+    rng = np.random.default_rng(seed)
+    people = People.find(fit, frame, correction != "none", counts, weights)
+    design, matrix, people = people.with_design(formula, frame, keep)
+    classes = people.classes
+    position = _reference_position(reference, classes)
+    with single_threaded_blas():
+        logit = Logit(matrix, people.weights, len(classes))
+        if correction == "none":
+            free, loose, memberships = _with_known_classes(logit, people.indicators)
+        else:
+            evidence = Evidence(fit, frame, people.given, people.used, draws, seed, n_jobs, progress)
+            free, loose, memberships = _two_step(logit, evidence, fit.mixture.priors.coefficient_sd, rng)
+        coefficients = free.mapped(logit.to_coefficients)
+        simulated = coefficients.draws
+        if simulated is None:
+            simulated = normal_draws(free.mean, free.covariance, rng) @ logit.to_coefficients.T
+        table = _log_odds(coefficients, design, classes, position)
+    problems = [
+        *people.problems,
+        *people.reused_items(design.variables, "predictor"),
+        *people.small_classes(memberships),
+        *_separation([term for term, is_loose in zip(design.terms[1:], loose[1:]) if is_loose]),
+    ]
+    return Covariates(
+        table,
+        _omnibus(coefficients, design, len(classes)),
+        formula,
+        correction,
+        classes,
+        classes.tolist()[position],
+        *people.tally,
+        problems,
+        Predictors.learn(design, frame[people.used], people.weights.total),
+        simulated.reshape(len(simulated), len(classes), -1),
+    )
+
+
+def _reference_position(reference: Any, classes: pd.Index) -> int:
+    if reference is None:
+        return 0
+    # As text, since a class may come from a command line or a TOML file.
+    texts = list(map(str, classes))
+    if str(reference) not in texts:
+        raise ValueError(f"There is no class {reference!r} to refer to; the classes are {listing(classes)}.")
+    return texts.index(str(reference))
+
+
+def _with_known_classes(logit: Logit, indicators: np.ndarray) -> tuple[Estimate, np.ndarray, np.ndarray]:
+    """Maximum likelihood, unless separation leaves it with no finite answer."""
+    mode = logit.fit(indicators, FLAT_PRIOR_SD)
+    loose = logit.loose_terms(mode, _UNBOUNDED)
+    if loose.any():
+        mode = logit.fit(indicators, Priors().coefficient_sd)
+    return Estimate(mode.point, mode.covariance), loose, indicators
+
+
+def _two_step(
+    logit: Logit, evidence: Evidence, prior_sd: float, rng: np.random.Generator
+) -> tuple[Estimate, np.ndarray, np.ndarray]:
+    """The pooled parameters, the terms that rest on the prior, and the people's class probabilities."""
+    center = logit.fit(evidence.average, prior_sd).point
+    modes = (logit.fit(drawn, prior_sd, center, tolerance=1e-3) for drawn in evidence)
+    pooled = Estimate.pool(((mode.point, mode.covariance) for mode in modes), len(evidence), rng)
+    loose = logit.loose_terms(logit.fit(evidence.average, FLAT_PRIOR_SD, center), prior_sd)
+    return pooled, loose, logit.memberships(center, evidence.average)
+
+
+def _log_odds(coefficients: Estimate, design: Design, classes: pd.Index, reference: int) -> pd.DataFrame:
+    unscale = design.unscale(np.eye(len(design.terms))).T
+    summary = coefficients.mapped(np.kron(against(len(classes), reference), unscale)).summary()
+    labels = {
+        "class": classes.delete(reference).repeat(len(design.terms)),
+        "term": list(design.terms) * (len(classes) - 1),
+    }
+    return with_odds_ratios(pd.DataFrame(labels | summary))
+
+
+def _omnibus(coefficients: Estimate, design: Design, n_classes: int) -> pd.DataFrame:
+    terms, normal = np.eye(len(design.terms)), Estimate(coefficients.mean, coefficients.covariance)
+    tests = [
+        normal.mapped(np.kron(against(n_classes, 0), terms[list(own)])).wald()
+        for own in design.predictors.values()
+    ]
+    return pd.DataFrame(tests, pd.Index(design.predictors, name="predictor"), ["statistic", "df", "p"])
+
+
+def _separation(terms: list[str]) -> list[str]:
+    if not terms:
+        return []
+    return [
+        f"Separation: at some values of {listing(terms)} a class is all but absent, so the data set no limit "
+        "on those log odds. A weak prior keeps them finite; trust their sign, not their size. Merge rare "
+        "levels or drop the predictor."
+    ]

@@ -1,0 +1,307 @@
+"""What follows from class: an outcome's mean or proportions in each class, and their contrasts."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.auxiliary import classical
+from bayesmix.auxiliary.bch import class_means
+from bayesmix.auxiliary.logit import Logit
+from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, analysis_seed
+from bayesmix.auxiliary.outcome_column import KINDS, OutcomeColumn, has_value
+from bayesmix.auxiliary.people import People, is_weighted, tally_sentence
+from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
+from bayesmix.data.answers import Label
+from bayesmix.data.frames import Name, Table, as_frame
+from bayesmix.data.weights import WeightSource
+from bayesmix.display import Displayed, Section
+from bayesmix.errors import DataError, listing, require_choice, require_count
+from bayesmix.families.priors import Priors
+from bayesmix.tasks import single_threaded_blas
+
+_METHODS = {
+    "bch": "BCH estimates: they carry classification error and the uncertainty of the classes.",
+    "none": "Assigned classes are taken as known, which shrinks differences and their errors.",
+}
+_LEAST_OVERLAP = 0.05
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outcomes(Displayed):
+    """An outcome by class. It holds no respondent's row.
+
+    Attributes:
+        table: by class, the mean; the proportion of the last of `categories` if binary; or that of each
+            `category` if categorical.
+        contrasts: for each pair, the `difference` of `class` less `against`, its interval, Cohen's d (h for
+            proportions) as `effect_size`, and the probability of each sign.
+        omnibus: one row, the test that no class differs.
+        covariates: the formula that the table is adjusted for, if any.
+        n, n_dropped, n_unclassified: the people used, those who lack a value, and those with no class.
+        problems: sentences that a user can act on.
+    """
+
+    table: pd.DataFrame
+    contrasts: pd.DataFrame
+    omnibus: pd.DataFrame
+    column: Name
+    kind: str
+    categories: tuple[Label, ...]
+    covariates: str | None
+    correction: str
+    classes: pd.Index
+    n: int
+    n_dropped: int
+    n_unclassified: int
+    problems: list[str]
+
+    def sections(self) -> list[Section]:
+        lacking = "it" if self.covariates is None else "it or a covariate"
+        tally = tally_sentence(self.n, self.n_dropped, self.n_unclassified, lacking)
+        title = "Proportions" if self.categories else "Means"
+        if self.kind == "binary":
+            title += f" of {self.categories[-1]!r}"
+        if self.covariates is not None:
+            title += f", adjusted for {self.covariates.lstrip('~ ')}"
+        return [
+            f"Outcome {self.column!r}, taken as {self.kind}. {_METHODS[self.correction]} {tally}",
+            title,
+            self.table,
+            f"Contrasts, with Cohen's {'h' if self.categories else 'd'} as effect size",
+            self.contrasts,
+            "Test of no difference between classes",
+            self.omnibus,
+            *self.problems,
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class _Analysis:
+    """`means` is flattened classes x columns. `bounds` replace its intervals, and `test` its Wald test."""
+
+    means: Estimate
+    within_variance: float
+    problems: list[str]
+    test: dict[str, Any] | None = None
+    bounds: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def outcomes(
+    fit: Any,
+    data: Table,
+    column: Name,
+    *,
+    covariates: str | None = None,
+    kind: str | None = None,
+    correction: str = "bch",
+    seed: int | None = None,
+    counts: WeightSource = None,
+    weights: WeightSource = None,
+    keep: Sequence[float] = (),
+    draws: int = DEFAULT_DRAWS,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Outcomes:
+    """Compare the classes on a column that is not one of their items.
+
+    Args:
+        fit: a `Fit`. With `correction="none"`, also a fitted `KMeans` or `KMedians`, a column's name, or one
+            label a row, where -1 means no class.
+        data: the table with the items and the outcome; it is never changed.
+        column: the outcome. A row that lacks it, or a covariate, is left out and counted.
+        covariates: a formula to adjust for, linearly and with the same slopes in every class.
+        kind: "continuous", "binary" or "categorical". If None, two values are binary, other numbers are
+            continuous, and text or a pandas Categorical is categorical.
+        correction: "bch" weights people to undo classification error under each of several draws of the
+            measurement model, and pools. "none" takes each person's most probable class as known.
+        seed: follows from the fit's seed if None.
+        counts, weights: frequencies and sampling weights; those of the fit if None.
+        keep: values such as 99 that are real, although they look like missing codes.
+        draws: measurement models to pool over: posterior draws, or bootstrap refits of an EM fit.
+        n_jobs: cores for those refits; all if None.
+        progress: show progress on standard error when the work is long.
+    """
+    require_choice("correction", correction, _METHODS)
+    require_choice("kind", kind, (None, *KINDS))
+    require_count("draws", draws, least=LEAST_DRAWS)
+    if pd.api.types.is_list_like(column):
+        raise TypeError("column must be the name of one column. Call outcomes once for each outcome.")
+    frame, seed = as_frame(data), analysis_seed(fit, seed)
+    people = People.find(fit, frame, correction != "none", counts, weights)
+    present = has_value(frame, column)
+    if not present[people.used].any():
+        raise DataError(f"Outcome {column!r} is empty in every row that has a class.")
+    people = people.having(present)
+    adjusters, variables = np.empty((people.used.sum(), 0)), tuple[str, ...]()
+    if covariates is not None:
+        design, matrix, people = people.with_design(covariates, frame, keep)
+        adjusters, variables = matrix[:, 1:], design.variables
+        if str(column) in variables:
+            raise DataError(f"Column {column!r} cannot be both the outcome and a covariate.")
+    kept = np.atleast_1d(keep).tolist()
+    outcome = OutcomeColumn.read(frame[people.used], column, kind, people.weights.counts, kept)
+    with single_threaded_blas():
+        if correction == "none":
+            analysis = _with_known_classes(people, outcome, adjusters)
+        else:
+            evidence = Evidence(fit, frame, people.given, people.used, draws, seed, n_jobs, progress)
+            analysis = _bch(people, evidence, outcome, adjusters, np.random.default_rng(seed))
+    classes = people.classes
+    shown = _as_proportions(analysis.means, len(classes)) if outcome.categories else analysis.means
+    problems = [
+        *people.problems,
+        *people.reused_items([column], "outcome"),
+        *people.reused_items(variables, "covariate"),
+        *analysis.problems,
+        *_impossible_proportions(analysis.means, outcome, classes),
+    ]
+    return Outcomes(
+        _table(shown.summary() | analysis.bounds, outcome, classes),
+        _contrasts(shown, analysis.within_variance, outcome, classes),
+        pd.DataFrame([analysis.test or _wald(analysis.means, outcome)], pd.Index([column], name="outcome")),
+        column,
+        outcome.kind,
+        outcome.categories,
+        covariates,
+        correction,
+        classes,
+        *people.tally,
+        problems,
+    )
+
+
+def _bch(
+    people: People,
+    evidence: Evidence,
+    outcome: OutcomeColumn,
+    adjusters: np.ndarray,
+    rng: np.random.Generator,
+) -> _Analysis:
+    # Those who have the outcome may fall into the classes in other shares than the fit's people did.
+    weights, prior_sd = people.weights, Priors().coefficient_sd
+    shares = Logit(np.ones((len(adjusters), 1)), weights, len(people.classes))
+    center = shares.fit(evidence.average, prior_sd).point
+    typical = shares.memberships(center, evidence.average)
+    if (empty := people.classes[typical @ weights.counts < 0.5]).size:
+        raise DataError(
+            f"Class {listing(empty)} has nobody among the rows that can be used, so its outcome is unknown. "
+            'Use more rows or fewer classes, or correction="none", which leaves that class out.'
+        )
+    within, overlaps = [], []
+
+    def fits() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for drawn in evidence:
+            mode = shares.fit(drawn, prior_sd, center, tolerance=1e-2)
+            memberships = shares.memberships(normal_draws(mode.point, mode.covariance, rng, 1)[0], drawn)
+            fitted = class_means(memberships, outcome.values, adjusters, weights, bool(outcome.categories))
+            within.append(fitted.within[0])
+            overlaps.append(fitted.overlap)
+            yield fitted.means.ravel(), fitted.covariance
+
+    means = Estimate.pool(fits(), len(evidence), rng)
+    problems = people.small_classes(typical) + _confounding(float(np.quantile(overlaps, 0.025)))
+    return _Analysis(means, float(np.median(within)), problems + _instability(means))
+
+
+def _with_known_classes(people: People, outcome: OutcomeColumn, adjusters: np.ndarray) -> _Analysis:
+    indicators, weights = people.indicators, people.weights
+    robust = class_means(indicators, outcome.values, adjusters, weights, bool(outcome.categories))
+    if robust.overlap < 1e-9:
+        raise DataError("The covariates are collinear with the classes, so neither can be adjusted for.")
+    within, problems = (
+        float(robust.within[0]),
+        people.small_classes(indicators) + _confounding(robust.overlap),
+    )
+    if is_weighted(weights) or (outcome.categories and adjusters.size):
+        return _Analysis(Estimate(robust.means.ravel(), robust.covariance), within, problems)
+    if not outcome.categories:
+        means, test = classical.compare_means(indicators, outcome.values[:, 0], adjusters, weights.counts)
+        return _Analysis(means, within, problems, test)
+    crosstab = (indicators * weights.counts) @ outcome.values
+    means, test, sparse = classical.compare_shares(crosstab)
+    return _Analysis(means, within, problems + sparse, test, classical.wilson_bounds(crosstab))
+
+
+def _as_proportions(means: Estimate, n_classes: int) -> Estimate:
+    """Negative weights and linear adjustment can take a proportion past 0 or 1."""
+
+    def bounded(flat: np.ndarray) -> np.ndarray:
+        shares = flat.reshape(*flat.shape[:-1], n_classes, -1).clip(0, None)
+        return (shares / shares.sum(axis=-1, keepdims=True).clip(1e-300)).reshape(flat.shape)
+
+    if means.draws is None:
+        return dataclasses.replace(means, mean=bounded(means.mean))
+    draws = bounded(means.draws)
+    return dataclasses.replace(means, mean=draws.mean(axis=0), draws=draws)
+
+
+def _table(summary: dict[str, np.ndarray], outcome: OutcomeColumn, classes: pd.Index) -> pd.DataFrame:
+    table = pd.DataFrame(summary, index=classes.repeat(outcome.values.shape[1]))
+    if outcome.kind == "continuous":
+        table[["estimate", "lower", "upper"]] += outcome.center
+        return table
+    table[["lower", "upper"]] = table[["lower", "upper"]].clip(0, 1)
+    if outcome.kind == "binary":
+        return table.iloc[1::2]
+    table.insert(0, "category", list(outcome.categories) * len(classes))
+    return table
+
+
+def _contrasts(means: Estimate, variance: float, outcome: OutcomeColumn, classes: pd.Index) -> pd.DataFrame:
+    first, second = np.triu_indices(len(classes), 1)
+    identity, columns = np.eye(len(classes)), np.eye(outcome.values.shape[1])[int(outcome.kind == "binary") :]
+    matrix = np.kron(identity[first] - identity[second], columns)
+    differences = means.mapped(matrix)
+    labels = {"class": classes[first].repeat(len(columns)), "against": classes[second].repeat(len(columns))}
+    if outcome.kind == "categorical":
+        labels["category"] = list(outcome.categories) * len(first)
+    table = pd.DataFrame(labels | differences.summary()).rename(columns={"estimate": "difference"})
+    if outcome.categories:
+        table[["lower", "upper"]] = table[["lower", "upper"]].clip(-1, 1)
+        table["effect_size"] = matrix @ (2 * np.arcsin(np.sqrt(means.mean.clip(0, 1))))
+    else:
+        table["effect_size"] = differences.mean / np.sqrt(variance) if variance > 0 else np.nan
+    above, below = differences.sign_probabilities()
+    table = table.assign(probability_positive=above, probability_negative=below)
+    return table.assign(p=2 * np.minimum(above, below)) if means.draws is None else table
+
+
+def _wald(means: Estimate, outcome: OutcomeColumn) -> dict[str, Any]:
+    # Proportions sum to 1, so the first category adds nothing.
+    width = outcome.values.shape[1]
+    columns = np.eye(width)[int(width > 1) :]
+    return {"test": "Wald", **means.mapped(np.kron(against(len(means.mean) // width, 0), columns)).wald()}
+
+
+def _confounding(overlap: float) -> list[str]:
+    if overlap >= _LEAST_OVERLAP:
+        return []
+    return [
+        "The covariates all but determine the class, so their effect on the outcome cannot be told from its "
+        "own and the adjusted values are unstable. Adjust for fewer."
+    ]
+
+
+def _instability(means: Estimate) -> list[str]:
+    summary = means.summary()
+    # A normal interval is 3.9 standard deviations wide; a few wild draws make that far fewer.
+    if (summary["upper"] - summary["lower"] >= 2.5 * summary["sd"]).all():
+        return []
+    return [
+        "In some draws the items barely tell two classes apart, which makes the estimates and the test "
+        "unstable. Rely on the intervals, and consider fewer classes."
+    ]
+
+
+def _impossible_proportions(means: Estimate, outcome: OutcomeColumn, classes: pd.Index) -> list[str]:
+    negative = (means.mean < -1e-3).reshape(len(classes), -1).any(axis=1)
+    if not (outcome.categories and negative.any()):
+        return []
+    return [
+        f"A proportion in class {listing(classes[negative])} came out below zero and is held at the bound. "
+        "The category is rare there, or it is tied to the items within classes."
+    ]

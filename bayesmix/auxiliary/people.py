@@ -1,0 +1,195 @@
+"""Who enters an analysis, with what weight, and where their classes come from."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.auxiliary.measurement import items_only
+from bayesmix.data.answers import factorize_answers
+from bayesmix.data.formula import Design
+from bayesmix.data.frames import column
+from bayesmix.data.limits import MAX_CLASSES
+from bayesmix.data.weights import RowWeights, WeightSource, row_weights
+from bayesmix.errors import DataError, listing
+from bayesmix.results.fit import Fit
+
+_FEW_PEOPLE = 10
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """The rows of a table that have a class, or that answered an item and so have evidence of one.
+
+    `labels` holds each row's position in `classes` when classes are taken as known. `given` has the weights
+    of all rows; `used` marks those that are still in the analysis.
+    """
+
+    classes: pd.Index
+    labels: np.ndarray | None
+    given: RowWeights
+    classified: np.ndarray
+    used: np.ndarray
+    items: tuple[str, ...]
+    problems: tuple[str, ...]
+
+    @classmethod
+    def find(
+        cls, source: Any, frame: pd.DataFrame, corrected: bool, counts: WeightSource, weights: WeightSource
+    ) -> Self:
+        labels, problems = None, []
+        if isinstance(source, Fit):
+            classes, items = source.classes, source.mixture.codebook.names
+            if len(classes) == 1:
+                raise ValueError("A one-class model has no classes to compare. Use a fit with two or more.")
+            given = _weights_of_fit(source, frame, counts, weights)
+            problems = _problems_of_fit(source, corrected, weights is not None)
+            if corrected:
+                classified = items_only(source.mixture).codebook.encode(frame).usable
+            else:
+                labels = classes.get_indexer(source.predict(frame, progress=False))
+                classified = labels >= 0
+        else:
+            labels, classes = _hard_labels(source, frame)
+            if corrected:
+                raise ValueError(
+                    "Hard labels say nothing of classification error, so it cannot be corrected. Pass the "
+                    'fit of an LCA, LPA or Mixed model, or correction="none" to take the labels as known.'
+                )
+            given, classified = row_weights(frame, counts, weights), labels >= 0
+            items = list(getattr(source, "feature_names_in_", ()))
+        used = classified & (given.total > 0)
+        if not used.any():
+            raise DataError("No row has both a class and a positive count and weight.")
+        return cls(classes, labels, given, classified, used, tuple(map(str, items)), tuple(problems))
+
+    def having(self, complete: np.ndarray) -> Self:
+        """Without the rows that lack a value, and without any known class that this leaves empty."""
+        narrowed = dataclasses.replace(self, used=self.used & complete)
+        if self.labels is None:
+            return narrowed
+        present = np.isin(np.arange(len(self.classes)), self.labels[narrowed.used])
+        if present.sum() < 2:
+            raise DataError("The rows that can be used are all in one class, so there is nothing to compare.")
+        if present.all():
+            return narrowed
+        problem = f"Class {listing(self.classes[~present])} has nobody in this analysis and is left out."
+        return dataclasses.replace(
+            narrowed,
+            classes=self.classes[present],
+            labels=(np.cumsum(present) - 1)[self.labels],
+            problems=(*self.problems, problem),
+        )
+
+    def with_design(
+        self, formula: str, frame: pd.DataFrame, keep: Sequence[float]
+    ) -> tuple[Design, np.ndarray, Self]:
+        """A formula's design, its matrix for the people who have every variable, and those people."""
+        design = Design.learn(formula, frame, self.given.among(self.used).total, np.atleast_1d(keep).tolist())
+        matrix = design.matrix(frame[self.used])
+        complete = self.used.copy()
+        complete[self.used] = ~np.isnan(matrix).any(axis=1)
+        return design, matrix[complete[self.used]], self.having(complete)
+
+    @property
+    def weights(self) -> RowWeights:
+        """Of the used rows only, with sampling weights that average 1."""
+        scaled = self.given.among(self.used)
+        return RowWeights(scaled.counts[self.used], scaled.sampling[self.used])
+
+    @property
+    def indicators(self) -> np.ndarray:
+        """Classes x used rows: 1 for the known class."""
+        assert self.labels is not None
+        return (self.labels[self.used] == np.arange(len(self.classes))[:, None]).astype(float)
+
+    @property
+    def tally(self) -> tuple[int, int, int]:
+        """The people who are used, who lack a value, and who have no class."""
+        counts = self.given.counts * (self.given.sampling > 0)
+        used, classified = round(counts[self.used].sum()), round(counts[self.classified].sum())
+        return used, classified - used, round(counts.sum()) - classified
+
+    def reused_items(self, names: Iterable[object], role: str) -> list[str]:
+        reused = [name for name in names if str(name) in self.items]
+        if not reused:
+            return []
+        return [
+            f"The {role} {listing(reused)} is also an item that defines the classes, so they differ on it by "
+            "construction and the estimates and tests are not valid. Refit without that item."
+        ]
+
+    def small_classes(self, memberships: np.ndarray) -> list[str]:
+        """A problem if a class has few people, given classes x used rows of probabilities."""
+        small = self.classes[memberships @ self.weights.counts < _FEW_PEOPLE]
+        if small.empty:
+            return []
+        return [
+            f"Class {listing(small)} has fewer than {_FEW_PEOPLE} people in this analysis, so its intervals "
+            "are rough. Consider fewer classes."
+        ]
+
+
+def is_weighted(weights: RowWeights) -> bool:
+    return bool(np.ptp(weights.sampling) > 0)
+
+
+def tally_sentence(n: int, n_dropped: int, n_unclassified: int, lacking: str) -> str:
+    parts = {
+        f"N = {n:,}.": True,
+        f"{n_dropped:,} people who lack {lacking} are left out.": n_dropped,
+        f"{n_unclassified:,} people have no class.": n_unclassified,
+    }
+    return " ".join(part for part, applies in parts.items() if applies)
+
+
+def _weights_of_fit(fit: Fit, frame: pd.DataFrame, counts: WeightSource, weights: WeightSource) -> RowWeights:
+    chosen = {"counts": counts, "weights": weights}
+    for role, name in fit.data_summary.sources.items():
+        if chosen[role] is None:
+            if name is None or name not in frame.columns:
+                origin = "bare numbers" if name is None else f"column {name!r}, which these data lack"
+                raise DataError(f"This fit's {role} came from {origin}. Pass them again as {role}=.")
+            chosen[role] = name
+    return row_weights(frame, **chosen)
+
+
+def _problems_of_fit(fit: Fit, corrected: bool, weighted: bool) -> list[str]:
+    checks = fit.diagnostics
+    conditions = {
+        "The fit is not identified, is degenerate or has not converged, and these results inherit that. "
+        "See fit.diagnostics.problems.": checks.degenerate or not (checks.converged and checks.identified),
+        "Mean-field ADVI understates the uncertainty of the classes, so these intervals are somewhat narrow. "
+        'Refit with method="nuts" to report them.': corrected and fit.method == "advi",
+        "The classes were fitted without the sampling weights that this analysis uses. Refit with weights= "
+        "so that both describe one population.": weighted and "weights" not in fit.data_summary.sources,
+    }
+    return [problem for problem, applies in conditions.items() if applies]
+
+
+def _hard_labels(source: Any, frame: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:
+    """Each row's position among the distinct labels (-1 for none), and those labels."""
+    if isinstance(source, str | int):
+        values = column(frame, source)
+    elif isinstance(source, pd.Series):
+        if not source.index.equals(frame.index):
+            raise DataError("The labels have another index than the data. Put them in a column and name it.")
+        values = source
+    elif hasattr(source, "predict"):
+        values = pd.Series(source.predict(frame))
+    elif not pd.api.types.is_list_like(source):
+        raise TypeError(
+            f"The classes must come from a fit, a fitted clusterer, a column's name or one label a row, not "
+            f"from this {type(source).__name__}. Use model.fit(data), or the .best of a comparison."
+        )
+    elif np.shape(source) != (len(frame),):
+        raise DataError(f"Give {len(frame):,} labels, one for each row, not an array of {np.shape(source)}.")
+    else:
+        values = pd.Series(source)
+    codes, labels = factorize_answers(values.mask(values.isin([-1, "-1"])))
+    if not 2 <= len(labels) <= MAX_CLASSES:
+        raise DataError(f"The labels must name from 2 to {MAX_CLASSES} classes, but name {len(labels):,}.")
+    return codes, pd.Index(labels, name="class")

@@ -1,0 +1,86 @@
+"""Second-step estimates pooled over first-step draws, with their summaries and tests.
+
+Given a measurement model, the second step has a normal uncertainty. The second step's score is uncorrelated
+with the first step's estimate, so the two variances add, and the mixture of those normals carries each once.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from bayesmix.results.tables import INTERVAL, SUMMARY_COLUMNS, summarise
+
+_SIMULATIONS = 8000
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A vector with its covariance. Intervals come from `draws` if it has them, or else from t with `df`."""
+
+    mean: np.ndarray
+    covariance: np.ndarray
+    draws: np.ndarray | None = None
+    df: float = np.inf
+
+    @classmethod
+    def pool(
+        cls, fits: Iterable[tuple[np.ndarray, np.ndarray]], count: int, rng: np.random.Generator
+    ) -> Self:
+        """From `count` pairs of an estimate and its covariance, one for each first-step draw."""
+        means, draws, within = [], [], np.zeros(())
+        for mean, covariance in fits:
+            means.append(mean)
+            within = within + covariance / count
+            draws.append(normal_draws(mean, covariance, rng, _SIMULATIONS // count))
+        between = np.cov(means, rowvar=False) if len(means) > 1 else 0.0
+        return cls(np.mean(means, axis=0), within + between, np.concatenate(draws))
+
+    def mapped(self, matrix: np.ndarray) -> "Estimate":
+        """The estimate of `matrix @ vector`."""
+        draws = None if self.draws is None else self.draws @ matrix.T
+        return Estimate(matrix @ self.mean, matrix @ self.covariance @ matrix.T, draws, self.df)
+
+    @property
+    def sd(self) -> np.ndarray:
+        return np.sqrt(np.maximum(np.diag(self.covariance), 0))
+
+    def summary(self) -> dict[str, np.ndarray]:
+        if self.draws is not None:
+            return summarise(self.draws)
+        bounds = self.mean + np.outer(special.stdtrit(self.df, INTERVAL), self.sd)
+        return dict(zip(SUMMARY_COLUMNS, [self.mean, self.sd, *bounds]))
+
+    def sign_probabilities(self) -> tuple[np.ndarray, np.ndarray]:
+        """The probability that each entry is above zero, and below."""
+        if self.draws is not None:
+            above = (1 + np.sign(self.draws).mean(axis=0)) / 2
+            return above, 1 - above
+        ratio = self.mean / np.maximum(self.sd, 1e-150)
+        return special.stdtr(self.df, ratio), special.stdtr(self.df, -ratio)
+
+    def wald(self) -> dict[str, float]:
+        """The chi-square test that the whole vector is zero."""
+        sd = np.where(self.sd > 0, self.sd, 1.0)
+        precision = np.linalg.pinv(self.covariance / np.outer(sd, sd), hermitian=True)
+        statistic, df = float((self.mean / sd) @ precision @ (self.mean / sd)), len(self.mean)
+        return {"statistic": statistic, "df": df, "p": float(special.chdtrc(df, statistic))}
+
+
+def normal_draws(
+    mean: np.ndarray, covariance: np.ndarray, rng: np.random.Generator, count: int = _SIMULATIONS
+) -> np.ndarray:
+    """Draws in mirrored pairs, so that simulation adds nothing to the error of their mean."""
+    variances, directions = np.linalg.eigh(covariance)
+    # The symmetric root does not depend on the arbitrary signs of the directions.
+    root = (directions * np.sqrt(np.maximum(variances, 0))) @ directions.T
+    noise = rng.standard_normal((max(count // 2, 1), len(mean))) @ root
+    return mean + np.concatenate([noise, -noise])
+
+
+def against(n_classes: int, reference: int) -> np.ndarray:
+    """The matrix that subtracts one class from each of the others."""
+    identity = np.eye(n_classes)
+    return np.delete(identity - identity[reference], reference, axis=0)
