@@ -13,7 +13,8 @@ def number(value: float) -> str:
     size = abs(value)
     if size >= 1e9 or 0 < size < 1e-4:
         return f"{value:.3g}"
-    return f"{value:.{1 if size >= 1000 else 4 if 0 < size < 5e-4 else 3}f}"
+    decimals = 1 if size >= 1000 else 4 if 0 < size < 5e-4 else 3
+    return f"{value:.{decimals}f}"
 
 
 class Displayed:

@@ -80,7 +80,7 @@ class Model:
             )
         if self.continuous != ():
             require_choice("covariance", self.covariance, COVARIANCES)
-            if self.select_items and not COVARIANCES[str(self.covariance)][0].selects_items:
+            if self.select_items and self.correlated:
                 raise ValueError("select_items=True needs a diagonal covariance.")
 
     @classmethod
@@ -92,10 +92,10 @@ class Model:
         """
         require_count("max_classes", max_classes, most=MAX_CLASSES)
         variants: list[dict[str, str]] = [{}]
-        if "covariance" in cls.__dataclass_fields__:
+        if any(setting.name == "covariance" for setting in dataclasses.fields(cls)):
             selecting = settings.get("select_items")
             usable = [
-                name for name, (family, _) in COVARIANCES.items() if family.selects_items or not selecting
+                name for name, (family, _) in COVARIANCES.items() if not (selecting and family.correlated)
             ]
             variants = [
                 {"covariance": str(name)} for name in _as_names(settings.pop("covariance", None) or usable)
@@ -112,6 +112,16 @@ class Model:
         parts = [str(self.n_classes), self.covariance, "selected items" * self.select_items]
         parts.append(self.covariates and f"~ {self.covariates.lstrip('~ ')}")
         return f"{type(self).__name__}({', '.join(filter(None, parts))})"
+
+    @property
+    def correlated(self) -> bool:
+        """Whether continuous items may correlate within a class."""
+        return self.covariance is not None and COVARIANCES[self.covariance][0].correlated
+
+    def as_one_gaussian(self) -> Self:
+        """The same items in one class with a full covariance: the model that has no profiles."""
+        changes: dict[str, Any] = {"n_classes": 1, "covariance": "full-equal", "select_items": False}
+        return dataclasses.replace(self, **changes)
 
     def describe(self) -> list[str]:
         """The likelihood and the priors, a line each."""

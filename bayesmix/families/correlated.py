@@ -24,6 +24,7 @@ from bayesmix.families.priors import Priors
 
 class CorrelatedGaussian(Gaussian):
     steps = STEPS
+    correlated = True
 
     def __init__(
         self,

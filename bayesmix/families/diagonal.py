@@ -154,7 +154,6 @@ def _maximise(block: Fields) -> float:
 
 class DiagonalGaussian(Gaussian):
     steps = Steps(_constrain, _prepare, _score, _collect, _differentiate, _maximise)
-    selects_items = True
 
     def __init__(
         self,

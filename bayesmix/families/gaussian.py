@@ -45,7 +45,7 @@ def spread_prior(block: Fields, log_spread: float) -> tuple[float, float]:
 class Gaussian(ItemBlock):
     """Values: the means of the z-scores, then their covariance in the subclass's own form."""
 
-    selects_items = False
+    correlated = False
 
     def __init__(
         self,

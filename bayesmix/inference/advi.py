@@ -10,10 +10,10 @@ import numpy as np
 from bayesmix.data.limits import require_at_most
 from bayesmix.data.sample import Sample
 from bayesmix.families.mixture import Mixture
-from bayesmix.inference.draws import Draws
+from bayesmix.inference.draws import Draws, total_log_likelihoods
 from bayesmix.inference.kernel import Kernel
 from bayesmix.inference.settings import Settings
-from bayesmix.tasks import derive_seed, progress_bar, run_tasks, stop_if_abandoned
+from bayesmix.tasks import derive_seed, progress_bar, stop_if_abandoned
 
 MOST_FULL_RANK_PARAMETERS = 2000
 _MINIBATCH_FROM, _DEFAULT_BATCH = 20_000, 2048
@@ -149,10 +149,12 @@ def approximate(
     noise = rng.standard_normal((settings.n_draws, len(mean)))
     thetas = mean + _times(root, noise)
     values = gradients.kernel.constrain(thetas)
+    log_priors = gradients.kernel.log_prior(thetas)[0]
     del gradients
     log_volume = np.linalg.slogdet(root)[1] if full_rank else np.log(root).sum()
     log_q = -0.5 * (noise**2 + np.log(2 * np.pi)).sum(axis=1) - log_volume
-    stats = {"lp": _log_posteriors(mixture, sample, thetas, n_jobs, label)[None], "log_q": log_q[None]}
+    log_p = log_priors + total_log_likelihoods(mixture, sample, values, n_jobs, label)
+    stats = {"lp": log_p[None], "log_q": log_q[None]}
     return Draws(values[None], stats), bool(converged)
 
 
@@ -161,20 +163,3 @@ def require_size(mixture: Mixture, settings: Settings) -> None:
         require_at_most(
             mixture.n_params, MOST_FULL_RANK_PARAMETERS, "parameters for full-rank ADVI", 'Use "advi".'
         )
-
-
-def _log_posteriors(
-    mixture: Mixture, sample: Sample, thetas: np.ndarray, n_jobs: int | None, label: str | None
-) -> np.ndarray:
-    size = 16_384
-    whole = Kernel(mixture, sample.rows[:1])
-    values = whole.constrain(thetas)
-
-    def block_total(at: int) -> np.ndarray:
-        kernel, weights = Kernel(mixture, sample.rows[at : at + size]), sample.weights[at : at + size]
-        return np.concatenate(
-            [kernel.log_likelihoods(values[d : d + 20]) @ weights for d in range(0, len(values), 20)]
-        )
-
-    totals = run_tasks(block_total, range(0, len(sample), size), n_jobs=n_jobs, label=label, where="here")
-    return sum(totals, whole.log_prior(thetas)[0])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix.data.sample import Rows
+from bayesmix.data.sample import Rows, Sample
 from bayesmix.families.mixture import Mixture
 from bayesmix.inference.kernel import Kernel
 from bayesmix.tasks import run_tasks
@@ -16,7 +16,10 @@ BLOCK_CELLS = 4_000_000
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """`values` is chains x draws x classes x width; each of `stats` is chains x draws."""
+    """`values` is chains x draws x classes x width; each of `stats` is chains x draws.
+
+    After relabelling, `stats["sampled_label"]` also says which label each class had in the sampler.
+    """
 
     values: np.ndarray
     stats: dict[str, np.ndarray]
@@ -24,6 +27,12 @@ class Draws:
     @property
     def flat(self) -> np.ndarray:
         return self.values.reshape(-1, *self.values.shape[2:])
+
+    @property
+    def labelled_stats(self) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+        return {
+            name: (("chain", "draw", "latent_class")[: stat.ndim], stat) for name, stat in self.stats.items()
+        }
 
     @classmethod
     def join(cls, chains: list["Draws"]) -> "Draws":
@@ -65,3 +74,19 @@ def mean_memberships(
         return sum(parts, np.zeros(())).T / len(values)
 
     return over_row_blocks(average, mixture, rows, 256 * mixture.n_classes, n_jobs, label)
+
+
+def total_log_likelihoods(
+    mixture: Mixture, sample: Sample, values: np.ndarray, n_jobs: int | None = 1, label: str | None = None
+) -> np.ndarray:
+    """The weighted log-likelihood of the whole sample under each draw."""
+    size = 8192
+
+    def block_total(at: int) -> np.ndarray:
+        kernel, weights = Kernel(mixture, sample.rows[at : at + size]), sample.weights[at : at + size]
+        return np.concatenate(
+            [kernel.log_likelihoods(values[d : d + 8]) @ weights for d in range(0, len(values), 8)]
+        )
+
+    totals = run_tasks(block_total, range(0, len(sample), size), n_jobs=n_jobs, label=label, where="here")
+    return sum(totals, np.zeros(len(values)))

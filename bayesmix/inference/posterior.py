@@ -1,6 +1,7 @@
 """From the EM solutions to relabelled draws, by any method."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 
@@ -49,19 +50,27 @@ def run_chains(
 def draw_posterior(
     maximum: Maximum, sample: Sample, settings: Settings, n_jobs: int | None, label: str | None
 ) -> tuple[Draws, Maximum, bool]:
-    """Relabelled draws, the maximum labelled like them, and whether any optimiser converged."""
+    """Relabelled draws with classes by falling share, the maximum labelled like them, and whether any optimiser converged."""
     from bayesmix.inference.relabel import relabel  # SciPy's optimisers are slow to import, and EM needs none
 
     mixture, optimised = maximum.mixture, True
     if settings.is_variational:
         draws, optimised = advi.approximate(mixture, sample, maximum.values, settings, n_jobs, label)
     else:
-        draws = run_chains(mixture, sample, [maximum.values, *maximum.rivals], settings, n_jobs, label)
+        # Labels are arbitrary, so each chain gets its own: R-hat then tests the relabelling too.
+        modes = itertools.cycle([maximum.values, *maximum.rivals])
+        starts = [np.roll(mode, chain, axis=0) for chain, mode in zip(range(settings.chains), modes)]
+        draws = run_chains(mixture, sample, starts, settings, n_jobs, label)
     mixture.complete(draws.values, sample)
-    values, pivot = relabel(mixture, sample, draws.values, maximum.values)
+    draws, pivot = relabel(mixture, sample, draws, maximum.values)
+    values = draws.values
     if sample.is_weighted:
         values = widen(mixture, sample, values, np.random.default_rng(derive_seed(settings.seed, 3)))
         mixture.complete(values, sample)
-        order = np.argsort(-values[..., 0].mean(axis=(0, 1)), kind="stable")
-        values, pivot = np.ascontiguousarray(values[:, :, order]), pivot[order]
-    return Draws(values, draws.stats), dataclasses.replace(maximum, values=pivot), optimised
+    order = np.argsort(-values[..., 0].mean(axis=(0, 1)), kind="stable")
+    stats = draws.stats | {"sampled_label": draws.stats["sampled_label"][..., order]}
+    return (
+        Draws(values.take(order, axis=2), stats),
+        dataclasses.replace(maximum, values=pivot[order]),
+        optimised,
+    )

@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from bayesmix.data.sample import Rows, Sample
 from bayesmix.families.mixture import Mixture
-from bayesmix.inference.draws import mean_memberships
+from bayesmix.inference.draws import Draws, mean_memberships
 from bayesmix.inference.kernel import Kernel
 from bayesmix.tasks import stop_if_abandoned
 
@@ -51,22 +51,21 @@ def _witnesses(mixture: Mixture, sample: Sample, pivot: np.ndarray) -> tuple[Row
     return sample.rows[weights > 0], weights[weights > 0]
 
 
-def relabel(
-    mixture: Mixture, sample: Sample, values: np.ndarray, pivot: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draws (... x classes x width) with common labels, by falling share, and the pivot labelled to match."""
-    if mixture.n_classes == 1:
-        return values, pivot
-    flat = values.reshape(-1, *pivot.shape)
-    rows, weights = _witnesses(mixture, sample, pivot)
-    kernel = Kernel(mixture, rows)
-    at_pivot = kernel.memberships(pivot[None])[0]
-    permutations, average = stephens(
-        lambda draws: kernel.memberships(flat[draws]), len(flat), weights, at_pivot
-    )
-    order = np.argsort(-np.take_along_axis(flat[..., 0], permutations, axis=1).mean(axis=0), kind="stable")
-    partners = linear_sum_assignment((average[order] * weights) @ at_pivot.T, maximize=True)[1]
-    return flat[np.arange(len(flat))[:, None], permutations[:, order]].reshape(values.shape), pivot[partners]
+def relabel(mixture: Mixture, sample: Sample, draws: Draws, pivot: np.ndarray) -> tuple[Draws, np.ndarray]:
+    """The draws with common labels, and the pivot labelled to match."""
+    flat = draws.flat
+    permutations, partners = np.zeros((len(flat), 1), dtype=int), np.zeros(1, dtype=int)
+    if mixture.n_classes > 1:
+        rows, weights = _witnesses(mixture, sample, pivot)
+        kernel = Kernel(mixture, rows)
+        at_pivot = kernel.memberships(pivot[None])[0]
+        permutations, average = stephens(
+            lambda part: kernel.memberships(flat[part]), len(flat), weights, at_pivot
+        )
+        partners = linear_sum_assignment((average * weights) @ at_pivot.T, maximize=True)[1]
+    values = flat[np.arange(len(flat))[:, None], permutations].reshape(draws.values.shape)
+    labels = (permutations + 1).reshape(values.shape[:3])
+    return Draws(values, draws.stats | {"sampled_label": labels}), pivot[partners]
 
 
 def align(mixture: Mixture, sample: Sample, values: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -91,13 +91,13 @@ def estimate(
         criteria,
         diagnostics,
         problem.summary,
-        _versions(),
+        versions(),
         best.margins,
     )
     return fit, pointwise
 
 
 @functools.cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     libraries = {name: importlib.metadata.version(name) for name in ("nutpie", "numba", "numpy")}
     return {"bayesmix": bayesmix.__version__, "Python": platform.python_version(), **libraries}

@@ -217,9 +217,7 @@ class Fit(Displayed):
         variables: dict[str, Any] = {"maximum": (("latent_class", "column"), self.maximum)}
         if self.draws is not None:
             variables["draws"] = (("chain", "draw", "latent_class", "column"), self.draws.values)
-            variables |= {
-                f"stat_{name}": (("chain", "draw"), stat) for name, stat in self.draws.stats.items()
-            }
+            variables |= {f"stat_{name}": stat for name, stat in self.draws.labelled_stats.items()}
         if self.margins is not None:
             variables["margins"] = (("item",), self.margins)
         codebook = self.mixture.codebook

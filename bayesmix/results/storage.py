@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from bayesmix.data.output import PathLike, replacing
 from bayesmix.errors import DataError
@@ -28,6 +29,35 @@ def described(variables: dict[str, Any], description: Any, **attributes: Any) ->
 
 def description(saved: Any) -> Any:
     return json.loads(saved.attrs["description"])
+
+
+def table_to_dict(table: pd.DataFrame) -> dict[str, Any]:
+    names = [table.index.name, table.columns.name]
+    index = None if isinstance(table.index, pd.RangeIndex) and names[0] is None else table.index.tolist()
+    columns = [[label, str(values.dtype), values.tolist()] for label, values in table.items()]
+    return {"index": index, "names": names, "table_columns": columns}
+
+
+def table_from_dict(saved: dict[str, Any]) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {label: pd.Series(values, dtype=dtype) for label, dtype, values in saved["table_columns"]}
+    )
+    table = table if saved["index"] is None else table.set_axis(saved["index"])
+    return table.rename_axis(index=saved["names"][0], columns=saved["names"][1])
+
+
+def fields_to_dict(result: Any) -> dict[str, Any]:
+    """A dataclass of tables and plain values, ready for JSON."""
+    return {
+        name: table_to_dict(value) if isinstance(value, pd.DataFrame) else value
+        for name, value in vars(result).items()
+    }
+
+
+def fields_from_dict(saved: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: table_from_dict(value) if isinstance(value, dict) else value for name, value in saved.items()
+    }
 
 
 def write(path: PathLike, kind: str, groups: dict[str, "xr.Dataset"], description: Any = None) -> None:

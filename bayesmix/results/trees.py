@@ -24,9 +24,8 @@ def as_tree(mixture: Mixture, maximum: np.ndarray, draws: Draws | None, classes:
     groups = {"maximum_likelihood": _dataset(mixture, maximum, classes)}
     if draws is not None:
         posterior = _dataset(mixture, draws.values, classes)
-        stats = {name: (("chain", "draw"), values) for name, values in draws.stats.items()}
-        coords = {dim: posterior[dim] for dim in ("chain", "draw")}
-        groups = {"posterior": posterior, "sample_stats": xr.Dataset(stats, coords), **groups}
+        coords = {dim: posterior[dim] for dim in ("chain", "draw", "latent_class")}
+        groups = {"posterior": posterior, "sample_stats": xr.Dataset(draws.labelled_stats, coords), **groups}
     return xr.DataTree.from_dict(groups)
 
 

@@ -1,0 +1,88 @@
+"""Any method's grouping of the rows in one form, and the adjusted Rand index between two of them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+
+from bayesmix.data.answers import factorize_answers
+from bayesmix.data.frames import column
+from bayesmix.data.weights import RowWeights
+from bayesmix.errors import DataError
+from bayesmix.results.fit import Fit
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """Each row's position among `labels`, -1 for none, and its membership probabilities if there are any."""
+
+    codes: np.ndarray
+    labels: pd.Index
+    probabilities: np.ndarray | None = None
+
+
+def partition(name: str, method: Any, frame: pd.DataFrame, weights: RowWeights) -> Partition:
+    if isinstance(method, Fit) or isinstance(getattr(method, "membership", None), pd.DataFrame):
+        table = (
+            method.predict_proba(frame)
+            if isinstance(method, Fit)
+            else _aligned(name, method.membership, frame)
+        )
+        probabilities = table.to_numpy(dtype=float)
+        codes = np.where(np.isnan(probabilities[:, 0]), -1, np.nan_to_num(probabilities).argmax(axis=1))
+        return Partition(codes, table.columns, probabilities)
+    if isinstance(method, BaseEstimator):
+        labels = pd.Series(_estimator_labels(method, frame, weights))
+        method = labels.mask(labels < 0).to_numpy()
+    elif isinstance(method, str):
+        method = column(frame, method).array
+    if np.shape(method) != (len(frame),):
+        raise DataError(
+            f"{name!r} must be a fit, an estimator, a column's name or {len(frame)} labels, one a row."
+        )
+    codes, names = factorize_answers(
+        _aligned(name, method, frame) if isinstance(method, pd.Series) else pd.Series(method)
+    )
+    return Partition(codes, pd.Index(names))
+
+
+def _estimator_labels(estimator: Any, frame: pd.DataFrame, weights: RowWeights) -> np.ndarray:
+    if not hasattr(estimator, "n_features_in_"):
+        weighted = {"sample_weight": weights.total} if np.ptp(weights.total) > 0 else {}
+        return clone(estimator).fit_predict(frame, **weighted)
+    if not hasattr(estimator, "predict"):
+        return estimator.labels_
+    return estimator.predict(
+        frame[list(estimator.feature_names_in_)] if hasattr(estimator, "feature_names_in_") else frame
+    )
+
+
+def _aligned(name: str, values: Any, frame: pd.DataFrame) -> Any:
+    if values.index.equals(frame.index):
+        return values
+    if values.index.is_unique and frame.index.isin(values.index).all():
+        return values.reindex(frame.index)
+    raise DataError(f"{name!r} has another index than the data. To match by position, pass its .to_numpy().")
+
+
+def cross_counts(
+    a: np.ndarray, b: np.ndarray, weights: np.ndarray, shape: tuple[int, int] | None = None
+) -> np.ndarray:
+    """The weighted cross-table of two code arrays, over the rows that have both."""
+    both = (a >= 0) & (b >= 0)
+    shape = shape or (a.max() + 1, b.max() + 1)
+    return np.bincount(a[both] * shape[1] + b[both], weights[both], shape[0] * shape[1]).reshape(shape)
+
+
+def adjusted_rand(counts: np.ndarray) -> float:
+    """Hubert and Arabie's (1985) index from a cross-table; scikit-learn's takes no counts or weights."""
+    cells, rows, columns, total = (
+        (sizes * (sizes - 1)).sum()
+        for sizes in (counts, counts.sum(axis=1), counts.sum(axis=0), counts.sum())
+    )
+    if total <= 0:
+        return float("nan")
+    chance, most = rows * columns / total, (rows + columns) / 2
+    return 1.0 if np.isclose(most, chance, rtol=1e-12) else float((cells - chance) / (most - chance))

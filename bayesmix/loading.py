@@ -1,0 +1,20 @@
+"""Saved fits and comparisons, read back."""
+
+from typing import Any
+
+from bayesmix.data.output import PathLike
+from bayesmix.models import model_from_dict
+from bayesmix.results import storage
+from bayesmix.results.fit import Fit
+from bayesmix.selection.comparison import Comparison
+
+
+def load(path: PathLike) -> Fit | Comparison:
+    """The `Fit` or `Comparison` that `save` wrote to this file. Nothing in the file is executed."""
+
+    def rebuild(tree: Any) -> Fit | Comparison:
+        if tree.attrs["bayesmix_kind"] == "comparison":
+            return Comparison.from_tree(tree)
+        return Fit.from_dataset(tree["fit"], model_from_dict)
+
+    return storage.read(path, rebuild)

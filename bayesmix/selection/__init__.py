@@ -1,0 +1,1 @@
+"""Choosing the number of classes, and checking the model that is chosen."""

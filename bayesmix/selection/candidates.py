@@ -1,0 +1,95 @@
+"""One model in a comparison: fitted, failed, or read back from a checkpoint."""
+
+import dataclasses
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from bayesmix.errors import DataError
+from bayesmix.inference.settings import Settings
+from bayesmix.models import Model, model_from_dict
+from bayesmix.results import storage
+from bayesmix.results.estimate import Problem, estimate, versions
+from bayesmix.results.fit import Fit
+from bayesmix.results.predictive import Predictive, predictive
+from bayesmix.tasks import single_threaded_blas
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """`added` marks a model that the comparison brought in by itself."""
+
+    model: Model
+    problem: Problem | None = None
+    fit: Fit | None = None
+    pointwise: Predictive | None = None
+    error: Exception | None = None
+    added: bool = False
+
+    @property
+    def evidence(self) -> tuple[object, ...]:
+        """What was modelled. Likelihoods can be compared only where this is the same."""
+        n = self.problem and self.problem.sample.n
+        return frozenset(self.model.categorical or ()), frozenset(self.model.continuous or ()), n
+
+    @property
+    def lineage(self) -> Model:
+        """The same for models that differ only in their number of classes."""
+        return dataclasses.replace(self.model, n_classes=1)
+
+
+def fit_candidate(
+    task: tuple[int, Candidate], settings: Settings, lengthen: bool, n_jobs: int | None, progress: bool
+) -> tuple[int, Candidate]:
+    """One failure must leave the other models standing, so it is returned rather than raised."""
+    position, candidate = task
+    assert candidate.problem is not None
+    try:
+        fit, pointwise = estimate(
+            candidate.problem, settings, lengthen=lengthen, n_jobs=n_jobs, progress=progress
+        )
+    except Exception as error:
+        return position, dataclasses.replace(candidate, error=error)
+    return position, dataclasses.replace(candidate, fit=fit, pointwise=pointwise)
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """Finished fits in a folder, each named by a digest of its data, model, settings and software."""
+
+    folder: Path
+
+    def _path(self, problem: Problem, settings: Settings) -> Path:
+        parts = (problem.model.to_dict(), problem.mixture.codebook.to_dict(), dataclasses.asdict(settings))
+        digest = hashlib.sha256(
+            storage.to_json([*parts, dataclasses.asdict(problem.summary), versions()]).encode()
+        )
+        sample, rows = problem.sample, problem.sample.rows
+        for array in (
+            rows.codes,
+            rows.scores,
+            rows.design,
+            sample.counts,
+            sample.weights,
+            sample.squared_weights,
+        ):
+            digest.update(array.tobytes())
+        return self.folder / f"{digest.hexdigest()[:32]}.nc"
+
+    def keep(self, candidate: Candidate, settings: Settings) -> None:
+        if candidate.problem and candidate.fit:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            candidate.fit.save(self._path(candidate.problem, settings))
+
+    def recall(self, candidate: Candidate, settings: Settings) -> Candidate:
+        if candidate.problem is None:
+            return candidate
+        path = self._path(candidate.problem, settings)
+        try:
+            fit = storage.read(path, lambda tree: Fit.from_dataset(tree["fit"], model_from_dict))
+        except (FileNotFoundError, DataError):
+            return candidate
+        with single_threaded_blas():
+            sample, ess = candidate.problem.sample, fit.diagnostics.relative_ess
+            pointwise = fit.draws and predictive(fit.mixture, sample, fit.draws, ess, settings.seed)
+        return dataclasses.replace(candidate, fit=fit, pointwise=pointwise)

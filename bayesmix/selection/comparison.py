@@ -1,0 +1,123 @@
+"""The result of comparing models."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from bayesmix.data.output import PathLike, replacing
+from bayesmix.display import Displayed, Section
+from bayesmix.errors import DataError
+from bayesmix.models import model_from_dict
+from bayesmix.results import storage
+from bayesmix.results.fit import Fit
+from bayesmix.selection import export
+from bayesmix.selection.checks import Check
+from bayesmix.selection.classification import Classification
+from bayesmix.selection.table import best_rows
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Displayed):
+    """Several models fitted to one data set. It holds no respondent's row.
+
+    Attributes:
+        table: a row a model, with every criterion; lower is better.
+        fits: the fits in the table's order; None where a model failed.
+        reason: a paragraph on why `best` is recommended and where the criteria disagree.
+        check: the predictive checks of `best`; None if they could not be run.
+        classification: how well `best` separates its classes.
+        replicates: the bootstrap test's replicates, 0 if it was not run.
+    """
+
+    table: pd.DataFrame
+    fits: list[Fit | None]
+    reason: str
+    check: Check | None
+    classification: Classification | None
+    replicates: int = 0
+
+    @property
+    def best(self) -> Fit:
+        """The recommended fit."""
+        for fit, recommended in zip(self.fits, self.table["recommended"]):
+            if fit and recommended:
+                return fit
+        raise DataError(f"{self.reason} See the table's problems, and try fewer classes.")
+
+    @property
+    def picks(self) -> pd.Series:
+        """The model that each criterion chooses, among the fits that may be recommended."""
+        rows = best_rows(self.table)
+        return pd.Series(
+            {name: self.table.at[row, "model"] for name, row in rows.items()}, name="model", dtype="str"
+        )
+
+    def named(self, names: Sequence[str] | Mapping[Any, str]) -> "Comparison":
+        """A copy in which the recommended fit's classes carry these names."""
+        best = self.best.named(names)
+        fits = [best if fit is self.best else fit for fit in self.fits]
+        return dataclasses.replace(
+            self,
+            fits=fits,
+            classification=self.classification and self.classification.relabelled(best.classes),
+        )
+
+    def to_csv(self, path: PathLike | None = None) -> str:
+        """The whole table, unrounded; `best_by` lists the criteria that choose each row."""
+        from bayesmix.data.spreadsheets import csv_text, write
+
+        if path is not None:
+            write(export.with_marks(self.table), path)
+        return csv_text(export.with_marks(self.table))
+
+    def to_markdown(self, path: PathLike | None = None) -> str:
+        """The main columns, with each criterion's best value in bold."""
+        return _written(export.as_markdown(self.table), path)
+
+    def to_latex(self, path: PathLike | None = None) -> str:
+        """The main columns as a `tabular`, with each criterion's best value in bold."""
+        return _written(export.as_latex(self.table), path)
+
+    def save(self, path: PathLike) -> None:
+        """Write one netCDF file with every fit, which `bayesmix.load` reads back."""
+        groups = {f"/fit_{position}": fit.to_dataset() for position, fit in enumerate(self.fits) if fit}
+        description = {
+            "table": storage.table_to_dict(self.table),
+            "reason": self.reason,
+            "check": self.check and storage.fields_to_dict(self.check),
+            "classification": self.classification and storage.fields_to_dict(self.classification),
+            "replicates": self.replicates,
+        }
+        storage.write(path, "comparison", groups, description)
+
+    @classmethod
+    def from_tree(cls, tree: Any) -> "Comparison":
+        saved = storage.description(tree)
+        table = storage.table_from_dict(saved["table"])
+        groups = (tree.children.get(f"fit_{position}") for position in range(len(table)))
+        return cls(
+            table,
+            [None if group is None else Fit.from_dataset(group, model_from_dict) for group in groups],
+            saved["reason"],
+            saved["check"] and Check(**storage.fields_from_dict(saved["check"])),
+            saved["classification"] and Classification(**storage.fields_from_dict(saved["classification"])),
+            saved["replicates"],
+        )
+
+    def sections(self) -> list[Section]:
+        shown = export.readable(
+            self.table, lambda cell: f"*{cell}", leave_out=("caic", "awe", "bf", "cmp", "loo_diff_se")
+        )
+        failures = self.table[self.table["flags"] == "failed"]
+        notes = ["* marks each criterion's choice.", *(failures["model"] + ": " + failures["problems"])]
+        return [shown, "\n".join(notes), self.reason]
+
+
+def _written(text: str, path: PathLike | None) -> str:
+    if path is not None:
+        with replacing(path) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+    return text

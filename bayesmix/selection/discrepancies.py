@@ -1,0 +1,74 @@
+"""Measures of what a model leaves unexplained, computed alike for real and for replicated people."""
+
+import numpy as np
+
+from bayesmix.data.codebook import Codebook
+from bayesmix.data.sample import Rows, Sample
+from bayesmix.families.mixture import Mixture
+from bayesmix.inference.kernel import Kernel
+
+
+class PairResiduals:
+    """Covariances between items after removing what each person's class probabilities predict."""
+
+    def __init__(self, codebook: Codebook) -> None:
+        # A binary item needs one indicator; a longer one gets one for each category.
+        self._categories = [
+            range(len(item.categories) == 2, len(item.categories)) for item in codebook.categorical
+        ]
+        self.widths = np.array([*map(len, self._categories), *[1] * len(codebook.continuous)])
+        self._starts = np.cumsum(self.widths) - self.widths
+        self._item_of = np.repeat(np.arange(len(self.widths)), self.widths)
+        self.pairs = np.triu_indices(len(self.widths), 1)
+
+    def covariances(self, mixture: Mixture, values: np.ndarray, people: Rows) -> np.ndarray:
+        """Indicators x indicators, summed over people."""
+        memberships = np.maximum(Kernel(mixture, people).memberships(values[None])[0], 1e-12).astype(
+            np.float32
+        )
+        wanted = np.array(
+            [category for categories in self._categories for category in categories], dtype=np.int8
+        )
+        indicators = people.codes[:, self._item_of[: len(wanted)]] == wanted
+        features = np.hstack([indicators, np.nan_to_num(people.scores)], dtype=np.float32)
+        seen = people.observed[:, self._item_of].astype(np.float32)
+        class_means = (memberships @ features) / (memberships @ seen + 1e-20)
+        residuals = (features - memberships.T @ class_means) * seen
+        return residuals.T @ residuals
+
+    def scales(self, typical: np.ndarray, people: Rows) -> np.ndarray:
+        """What turns summed covariances into correlations. Rare answers are damped, so they do not dominate."""
+        seen = people.observed.astype(np.float32)
+        together = np.maximum(seen.T @ seen, 1)[np.ix_(self._item_of, self._item_of)]
+        sds = np.sqrt((np.diag(typical) + 1) / np.diag(together))
+        return 1 / (together * np.outer(sds, sds))
+
+    def by_pair(self, reduce: np.ufunc, cells: np.ndarray) -> np.ndarray:
+        return reduce.reduceat(reduce.reduceat(cells, self._starts, axis=0), self._starts, axis=1)[self.pairs]
+
+
+def shape(people: Rows) -> np.ndarray:
+    """Each continuous item's skewness and excess kurtosis, items x 2."""
+    deviations = people.scores - np.nanmean(people.scores, axis=0)
+    squares = deviations * deviations
+    variance = np.nanmean(squares, axis=0)
+    third, fourth = np.nanmean(squares * deviations, axis=0), np.nanmean(squares * squares, axis=0)
+    return np.column_stack([third / variance**1.5, fourth / variance**2 - 3])
+
+
+def table_fit(mixture: Mixture, values: np.ndarray, sample: Sample) -> np.ndarray:
+    """G-squared and X-squared of categorical answers, from the observed cells alone.
+
+    People with the same items missing and the same covariates form a table of their own.
+    """
+    rows = sample.rows
+    strata = Rows((rows.codes >= 0).astype(np.int8), rows.scores, rows.design).distinct(
+        np.ones(len(rows), bool)
+    )[1]
+    log_expected = (
+        np.log(np.bincount(strata, sample.counts))[strata]
+        + Kernel(mixture, rows).log_likelihoods(values[None])[0]
+    )
+    log_ratios = np.log(sample.counts) - log_expected
+    with np.errstate(over="ignore"):
+        return np.array([2 * sample.counts @ log_ratios, sample.counts @ np.exp(log_ratios) - sample.n])

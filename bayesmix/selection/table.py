@@ -1,0 +1,207 @@
+"""The enumeration table: each fit's criteria, and the columns that set fits against each other."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.data.sample import Sample
+from bayesmix.results.predictive import RELIABLE_K, deviance_error
+from bayesmix.selection.candidates import Candidate
+from bayesmix.selection.recommendation import eligible
+
+LOWER_IS_BETTER = ("aic", "bic", "design_bic", "abic", "caic", "awe", "icl", "loo", "waic", "wbic")
+HIGHER_IS_BETTER = ("cmp_all", "stacking")
+_ORDER = """model n_classes covariance n n_params loglik aic bic design_bic abic caic awe icl bf cmp cmp_all
+loo loo_se p_loo loo_diff loo_diff_se loo_subsample_se pareto_k stacking waic waic_se p_waic waic_diff waic_diff_se
+wbic vlmr_p lmr_p blrt_p entropy smallest_class r_hat converged eligible recommended flags problems""".split()
+_SIGNIFICANT = 0.05
+
+
+def bayes_factor(bic: float | np.ndarray, bic_of_next: float | np.ndarray) -> np.ndarray:
+    """The approximate Bayes factor for K classes against K + 1."""
+    with np.errstate(over="ignore"):
+        return np.exp((np.asarray(bic_of_next) - bic) / 2)
+
+
+def model_probabilities(bics: pd.Series) -> pd.Series:
+    """cmP: exp(-BIC / 2), normalised."""
+    weights = np.exp((bics.min() - bics) / 2)
+    return weights / weights.sum()
+
+
+def stacking_weights(pointwise: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The mixture of models (rows of `pointwise`) with the best LOO score (Yao et al. 2018)."""
+    from scipy.optimize import minimize
+
+    densities, weights = np.exp(pointwise - pointwise.max(axis=0)), weights / weights.sum()
+
+    def loss(shares: np.ndarray) -> tuple[float, np.ndarray]:
+        # Adding the sum makes it 1 at the optimum, with no constraint but the bounds.
+        mixed = shares @ densities + 1e-300
+        return shares.sum() - weights @ np.log(mixed), 1 - densities @ (weights / mixed)
+
+    start = np.full(len(pointwise), 1 / len(pointwise))
+    options = {"ftol": 1e-15, "gtol": 1e-10}
+    shares = minimize(
+        loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-12, 1)] * len(start), options=options
+    ).x
+    return np.where(shares > 1e-9, shares, 0) / shares.sum()
+
+
+def predecessors(candidates: list[Candidate]) -> dict[int, int]:
+    """For each fitted model, the position of the same model with one class fewer, where that is fitted too."""
+    fitted = {position: candidate for position, candidate in enumerate(candidates) if candidate.fit}
+    place = {
+        (candidate.lineage, candidate.model.n_classes): position for position, candidate in fitted.items()
+    }
+    wanted = {
+        position: (candidate.lineage, candidate.model.n_classes - 1) for position, candidate in fitted.items()
+    }
+    return {position: place[key] for position, key in wanted.items() if key in place}
+
+
+def build_table(
+    candidates: list[Candidate], best: int | None, extras: dict[str, dict[int, float]]
+) -> pd.DataFrame:
+    """A row a model. `extras` holds further columns, each by position."""
+    first = next(candidate for candidate in candidates if candidate.fit)
+    table = pd.DataFrame([_row(candidate, first) for candidate in candidates])
+    usable = list(eligible(candidates))
+    table["eligible"], table["recommended"] = table.index.isin(usable), table.index == best
+    bics = table["design_bic" if "design_bic" in table else "bic"]
+    factors = {
+        fewer: float(bayes_factor(bics[fewer], bics[more]))
+        for more, fewer in predecessors(candidates).items()
+    }
+    lineages = [candidate.lineage for candidate in candidates]
+    structures = [lineages.index(lineages[position]) for position in usable]
+    columns = {
+        "bf": factors,
+        "cmp": bics[usable].groupby(np.array(structures)).transform(model_probabilities),
+        "cmp_all": model_probabilities(bics[usable]),
+        **_predictive_columns(candidates, usable),
+        **extras,
+    }
+    table = table.assign(**{name: pd.Series(values, dtype=float) for name, values in columns.items()})
+    if not table["loo_subsample_se"].gt(0).any():
+        table = table.drop(columns="loo_subsample_se")
+    counts = [name for name in ("n_classes", "n", "n_params") if table[name].notna().all()]
+    return table[[name for name in _ORDER if name in table]].astype(dict.fromkeys(counts, int))
+
+
+def _row(candidate: Candidate, first: Candidate) -> dict[str, object]:
+    model, fit = candidate.model, candidate.fit
+    row: dict[str, object] = {
+        "model": model.label,
+        "n_classes": model.n_classes,
+        "covariance": model.covariance,
+    }
+    if fit is None:
+        return row | {"converged": False, "flags": "failed", "problems": f"Failed: {candidate.error}"}
+    flags = dict(fit.diagnostics.flags)
+    if candidate.evidence != first.evidence:
+        flags["other data"] = (
+            f"It has other items or rows than {first.model.label}, so they cannot be compared."
+        )
+    notes = {"flags": ", ".join(flags), "problems": " ".join(flags.values())}
+    return (
+        fit.criteria.to_dict()
+        | row
+        | {"r_hat": fit.diagnostics.r_hat, "converged": fit.diagnostics.converged}
+        | notes
+    )
+
+
+def _predictive_columns(candidates: list[Candidate], usable: list[int]) -> dict[str, dict[int, float]]:
+    columns: dict[str, dict[int, float]] = {
+        name: {} for name in ("loo_diff", "loo_diff_se", "waic_diff", "waic_diff_se", "stacking")
+    }
+    scored = {
+        position: (candidate.pointwise, candidate.problem.sample)
+        for position in usable
+        if (candidate := candidates[position]).pointwise and candidate.problem
+    }
+    if not scored:
+        return columns
+    sample: Sample = scored[min(scored)][1]
+    # Differences are taken person by person, which needs the same patterns in the same order.
+    paired = {position: pointwise for position, (pointwise, own) in scored.items() if own is sample}
+    for name in ("loo", "waic"):
+        densities = {position: getattr(pointwise, name) for position, pointwise in paired.items()}
+        best = max(densities.values(), key=lambda pointwise: pointwise @ sample.weights)
+        lowest = min(pointwise.totals[name] for pointwise, _ in scored.values())
+        columns[f"{name}_diff"] = {
+            position: own.totals[name] - lowest for position, (own, _) in scored.items()
+        }
+        if np.isclose(-2 * best @ sample.weights, lowest, rtol=1e-12):
+            columns[f"{name}_diff_se"] = {
+                position: deviance_error(own - best, sample) for position, own in densities.items()
+            }
+    weights = stacking_weights(np.array([pointwise.loo for pointwise in paired.values()]), sample.weights)
+    columns["stacking"] = dict(zip(paired, weights))
+    return columns
+
+
+def best_rows(table: pd.DataFrame) -> dict[str, int]:
+    """The row that each criterion chooses among the eligible fits."""
+    usable = table[table["eligible"]]
+    present = [name for name in usable if usable[name].notna().any()]
+    rows = {name: int(usable[name].round(6).idxmin()) for name in LOWER_IS_BETTER if name in present}
+    rows |= {name: int(usable[name].idxmax()) for name in HIGHER_IS_BETTER if name in present}
+    # A test adds classes until one is not significant, within the recommended structure.
+    recommended = table.loc[table["recommended"], "covariance"].fillna("")
+    ladder = usable[usable["covariance"].fillna("").isin(recommended)].sort_values("n_classes", kind="stable")
+    for name in (
+        test for test in ("vlmr_p", "lmr_p", "blrt_p") if test in ladder and ladder[test].notna().any()
+    ):
+        passed = int((ladder[name].iloc[1:] <= _SIGNIFICANT).cumprod().sum())
+        rows[name] = int(ladder.index[passed])
+    return rows
+
+
+def disagreements(table: pd.DataFrame) -> list[str]:
+    """Sentences on where the criteria part from the recommendation."""
+    if not table["recommended"].any():
+        return []
+    best, rows = table["recommended"].idxmax(), best_rows(table)
+    others: dict[int, list[str]] = {}
+    for name, row in rows.items():
+        if row != best and name not in HIGHER_IS_BETTER:
+            others.setdefault(row, []).append(TITLES[name])
+    choices = [f"{table.at[row, 'model']} by {', '.join(names)}" for row, names in others.items()]
+    sentences = [
+        f"Other criteria choose differently: {'; '.join(choices)}." if others else "All criteria agree."
+    ]
+    gap, error = table.at[best, "loo_diff"], table.at[best, "loo_diff_se"]
+    if 0 < gap < max(2 * error, 4):
+        sentences.append(
+            f"LOO's preference is slight: a difference of {gap:.1f}, with a standard error of {error:.1f}."
+        )
+    if table.at[best, "pareto_k"] > RELIABLE_K:
+        sentences.append(f"Its LOO and WAIC are unreliable (Pareto k = {table.at[best, 'pareto_k']:.2f}).")
+    return sentences
+
+
+TITLES = {
+    "model": "Model",
+    "n_params": "Parameters",
+    "loglik": "LL",
+    "aic": "AIC",
+    "bic": "BIC",
+    "design_bic": "design BIC",
+    "abic": "aBIC",
+    "caic": "CAIC",
+    "awe": "AWE",
+    "icl": "ICL",
+    "bf": "BF",
+    "cmp": "cmP",
+    "loo": "LOO",
+    "loo_diff_se": "SE of diff.",
+    "waic": "WAIC",
+    "wbic": "WBIC",
+    "vlmr_p": "VLMR p",
+    "lmr_p": "LMR p",
+    "blrt_p": "BLRT p",
+    "entropy": "Entropy",
+    "smallest_class": "Smallest",
+    "flags": "Problems",
+}
