@@ -142,7 +142,7 @@ def covariates(
     problems = [
         *people.problems,
         *people.reused_items(design.variables, "predictor"),
-        *people.small_classes(memberships),
+        *people.small_classes(memberships @ people.weights.counts),
         *_separation([term for term, is_loose in zip(design.terms[1:], loose[1:]) if is_loose]),
     ]
     return Covariates(

@@ -60,7 +60,7 @@ class Outcomes(Displayed):
     problems: list[str]
 
     def sections(self) -> list[Section]:
-        lacking = "it" if self.covariates is None else "it or a covariate"
+        lacking = "the outcome" if self.covariates is None else "the outcome or a covariate"
         tally = tally_sentence(self.n, self.n_dropped, self.n_unclassified, lacking)
         title = "Proportions" if self.categories else "Means"
         if self.kind == "binary":
@@ -185,13 +185,7 @@ def _bch(
     weights, prior_sd = people.weights, Priors().coefficient_sd
     shares = Logit(np.ones((len(adjusters), 1)), weights, len(people.classes))
     center = shares.fit(evidence.average, prior_sd).point
-    typical = shares.memberships(center, evidence.average)
-    if (empty := people.classes[typical @ weights.counts < 0.5]).size:
-        raise DataError(
-            f"Class {listing(empty)} has nobody among the rows that can be used, so its outcome is unknown. "
-            'Use more rows or fewer classes, or correction="none", which leaves that class out.'
-        )
-    within, overlaps = [], []
+    within, overlaps, sizes = [], [], []
 
     def fits() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for drawn in evidence:
@@ -200,9 +194,16 @@ def _bch(
             fitted = class_means(memberships, outcome.values, adjusters, weights, bool(outcome.categories))
             within.append(fitted.within[0])
             overlaps.append(fitted.overlap)
+            sizes.append(memberships @ weights.counts)
             yield fitted.means.ravel(), fitted.covariance
 
     means = Estimate.pool(fits(), len(evidence), rng)
+    typical = np.median(sizes, axis=0)
+    if (empty := people.classes[typical < 0.5]).size:
+        raise DataError(
+            f"Class {listing(empty)} has nobody among the rows that can be used, so its outcome is unknown. "
+            'Use more rows or fewer classes, or correction="none", which leaves that class out.'
+        )
     problems = people.small_classes(typical) + _confounding(float(np.quantile(overlaps, 0.025)))
     return _Analysis(means, float(np.median(within)), problems + _instability(means))
 
@@ -212,10 +213,8 @@ def _with_known_classes(people: People, outcome: OutcomeColumn, adjusters: np.nd
     robust = class_means(indicators, outcome.values, adjusters, weights, bool(outcome.categories))
     if robust.overlap < 1e-9:
         raise DataError("The covariates are collinear with the classes, so neither can be adjusted for.")
-    within, problems = (
-        float(robust.within[0]),
-        people.small_classes(indicators) + _confounding(robust.overlap),
-    )
+    within = float(robust.within[0])
+    problems = people.small_classes(indicators @ weights.counts) + _confounding(robust.overlap)
     if is_weighted(weights) or (outcome.categories and adjusters.size):
         return _Analysis(Estimate(robust.means.ravel(), robust.covariance), within, problems)
     if not outcome.categories:

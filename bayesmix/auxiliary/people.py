@@ -122,9 +122,8 @@ class People:
             "construction and the estimates and tests are not valid. Refit without that item."
         ]
 
-    def small_classes(self, memberships: np.ndarray) -> list[str]:
-        """A problem if a class has few people, given classes x used rows of probabilities."""
-        small = self.classes[memberships @ self.weights.counts < _FEW_PEOPLE]
+    def small_classes(self, sizes: np.ndarray) -> list[str]:
+        small = self.classes[sizes < _FEW_PEOPLE]
         if small.empty:
             return []
         return [
@@ -140,8 +139,8 @@ def is_weighted(weights: RowWeights) -> bool:
 def tally_sentence(n: int, n_dropped: int, n_unclassified: int, lacking: str) -> str:
     parts = {
         f"N = {n:,}.": True,
-        f"{n_dropped:,} people who lack {lacking} are left out.": n_dropped,
-        f"{n_unclassified:,} people have no class.": n_unclassified,
+        f"Left out for lack of {lacking}: {n_dropped:,}.": n_dropped,
+        f"Without a class: {n_unclassified:,}.": n_unclassified,
     }
     return " ".join(part for part, applies in parts.items() if applies)
 

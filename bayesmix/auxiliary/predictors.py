@@ -70,4 +70,6 @@ def _numeric_grid(values: np.ndarray, weights: np.ndarray) -> list[float]:
     if len(distinct) <= FEW_VALUES:
         return distinct.tolist()
     low, high = np.quantile(values, [0.025, 0.975], weights=weights, method="inverted_cdf")
-    return np.linspace(*((low, high) if low < high else distinct[[0, -1]]), _GRID_POINTS).tolist()
+    if low == high:
+        low, high = distinct[[0, -1]]
+    return np.linspace(low, high, _GRID_POINTS).tolist()

@@ -1,0 +1,143 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from reference import expected
+from scipy.optimize import minimize
+from scipy.special import softmax
+from statsmodels.tools.numdiff import approx_hess
+
+import bayesmix as bm
+from bayesmix.auxiliary.logit import FLAT_PRIOR_SD, Logit
+from bayesmix.data.weights import RowWeights
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def slope(result, term):
+    return result.table.set_index("term").loc[term]
+
+
+@pytest.mark.parametrize("fit", ["cheating_fit", "cheating_em"])
+def test_the_slope_is_within_one_standard_error_of_r3step(fit, cheating, request):
+    step = expected("mplus_cheating")["step3"][0]
+    result = bm.covariates(request.getfixturevalue(fit), cheating, "GPA", n_jobs=1)
+    for term, mplus in zip(["GPA", "Intercept"], step["parameters"]):
+        assert abs(slope(result, term)["estimate"] - mplus["est"]) < mplus["se"]
+    assert (result.n, result.n_dropped, result.problems) == (step["n_used"], 4, [])
+
+
+def test_the_correction_recovers_an_effect_that_assignment_shrinks(large_fit, large):
+    corrected = slope(bm.covariates(large_fit, large, "x", draws=50), "x")
+    assert abs(corrected["estimate"] - 1) < 3 * corrected["sd"] < 0.2
+    assert slope(bm.covariates(large_fit, large, "x", correction="none"), "x")["upper"] < 0.8
+
+
+def test_the_second_step_equals_a_direct_maximisation():
+    rng = np.random.default_rng(0)
+    design = np.column_stack([np.ones(300), rng.normal(size=300)])
+    evidence = rng.dirichlet(np.full(3, 0.2), 300).T
+
+    def deviance(free):
+        logits = np.vstack([np.zeros(2), free.reshape(2, 2)]) @ design.T
+        return -np.log((softmax(logits, axis=0) * evidence).sum(axis=0)).sum()
+
+    direct = minimize(deviance, np.zeros(4)).x
+    logit = Logit(design, RowWeights(np.ones(300), np.ones(300)), 3)
+    mode = logit.fit(evidence, FLAT_PRIOR_SD)
+    mapping = np.kron([[-1, 1, 0], [-1, 0, 1]], np.eye(2)) @ logit.to_coefficients
+    np.testing.assert_allclose(mapping @ mode.point, direct, atol=1e-5)
+    np.testing.assert_allclose(
+        mapping @ mode.covariance @ mapping.T, np.linalg.inv(approx_hess(direct, deviance)), atol=1e-6
+    )
+
+
+def test_known_classes_give_statsmodels_multinomial_logit(labelled):
+    result = bm.covariates("group", labelled, "age * score + `home town`", correction="none")
+    model = smf.mnlogit("group ~ age * score + town", labelled.rename(columns={"home town": "town"})).fit(
+        disp=0
+    )
+    table = result.table.assign(term=result.table["term"].str.replace("home ", "").str.replace("`", ""))
+    for name, reference in (("estimate", model.params), ("sd", model.bse)):
+        ours = table.pivot(index="term", columns="class", values=name).loc[reference.index]
+        np.testing.assert_allclose(ours, reference, rtol=1e-5)
+    own = np.tile(model.params.index.str.startswith("town"), 2)
+    values, covariance = model.params.to_numpy().T.ravel()[own], model.cov_params().to_numpy()[own][:, own]
+    town = result.omnibus[result.omnibus.index.str.contains("town")].iloc[0]
+    assert (town["statistic"], town["df"]) == pytest.approx((values @ np.linalg.solve(covariance, values), 4))
+
+
+def test_sampling_weights_give_the_sandwich_errors(labelled):
+    ours = bm.covariates("passed", labelled, "age", correction="none", weights="weight").table
+    design, total = sm.add_constant(labelled["age"].to_numpy()), labelled["weight"].to_numpy()
+    model = sm.GLM(labelled["passed"].astype(float), design, sm.families.Binomial(), var_weights=total)
+    reference = model.fit(cov_type="HC0")
+    np.testing.assert_allclose(ours[["estimate", "sd"]].T, [reference.params, reference.bse], rtol=1e-5)
+
+
+def test_another_reference_class_reverses_the_odds(cheating_fit, cheating):
+    first, second = (bm.covariates(cheating_fit, cheating, "GPA", reference=k).table for k in (1, 2))
+    np.testing.assert_allclose(first[["estimate", "lower"]], -second[["estimate", "upper"]])
+    np.testing.assert_allclose(first["odds_ratio_lower"], 1 / second["odds_ratio_upper"])
+    with pytest.raises(ValueError, match="no class 3.*1, 2"):
+        bm.covariates(cheating_fit, cheating, "GPA", reference=3)
+
+
+def test_units_and_origin_do_not_change_the_answer(cheating_fit, cheating):
+    data = cheating.assign(income=cheating["GPA"] * 1e4 + 1e6)
+    plain, scaled = (bm.covariates(cheating_fit, data, f"{x} + I({x} ** 2)") for x in ("GPA", "income"))
+    columns = ["estimate", "sd", "lower", "upper"]
+    np.testing.assert_allclose(
+        plain.table.loc[2, columns].astype(float) / 1e8, scaled.table.loc[2, columns].astype(float), rtol=1e-6
+    )
+    np.testing.assert_allclose(
+        plain.probabilities("GPA")[columns], scaled.probabilities("income")[columns], rtol=1e-6
+    )
+
+
+def test_probabilities_follow_the_coefficients(labelled):
+    result = bm.covariates("passed", labelled, "age + `home town`", correction="none")
+    model = smf.logit("passed ~ age + Q('home town')", labelled.astype({"passed": int})).fit(disp=0)
+    by_town = result.probabilities("home town", at={"age": 40})
+    assert list(by_town) == ["home town", "class", "estimate", "sd", "lower", "upper"]
+    passing = by_town[by_town["class"]]
+    np.testing.assert_allclose(passing["estimate"], model.predict(passing.assign(age=40)), atol=0.005)
+    np.testing.assert_allclose(result.probabilities("age").groupby("age")["estimate"].sum(), np.ones(25))
+    assert result.probabilities("age", [20, 30])["age"].tolist() == [20, 20, 30, 30]
+    with pytest.raises(ValueError, match="Did you mean 'age'"):
+        result.probabilities("aeg")
+    with pytest.raises(bm.DataError, match="'south'"):
+        result.probabilities("home town", ["south"])
+
+
+@pytest.mark.parametrize("correction", ["two-step", "none"])
+def test_separation_gives_finite_estimates_and_a_problem(cheating_fit, cheating, correction):
+    data = cheating.assign(told=(cheating_fit.predict(cheating) == 2).astype(int))
+    result = bm.covariates(cheating_fit, data, "told", correction=correction)
+    assert np.isfinite(result.table.select_dtypes("number")).all(axis=None)
+    assert 0 < slope(result, "told")["lower"] < slope(result, "told")["upper"] < 40
+    assert any("Separation" in problem and "'told'" in problem for problem in result.problems)
+
+
+def test_collinear_predictors_are_named(cheating_fit, cheating):
+    with pytest.raises(bm.DataError, match="'GPA', 'twice' are collinear"):
+        bm.covariates(cheating_fit, cheating.assign(twice=2 * cheating["GPA"]), "GPA + twice")
+
+
+def test_a_missing_code_is_refused_unless_kept(cheating_fit, cheating):
+    data = cheating.fillna({"GPA": 99})
+    with pytest.raises(bm.DataError, match="99"):
+        bm.covariates(cheating_fit, data, "GPA")
+    assert bm.covariates(cheating_fit, data, "GPA", keep=[99]).n == len(data)
+
+
+def test_without_predictors_the_shares_of_the_fit_come_back(cheating_fit, cheating):
+    shares = cheating_fit.values[..., 0]
+    posterior = pd.Series(np.log(shares[:, 1] / shares[:, 0]))
+    intercept = slope(
+        bm.covariates(cheating_fit, cheating.assign(x=np.arange(319) % 2), "center(x)"), "Intercept"
+    )
+    # Counting the first step twice, or not at all, would move the sd by 30% or more.
+    assert intercept["sd"] == pytest.approx(posterior.std(), rel=0.15)
+    assert intercept["estimate"] == pytest.approx(posterior.mean(), abs=0.3 * posterior.std())
