@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmix.data.weights import RowWeights
+from bayesmix.errors import DataError
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +31,21 @@ class ClassMeans:
     overlap: float
 
 
-def bch_weights(memberships: np.ndarray, assignments: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def bch_weights(
+    memberships: np.ndarray, assignments: np.ndarray, weights: np.ndarray, prior: float = 0.0
+) -> np.ndarray:
     """Assigned class x true class: the inverse of P(assigned | true). Both arrays are classes x rows."""
-    joint = (memberships * weights) @ assignments.T
-    return np.linalg.pinv(joint / joint.sum(axis=1, keepdims=True).clip(1e-300))
+    joint = (memberships * weights) @ assignments.T + prior * np.eye(len(memberships))
+    return np.linalg.inv(joint / joint.sum(axis=1, keepdims=True))
 
 
 def class_means(
-    memberships: np.ndarray, outcome: np.ndarray, covariates: np.ndarray, weights: RowWeights, shares: bool
+    memberships: np.ndarray,
+    outcome: np.ndarray,
+    covariates: np.ndarray,
+    weights: RowWeights,
+    shares: bool,
+    prior: float = 0.0,
 ) -> ClassMeans:
     """The BCH-weighted regression on class and on covariates with slopes common to all classes.
 
@@ -47,50 +55,60 @@ def class_means(
         covariates: rows x terms, centred; there may be no terms.
         weights: of the rows.
         shares: whether the columns indicate categories.
+        prior: the weight of one average person who is added to each class.
     """
     n_classes, total = len(memberships), weights.total
-    sizes = (memberships @ total).clip(1e-300)
-    chances = memberships.T
-    corrected = chances @ bch_weights(memberships, memberships, total)
+    own = slice(n_classes)
+    sizes, chances = memberships @ total + prior, memberships.T
+    corrected = chances @ bch_weights(memberships, memberships, total, prior)
     averaging = (corrected * total[:, None] / sizes).T
     covariate_means = averaging @ covariates
+    overall = total @ outcome / total.sum()
+    outcome = outcome - overall
+    spread = (outcome.T * total) @ outcome
 
     # The estimating equations are linear in the class means and the slopes.
     regressors = np.hstack([chances, covariates])
     products = (regressors.T * total) @ regressors
+    products[own, own] += prior * np.eye(n_classes)
     jacobian = products.copy()
-    jacobian[n_classes:, :n_classes] = covariate_means.T * sizes
-    inverse = np.linalg.pinv(jacobian)
+    jacobian[n_classes:, own] = covariate_means.T * sizes
+    overlap = _overlap(products[n_classes:, n_classes:], jacobian[n_classes:, own] @ covariate_means)
+    inverse = np.linalg.inv(jacobian)
     solution = inverse @ ((regressors.T * total) @ outcome)
-    means, adjusted = solution[:n_classes], outcome - covariates @ solution[n_classes:]
+    means, adjusted = solution[own], outcome - covariates @ solution[n_classes:]
 
     # A person's influence includes their part in the classification table.
-    influence = (chances @ inverse[:n_classes, :n_classes].T)[..., None] * (adjusted - chances @ means)[
-        :, None
-    ]
-    if covariates.shape[1]:
-        through_slopes = inverse[:n_classes, n_classes:].T
-        own, typical = covariates @ through_slopes, covariate_means @ through_slopes
-        influence += own[..., None] * adjusted[:, None]
+    direct = inverse[own, own]
+    influence = (chances @ direct.T)[..., None] * (adjusted - chances @ means)[:, None]
+    if covariates.size:
+        through_slopes = inverse[own, n_classes:].T
+        personal, typical = covariates @ through_slopes, covariate_means @ through_slopes
+        influence += personal[..., None] * adjusted[:, None]
         influence -= np.tensordot(chances, typical[..., None] * means[:, None], 1)
-        influence -= (own - chances @ typical)[..., None] * (corrected @ means)[:, None]
+        influence -= (personal - chances @ typical)[..., None] * (corrected @ means)[:, None]
     influence = influence.reshape(len(total), -1)
     # Residuals are too small where leverage is high (HC2); with known classes this gives Welch's variance.
-    leverage = weights.sampling * ((regressors @ np.linalg.pinv(products)) * regressors).sum(axis=1)
+    leverage = weights.sampling * np.einsum("ij,ij->i", regressors @ np.linalg.inv(products), regressors)
     covariance = (influence.T * (total * weights.sampling / (1 - leverage.clip(0, 0.99)))) @ influence
+    covariance += np.kron(direct @ direct.T, prior * spread / total.sum())
     if shares:
-        covariance += _unseen_categories(means, inverse[:n_classes, :n_classes])
-
-    between = sizes @ (averaging @ outcome) ** 2
-    within = (total @ outcome**2 - between) / max(total.sum() - n_classes, 1)
-    explained = np.linalg.solve(
-        products[n_classes:, n_classes:], (covariate_means.T * sizes) @ covariate_means
-    )
-    return ClassMeans(means, covariance, within, 1 - np.linalg.eigvals(explained).real.max(initial=0))
+        covariance += _unseen_categories(means + overall, direct, np.minimum(sizes, 1))
+    within = (np.diag(spread) - sizes @ (averaging @ outcome) ** 2) / max(total.sum() - n_classes, 1)
+    return ClassMeans(means + overall, covariance, within, overlap)
 
 
-def _unseen_categories(shares: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+def _overlap(total: np.ndarray, between: np.ndarray) -> float:
+    if not total.size:
+        return 1.0
+    overlap = 1 - np.linalg.eigvals(np.linalg.solve(total, between)).real.max()
+    if abs(overlap) < 1e-9:
+        raise DataError("The covariates are collinear with the classes, so neither can be adjusted for.")
+    return overlap
+
+
+def _unseen_categories(shares: np.ndarray, inverse: np.ndarray, people: np.ndarray) -> np.ndarray:
     """The variance of one more person of each category in each class: a share of 0 is not known exactly."""
     residuals = np.eye(shares.shape[1]) - shares.clip(0, 1)[:, None]
-    influence = np.einsum("jk,kcd->kcjd", inverse, residuals).reshape(shares.size, shares.size)
+    influence = np.einsum("jk,kcd->kcjd", inverse * people, residuals).reshape(shares.size, shares.size)
     return influence.T @ influence

@@ -28,6 +28,8 @@ _METHODS = {
     "none": "Assigned classes are taken as known, which shrinks differences and their errors.",
 }
 _LEAST_OVERLAP = 0.05
+# A prior of ten standard deviations about the overall mean: it matters only in draws where a class is empty.
+_PRIOR_PEOPLE = 0.01
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -191,7 +193,9 @@ def _bch(
         for drawn in evidence:
             mode = shares.fit(drawn, prior_sd, center, tolerance=1e-2)
             memberships = shares.memberships(normal_draws(mode.point, mode.covariance, rng, 1)[0], drawn)
-            fitted = class_means(memberships, outcome.values, adjusters, weights, bool(outcome.categories))
+            fitted = class_means(
+                memberships, outcome.values, adjusters, weights, bool(outcome.categories), _PRIOR_PEOPLE
+            )
             within.append(fitted.within[0])
             overlaps.append(fitted.overlap)
             sizes.append(memberships @ weights.counts)
@@ -211,8 +215,6 @@ def _bch(
 def _with_known_classes(people: People, outcome: OutcomeColumn, adjusters: np.ndarray) -> _Analysis:
     indicators, weights = people.indicators, people.weights
     robust = class_means(indicators, outcome.values, adjusters, weights, bool(outcome.categories))
-    if robust.overlap < 1e-9:
-        raise DataError("The covariates are collinear with the classes, so neither can be adjusted for.")
     within = float(robust.within[0])
     problems = people.small_classes(indicators @ weights.counts) + _confounding(robust.overlap)
     if is_weighted(weights) or (outcome.categories and adjusters.size):

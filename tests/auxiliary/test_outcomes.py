@@ -149,6 +149,17 @@ def test_a_category_that_a_class_lacks_keeps_an_interval_within_bounds():
         bm.outcomes(fit, first, "y", draws=20, n_jobs=1)
 
 
+def test_an_overfitted_model_gets_wide_intervals_and_a_problem():
+    data = bm.datasets.load("chemistry")
+    fit = bm.LPA(5, items=data.attrs["items"]).fit(
+        data, seed=1, chains=1, draws=200, starts=10, n_jobs=1, progress=False
+    )
+    result = bm.outcomes(fit, data, "exam")
+    assert result.table["estimate"].between(data["exam"].min(), data["exam"].max()).all()
+    assert result.table["sd"].max() > data["exam"].std()
+    assert any("fewer classes" in problem for problem in result.problems)
+
+
 def test_units_and_origin_do_not_change_the_answer(cheating_fit, cheating):
     plain = bm.outcomes(cheating_fit, cheating, "GPA")
     for unit, origin in ((1e-6, 1), (1e9, 1e12)):
