@@ -1,0 +1,50 @@
+"""Markov chains before and after relabelling."""
+
+import numpy as np
+
+from bayesmix.data.frames import Name
+from bayesmix.errors import listing
+from bayesmix.plot.canvas import Target, legend, panels, size_with_legend
+from bayesmix.plot.style import MUTED, class_style, series_style
+from bayesmix.plot.text import class_labels, plain
+from bayesmix.results.fit import Fit
+
+
+def traces(fit: Fit, item: Name | None = None, parameter: object = None, *, ax: Target = None) -> np.ndarray:
+    """The draws under the sampler's own labels, above the same draws after relabelling.
+
+    It shows the class shares, or else one `item` and `parameter` of `fit.profiles`. The parameter defaults to
+    the item's first.
+    """
+    if fit.draws is None:
+        raise ValueError('An EM fit has no draws to trace. Refit with method="nuts".')
+    after, title = _quantity(fit, fit.draws.values, item, parameter)
+    before = np.empty_like(after)
+    np.put_along_axis(before, fit.draws.stats["sampled_label"].astype(int) - 1, after, axis=-1)
+    n_chains, n_draws, n_classes = after.shape
+    names, sampled = class_labels(fit.classes), class_labels(range(1, n_classes + 1), word="Label")
+    width, height = size_with_legend(6.8, 2.4, names)
+    axes = panels(ax, 2, 1, (width, 2 * height), sharex=True, sharey=True)
+    stages = [("As sampled", before, sampled, series_style), ("After relabelling", after, names, class_style)]
+    places = np.arange(n_chains * n_draws).reshape(n_chains, n_draws)
+    for own_ax, (stage, draws, labels, style) in zip(axes, stages):
+        for k in range(n_classes):
+            own_ax.plot(places.T, draws[..., k].T, color=style(k)["color"], linewidth=0.5, alpha=0.8)
+            own_ax.plot(places.mean(axis=1), draws[..., k].mean(axis=1), ls="none", mec="white", **style(k))
+        for start in places[1:, 0]:
+            own_ax.axvline(start, color=MUTED, linewidth=0.8)
+        own_ax.set_xticks(places.mean(axis=1), [f"Chain {chain + 1}" for chain in range(n_chains)])
+        own_ax.set(xlim=(0, places.size), ylabel=title, title=stage)
+        legend(own_ax, labels, style)
+    return axes
+
+
+def _quantity(fit: Fit, values: np.ndarray, item: Name | None, parameter: object) -> tuple[np.ndarray, str]:
+    """Chains x draws x classes, and their name."""
+    if item is None:
+        return values[..., 0], "Share"
+    labels, quantities = fit.mixture.profile(values)
+    for place, (name, own) in enumerate(labels):
+        if name == item and parameter in (None, own):
+            return quantities[..., place], plain(f"{name}: {own}", 26)
+    raise ValueError(f"The profiles have no {(item, parameter)!r}. They have {listing(labels)}.")

@@ -1,0 +1,74 @@
+"""Information criteria against the number of classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from bayesmix.errors import require_choice
+from bayesmix.plot.canvas import (
+    Entries,
+    Target,
+    count_along_x,
+    key,
+    legend,
+    one_or_all,
+    panels,
+    size_with_legend,
+)
+from bayesmix.plot.style import CHOSEN, FAINT, MUTED, series_style
+from bayesmix.plot.text import plain
+from bayesmix.selection.comparison import Comparison
+from bayesmix.selection.table import LOWER_IS_BETTER, TITLES, best_rows
+
+_USUAL = ("aic", "bic", "design_bic", "abic", "icl", "loo")
+
+
+def criteria(result: Comparison, names: str | Sequence[str] | None = None, *, ax: Target = None) -> Any:
+    """Criteria against K, with a ring on each one's choice and a hollow mark on fits that are left out.
+
+    For one kind of model, the lines are the criteria in `names`, by default the usual ones. For several, such
+    as covariance structures, the lines are the kinds and each criterion has a panel; the default is BIC.
+    """
+    table = result.table[result.table["loglik"].notna()].sort_values("n_classes", kind="stable")
+    kinds = table["model"].str.replace(r"\(\d+", "(K", n=1, regex=True)
+    order = list(kinds.sort_index().unique())
+    computed = [name for name in TITLES if name in table and table[name].notna().any()]
+    computed = [name for name in computed if name not in ("model", "flags")]
+    if names is None:
+        deciding = "design_bic" if "design_bic" in computed else "bic"
+        names = [name for name in _USUAL if name in computed] if len(order) == 1 else [deciding]
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        require_choice("A criterion", name, computed)
+    together = len(order) == 1 and len(names) > 1 and set(names) <= set(LOWER_IS_BETTER)
+    if together:
+        labels, titles = [TITLES[name] for name in names], ["Criterion (lower is better)"]
+        lines = [[(table, name) for name in names]]
+    else:
+        labels = [plain(kind, 28) for kind in order]
+        titles = [TITLES[name] + " (lower is better)" * (name in LOWER_IS_BETTER) for name in names]
+        lines = [[(table[kinds == kind], name) for kind in order] for name in names]
+    best = best_rows(result.table)
+    extra: Entries = {"Its choice": key(**CHOSEN)} if best.keys() & set(names) else {}
+    if not table["eligible"].all():
+        extra["Left out"] = key(marker="o", linestyle="none", color=MUTED, markerfacecolor="white")
+    axes = panels(ax, 1, len(lines), size_with_legend(2.4 + 3 * len(lines), 3.8, [*labels, *extra]))
+    for own_ax, title, own_lines in zip(axes, titles, lines):
+        for position, (rows, name) in enumerate(own_lines):
+            _draw_line(own_ax, rows, name, position, best.get(name))
+        own_ax.set(xlabel="Number of classes, K", ylabel=title)
+        own_ax.ticklabel_format(axis="y", style="plain", useOffset=False)
+        own_ax.grid(axis="y", color=FAINT)
+        count_along_x(own_ax)
+    legend(axes[-1], labels, series_style, extra)
+    return one_or_all(axes)
+
+
+def _draw_line(ax: Axes, rows: pd.DataFrame, name: str, position: int, best: int | None) -> None:
+    style, left_out = series_style(position), rows[~rows["eligible"]]
+    ax.plot(rows["n_classes"], rows[name], **style)
+    ax.plot(left_out["n_classes"], left_out[name], linestyle="none", markerfacecolor="white", **style)
+    if best in rows.index:
+        ax.plot(rows.at[best, "n_classes"], rows.at[best, name], **CHOSEN)

@@ -1,0 +1,69 @@
+"""Items ranked: by how far they separate the classes, and in pairs by what the classes leave unexplained."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
+
+from bayesmix.errors import require_count
+from bayesmix.plot.canvas import Entries, Target, legend, panel, size_with_legend
+from bayesmix.plot.dots import BOUNDS, draw_dots, name_axis, rows_size
+from bayesmix.plot.style import ALERT, INK, MUTED
+from bayesmix.plot.text import plain
+from bayesmix.results.fit import Fit
+from bayesmix.selection.checks import Check
+from bayesmix.selection.classification import Classification
+
+
+def pairs(check: Check, most: int = 15, *, level: float = 0.05, ax: Target = None) -> Axes:
+    """The `most` largest residuals of a `check`. Pairs with an adjusted p at or below `level` stand out."""
+    require_count("most", most)
+    worst = check.pairs.head(most)
+    if worst.empty:
+        raise ValueError("A single item has no pairs to plot.")
+    names = [_pair_name(a, b) for a, b in zip(worst["item_a"], worst["item_b"])]
+    verdicts = (f"Adjusted p ≤ {level:g}", "Within chance")
+    ax = _bars(ax, names, worst["residual"], worst["p_adjusted"] <= level, verdicts)
+    shown = f", largest {len(worst)} of {len(check.pairs):,}" if len(worst) < len(check.pairs) else ""
+    ax.set_xlabel(f"Residual association (z){shown}")
+    return ax
+
+
+def _pair_name(a: object, b: object) -> str:
+    together = f"{a} × {b}"
+    return plain(together) if len(together) <= 40 else f"{plain(a, 60)}\n× {plain(b, 60)}"
+
+
+def relevance(source: Fit | Classification, *, ax: Target = None) -> Axes:
+    """How much each item matters, strongest first.
+
+    Of a fit with `select_items=True`, it shows the evidence for each item. Of a `classification` of any fit,
+    it shows the share of each item's variation that the classes explain, with 95% intervals.
+    """
+    if isinstance(source, Classification):
+        table = source.separation.sort_values("estimate", ascending=False, kind="stable")
+        names = [plain(name) for name in table.index]
+        ax = panel(ax, rows_size(names))
+        draw_dots(ax, np.arange(len(table)), table[BOUNDS].to_numpy(), {"color": INK, "marker": "o"})
+        name_axis(ax, names)
+        ax.set(xlim=(-0.02, 1.02), xlabel="Share of the item's variation that the classes explain")
+        return ax
+    if not source.model.select_items:
+        raise ValueError("This fit selected no items. Pass bayesmix.classification(fit, data) instead.")
+    table = source.relevance.sort_values("bic_gain", ascending=False, kind="stable")
+    names = [plain(name) for name in table.index]
+    ax = _bars(ax, names, table["bic_gain"], table["selected"], ("Selected", "Common to all classes"))
+    ax.set_xlabel("Fall in BIC when the item differs between classes")
+    return ax
+
+
+def _bars(
+    target: Target, names: list[str], values: ArrayLike, marked: ArrayLike, verdicts: tuple[str, str]
+) -> Axes:
+    ax = panel(target, size_with_legend(*rows_size(names, width=4.4), verdicts))
+    ax.barh(range(len(names)), values, 0.65, color=np.where(marked, ALERT, MUTED))
+    ax.axvline(0, color=INK, linewidth=0.8)
+    name_axis(ax, names)
+    entries: Entries = {verdict: Patch(color=color) for verdict, color in zip(verdicts, (ALERT, MUTED))}
+    legend(ax, [], extra=entries)
+    return ax

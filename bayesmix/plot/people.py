@@ -1,0 +1,115 @@
+"""How sure a fit is of each person's class."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from bayesmix.data.frames import Table, as_frame
+from bayesmix.data.weights import row_weights
+from bayesmix.errors import DataError
+from bayesmix.inference.draws import spread_out
+from bayesmix.inference.kernel import Kernel
+from bayesmix.plot.canvas import Entries, Target, legend, panel, size_with_legend
+from bayesmix.plot.dots import draw_one_a_class, rows_size
+from bayesmix.plot.style import FAINT, MUTED, class_color, class_style
+from bayesmix.plot.text import class_labels, plain
+from bayesmix.results.fit import Fit
+from bayesmix.results.tables import summarise
+
+_MOST_PEOPLE, _DRAWS_SHOWN = 3000, 400
+_CORNERS = np.array([[0.5, np.sqrt(0.75)], [0, 0], [1, 0]])
+
+
+def shown_people(fit: Fit, data: Table) -> tuple[pd.DataFrame, int]:
+    """A row a person, following the fit's counts, and their number. Of very many, a random few thousand."""
+    frame = as_frame(data)
+    source = fit.data_summary.sources.get("counts")
+    counts = row_weights(frame, source if source in frame else None).counts
+    ends = (counts * fit.mixture.codebook.encode(frame).usable).astype(int).cumsum()
+    if not ends.any():
+        raise DataError("No row of the data has an answer, so there is nobody to plot.")
+    people = np.random.default_rng(0).choice(ends[-1], min(ends[-1], _MOST_PEOPLE), replace=False)
+    return frame.iloc[np.searchsorted(ends, np.sort(people), "right")], int(ends[-1])
+
+
+def people_note(shown: int, total: int) -> str:
+    return f"{total:,} people" if shown == total else f"A random {shown:,} of {total:,} people"
+
+
+def membership(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
+    """Each person's probability of their most probable class, sorted within classes, with 95% intervals."""
+    people, total = shown_people(fit, data)
+    table = fit.membership(people, progress=False).sort_values("probability", ascending=False)
+    labels, start = class_labels(fit.classes), 0
+    extra: Entries = {} if fit.draws is None else {"95% interval": Patch(color=MUTED, alpha=0.3, linewidth=0)}
+    ax = panel(ax, size_with_legend(6.5, 3.6, [*labels, *extra]))
+    for position, label in enumerate(fit.classes):
+        own, style = table[table["class"] == label], class_style(position)
+        if own.empty:
+            continue
+        edges, start = start + np.arange(len(own) + 1), start + len(own)
+        if fit.draws is not None:
+            band = {"fill": True, "color": style["color"], "alpha": 0.25, "linewidth": 0}
+            ax.stairs(own["upper"], edges, baseline=own["lower"], **band)
+        ax.stairs(own["probability"], edges, baseline=None, color=style["color"], linewidth=2)
+        ax.plot(edges.mean(), own["probability"].iloc[len(own) // 2], **style)
+    ax.set(xlim=(0, start), ylim=(0, 1.03), ylabel="Probability of the assigned class")
+    ax.set_xlabel(f"{people_note(start, total)}, by class and from most to least certain")
+    ax.grid(axis="y", color=FAINT)
+    legend(ax, labels, extra=extra)
+    return ax
+
+
+def person(fit: Fit, data: Table, row: Hashable, *, ax: Target = None) -> Axes:
+    """The posterior of one person's class probabilities: draws, mean and 95% interval.
+
+    `row` is the person's label in the data's index.
+    """
+    frame = as_frame(data)
+    found = frame.loc[[row]] if row in frame.index else frame.iloc[:0]
+    if len(found) != 1:
+        raise DataError(f"row must be the index label of one row, but {len(found)} rows have {row!r}.")
+    answers = fit.mixture.codebook.encode(found)
+    if not answers.usable.all():
+        raise DataError(f"Row {row!r} has no answer, or lacks a covariate, so it has no class.")
+    draws = Kernel(fit.mixture, answers).memberships(fit.values)[..., 0]
+    names = class_labels(fit.classes)
+    width, height = rows_size(names, 8)
+    ax = panel(ax, (width, height + 0.3))
+    if fit.draws is not None:
+        for position, own in enumerate(spread_out(draws, _DRAWS_SHOWN).T):
+            heights = position + np.linspace(0.12, 0.42, len(own))
+            ax.scatter(own, heights, 4, class_color(position), alpha=0.3, linewidths=0)
+    summary = summarise(draws)
+    draw_one_a_class(ax, names, np.column_stack([summary[name] for name in ("estimate", "lower", "upper")]))
+    ax.set(xlim=(-0.03, 1.03), xlabel="Probability of membership", title=plain(f"Row {row}", 60))
+    return ax
+
+
+def simplex(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
+    """People's probabilities of three classes in a triangle. A corner is certainty; area counts people."""
+    if len(fit.classes) != 3:
+        raise ValueError(f"The simplex shows three classes, not {len(fit.classes)}. Use plot.membership.")
+    people, total = shown_people(fit, data)
+    shares, counts = np.unique(fit.predict_proba(people, progress=False), axis=0, return_counts=True)
+    ax = panel(ax, (5.6, 5))
+    ax.plot(*_CORNERS[[0, 1, 2, 0]].T, color=MUTED, linewidth=1, zorder=0)
+    areas = counts * min(22, 700 / counts.max())
+    for position, (corner, name) in enumerate(zip(_CORNERS, class_labels(fit.classes))):
+        border = np.array([_CORNERS.mean(axis=0), (_CORNERS.sum(axis=0) - corner) / 2])
+        ax.plot(*border.T, color=MUTED, linewidth=0.8, linestyle=":", zorder=0)
+        own = shares.argmax(axis=1) == position
+        points = (shares[own] @ _CORNERS).T
+        ax.scatter(*points, s=areas[own].clip(4), alpha=0.55, linewidths=0, **class_style(position))
+        up = position == 0
+        offset = (0, 18 if up else -18)
+        ax.annotate(
+            name, corner, offset, textcoords="offset points", ha="center", va="bottom" if up else "top"
+        )
+    ax.text(-0.12, 0.8, plain(people_note(len(people), total), 18), color=MUTED)
+    ax.set(aspect="equal", xlim=(-0.15, 1.15), ylim=(-0.1, 0.97))
+    ax.set_axis_off()
+    return ax

@@ -1,0 +1,66 @@
+"""The classes' Gaussians over two continuous items."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Polygon
+
+from bayesmix.data.frames import Name, Table, numbers
+from bayesmix.errors import require_choice
+from bayesmix.plot.canvas import Target, legend, panel, size_with_legend
+from bayesmix.plot.people import people_note, shown_people
+from bayesmix.plot.style import class_style
+from bayesmix.plot.text import class_labels, plain
+from bayesmix.results.fit import Fit
+
+
+def ellipses(
+    fit: Fit,
+    data: Table | None = None,
+    x: Name | None = None,
+    y: Name | None = None,
+    *,
+    level: float = 0.95,
+    ax: Target = None,
+) -> Axes:
+    """For each class, the ellipse that holds `level` of it, over the people coloured by assigned class.
+
+    `x` and `y` default to the first two continuous items. Without `data`, only the ellipses are drawn.
+    """
+    names = [item.name for item in fit.mixture.codebook.continuous]
+    if len(names) < 2 or (x is not None and x == y):
+        raise ValueError("Ellipses need two different continuous items. Use plot.profiles.")
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, not {level!r}.")
+    x = next(name for name in names if name != y) if x is None else x
+    y = next(name for name in names if name != x) if y is None else y
+    require_choice("x", x, names)
+    require_choice("y", y, names)
+    labels, title = class_labels(fit.classes, fit.shares["estimate"]), f"Ellipses hold {level:.0%} of a class"
+    ax = panel(ax, size_with_legend(5.4, 4.6, labels))
+    if data is not None:
+        people, total = shown_people(fit, data)
+        assigned = fit.predict_proba(people, progress=False).to_numpy().argmax(axis=1)
+        points = np.array([numbers(people, x), numbers(people, y)])
+        for k in range(len(labels)):
+            ax.scatter(*points[:, assigned == k], s=14, alpha=0.5, linewidths=0, **class_style(k))
+        title = f"{people_note(len(people), total)}. {title}"
+    angles = np.linspace(0, 2 * np.pi, 120)
+    radius = np.sqrt(-2 * np.log(1 - level))
+    for k, (mean, sd, correlation) in enumerate(zip(*_moments(fit, [names.index(x), names.index(y)]))):
+        unit = np.column_stack([np.cos(angles), np.cos(angles - np.arccos(correlation))])
+        style = class_style(k)
+        ax.add_patch(Polygon(mean + radius * sd * unit, fill=False, edgecolor=style["color"], linewidth=1.6))
+        ax.plot(*mean, markersize=9, markeredgecolor="white", **style)
+    ax.set(xlabel=plain(x, 55), ylabel=plain(y, 45))
+    ax.set_title(title, fontsize="medium")
+    legend(ax, labels)
+    return ax
+
+
+def _moments(fit: Fit, pair: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each class's two means, two SDs and correlation."""
+    variables = {name: draws for name, (_, draws) in fit.mixture.variables(fit.values).items()}
+    means, sds = (variables[name][..., pair].mean(axis=0) for name in ("mean", "sd"))
+    if "correlation" not in variables:
+        return means, sds, np.zeros(len(means))
+    return means, sds, variables["correlation"][..., pair[0], pair[1]].mean(axis=0)

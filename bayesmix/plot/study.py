@@ -1,0 +1,68 @@
+"""The two figures of the masking study, from its table of one row for each data set and method."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.patches import Rectangle
+
+from bayesmix.data.frames import column
+from bayesmix.plot.canvas import Target, legend, panels, size_with_legend
+from bayesmix.plot.dots import rows_size
+from bayesmix.plot.heat import draw_cells
+from bayesmix.plot.style import FAINT, INK, series_style
+from bayesmix.plot.text import plain
+
+_FACTORS = {"n_classes": "True number of classes", "true_items": "True items", "error": "Error rate"}
+_DASHES = ("-", "--", ":", "-.")
+
+
+def study_recovery(rows: pd.DataFrame, *, ax: Target = None) -> np.ndarray:
+    """Each method's mean ARI against the number of classes, the true items and the error, best first.
+
+    Methods whose names start alike, such as `lca_bic` and `lca_aic`, share a dash pattern.
+    """
+    ari, method = column(rows, "ari"), column(rows, "method")
+    methods = ari.groupby(method).mean().sort_values(ascending=False, kind="stable").index
+    # Styles go by name, so that a method looks the same whatever its rank.
+    names = sorted(map(str, methods))
+    families = sorted({name.split("_")[0] for name in names})
+    styles = [
+        series_style(names.index(name))
+        | {"linestyle": _DASHES[families.index(name.split("_")[0]) % len(_DASHES)], "markersize": 5}
+        for name in map(str, methods)
+    ]
+    labels = [plain(name, 26) for name in methods]
+    axes = panels(ax, 1, len(_FACTORS), size_with_legend(8.4, 4.4, labels), sharey=True)
+    for own_ax, (factor, title) in zip(axes, _FACTORS.items()):
+        means = ari.groupby([column(rows, factor), method]).mean().unstack().reindex(columns=methods)
+        for name, style in zip(methods, styles):
+            own_ax.plot(means.index, means[name], linewidth=1.3, **style)
+        own_ax.set_xticks(means.index, [f"{level:g}" for level in means.index])
+        own_ax.set_xlabel(title)
+        own_ax.grid(axis="y", color=FAINT)
+    axes[0].set_ylabel("Mean adjusted Rand index")
+    legend(axes[-1], labels, styles.__getitem__)
+    return axes
+
+
+def study_choices(rows: pd.DataFrame, *, ax: Target = None) -> np.ndarray:
+    """For each true K, the percentage of data sets in which each method chose each K; the truth is boxed."""
+    method, truth, chosen = (column(rows, name) for name in ("method", "n_classes", "chosen_classes"))
+    methods, truths = method.unique(), sorted(truth.unique())
+    sizes = range(1, int(max(chosen.max(), truth.max())) + 1)
+    labels = [plain(name, 26) for name in methods]
+    size = rows_size(labels, 3, len(truths) * (0.4 * len(sizes) + 0.3))
+    axes = panels(ax, 1, len(truths), size, sharey=True)
+    for own_ax, true in zip(axes, truths):
+        own = (truth == true).to_numpy()
+        shares = chosen[own].groupby(method[own]).value_counts(normalize=True).unstack(fill_value=0)
+        percent = 100 * shares.reindex(columns=sizes, fill_value=0).reindex(methods).to_numpy(dtype=float)
+        draw_cells(own_ax, percent, labels, list(map(str, sizes)), darkest=100, write=_percentage)
+        box = Rectangle((true - 1.5, -0.5), 1, len(methods), fill=False, edgecolor=INK, clip_on=False)
+        own_ax.add_patch(box)
+        own_ax.set_title(f"True K = {true}", fontsize="medium")
+        own_ax.set_xlabel("Chosen K (% of data sets)")
+    return axes
+
+
+def _percentage(value: float) -> str:
+    return "" if value == 0 else "<1" if value < 0.5 else f"{value:.0f}"

@@ -1,0 +1,112 @@
+"""What each part of the report shows. None of it is a person's row."""
+
+import html
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from bayesmix import plot
+from bayesmix.auxiliary.covariates import Covariates
+from bayesmix.auxiliary.outcomes import Outcomes
+from bayesmix.data.limits import MAX_CLASSES
+from bayesmix.reporting.blocks import Block, picture, printed, problems, table
+from bayesmix.results.fit import Fit
+from bayesmix.results.tables import wide_profiles
+from bayesmix.selection import export
+from bayesmix.selection.checks import Check
+from bayesmix.selection.classification import Classification
+from bayesmix.selection.comparison import Comparison
+from bayesmix.selection.table import TITLES
+
+if TYPE_CHECKING:
+    from bayesmix.baselines.agreement import Agreement
+
+_MOST_CURVES = 6
+
+
+def data_summary(fit: Fit) -> list[Block]:
+    codebook = fit.mixture.codebook
+    values = [", ".join(map(str, item.categories)) for item in codebook.categorical]
+    values += [f"continuous: mean {item.center:.4g}, SD {item.scale:.4g}" for item in codebook.continuous]
+    items = pd.DataFrame({"Item": list(map(str, codebook.names)), "Answers": values})
+    return [*printed(fit.data_summary.sections()), Block("words", table(items).content)]
+
+
+def comparison(result: Comparison) -> list[Block]:
+    shown = export.readable(result.table, "<strong>{}</strong>".format, html.escape)
+    troubled = result.table[result.table["problems"] != ""]
+    return [
+        Block("text", "Lower is better for every information criterion. Bold marks each criterion's choice."),
+        table(shown, escaped=True),
+        picture("Information criteria against the number of classes", plot.criteria, result),
+        *problems(troubled["model"] + ": " + troubled["problems"]),
+    ]
+
+
+def criteria(fit: Fit) -> list[Block]:
+    known = fit.criteria.dropna()
+    row = {title: known[name] for name, title in TITLES.items() if name in known}
+    return [table(pd.DataFrame([row]).astype({TITLES["n_params"]: int}))]
+
+
+def classes(fit: Fit) -> list[Block]:
+    intervals = " Lines and brackets are 95% intervals." * (fit.draws is not None)
+    blocks = [
+        Block("text", " ".join([f"{fit.model.label}, largest class first.{intervals}", *fit.caveats])),
+        picture("Each class's profile over the items", plot.profiles, fit),
+        *printed(["Class shares", fit.shares.dropna(axis=1), "Profiles", wide_profiles(fit.profiles)]),
+    ]
+    if fit.model.n_classes > 1 and fit.model.select_items:
+        blocks += printed(["Item relevance", fit.relevance])
+        blocks.append(picture("The evidence that each item separates the classes", plot.relevance, fit))
+    if fit.model.n_classes > 1 and fit.mixture.codebook.design is not None:
+        blocks += printed(["Log odds against the first class", fit.coefficients.dropna(axis=1)])
+        blocks.append(picture("Log odds of each class for each term", plot.effects, fit))
+    return blocks
+
+
+def classification(quality: Classification) -> list[Block]:
+    explanation = (
+        "avepp is the mean probability of a class among those assigned to it, and occ the odds of a correct "
+        "assignment against those of guessing. Entropy is 1 when everyone's class is certain."
+    )
+    separation = picture("How far each item separates the classes", plot.relevance, quality)
+    return [Block("text", explanation), *printed(quality.sections()), separation]
+
+
+def checks(fit: Fit, check: Check | None) -> list[Block]:
+    blocks = printed(["Convergence", *fit.diagnostics.sections()])
+    if check is None:
+        reason = (
+            "They do not hold under sampling weights"
+            if "design_bic" in fit.criteria
+            else "They need the data"
+        )
+        return [*blocks, Block("text", f"The predictive checks were not run. {reason}.")]
+    blocks += printed(check.sections())
+    if len(check.pairs):
+        blocks.append(picture("The largest residuals of pairs of items", plot.pairs, check))
+    return blocks
+
+
+def baselines(agreement: "Agreement") -> list[Block]:
+    blocks = printed(agreement.sections())
+    first, *others = agreement.ari.index
+    for other in others:
+        # A column of IDs among the methods would otherwise list the respondents.
+        if max(len(agreement.partitions[name].labels) for name in (first, other)) <= MAX_CLASSES:
+            blocks.append(picture(f"People by {first} and {other}", plot.agreement, agreement, first, other))
+    return blocks
+
+
+def covariates(result: Covariates) -> list[Block]:
+    curves = [
+        picture(f"Class probabilities over {name}", plot.probabilities, result, name)
+        for name in result.variables[:_MOST_CURVES]
+    ]
+    effects = picture("Log odds of each class for each term", plot.effects, result)
+    return [*printed(result.sections()), effects, *curves]
+
+
+def outcome(result: Outcomes) -> list[Block]:
+    return [*printed(result.sections()), picture(f"{result.column} in each class", plot.outcomes, result)]

@@ -1,0 +1,126 @@
+"""One self-contained HTML page for a comparison or a fit."""
+
+from collections.abc import Iterable
+from importlib import resources
+from pathlib import Path
+
+import jinja2
+
+from bayesmix.auxiliary.covariates import Covariates
+from bayesmix.auxiliary.outcomes import Outcomes
+from bayesmix.baselines.agreement import Agreement, baseline_agreement
+from bayesmix.data.frames import Table
+from bayesmix.data.output import PathLike, replacing
+from bayesmix.errors import DataError
+from bayesmix.reporting import chapters
+from bayesmix.reporting.blocks import Block, problems
+from bayesmix.reporting.methods import methods_paragraph
+from bayesmix.results.fit import Fit
+from bayesmix.selection.checks import Check, check
+from bayesmix.selection.classification import Classification, classification
+from bayesmix.selection.comparison import Comparison
+
+
+def report(
+    result: Comparison | Fit,
+    path: PathLike,
+    *,
+    data: Table | None = None,
+    agreement: Agreement | None = None,
+    covariates: Covariates | None = None,
+    outcomes: Outcomes | Iterable[Outcomes] = (),
+    title: str | None = None,
+) -> Path:
+    """Write the whole analysis as one HTML file that needs no other, and return its path.
+
+    The page holds no respondent's row, so it can be shared.
+
+    Args:
+        result: a comparison or a single fit, fresh or loaded.
+        path: the file to write; it is replaced only once the page is complete.
+        data: the fitted table. With it, the page gains what `result` lacks: classification quality,
+            predictive checks, and agreement with k-means and k-medians.
+        agreement: a result of `agreement`, to show instead of those two baselines.
+        covariates: a result of `covariates`.
+        outcomes: one or several results of `outcomes`.
+        title: the page's heading.
+    """
+    if not isinstance(result, Comparison | Fit):
+        raise TypeError(f"report needs the result of compare or of fit, not a {type(result).__name__}.")
+    outcomes = [outcomes] if isinstance(outcomes, Outcomes) else list(outcomes)
+    for name, kind, given in (
+        ("agreement", Agreement, [agreement]),
+        ("covariates", Covariates, [covariates]),
+        ("outcomes", Outcomes, outcomes),
+    ):
+        if not all(own is None or isinstance(own, kind) for own in given):
+            raise TypeError(f"{name}= takes what bayesmix.{name} returns.")
+    with replacing(path) as scratch:
+        contents = _contents(result, data, agreement, covariates, outcomes)
+        template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+        environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+        page = environment.from_string(template).render(title=title or _title(result), chapters=contents)
+        scratch.write_text(page, encoding="utf-8")
+    return Path(path).expanduser()
+
+
+def _any_fit(result: Comparison | Fit) -> Fit:
+    return result if isinstance(result, Fit) else next(filter(None, result.fits))
+
+
+def _title(result: Comparison | Fit) -> str:
+    return f"Latent {'class' if _any_fit(result).mixture.codebook.categorical else 'profile'} analysis"
+
+
+def _contents(
+    result: Comparison | Fit,
+    data: Table | None,
+    agreement: Agreement | None,
+    covariates: Covariates | None,
+    outcomes: list[Outcomes],
+) -> list[tuple[str, list[Block]]]:
+    comparison = result if isinstance(result, Comparison) else None
+    fit: Fit | None
+    if isinstance(result, Fit):
+        fit = result
+        lead = [Block("lead", f"{fit.model.label}, fitted by {fit.method.upper()}.")]
+        opening = ("Summary", [*lead, *problems(fit.diagnostics.problems), *chapters.criteria(fit)])
+    else:
+        fit = result.best if result.table["recommended"].any() else None
+        lead = [Block("lead", fit.model.label)] if fit else []
+        opening = ("Recommendation", [*lead, Block("text" if fit else "problem", result.reason)])
+    described = fit or _any_fit(result)
+    contents = [opening, ("Data", chapters.data_summary(described))]
+    if comparison:
+        contents.append(("Model comparison", chapters.comparison(comparison)))
+    checked, baselines = None, []
+    if fit:
+        checked, quality = _assessments(fit, comparison, data)
+        contents.append(("Profiles", chapters.classes(fit)))
+        if quality and fit.model.n_classes > 1:
+            contents.append(("Classification quality", chapters.classification(quality)))
+        contents.append(("Checks", chapters.checks(fit, checked)))
+        if agreement is None and data is not None and fit.model.n_classes > 1:
+            try:
+                agreement = baseline_agreement(fit, data)
+            except DataError as error:
+                baselines = problems([f"k-means and k-medians could not be run. {error}"])
+    contents.append(("Baselines", chapters.baselines(agreement) if agreement else baselines))
+    contents.append(("Covariates", chapters.covariates(covariates) if covariates else []))
+    contents += [(f"Outcome: {outcome.column}", chapters.outcome(outcome)) for outcome in outcomes]
+    methods = methods_paragraph(described, comparison, checked, agreement, covariates, outcomes)
+    return [
+        (heading, blocks) for heading, blocks in [*contents, ("Methods", [Block("text", methods)])] if blocks
+    ]
+
+
+def _assessments(
+    fit: Fit, comparison: Comparison | None, data: Table | None
+) -> tuple[Check | None, Classification | None]:
+    """Those that a comparison carries, or else what the data allow."""
+    checked, quality = (comparison.check, comparison.classification) if comparison else (None, None)
+    if data is not None and checked is None and not fit.sample(data).is_weighted:
+        checked = check(fit, data)
+    if data is not None and quality is None:
+        quality = classification(fit, data)
+    return checked, quality

@@ -1,0 +1,22 @@
+"""The masking study's tables and figures, written to a folder."""
+
+from pathlib import Path
+
+from matplotlib import pyplot
+
+from bayesmix import plot
+from bayesmix.data.output import replacing
+from bayesmix.data.spreadsheets import write
+from bayesmix.simulate.study_result import Study
+
+
+def write_study(study: Study, folder: Path) -> None:
+    write(study.rows, folder / "rows.csv")
+    write(study.summary, folder / "summary.csv", index=True)
+    write(study.anova(), folder / "anova.csv", index=True)
+    write(study.tukey(), folder / "tukey.csv")
+    for name, draw in {"recovery.png": plot.study_recovery, "choices.png": plot.study_choices}.items():
+        figure = draw(study.rows).flat[0].figure
+        with replacing(folder / name) as scratch:
+            figure.savefig(scratch, dpi=110)
+        pyplot.close(figure)
