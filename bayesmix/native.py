@@ -7,6 +7,7 @@ classes, items or rows compiles anew. Steps allocate nothing and run without the
 import functools
 import hashlib
 import inspect
+import math
 import sys
 import threading
 from collections.abc import Callable
@@ -35,6 +36,14 @@ def layout(words: str, reals: str = "") -> np.dtype:
     """A record type: `words` names its integers and arrays, `reals` its floats."""
     fields = [(name, np.int64) for name in words.split()] + [(name, np.float64) for name in reals.split()]
     return np.dtype(fields, align=True)
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector instruction straddles two."""
+    size = math.prod(shape)
+    padded = np.zeros(size + 8)
+    start = -padded.ctypes.data % 64 // 8
+    return padded[start : start + size].reshape(shape)
 
 
 class Record:
@@ -103,7 +112,9 @@ def _digest(function: Any) -> str:
 
 def helper(function: Any) -> Any:
     """Compile a function for use inside steps and entries."""
-    return numba.njit(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return numba.njit(
+        function, forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+    )
 
 
 def inlined(function: Any) -> Any:
@@ -205,6 +216,26 @@ def _two_to_the(typing: Any, exponent: Any) -> Any:
     return types.float64(types.float64), generate
 
 
+@intrinsic
+def _binary_exponent(typing: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        biased = builder.trunc(builder.lshr(builder.bitcast(arguments[0], _WORD), _WORD(52)), ir.IntType(32))
+        return builder.fsub(builder.sitofp(biased, ir.DoubleType()), ir.DoubleType()(1023))
+
+    return types.float64(types.float64), generate
+
+
+@helper
+def _log_positive(x: float) -> float:
+    """log(x) to 1e-15 for a positive, normal x. Unlike the C library's, it vectorises."""
+    twos = _binary_exponent(x * 1.4142135623730951)
+    mantissa = x * _two_to_the(-twos)
+    s = (mantissa - 1) / (mantissa + 1)
+    q = s * s
+    tail = 1 / 9 + q * (1 / 11 + q * (1 / 13 + q * (1 / 15 + q * (1 / 17))))
+    return twos * 0.6931471805599453 + 2 * s * (1 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * tail))))
+
+
 @helper
 def exp_nonpositive(x: float) -> float:
     """exp(x) to 1e-14, floored at exp(-200). Unlike the C library's, it vectorises."""
@@ -243,7 +274,7 @@ def softmax_columns(scores: np.ndarray, log_totals: np.ndarray, totals: np.ndarr
             scores[k, i] = exp_nonpositive(scores[k, i] - log_totals[i])
             totals[i] += scores[k, i]
     for i in range(n_rows):
-        log_totals[i] += np.log(totals[i])
+        log_totals[i] += _log_positive(totals[i])
         totals[i] = 1.0 / totals[i]
     for k in range(n_classes):
         for i in range(n_rows):

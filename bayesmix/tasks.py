@@ -70,6 +70,20 @@ def single_threaded_blas() -> Iterator[None]:
                 _blas_limit.close()
 
 
+@contextlib.contextmanager
+def on_cluster(scheduler: str | None) -> Iterator[None]:
+    """Send tasks to the Dask scheduler at this address; with None, change nothing."""
+    if scheduler is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError('A cluster needs the dask extra. In the checkout, run: pip install ".[dask]"') from error
+    with Client(scheduler, timeout=10), joblib.parallel_config(backend="dask"):
+        yield
+
+
 def progress_bar(label: str | None, total: int | None) -> tqdm:
     """A bar on standard error that appears only once work has taken a while. No label, no bar."""
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules

@@ -59,7 +59,7 @@ class Workspace:
     def tiled(self, array: np.ndarray) -> np.ndarray:
         """Rows x columns as tiles x columns x rows, padded with copies of the last row."""
         size = self.tile.shape[1]
-        padded = np.pad(array, ((0, self.n_tiles * size - len(array)), (0, 0)), mode="edge")
+        padded = array.take(np.arange(self.n_tiles * size), axis=0, mode="clip")
         return np.ascontiguousarray(padded.reshape(self.n_tiles, size, -1).transpose(0, 2, 1))
 
 

@@ -1,11 +1,10 @@
 """Categorical items: answer[j] | class k ~ Categorical(probability[k, j]), probability[k, j] ~ Dirichlet.
 
-Values: every item's probabilities, side by side. For speed, neighbouring items are packed into one code, so a
-row costs one table lookup for each pack; the table's entries sum the log probabilities of their answers.
+Values: every item's probabilities, side by side.
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,217 +13,18 @@ from bayesmix.data.frames import Name
 from bayesmix.data.items import CategoricalItem
 from bayesmix.data.sample import Rows, Sample
 from bayesmix.families import simplex
-from bayesmix.families.block import SHARED_FIELDS, Binding, ItemBlock, Steps, Tensor, Variables, Workspace
+from bayesmix.families.block import Binding, ItemBlock, Tensor, Variables, Workspace
+from bayesmix.families.categorical_steps import RECORD, STEPS
+from bayesmix.families.packing import packing
 from bayesmix.families.priors import Priors
-from bayesmix.families.simplex import draw_dirichlet, from_sticks, normalise, stick_gradient
 from bayesmix.native import (
     LANES,
-    Fields,
-    add_lanes,
-    code_cube,
-    cube,
-    fill,
-    helper,
-    index_matrix,
-    index_vector,
-    inlined,
-    layout,
-    matrix,
-    step,
-    vector,
+    aligned_zeros,
 )
-
-# `logs`, `counts`, `table` and `tallies` hold class k at [k // LANES, :, k % LANES].
-_RECORD = layout(
-    f"{SHARED_FIELDS} packs members edges relevant margins logs counts table tallies lanes pooled",
-    "concentration",
-)
-
-
-@inlined
-def _probabilities(block: Fields, k: int, j: int) -> np.ndarray:
-    edges = index_vector(block.edges)
-    return matrix(block.values)[k, block.column + edges[j] : block.column + edges[j + 1]]
-
-
-@inlined
-def _counts(block: Fields, k: int, j: int) -> np.ndarray:
-    edges = index_vector(block.edges)
-    return cube(block.counts)[k // LANES, edges[j] : edges[j + 1], k % LANES]
-
-
-@helper
-def _n_free(block: Fields, j: int) -> int:
-    return len(matrix(block.values)) if index_vector(block.relevant)[j] else 1
-
-
-@helper
-def _tie(block: Fields, j: int) -> None:
-    """Give a common item the first class's probabilities in all classes."""
-    values, edges = matrix(block.values), index_vector(block.edges)
-    for k in range(_n_free(block, j), len(values)):
-        for c in range(block.column + edges[j], block.column + edges[j + 1]):
-            values[k, c] = values[0, c]
-
-
-@helper
-def _unpack(block: Fields) -> None:
-    """Turn the packs' tallies into each answer's count."""
-    members, counts, tallies = index_matrix(block.members), cube(block.counts), cube(block.tallies)
-    fill(counts, 0.0)
-    for band in range(len(counts)):
-        band_counts, band_tallies = counts[band], tallies[band]
-        for m in range(len(members)):
-            add_lanes(band_counts, members[m, 1], band_tallies, members[m, 0])
-
-
-@helper
-def _pool(block: Fields, j: int) -> None:
-    """Move a common item's counts to the first class."""
-    counts, edges = cube(block.counts), index_vector(block.edges)
-    for k in range(_n_free(block, j), len(matrix(block.values))):
-        for c in range(edges[j], edges[j + 1]):
-            counts[0, c, 0] += counts[k // LANES, c, k % LANES]
-
-
-@helper
-def _gain(block: Fields, j: int) -> float:
-    """How much class-specific probabilities raise an item's expected log-likelihood."""
-    pooled, gain = vector(block.pooled), 0.0
-    fill(pooled, 0.0)
-    for k in range(len(matrix(block.values))):
-        counts = _counts(block, k, j)
-        gain += _best_log_likelihood(counts)
-        for c in range(len(counts)):
-            pooled[c] += counts[c]
-    return gain - _best_log_likelihood(pooled)
-
-
-@helper
-def _best_log_likelihood(counts: np.ndarray) -> float:
-    total, terms = 0.0, 0.0
-    for c in range(len(counts)):
-        if counts[c] > 0:
-            total += counts[c]
-            terms += counts[c] * np.log(counts[c])
-    return terms - total * np.log(total) if total > 0 else 0.0
-
-
-@step(_RECORD)
-def _constrain(block: Fields) -> float:
-    theta, at = vector(block.theta), 0
-    for j in range(len(index_vector(block.relevant))):
-        for k in range(_n_free(block, j)):
-            probabilities = _probabilities(block, k, j)
-            from_sticks(theta, at, probabilities)
-            at += len(probabilities) - 1
-        _tie(block, j)
-    return 0.0
-
-
-@step(_RECORD)
-def _prepare(block: Fields) -> float:
-    values, members = matrix(block.values), index_matrix(block.members)
-    logs, table = cube(block.logs), cube(block.table)
-    for k in range(len(values)):
-        for c in range(logs.shape[1]):
-            logs[k // LANES, c, k % LANES] = np.log(values[k, block.column + c])
-    fill(table, 0.0)
-    fill(cube(block.tallies), 0.0)
-    for band in range(len(table)):
-        band_table, band_logs = table[band], logs[band]
-        for m in range(len(members)):
-            add_lanes(band_table, members[m, 0], band_logs, members[m, 1])
-    return 0.0
-
-
-@step(_RECORD)
-def _score(block: Fields, t: int) -> float:
-    tile, packs, table, lanes = (
-        matrix(block.tile),
-        code_cube(block.packs),
-        cube(block.table),
-        matrix(block.lanes),
-    )
-    for band in range(len(table)):
-        band_table = table[band]
-        fill(lanes, 0.0)
-        for pack in range(packs.shape[1]):
-            for i in range(len(lanes)):
-                add_lanes(lanes, i, band_table, packs[t, pack, i])
-        for lane in range(min(LANES, len(tile) - band * LANES)):
-            for i in range(len(lanes)):
-                tile[band * LANES + lane, i] += lanes[i, lane]
-    return 0.0
-
-
-@step(_RECORD)
-def _collect(block: Fields, t: int) -> float:
-    tile, packs, tallies, lanes = (
-        matrix(block.tile),
-        code_cube(block.packs),
-        cube(block.tallies),
-        matrix(block.lanes),
-    )
-    for band in range(len(tallies)):
-        band_tallies = tallies[band]
-        for lane in range(min(LANES, len(tile) - band * LANES)):
-            for i in range(len(lanes)):
-                lanes[i, lane] = tile[band * LANES + lane, i]
-        for pack in range(packs.shape[1]):
-            for i in range(len(lanes)):
-                add_lanes(band_tallies, packs[t, pack, i], lanes, i)
-    return 0.0
-
-
-@step(_RECORD)
-def _differentiate(block: Fields) -> float:
-    gradient, logs, edges = vector(block.gradient), cube(block.logs), index_vector(block.edges)
-    _unpack(block)
-    at, log_prior = 0, 0.0
-    for j in range(len(edges) - 1):
-        _pool(block, j)
-        for k in range(_n_free(block, j)):
-            stick_gradient(
-                _probabilities(block, k, j), _counts(block, k, j), block.concentration, gradient, at
-            )
-            at += edges[j + 1] - edges[j] - 1
-            for c in range(edges[j], edges[j + 1]):
-                log_prior += logs[k // LANES, c, k % LANES]
-    return block.concentration * log_prior
-
-
-@step(_RECORD)
-def _maximise(block: Fields) -> float:
-    relevant, margins, edges = index_vector(block.relevant), vector(block.margins), index_vector(block.edges)
-    penalty, paid = vector(block.penalty)[0], 0.0
-    _unpack(block)
-    for j in range(len(relevant)):
-        if penalty > 0:
-            cost = penalty * (len(matrix(block.values)) - 1) * (edges[j + 1] - edges[j] - 1)
-            margins[j] = _gain(block, j) - cost
-            relevant[j] = margins[j] > 0
-            paid += cost * relevant[j]
-        _pool(block, j)
-        for k in range(_n_free(block, j)):
-            normalise(_counts(block, k, j), _probabilities(block, k, j))
-        _tie(block, j)
-    return paid
-
-
-@step(_RECORD)
-def _draw(block: Fields) -> float:
-    _unpack(block)
-    for j in range(len(index_vector(block.relevant))):
-        _pool(block, j)
-        for k in range(_n_free(block, j)):
-            draw_dirichlet(_counts(block, k, j), block.concentration, _probabilities(block, k, j))
-        _tie(block, j)
-    return 0.0
 
 
 class Categorical(ItemBlock):
-    steps = Steps(_constrain, _prepare, _score, _collect, _differentiate, _maximise, _draw)
+    steps = STEPS
 
     def __init__(
         self, n_classes: int, items: Sequence[CategoricalItem], relevant: np.ndarray, priors: Priors
@@ -292,44 +92,27 @@ class Categorical(ItemBlock):
         return chosen.astype(float) @ values.T.log()
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
-        packs, members, n_entries = self._pack(rows.codes, space)
+        # A larger table than this costs more to fill than its lookups save.
+        most = min(len(rows) // 10, 2 * space.tile.shape[1])
+        packs = packing(tuple(self.sizes.tolist()), tuple((rows.codes.min(axis=0) < 0).tolist()), most)
         bands = -(-self.n_classes // LANES)
         margins = np.zeros(len(self.items))
         record = space.record(
-            _RECORD,
-            packs=space.tiled(packs),
-            members=members,
+            RECORD,
+            packs=space.tiled(packs.entries(rows.codes)),
+            members=packs.members,
             edges=self.edges.astype(np.int64),
             relevant=self.relevant.astype(np.int64),
             margins=margins,
-            logs=np.zeros((bands, self.width, LANES)),
-            counts=np.zeros((bands, self.width, LANES)),
-            table=np.zeros((bands, n_entries, LANES)),
-            tallies=np.zeros((bands, n_entries, LANES)),
-            lanes=np.zeros((space.tile.shape[1], LANES)),
+            logs=aligned_zeros(bands, self.width, LANES),
+            counts=aligned_zeros(bands, self.width, LANES),
+            table=aligned_zeros(bands, packs.n_entries, LANES),
+            tallies=aligned_zeros(bands, packs.n_entries, LANES),
+            lanes=aligned_zeros(space.tile.shape[1], LANES),
             pooled=np.zeros(self.sizes.max()),
             concentration=self.concentration,
         )
         return Binding(record, margins)
-
-    def _pack(self, codes: np.ndarray, space: Workspace) -> tuple[np.ndarray, np.ndarray, int]:
-        """Each row's table entries, the (entry, answer) pairs that make up the table, and its length."""
-        levels = self.sizes + (codes.min(axis=0) < 0)
-        # A larger table than this costs more to fill than its lookups save.
-        most = min(len(codes) // 10, 2 * space.tile.shape[1])
-        packs, members, n_entries = [], [], 0
-        for group in _runs(levels, most):
-            shape = tuple(levels[group])
-            packs.append(
-                (n_entries + np.ravel_multi_index(codes[:, group].T, shape, mode="wrap")).astype(np.uint32)
-            )
-            for j, answers in zip(group, np.indices(shape).reshape(len(group), -1)):
-                entries = np.flatnonzero(answers < self.sizes[j])
-                members.append(np.column_stack([n_entries + entries, self.edges[j] + answers[entries]]))
-            n_entries += int(np.prod(shape))
-        pairs = np.concatenate(members).astype(np.int64)
-        # A scrambled order keeps successive additions from waiting on the same entry or answer.
-        return np.column_stack(packs), np.random.default_rng(0).permutation(pairs), n_entries
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         sizes = np.repeat(self.sizes, self._n_free)
@@ -350,11 +133,13 @@ class Categorical(ItemBlock):
         return (noise / totals).reshape(len(sharpness), self.n_classes, -1)
 
     def generate(self, values: np.ndarray, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
-        codes = np.zeros_like(rows.codes)
-        for j, probabilities in enumerate(self._by_item(values)):
-            uniform = rng.random(len(rows))
-            for threshold in np.cumsum(probabilities[:, :-1], axis=1).T:
-                codes[:, j] += uniform > threshold[classes]
+        cumulative = np.hstack([np.zeros((self.n_classes, 1)), values.cumsum(axis=1)])
+        codes, uniform = np.zeros_like(rows.codes), rng.random(rows.codes.shape)
+        for c in range(1, self.sizes.max()):
+            below = (
+                cumulative[:, self.edges[:-1] + np.minimum(c, self.sizes)] - cumulative[:, self.edges[:-1]]
+            )
+            codes += uniform > np.where(c < self.sizes, below, 1)[classes]
         codes[rows.codes < 0] = -1
         return dataclasses.replace(rows, codes=codes)
 
@@ -372,14 +157,3 @@ class Categorical(ItemBlock):
         for size in sorted(self.sizes[self.relevant].tolist(), reverse=True):
             cells[cells.index(min(cells))] *= size
         return sum(min(self.n_classes, count) for count in cells) >= 2 * self.n_classes + 2
-
-
-def _runs(levels: np.ndarray, most: int) -> Iterator[list[int]]:
-    """Split the items into runs whose levels multiply to at most `most`, or single items."""
-    run: list[int] = []
-    for j in range(len(levels)):
-        if run and np.prod(levels[[*run, j]]) > most:
-            yield run
-            run = []
-        run.append(j)
-    yield run

@@ -20,6 +20,7 @@ from bayesmix.families.block import Binding, Tensor, Variables, Workspace
 from bayesmix.families.correlated_steps import RECORD, STEPS
 from bayesmix.families.gaussian import HALF_LOG_TAU, Gaussian
 from bayesmix.families.priors import Priors
+from bayesmix.native import aligned_zeros
 
 
 class CorrelatedGaussian(Gaussian):
@@ -128,12 +129,12 @@ class CorrelatedGaussian(Gaussian):
             n_missing=space.tiled(n_missing[:, None]).reshape(-1, n_rows),
             gaps=np.zeros((n_rows, n), dtype=np.int64),
             log_peaks=np.zeros(n_classes),
-            residuals=np.zeros((n_classes, n, n_rows)),
+            residuals=aligned_zeros(n_classes, n, n_rows),
             conditionals=np.zeros((n_classes * n_rows, most, most)),
             sizes=np.zeros(n_classes),
             sums=np.zeros((n_classes, n)),
             work=np.zeros((3, n, n)),
-            line=np.zeros(max(n, n_rows)),
+            line=aligned_zeros(max(n, n_rows)),
             lkj=self.priors.lkj,
         )
         return Binding(record)
@@ -170,7 +171,8 @@ class CorrelatedGaussian(Gaussian):
         # Half the starts see distances as k-means does, half through the overall correlations.
         correlated = 0.99 * (rng.random(len(sharpness)) < 0.5)[:, None, None]
         shapes = correlated * overall + (1 - correlated) * np.eye(self.n_items)
-        covariances = (1.15 - sharpness[:, None, None]) ** 2 * shapes + np.diag(self.floors**2)
+        sds = self._start_sds(sharpness, rng)
+        covariances = sds[:, :, None] * shapes * sds[:, None, :] + np.diag(self.floors**2)
         flat = np.repeat(covariances.reshape(len(sharpness), 1, -1), self.n_classes, axis=1)
         return np.concatenate([self._start_means(seeds, sharpness, rng), flat], axis=-1)
 

@@ -231,7 +231,7 @@ class DiagonalGaussian(Gaussian):
         self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
     ) -> np.ndarray:
         means = self._start_means(seeds, sharpness, rng)
-        sds = np.maximum(1.15 - sharpness[:, None, None], self.floors)
+        sds = np.maximum(self._start_sds(sharpness, rng)[:, None], self.floors)
         return np.concatenate([means, np.broadcast_to(sds, means.shape)], axis=-1)
 
     def on_bound(self, values: np.ndarray, slack: float) -> list[Name]:

@@ -128,6 +128,12 @@ class Gaussian(ItemBlock):
             scores.reshape(len(sharpness), self.n_classes, -1) * np.minimum(1, 3 * sharpness)[:, None, None]
         )
 
+    def _start_sds(self, sharpness: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Starts x items. A third of the starts are sharp on one item alone, since classes may slice along it."""
+        slicing = rng.random((len(sharpness), 1)) < 1 / 3
+        chosen = rng.integers(self.n_items, size=(len(sharpness), 1)) == np.arange(self.n_items)
+        return np.where(slicing, np.where(chosen, 0.2, 2.0), 1.15 - sharpness[:, None])
+
     def coords(self) -> dict[str, list[Any]]:
         return {"item": [str(name) for name in self.names]}
 

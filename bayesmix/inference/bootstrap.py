@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmix.data.sample import Sample
 from bayesmix.families.mixture import Mixture
-from bayesmix.inference.em import Climber
+from bayesmix.inference.climb import Climber
 from bayesmix.inference.relabel import align
 from bayesmix.tasks import derive_seed, run_tasks
 
@@ -20,9 +20,9 @@ def bootstrap_weights(
 
 def _refit(mixture: Mixture, sample: Sample, values: np.ndarray, seed: int) -> np.ndarray:
     weights = bootstrap_weights(sample.weights, sample.squared_weights, np.random.default_rng(seed))
-    kernel = (climber := Climber(mixture, sample.reweighted(weights))).kernel
+    climber = Climber(mixture, sample.reweighted(weights))
     # An estimate on a boundary would stay there in every refit.
-    inside = kernel.constrain(mixture.unconstrain(values, margin=1e-3)[None])[0]
+    inside = climber.kernel.constrain(mixture.unconstrain(values, margin=1e-3)[None])[0]
     return climber.climb(inside, tolerance=1e-6).values
 
 

@@ -5,86 +5,21 @@ at a time moved or split, which finds small classes that random starts miss.
 """
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import types
 
 from bayesmix.data.sample import Sample
 from bayesmix.families.mixture import Mixture
-from bayesmix.inference.kernel import COLLECT, CUBE, KERNEL, MAXIMISE, PREPARE, SCORE, Kernel, run, sweep
-from bayesmix.native import Fields, copy, entry, helper, matrix
-from bayesmix.tasks import count_workers, derive_seed, run_tasks, stop_if_abandoned
+from bayesmix.inference.climb import FINAL_TOLERANCE, MOST_CYCLES, Climber, Solution
+from bayesmix.tasks import count_workers, derive_seed, run_tasks
 
 DEFAULT_STARTS = 100
 SAME_OPTIMUM = 0.01
-# A cycle is three EM steps.
-_SCREENING_CYCLES, _CYCLES_A_CALL, _MOST_CYCLES = 8, 40, 2000
-_RANKING_TOLERANCE, _FINAL_TOLERANCE = 1e-5, 1e-10
+_RANKING_TOLERANCE = 1e-5
 _SEARCH_ROWS = 20_000
-_MOST_ROUNDS = 4
-
-
-@helper
-def _em_step(kernel: Fields) -> tuple[float, float]:
-    """The log-likelihood before the step, and the selection penalty after it."""
-    return sweep(kernel), run(kernel, MAXIMISE)
-
-
-@entry(KERNEL, CUBE, types.int64, types.float64)
-def _climb(kernel: Fields, path: np.ndarray, cycles: int, tolerance: float) -> tuple[float, bool]:
-    """EM with squared extrapolation (Varadhan and Roland 2008). Returns the objective, and if it settled."""
-    values = matrix(kernel.values)
-    _, paid = _em_step(kernel)
-    copy(path[0], values)
-    objective, next_paid = _em_step(kernel)
-    objective, paid, longest = objective - paid, next_paid, 4.0
-    for _ in range(cycles):
-        previous = objective
-        copy(path[1], values)
-        objective, next_paid = _em_step(kernel)
-        objective, paid = objective - paid, next_paid
-        copy(path[2], values)
-        speed, bend = 0.0, 1e-300
-        for k in range(values.shape[0]):
-            for c in range(values.shape[1]):
-                speed += (path[1, k, c] - path[0, k, c]) ** 2
-                bend += (path[2, k, c] - 2 * path[1, k, c] + path[0, k, c]) ** 2
-        reach = max(1.0, min(np.sqrt(speed / bend), longest))
-        for k in range(values.shape[0]):
-            for c in range(values.shape[1]):
-                first, second, third = path[0, k, c], path[1, k, c], path[2, k, c]
-                leap = first + 2 * reach * (second - first) + reach * reach * (third - 2 * second + first)
-                # Values that head for zero stay where EM put them; overshooting would waste the whole leap.
-                values[k, c] = third if 0 < third < 1e-3 and leap < 0.1 * third else leap
-        _, leap_paid = _em_step(kernel)
-        copy(path[0], values)
-        landed, next_paid = _em_step(kernel)
-        if landed - leap_paid >= objective:
-            objective, paid = landed - leap_paid, next_paid
-            longest *= 4.0 if reach == longest else 1.0
-        else:
-            copy(path[0], path[1])
-            copy(values, path[2])
-            longest = max(1.0, reach / 4)
-        if not objective - previous > tolerance + 1e-14 * abs(objective):
-            return objective, True
-    return objective, False
-
-
-@dataclass(frozen=True)
-class Solution:
-    """Where one run ended. `objective` is the log-likelihood of the z-scores, less any selection penalty."""
-
-    values: np.ndarray
-    objective: float
-    settled: bool
-    degenerate: bool
-
-    @property
-    def rank(self) -> tuple[bool, bool, float]:
-        valid = bool(np.isfinite(self.objective))
-        return not valid, self.degenerate, -self.objective if valid else 0.0
+_SAME_SHARES = 0.02
 
 
 @dataclass(frozen=True)
@@ -103,31 +38,6 @@ class Maximum:
     n_at_best: int
     rivals: list[np.ndarray]
     margins: np.ndarray | None
-
-
-class Climber:
-    """Runs EM on one sample. `penalty` is the cost of a parameter where items are being selected."""
-
-    def __init__(self, mixture: Mixture, sample: Sample, penalty: float = 0.0) -> None:
-        self.kernel = Kernel(mixture, sample.rows, sample.weights)
-        self._penalty = penalty
-        self._n = sample.weights.sum()
-        self._path = np.empty((3, *self.kernel.values.shape))
-
-    def climb(
-        self, values: np.ndarray, cycles: int = _MOST_CYCLES, tolerance: float = _FINAL_TOLERANCE
-    ) -> Solution:
-        kernel = self.kernel
-        fields = kernel.linked(PREPARE, SCORE, COLLECT, MAXIMISE)
-        kernel.values[:], kernel.penalty[:] = values, self._penalty
-        for done in range(0, cycles, _CYCLES_A_CALL):
-            stop_if_abandoned()
-            objective, settled = _climb(fields, self._path, min(_CYCLES_A_CALL, cycles - done), tolerance)
-            if settled:
-                break
-        valid = np.isfinite(objective) and np.isfinite(kernel.values).all()
-        degenerate = not valid or kernel.mixture.is_degenerate(kernel.values, self._n)
-        return Solution(kernel.values.copy(), objective if valid else np.nan, settled, degenerate)
 
 
 class _Search:
@@ -167,17 +77,23 @@ class _Search:
             entrants = [
                 warm.values for warm in self.climb_all(entrants, 2, _RANKING_TOLERANCE, selecting=False)
             ]
+        # Small tables converge slowly but cheaply, so they are screened for longer.
+        cycles = int(np.clip(150_000 // (len(self.sample) * self.mixture.n_params), 8, 60))
         screened = sorted(
-            self.climb_all(entrants, _SCREENING_CYCLES, _RANKING_TOLERANCE), key=lambda s: s.rank
+            self.climb_all(entrants, cycles, _RANKING_TOLERANCE), key=lambda s: s.rank
         )
+        waiting = _varied(screened)
         n_leaders = max(3, len(starts) // 6)
         finished: list[Solution] = []
-        for at in range(0, min(len(screened), 3 * n_leaders), n_leaders):
-            leaders = [leader.values for leader in screened[at : at + n_leaders]]
-            finished += self.climb_all(leaders, _MOST_CYCLES // 10, _RANKING_TOLERANCE)
+        while waiting and len(finished) < 3 * n_leaders:
+            leaders, waiting = waiting[:n_leaders], waiting[n_leaders:]
+            finished += self.climb_all(
+                [leader.values for leader in leaders], MOST_CYCLES // 10, _RANKING_TOLERANCE
+            )
+            screened = [other for other in screened if other not in leaders]
             if sum(not solution.degenerate for solution in finished) * 2 >= n_leaders:
                 break
-        return finished + [late for late in screened[len(finished) :] if late.settled]
+        return finished + [other for other in screened if other.settled]
 
     def random_starts(self, count: int, rng: np.random.Generator) -> np.ndarray:
         n_classes, weights = self.mixture.n_classes, self.sample.weights
@@ -186,10 +102,12 @@ class _Search:
         seeds = self.sample.rows[rng.choice(len(weights), count * n_classes, p=chances)]
         return self.mixture.start(seeds, rng.uniform(0.05, 1, count), self.sample, rng)
 
-    def neighbours(self, best: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Copies of `best` in which one class is replaced by a blend of another and a fresh one."""
-        starts = np.repeat(best[None], count, axis=0)
+    def neighbours(self, leaders: list[Solution], count: int, rng: np.random.Generator) -> np.ndarray:
+        """Copies of the leaders in which one class is replaced by a blend of another and a fresh one."""
+        chosen = np.minimum(rng.geometric(0.5, count), len(leaders)) - 1
+        starts = np.array([leaders[position].values for position in chosen])
         for start, fresh in zip(starts, self.random_starts(count, rng)):
+            best = start.copy()
             smallness = 1 / (best[:, 0] + 0.05)
             dropped = rng.choice(len(best), p=smallness / smallness.sum())
             parent = rng.choice(np.delete(np.arange(len(best)), dropped))
@@ -222,30 +140,43 @@ def maximise(
     search = _Search(mixture, part, penalty * len(sample) / len(part), n_jobs, label)
     solutions = search.race(search.random_starts(starts, rng))
     if guess is not None:
-        solutions += search.climb_all([guess], _MOST_CYCLES, _RANKING_TOLERANCE)
+        solutions += search.climb_all([guess], MOST_CYCLES, _RANKING_TOLERANCE)
     best = min(solutions, key=lambda solution: solution.rank)
     if not np.isfinite(best.objective):
         raise FloatingPointError("EM found no finite log-likelihood. Check the data for extreme values.")
-    for _ in range(_MOST_ROUNDS if mixture.n_classes > 1 else 0):
-        solutions += search.race(search.neighbours(best.values, -(-starts // 2), rng))
+    # A search with few starts is meant to be quick, so it gives up sooner.
+    patience, fruitless = min(1 + starts // 30, 6), 0
+    for _ in range(3 * patience if mixture.n_classes > 1 else 0):
+        solutions += search.race(search.neighbours(_distinct(solutions, math.inf), -(-starts // 2), rng))
         former, best = best, min(solutions, key=lambda solution: solution.rank)
-        if abs(best.objective - former.objective) < SAME_OPTIMUM:
+        fruitless = fruitless + 1 if abs(best.objective - former.objective) < SAME_OPTIMUM else 0
+        if fruitless == patience or len(_distinct(solutions, math.inf)) == 1:
             break
     n_at_best = sum(abs(solution.objective - best.objective) < SAME_OPTIMUM for solution in solutions)
     leaders = _distinct(solutions)[: 3 if part is sample else 2]
     final = _Search(mixture, sample, penalty, n_jobs, label).climb_all(
-        [leader.values for leader in leaders], _MOST_CYCLES, _FINAL_TOLERANCE
+        [leader.values for leader in leaders], MOST_CYCLES, FINAL_TOLERANCE
     )
     return _conclude(mixture, sample, penalty, _distinct(final), search.n_starts, n_at_best)
 
 
-def _distinct(solutions: list[Solution]) -> list[Solution]:
-    """One solution for each optimum within two log-likelihood units of the best, best first."""
+def _varied(ranked: list[Solution]) -> list[Solution]:
+    """Pass over runs that, by their shares, are heading where three better ones already are."""
+    shares = np.sort([solution.values[:, 0] for solution in ranked])
+    kept: list[int] = []
+    for position, own in enumerate(shares):
+        if (np.abs(shares[kept] - own).max(axis=1) < _SAME_SHARES).sum() < 3:
+            kept.append(position)
+    return [ranked[position] for position in kept]
+
+
+def _distinct(solutions: list[Solution], within: float = 2.0) -> list[Solution]:
+    """One solution for each optimum whose log-likelihood is `within` that of the best, best first."""
     best, *others = sorted(solutions, key=lambda solution: solution.rank)
     kept = [best]
     for other in others:
         is_new = kept[-1].objective - other.objective > SAME_OPTIMUM
-        if is_new and other.degenerate == best.degenerate and best.objective - other.objective < 2:
+        if is_new and other.degenerate == best.degenerate and best.objective - other.objective < within:
             kept.append(other)
     return kept
 

@@ -13,6 +13,7 @@ from bayesmix.families.mixture import Mixture
 from bayesmix.native import (
     Fields,
     Record,
+    aligned_zeros,
     call,
     call_at,
     copy,
@@ -130,7 +131,7 @@ class Kernel:
         self.values = np.zeros((mixture.n_classes, mixture.width))
         self.penalty = np.zeros(1)
         theta, gradient = np.zeros((2, mixture.n_params))
-        tile = np.zeros((mixture.n_classes, tile_size))
+        tile = aligned_zeros(mixture.n_classes, tile_size)
         self.bindings = []
         at = column = 0
         for block in mixture.blocks:
@@ -151,8 +152,8 @@ class Kernel:
             tile=tile,
             weights=np.pad(weights, (0, self.n_tiles * tile_size - len(rows))).reshape(-1, tile_size),
             active=np.arange(self.n_tiles, dtype=np.int64),
-            log_densities=np.zeros(tile_size),
-            totals=np.zeros(tile_size),
+            log_densities=aligned_zeros(tile_size),
+            totals=aligned_zeros(tile_size),
             constant=self.log_unit + sum(block.log_prior_constant for block in mixture.blocks),
         )
 

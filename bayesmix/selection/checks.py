@@ -1,5 +1,6 @@
 """Posterior predictive checks: do data simulated from the fit look like the real data?"""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from bayesmix.data.frames import Table
 from bayesmix.data.sample import Rows, Sample
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import DataError, listing, require_count
+from bayesmix.inference.draws import spread_out
 from bayesmix.results.fit import Fit
 from bayesmix.selection.discrepancies import PairResiduals, shape, table_fit
 from bayesmix.tasks import derive_seed, run_tasks
@@ -18,7 +20,7 @@ from bayesmix.tasks import derive_seed, run_tasks
 MOST_PEOPLE = 10_000
 # Together these keep the chance that a true model is flagged below one in ten.
 _PAIR_LEVEL, _OTHER_LEVEL = 0.05, 0.02
-_CENTRING_DRAWS, _BOOTSTRAP_REFITS = 30, 20
+_CENTRING_DRAWS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,7 +74,7 @@ def check(
 ) -> Check:
     """Compare the data with `replicates` data sets from the fit, which have the same answers missing.
 
-    Beyond 10,000 people, the replicates use a random 10,000. The seed defaults to the fit's.
+    An EM fit's replicates all come from its maximum. Beyond 10,000 people, the replicates use a random 10,000. The seed defaults to the fit's.
     """
     require_count("replicates", replicates, least=50)
     sample = fit.sample(data)
@@ -84,57 +86,53 @@ def check(
 
 
 def check_sample(
-    fit: Fit, sample: Sample, replicates: int = 200, seed: int = 0, n_jobs: int | None = None
+    fit: Fit, sample: Sample, replicates: int, seed: int, n_jobs: int | None, quick: bool = False
 ) -> Check:
-    mixture, codebook = fit.mixture, fit.mixture.codebook
-    counts = sample.counts.astype(int)
-    if sample.n > MOST_PEOPLE:
-        counts = np.random.default_rng(derive_seed(seed, 7)).multinomial(
-            MOST_PEOPLE, sample.counts / sample.n
-        )
-        counts = np.minimum(counts, sample.counts.astype(int))
-    people = sample.rows[np.repeat(np.arange(len(sample)), counts)]
+    """`quick` skips the overall p where most patterns are unique, which is where it is slow and powerless."""
+    mixture, codebook, people = fit.mixture, fit.mixture.codebook, _people(sample, seed)
     checked = Sample.collapse(people)
-    draws = fit.plausible_values(checked, replicates if fit.draws else _BOOTSTRAP_REFITS, seed, n_jobs)
+    tests_table = not codebook.continuous and not (quick and len(checked) > len(people) / 2)
     residuals = PairResiduals(codebook)
 
-    def replicate(index: int) -> tuple[np.ndarray, Rows]:
-        values = draws[index % len(draws)]
-        return values, mixture.generate(values, people, np.random.default_rng(derive_seed(seed, 8, index)))[0]
+    def replicate(values: np.ndarray, *keys: int) -> Rows:
+        return mixture.generate(values, people, np.random.default_rng(derive_seed(seed, 8, *keys)))[0]
 
-    def covariances(index: int) -> np.ndarray:
-        values, rows = replicate(replicates + index)
-        return np.array([residuals.covariances(mixture, values, own) for own in (people, rows)])
-
-    observed, typical = (
-        sum(run_tasks(covariances, range(_CENTRING_DRAWS), n_jobs=1), np.zeros(())) / _CENTRING_DRAWS
+    centring = spread_out(fit.values, _CENTRING_DRAWS)
+    observed = sum(residuals.covariances(mixture, values, people) for values in centring) / len(centring)
+    own_draws = enumerate(itertools.islice(itertools.cycle(centring), _CENTRING_DRAWS))
+    typical = (
+        sum(residuals.covariances(mixture, v, replicate(v, 0, d)) for d, v in own_draws) / _CENTRING_DRAWS
     )
     scales = residuals.scales(typical, people)
+    draws = spread_out(fit.values, replicates)
 
     def pair_sizes(summed: np.ndarray) -> np.ndarray:
         # The cube root of a sum of squares is close to normal (Wilson and Hilferty 1931).
         return np.cbrt(residuals.by_pair(np.add, ((summed - typical) * scales) ** 2)).astype(np.float32)
 
     def measure(index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        values, rows = replicate(index)
-        worse = np.zeros(2)
-        if not codebook.continuous:
+        values = draws[index % len(draws)]
+        rows, worse = replicate(values, 1, index), np.full(2, np.nan)
+        if tests_table:
             worse = table_fit(mixture, values, Sample.collapse(rows)) >= table_fit(mixture, values, checked)
         return pair_sizes(residuals.covariances(mixture, values, rows)), shape(rows), worse
 
-    threads = n_jobs if len(people) * len(codebook.items) > 20_000 else 1
+    threads = n_jobs if len(people) * len(codebook.items) > 50_000 else 1
     sizes, shapes, worse = map(
         np.array, zip(*run_tasks(measure, range(replicates), n_jobs=threads, where="here"))
     )
-    pairs = _pair_table(
-        fit,
-        residuals,
-        (observed - typical) * scales,
-        _calibrate(pair_sizes(observed), sizes, two_sided=False),
-    )
+    tests = _calibrate(pair_sizes(observed), sizes, two_sided=False)
+    pairs = _pair_table(fit, residuals, (observed - typical) * scales, tests)
     overall = _overall_table(fit, sample, (worse.sum(axis=0) + 1) / (replicates + 1))
     shape_table = _shape_table(fit, shape(people), shapes)
     return Check(pairs, overall, shape_table, _problems(pairs, overall, shape_table), len(people))
+
+
+def _people(sample: Sample, seed: int) -> Rows:
+    if sample.n <= MOST_PEOPLE:
+        return sample.people()
+    chosen = np.random.default_rng(derive_seed(seed, 7)).choice(sample.n, MOST_PEOPLE, replace=False)
+    return sample.rows[np.searchsorted(sample.counts.cumsum(), np.sort(chosen), side="right")]
 
 
 def _calibrate(observed: np.ndarray, replicated: np.ndarray, two_sided: bool) -> dict[str, np.ndarray]:

@@ -79,7 +79,7 @@ def compare(
             chosen = candidates[position] = retried if retried.fit else chosen
         assert chosen.fit and chosen.problem
         sample = chosen.problem.sample
-        check = None if sample.is_weighted else check_sample(chosen.fit, sample, seed=seed, n_jobs=n_jobs)
+        check = None if sample.is_weighted else check_sample(chosen.fit, sample, 99, seed, n_jobs, quick=True)
         quality = classify_sample(chosen.fit, sample, n_jobs)
         reasons += _cautions(chosen, check)
 

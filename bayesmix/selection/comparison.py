@@ -45,7 +45,7 @@ class Comparison(Displayed):
         for fit, recommended in zip(self.fits, self.table["recommended"]):
             if fit and recommended:
                 return fit
-        raise DataError(f"{self.reason} See the table's problems, and try fewer classes.")
+        raise DataError(f"{self.reason} {self.table.at[0, 'model']}: {self.table.at[0, 'problems']}")
 
     @property
     def picks(self) -> pd.Series:

@@ -13,10 +13,9 @@ class PairResiduals:
 
     def __init__(self, codebook: Codebook) -> None:
         # A binary item needs one indicator; a longer one gets one for each category.
-        self._categories = [
-            range(len(item.categories) == 2, len(item.categories)) for item in codebook.categorical
-        ]
-        self.widths = np.array([*map(len, self._categories), *[1] * len(codebook.continuous)])
+        answers = [range(len(item.categories) == 2, len(item.categories)) for item in codebook.categorical]
+        self._answers = np.array([answer for item in answers for answer in item], dtype=np.int8)
+        self.widths = np.array([*map(len, answers), *[1] * len(codebook.continuous)])
         self._starts = np.cumsum(self.widths) - self.widths
         self._item_of = np.repeat(np.arange(len(self.widths)), self.widths)
         self.pairs = np.triu_indices(len(self.widths), 1)
@@ -26,14 +25,13 @@ class PairResiduals:
         memberships = np.maximum(Kernel(mixture, people).memberships(values[None])[0], 1e-12).astype(
             np.float32
         )
-        wanted = np.array(
-            [category for categories in self._categories for category in categories], dtype=np.int8
-        )
-        indicators = people.codes[:, self._item_of[: len(wanted)]] == wanted
+        indicators = people.codes.take(self._item_of[: len(self._answers)], axis=1) == self._answers
         features = np.hstack([indicators, np.nan_to_num(people.scores)], dtype=np.float32)
-        seen = people.observed[:, self._item_of].astype(np.float32)
-        class_means = (memberships @ features) / (memberships @ seen + 1e-20)
-        residuals = (features - memberships.T @ class_means) * seen
+        seen = people.observed
+        sizes = (memberships @ seen.astype(np.float32))[:, self._item_of]
+        residuals = features - memberships.T @ ((memberships @ features) / (sizes + 1e-20))
+        if not seen.all():
+            residuals *= seen.take(self._item_of, axis=1)
         return residuals.T @ residuals
 
     def scales(self, typical: np.ndarray, people: Rows) -> np.ndarray:

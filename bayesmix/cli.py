@@ -1,0 +1,209 @@
+"""The command line: a thin layer that imports nothing heavy until a command runs."""
+
+import argparse
+import fnmatch
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import bayesmix
+
+_READING = ("missing", "encoding", "sheet", "separator", "decimal", "header_row")
+_MODELLING = ("items", "max_classes", "n_classes", "covariance", "select_items", "keep")
+_FITTING = ("method", "seed", "chains", "draws", "tune", "starts", "counts", "weights", "tests", "wbic")
+_DESIGN = {"n": int, "n_classes": int, "true_items": int, "masking_items": int, "error": float, "density": str}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"bayesmix: error: {message} (see {self.prog} --help)\n")
+
+
+class _Values(argparse.Action):
+    """Values given as `a b`, as `a,b`, or by repeating the option."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        try:
+            parts = [self.const(part.strip()) for value in values for part in value.split(",") if part.strip()]
+        except ValueError:
+            parser.error(f"{option} takes numbers, not {' '.join(values)!r}")
+        setattr(namespace, self.dest, (getattr(namespace, self.dest) or []) + parts)
+
+
+def _add_list(parser: Any, option: str, description: str, kind: type = str) -> None:
+    parser.add_argument(option, nargs="+", action=_Values, const=kind, metavar="X", help=description)
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", help="a CSV, TSV, Excel, SPSS, Stata or Parquet file, or a bundled example's name")
+    group = parser.add_argument_group("reading the file")
+    _add_list(group, "--missing", "codes or words that mean no answer, such as --missing=-99")
+    group.add_argument("--encoding", help="the text's encoding (default: UTF-8)")
+    group.add_argument("--sheet", help="the Excel sheet")
+    group.add_argument("--separator", help="the character between cells (default: found in the file)")
+    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
+    group.add_argument("--header-row", type=int, metavar="N", help="the row with the column names, from 1")
+
+
+def _add_running(parser: argparse.ArgumentParser, out: str) -> None:
+    parser.add_argument("--out", type=Path, metavar="DIR", help=out)
+    parser.add_argument("--seed", type=int, help="the random seed (default: 1)")
+    parser.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="spread the work over this Dask cluster")
+    parser.add_argument("--quiet", action="store_true", help="show no progress")
+
+
+def _add_fitting(parser: argparse.ArgumentParser) -> None:
+    _add_running(parser, "write the tables, fit.nc and report.html here; a killed run resumes from it")
+    parser.add_argument("--method", help="nuts (default), gibbs, advi, fullrank_advi or em")
+    counts = {"chains": "Markov chains", "draws": "kept draws a chain", "tune": "warm-up draws", "starts": "EM starts"}
+    for name, description in counts.items():
+        parser.add_argument(f"--{name}", type=int, metavar="N", help=description)
+    _add_list(parser, "--tests", "likelihood-ratio tests: vlmr, blrt")
+    parser.add_argument("--wbic", action="store_true", default=None, help="add WBIC")
+
+
+def _add_model_command(commands: Any, name: str, description: str) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=description, description=description)
+    _add_reading(parser)
+    parser.add_argument("--items", nargs="+", action="extend", metavar="X", help="columns, or patterns like 'Q1_*' (default: all)")
+    parser.add_argument("--max-classes", type=int, metavar="K", help="fit 1 to K classes (default: 5)")
+    _add_list(parser, "--n-classes", "fit only these numbers of classes", int)
+    parser.add_argument("--select-items", action="store_true", default=None, help="find the items that separate classes")
+    _add_list(parser, "--keep", "values such as 99 that are real answers", float)
+    parser.add_argument("--counts", metavar="COLUMN", help="how many people each row stands for")
+    parser.add_argument("--weights", metavar="COLUMN", help="sampling weights")
+    parser.add_argument("--covariates", metavar="FORMULA", help="predictors of class, such as 'age + sex'")
+    _add_list(parser, "--outcomes", "columns to compare between the classes")
+    _add_fitting(parser)
+    parser.set_defaults(run=_analyse)
+    return parser
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="bayesmix", description=bayesmix.__doc__)
+    parser.add_argument("--version", action="version", version=f"bayesmix {bayesmix.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    _add_model_command(commands, "lca", "latent class analysis of categorical items")
+    lpa = _add_model_command(commands, "lpa", "latent profile analysis of continuous items")
+    _add_list(lpa, "--covariance", "diagonal-equal, diagonal-varying, full-equal, full-varying (default: all)")
+
+    run = commands.add_parser("run", help="carry out the analysis in a TOML file")
+    run.add_argument("plan", type=Path, help="the TOML file; options given here override it")
+    _add_fitting(run)
+    run.set_defaults(run=_analyse)
+
+    predict = commands.add_parser("predict", help="classify the rows of a file with a saved fit")
+    predict.add_argument("fit", type=Path, help="a saved fit or comparison")
+    _add_reading(predict)
+    predict.add_argument("--out", type=Path, help="a .csv, .tsv or .xlsx file, or a folder (default: print CSV)")
+    predict.set_defaults(run=_predict)
+
+    study = commands.add_parser("study", help="the masking-items simulation study, or part of it")
+    for name, kind in _DESIGN.items():
+        _add_list(study, f"--{name.replace('_', '-')}", "these levels only (default: all three)", kind)
+    _add_list(study, "--methods", "these methods only (default: all but lca_loo and lca_waic), or all")
+    study.add_argument("--replications", type=int, default=50, metavar="N", help="data sets a condition (default: 50)")
+    _add_running(study, "keep the rows, tables and figures here; a killed run resumes from it")
+    study.set_defaults(run=_study)
+    return parser
+
+
+def _given(arguments: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+
+
+def _source(arguments: argparse.Namespace) -> dict[str, Any]:
+    from bayesmix import datasets
+
+    is_example = arguments.file in datasets.names() and not Path(arguments.file).is_file()
+    return {"example" if is_example else "file": arguments.file} | _given(arguments, _READING)
+
+
+def _match_columns(wanted: list[str], columns: Sequence[Any]) -> list[Any]:
+    """A name is taken whole if it is a column; otherwise commas separate names and * matches anything."""
+    name_of = {str(name): name for name in columns}
+    parts = [part for text in wanted for part in ([text] if text in name_of else map(str.strip, text.split(","))) if part]
+    matches = ([part] if part in name_of else fnmatch.filter(name_of, part) or [part] for part in parts)
+    return [name_of.get(text, text) for found in matches for text in found]
+
+
+def _analyse(arguments: argparse.Namespace) -> int:
+    from dataclasses import replace
+
+    from bayesmix import analysis
+
+    if arguments.command == "run":
+        plan = analysis.Plan.from_toml(arguments.plan)
+    else:
+        plan = analysis.Plan(
+            data=_source(arguments),
+            model={"kind": arguments.command, **_given(arguments, _MODELLING)},
+            covariates={"formula": arguments.covariates} if arguments.covariates else {},
+            outcomes=[{"column": name} for name in arguments.outcomes or ()],
+        )
+    frame = analysis.read_source(plan.data)
+    if items := getattr(arguments, "items", None):
+        plan = replace(plan, model=plan.model | {"items": _match_columns(items, frame.columns)})
+    running = {"progress": False} if arguments.quiet else {}
+    running |= {"n_jobs": arguments.jobs} if arguments.jobs is not None else {}
+    findings = analysis.run(replace(plan, fit=plan.fit | _given(arguments, _FITTING) | running), frame, arguments.out)
+    print(findings, flush=True)
+    if arguments.out:
+        findings.write(arguments.out)
+        print(f"\nWrote {', '.join(analysis.OUTPUTS)} to {arguments.out}.")
+    if findings.skipped:
+        raise ValueError(" ".join(findings.skipped))
+    return 0
+
+
+def _predict(arguments: argparse.Namespace) -> int:
+    from bayesmix import analysis
+    from bayesmix.data.spreadsheets import csv_text, write
+
+    saved, out = bayesmix.load(arguments.fit), arguments.out
+    if out and (out.is_dir() or not out.suffix):
+        out.mkdir(parents=True, exist_ok=True)
+        out /= "membership.csv"
+    analysis.refuse_overwriting(Path(arguments.file), [out] if out else [])
+    fit = saved.best if isinstance(saved, bayesmix.Comparison) else saved
+    frame = analysis.read_source(_source(arguments))
+    table = analysis.with_membership(fit, frame)
+    for note in frame.attrs.get("notes", ()):
+        print(note, file=sys.stderr)
+    if out:
+        write(table, out)
+    else:
+        print(csv_text(table), end="")
+    return 0
+
+
+def _study(arguments: argparse.Namespace) -> int:
+    from bayesmix.reporting.study import write_study
+    from bayesmix.simulate import study
+
+    options = _given(arguments, [*_DESIGN, "methods", "replications", "seed", "out"])
+    result = study(**options, n_jobs=arguments.jobs, progress=not arguments.quiet)
+    print(result)
+    if arguments.out:
+        write_study(result, arguments.out)
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        from bayesmix.tasks import on_cluster
+
+        with warnings.catch_warnings(), on_cluster(getattr(arguments, "scheduler", None)):
+            # The data summary prints what the reader would warn about.
+            warnings.filterwarnings("ignore", ".*preview", UserWarning)
+            return arguments.run(arguments)
+    except (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingPointError) as error:
+        print(f"bayesmix: error: {' '.join(str(error).split()) or type(error).__name__}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("bayesmix: stopped.", file=sys.stderr)
+        return 130

@@ -1,0 +1,67 @@
+"""The masking study's rows, with the paper's analysis of them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from bayesmix.display import Displayed, Section
+from bayesmix.simulate.contest import PAPER_METHODS, Condition
+
+_FACTORS = ["method", *Condition._fields]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study(Displayed):
+    """`rows` has one row for each data set and method: its condition, `chosen_classes` and `ari`."""
+
+    rows: pd.DataFrame
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """Each method's mean ARI with its Monte Carlo error, and how often it chose too few, the true K or too many."""
+        rows, surplus = self.rows, self.rows["chosen_classes"] - self.rows["n_classes"]
+        hits = rows.assign(too_few=surplus < 0, right_k=surplus == 0, too_many=surplus > 0).groupby("method")
+        table = hits["ari"].agg(data_sets="size", ari="mean", ari_se="sem")
+        return table.join(hits[["too_few", "right_k", "too_many"]].mean()).sort_values("ari", ascending=False)
+
+    def _condition_means(self, methods: Sequence[str] | None) -> pd.DataFrame:
+        present = set(self.rows["method"])
+        chosen = methods or (PAPER_METHODS if len(present & set(PAPER_METHODS)) > 1 else present)
+        return self.rows[self.rows["method"].isin(chosen)].groupby(_FACTORS, as_index=False)["ari"].mean()
+
+    def anova(self, methods: Sequence[str] | None = None) -> pd.DataFrame:
+        """Main effects and two-way interactions on each condition's mean ARI, with partial eta squared.
+
+        `methods` defaults to the paper's seven. Empty if the design leaves no residual degrees of freedom.
+        """
+        from statsmodels.formula.api import ols
+        from statsmodels.stats.anova import anova_lm
+
+        means = self._condition_means(methods)
+        factors = [f"C({name})" for name in _FACTORS if means[name].nunique() > 1]
+        columns = ["df", "F", "p", "partial_eta_squared"]
+        if len(factors) < 2 or means["ari"].nunique() < 2:
+            return pd.DataFrame(columns=columns)
+        # With two factors, their interaction is all the error there is.
+        pairs = [":".join(pair) for pair in itertools.combinations(factors, 2) if len(factors) > 2]
+        table = anova_lm(ols("ari ~ " + " + ".join(factors + pairs), means).fit()).rename(columns={"PR(>F)": "p"})
+        table["partial_eta_squared"] = table["sum_sq"] / (table["sum_sq"] + table.at["Residual", "sum_sq"])
+        table.index = table.index.str.replace(r"C\((\w+)\)", r"\1", regex=True).rename("effect")
+        return table.drop("Residual")[columns].astype({"df": int})
+
+    def tukey(self, methods: Sequence[str] | None = None) -> pd.DataFrame:
+        """Tukey's HSD between the methods' condition means. `difference` is `b` less `a`."""
+        from statsmodels.stats.multicomp import pairwise_tukeyhsd
+
+        means, columns = self._condition_means(methods), ["a", "b", "difference", "lower", "upper", "p"]
+        if means["method"].nunique() < 2 or not means.groupby("method")["ari"].std().gt(0).any():
+            return pd.DataFrame(columns=columns)
+        test = pairwise_tukeyhsd(means["ari"], means["method"])
+        first, second = zip(*itertools.combinations(test.groupsunique, 2))
+        return pd.DataFrame(dict(zip(columns, (first, second, test.meandiffs, *test.confint.T, test.pvalues))))
+
+    def sections(self) -> list[Section]:
+        tables = {"Recovery of the true classes": self.summary, "ANOVA of ARI": self.anova(), "Tukey's test": self.tukey()}
+        return [part for title, table in tables.items() if len(table) for part in (title, table)]
