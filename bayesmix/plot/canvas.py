@@ -26,7 +26,7 @@ def panels(target: Target, rows: int, columns: int, size: Size, **layout: Any) -
         target = pyplot.figure()
     if isinstance(target, Figure):
         target.set_size_inches(size)
-        target.set_layout_engine("constrained")
+        target.set_layout_engine("constrained", w_pad=0.08, h_pad=0.08)
         axes = target.subplots(rows, columns, squeeze=False, **layout).ravel()
     else:
         axes = np.asarray(target, dtype=object).ravel()

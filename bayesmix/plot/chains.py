@@ -30,11 +30,20 @@ def traces(fit: Fit, item: Name | None = None, parameter: object = None, *, ax: 
     for own_ax, (stage, draws, labels, style) in zip(axes, stages):
         for k in range(n_classes):
             own_ax.plot(places.T, draws[..., k].T, color=style(k)["color"], linewidth=0.5, alpha=0.8)
-            own_ax.plot(places.mean(axis=1), draws[..., k].mean(axis=1), ls="none", mec="white", **style(k))
+            own_ax.plot(
+                places.mean(axis=1),
+                draws[..., k].mean(axis=1),
+                ls="none",
+                mec="white",
+                ms=8,
+                zorder=3,
+                **style(k),
+            )
         for start in places[1:, 0]:
             own_ax.axvline(start, color=MUTED, linewidth=0.8)
         own_ax.set_xticks(places.mean(axis=1), [f"Chain {chain + 1}" for chain in range(n_chains)])
-        own_ax.set(xlim=(0, places.size), ylabel=title, title=stage)
+        own_ax.set(xlim=(0, places.size), ylabel=title)
+        own_ax.set_title(stage, fontsize="medium")
         legend(own_ax, labels, style)
     return axes
 
@@ -46,5 +55,5 @@ def _quantity(fit: Fit, values: np.ndarray, item: Name | None, parameter: object
     labels, quantities = fit.mixture.profile(values)
     for place, (name, own) in enumerate(labels):
         if name == item and parameter in (None, own):
-            return quantities[..., place], plain(f"{name}: {own}", 26)
+            return quantities[..., place], plain(f"{name}: {own}", 24)
     raise ValueError(f"The profiles have no {(item, parameter)!r}. They have {listing(labels)}.")

@@ -48,7 +48,8 @@ def draw_dots(
     estimate, lower, upper = bounds.T
     (ax.vlines if across else ax.hlines)(places, lower, upper, colors=style["color"], linewidth=1.2)
     coordinates = (places, estimate) if across else (estimate, places)
-    ax.plot(*coordinates, **({"linestyle": "none", "markersize": 5} | style))
+    style = {"linestyle": "none", "markersize": 5, **style}
+    ax.plot(*coordinates, **style)
 
 
 def draw_classes(
@@ -57,16 +58,18 @@ def draw_classes(
     cube: np.ndarray,
     *,
     across: bool = False,
-    joined: Sequence[Sequence[int]] = (),
+    joined: bool = False,
     positions: Sequence[int] | None = None,
 ) -> None:
-    """Each class's dots, set slightly apart. A line runs through each list of places in `joined`."""
-    step = min(0.1 if joined else 0.2, 0.7 / len(cube))
+    """Each class's dots, set slightly apart, and `joined` by a line if asked."""
+    # Points on a line are told apart by the line, so only their intervals need room.
+    room = 0.22 if not joined else 0.1 if np.isfinite(cube[..., 1]).any() else 0.02
+    step = min(room, 0.7 / len(cube))
     for k, (position, bounds) in enumerate(zip(positions or range(len(cube)), cube)):
         places, style = np.arange(len(names)) + step * (k - (len(cube) - 1) / 2), class_style(position)
-        for run in map(list, joined):
-            line = (places[run], bounds[run, 0])
-            ax.plot(*(line if across else line[::-1]), color=style["color"], linewidth=1, alpha=0.45)
+        if joined:
+            line = (places, bounds[:, 0])
+            ax.plot(*(line if across else line[::-1]), color=style["color"], linewidth=1.2, alpha=0.55)
         draw_dots(ax, places, bounds, style, across)
     name_axis(ax, names, across)
     if not across:

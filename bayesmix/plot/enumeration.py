@@ -51,7 +51,7 @@ def criteria(result: Comparison, names: str | Sequence[str] | None = None, *, ax
         titles = [TITLES[name] + " (lower is better)" * (name in LOWER_IS_BETTER) for name in names]
         lines = [[(table[kinds == kind], name) for kind in order] for name in names]
     best = best_rows(result.table)
-    extra: Entries = {"Its choice": key(**CHOSEN)} if best.keys() & set(names) else {}
+    extra: Entries = {"Chosen": key(**CHOSEN)} if best.keys() & set(names) else {}
     if not table["eligible"].all():
         extra["Left out"] = key(marker="o", linestyle="none", color=MUTED, markerfacecolor="white")
     axes = panels(ax, 1, len(lines), size_with_legend(2.4 + 3 * len(lines), 3.8, [*labels, *extra]))
@@ -61,6 +61,7 @@ def criteria(result: Comparison, names: str | Sequence[str] | None = None, *, ax
         own_ax.set(xlabel="Number of classes, K", ylabel=title)
         own_ax.ticklabel_format(axis="y", style="plain", useOffset=False)
         own_ax.grid(axis="y", color=FAINT)
+        own_ax.margins(y=0.08)
         count_along_x(own_ax)
     legend(axes[-1], labels, series_style, extra)
     return one_or_all(axes)
@@ -71,4 +72,4 @@ def _draw_line(ax: Axes, rows: pd.DataFrame, name: str, position: int, best: int
     ax.plot(rows["n_classes"], rows[name], **style)
     ax.plot(left_out["n_classes"], left_out[name], linestyle="none", markerfacecolor="white", **style)
     if best in rows.index:
-        ax.plot(rows.at[best, "n_classes"], rows.at[best, name], **CHOSEN)
+        ax.plot(rows.at[best, "n_classes"], rows.at[best, name], **CHOSEN | {"color": style["color"]})

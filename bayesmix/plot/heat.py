@@ -20,7 +20,7 @@ def draw_cells(
     ax.imshow(values, cmap="Purples", vmin=0, vmax=darkest, aspect="auto", interpolation="nearest")
     for (row, column), value in np.ndenumerate(values):
         if np.isfinite(value):
-            color = "white" if value > 0.6 * darkest else INK
+            color = "white" if value > 0.55 * darkest else INK
             ax.text(column, row, write(value), ha="center", va="center", color=color, fontsize="small")
     ax.set_xticks(range(len(columns)), columns)
     ax.set_yticks(range(len(rows)), rows)

@@ -25,13 +25,15 @@ def pairs(check: Check, most: int = 15, *, level: float = 0.05, ax: Target = Non
     verdicts = (f"Adjusted p ≤ {level:g}", "Within chance")
     ax = _bars(ax, names, worst["residual"], worst["p_adjusted"] <= level, verdicts)
     shown = f", largest {len(worst)} of {len(check.pairs):,}" if len(worst) < len(check.pairs) else ""
-    ax.set_xlabel(f"Residual association (z){shown}")
+    ax.set_xlabel(f"Misfit (z){shown}")
+    # Without a floor on the scale, noise would fill the plot.
+    ax.set_xlim(right=max(4, ax.get_xlim()[1]))
     return ax
 
 
 def _pair_name(a: object, b: object) -> str:
     together = f"{a} × {b}"
-    return plain(together) if len(together) <= 40 else f"{plain(a, 60)}\n× {plain(b, 60)}"
+    return plain(together) if len(together) <= 40 else f"{plain(a, 75)}\n× {plain(b, 75)}"
 
 
 def relevance(source: Fit | Classification, *, ax: Target = None) -> Axes:

@@ -18,7 +18,7 @@ def agreement(result: "Agreement", a: str | None = None, b: str | None = None, *
     crossed = a is not None or b is not None
     table = result.crosstab(a, b) if crossed else result.ari
     rows, columns = [plain(name, 26) for name in table.index], [plain(name, 16) for name in table.columns]
-    width, height = rows_size(rows, 8, max(3, len(columns) * max(0.7, width_of(columns) + 0.15)) + 0.6)
+    width, height = rows_size(rows, 5, max(3, len(columns) * max(0.7, width_of(columns) + 0.15)) + 0.6)
     ax = panel(ax, (width, height + height_of(columns)))
     values = table.to_numpy(dtype=float)
     if crossed:

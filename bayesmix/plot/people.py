@@ -97,13 +97,13 @@ def simplex(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
     shares, counts = np.unique(fit.predict_proba(people, progress=False), axis=0, return_counts=True)
     ax = panel(ax, (5.6, 5))
     ax.plot(*_CORNERS[[0, 1, 2, 0]].T, color=MUTED, linewidth=1, zorder=0)
-    areas = counts * min(22, 700 / counts.max())
+    areas = counts * min(36, 900 / counts.max())
     for position, (corner, name) in enumerate(zip(_CORNERS, class_labels(fit.classes))):
         border = np.array([_CORNERS.mean(axis=0), (_CORNERS.sum(axis=0) - corner) / 2])
         ax.plot(*border.T, color=MUTED, linewidth=0.8, linestyle=":", zorder=0)
         own = shares.argmax(axis=1) == position
-        points = (shares[own] @ _CORNERS).T
-        ax.scatter(*points, s=areas[own].clip(4), alpha=0.55, linewidths=0, **class_style(position))
+        x, y = (shares[own] @ _CORNERS).T
+        ax.scatter(x, y, s=areas[own].clip(8), alpha=0.6, linewidths=0, **class_style(position))
         up = position == 0
         offset = (0, 18 if up else -18)
         ax.annotate(

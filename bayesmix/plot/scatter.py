@@ -40,9 +40,10 @@ def ellipses(
     if data is not None:
         people, total = shown_people(fit, data)
         assigned = fit.predict_proba(people, progress=False).to_numpy().argmax(axis=1)
-        points = np.array([numbers(people, x), numbers(people, y)])
+        xs, ys = numbers(people, x), numbers(people, y)
         for k in range(len(labels)):
-            ax.scatter(*points[:, assigned == k], s=14, alpha=0.5, linewidths=0, **class_style(k))
+            own = assigned == k
+            ax.scatter(xs[own], ys[own], s=18, alpha=0.55, linewidths=0, **class_style(k))
         title = f"{people_note(len(people), total)}. {title}"
     angles = np.linspace(0, 2 * np.pi, 120)
     radius = np.sqrt(-2 * np.log(1 - level))

@@ -23,11 +23,13 @@ def plain(label: object, width: int = 40) -> str:
     return wrapped.replace("$", r"\$") if matplotlib.rcParams["text.parse_math"] else wrapped
 
 
-def class_labels(classes: Iterable[object], shares: Iterable[float] = (), word: str = "Class") -> list[str]:
+def class_labels(
+    classes: Iterable[object], shares: Iterable[float] = (), word: str = "Class", width: int = 26
+) -> list[str]:
     """Each class's name, or `word` and its number, followed by its share if given."""
     names = [label if isinstance(label, str) else f"{word} {label}" for label in classes]
     notes = [f" ({share:.0%})" if share >= 0.005 else " (<1%)" for share in shares] or [""] * len(names)
-    return [plain(name + note, 26) for name, note in zip(names, notes)]
+    return [plain(name + note, width) for name, note in zip(names, notes)]
 
 
 def width_of(labels: Iterable[str]) -> float:

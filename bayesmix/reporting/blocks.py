@@ -37,13 +37,16 @@ def table(frame: pd.DataFrame, *, escaped: bool = False) -> Block:
 
 
 def printed(sections: Iterable[Section]) -> list[Block]:
-    """What a result prints. Text that is no sentence is the caption of the table after it."""
-    return [
-        Block("text" if section.endswith(".") else "caption", section)
-        if isinstance(section, str)
-        else table(section)
-        for section in sections
-    ]
+    """What a result prints."""
+    return [block for section in sections for block in _blocks(section)]
+
+
+def _blocks(section: Section) -> list[Block]:
+    if not isinstance(section, str):
+        return [table(section.dropna(axis=1, how="all"))]
+    if section.startswith("- "):
+        return problems(section.removeprefix("- ").split("\n- "))
+    return [Block("text" if section.endswith(".") else "caption", section)]
 
 
 def problems(sentences: Iterable[str]) -> list[Block]:

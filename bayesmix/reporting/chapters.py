@@ -33,7 +33,7 @@ def data_summary(fit: Fit) -> list[Block]:
 
 
 def comparison(result: Comparison) -> list[Block]:
-    shown = export.readable(result.table, "<strong>{}</strong>".format, html.escape)
+    shown = export.readable(result.table, "<strong>{}</strong>".format, html.escape, leave_out=("flags",))
     troubled = result.table[result.table["problems"] != ""]
     return [
         Block("text", "Lower is better for every information criterion. Bold marks each criterion's choice."),
@@ -54,13 +54,13 @@ def classes(fit: Fit) -> list[Block]:
     blocks = [
         Block("text", " ".join([f"{fit.model.label}, largest class first.{intervals}", *fit.caveats])),
         picture("Each class's profile over the items", plot.profiles, fit),
-        *printed(["Class shares", fit.shares.dropna(axis=1), "Profiles", wide_profiles(fit.profiles)]),
+        *printed(["Class shares", fit.shares, "Profiles", wide_profiles(fit.profiles)]),
     ]
     if fit.model.n_classes > 1 and fit.model.select_items:
         blocks += printed(["Item relevance", fit.relevance])
         blocks.append(picture("The evidence that each item separates the classes", plot.relevance, fit))
     if fit.model.n_classes > 1 and fit.mixture.codebook.design is not None:
-        blocks += printed(["Log odds against the first class", fit.coefficients.dropna(axis=1)])
+        blocks += printed(["Log odds against the first class", fit.coefficients])
         blocks.append(picture("Log odds of each class for each term", plot.effects, fit))
     return blocks
 
@@ -71,7 +71,9 @@ def classification(quality: Classification) -> list[Block]:
         "assignment against those of guessing. Entropy is 1 when everyone's class is certain."
     )
     separation = picture("How far each item separates the classes", plot.relevance, quality)
-    return [Block("text", explanation), *printed(quality.sections()), separation]
+    # A probability of 1e-26 is better read as 0.
+    tables = [part if isinstance(part, str) else part.round(3) for part in quality.sections()]
+    return [Block("text", explanation), *printed(tables), separation]
 
 
 def checks(fit: Fit, check: Check | None) -> list[Block]:

@@ -1,0 +1,125 @@
+"""A result's profiles, arranged as the panels of a plot."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.data.frames import Name
+from bayesmix.data.items import CategoricalItem, ContinuousItem
+from bayesmix.errors import suggestion
+from bayesmix.plot.dots import as_cube
+from bayesmix.plot.text import plain
+from bayesmix.results.fit import Fit
+
+# A rating scale with more rows than this gets a panel for each of its categories.
+_MOST_ROWS, _MOST_PANELS = 24, 7
+# An item whose SD is a smaller part of the axis than this would show as a single dot.
+_LEAST_VISIBLE = 0.04
+
+
+@dataclass(frozen=True)
+class Panel:
+    """`cube` is classes x names x (estimate, lower, upper). Panels with a `heading` stand side by side."""
+
+    names: list[str]
+    cube: np.ndarray
+    quantity: str
+    is_probability: bool = False
+    joined: bool = True
+    heading: str = ""
+    first_class: int = 0
+
+
+def _chosen(known: Sequence[Name], items: Sequence[Name] | None) -> list[int]:
+    known, wanted = (
+        list(known),
+        [items] if isinstance(items, str) else list(known if items is None else items),
+    )
+    for name in wanted:
+        if name not in known:
+            raise ValueError(f"There is no item {name!r}. {suggestion(name, known)}")
+    if not wanted:
+        raise ValueError("items must name at least one item.")
+    return [known.index(name) for name in wanted]
+
+
+def fit_panels(fit: Fit, items: Sequence[Name] | None, standardize: bool | None, split: bool) -> list[Panel]:
+    """A panel for each kind of item or, if `split` allows it, for each category of a long scale."""
+    codebook, table = fit.mixture.codebook, fit.profiles
+    chosen = [codebook.items[position] for position in _chosen(codebook.names, items)]
+    cubes = {item.name: as_cube(table[table["item"] == item.name], len(fit.classes)) for item in chosen}
+    categorical = [item for item in chosen if isinstance(item, CategoricalItem)]
+    continuous = [item for item in chosen if isinstance(item, ContinuousItem)]
+    if split and not continuous and (by_category := _scale_panels(categorical, cubes)):
+        return by_category
+    drawn = [_probability_panel(categorical, cubes)] if categorical else []
+    return drawn + ([_mean_panel(continuous, cubes, standardize)] if continuous else [])
+
+
+def _scale_panels(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -> list[Panel]:
+    """A panel for each category if the items share one long scale; an item may lack some of it."""
+    scale = max((item.categories for item in items), key=len)
+    shared = all(set(item.categories) <= set(scale) for item in items)
+    if not shared or not 2 < len(scale) <= _MOST_PANELS or len(items) * len(scale) <= _MOST_ROWS:
+        return []
+    cube = np.full((len(scale), len(cubes[items[0].name]), len(items), 3), np.nan)
+    for place, item in enumerate(items):
+        cube[list(map(scale.index, item.categories)), :, place] = cubes[item.name].swapaxes(0, 1)
+    names = [plain(item.name) for item in items]
+    return [
+        Panel(names, own, "Probability", True, False, plain(category, 14))
+        for category, own in zip(scale, cube)
+    ]
+
+
+def _probability_panel(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -> Panel:
+    # A binary item's first category says nothing that its second does not.
+    shown = [slice(int(len(item.categories) == 2), None) for item in items]
+    rows = [(item.name, category) for item, own in zip(items, shown) for category in item.categories[own]]
+    cube = np.concatenate([cubes[item.name][:, own] for item, own in zip(items, shown)], axis=1)
+    if len({category for _, category in rows}) == 1:
+        title = plain(f"Probability of answer {rows[0][1]}")
+        return Panel([plain(name) for name, _ in rows], cube, title, True)
+    names = [plain(f"{name}: {category}") for name, category in rows]
+    return Panel(names, cube, "Probability", True, joined=len(rows) == len(items))
+
+
+def _mean_panel(
+    items: list[ContinuousItem], cubes: dict[Name, np.ndarray], standardize: bool | None
+) -> Panel:
+    cube = np.stack([cubes[item.name][:, 0] for item in items], axis=1)
+    centers, scales = np.array([(item.center, item.scale) for item in items]).T
+    if standardize is None:
+        standardize = bool(scales.min() < _LEAST_VISIBLE * np.ptp([centers - scales, centers + scales]))
+    if standardize:
+        cube = (cube - centers[:, None]) / scales[:, None]
+    return Panel([plain(item.name) for item in items], cube, "Mean (z-score)" if standardize else "Mean")
+
+
+def center_panel(
+    source: Any, items: Sequence[Name] | None, standardize: bool | None
+) -> tuple[pd.Series, Panel]:
+    """The clusters' shares, and their centres."""
+    if hasattr(source, "pooled"):
+        centers, sizes, title = source.centers, source.membership.mean(), "Pooled centre (factor score)"
+        cube = as_cube(source.pooled, len(centers))
+    elif hasattr(source, "centers_"):
+        centers, labels = source.centers_, source.labels_[source.labels_ >= 0]
+        sizes = np.bincount(labels, minlength=len(centers)) / len(labels)
+        if standardize and not source.standardize:
+            raise ValueError("These centres have no z-scores. Fit the estimator with standardize=True.")
+        scaled = source.standardize and standardize is not False
+        title = "Centre (z-score)" if scaled else "Centre"
+        cube = np.full((*centers.shape, 3), np.nan)
+        cube[..., 0] = source._features.place(source.cluster_centers_) if scaled else centers
+    else:
+        raise TypeError(
+            "profiles needs a Fit (of a comparison, its .best), a fitted KMeans or KMedians, or a "
+            f"factor_cluster result, not this {type(source).__name__}."
+        )
+    chosen = _chosen(centers.columns, items)
+    names = [plain(name) for name in centers.columns[chosen]]
+    return pd.Series(sizes, centers.index), Panel(names, cube[:, chosen], title)

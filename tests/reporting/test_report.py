@@ -1,0 +1,167 @@
+import base64
+import dataclasses
+import re
+import subprocess
+import sys
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import bayesmix as bm
+from bayesmix.reporting import chapters
+from bayesmix.reporting.methods import methods_paragraph
+
+pytestmark = pytest.mark.filterwarnings("error")
+QUICK = {"seed": 11, "n_jobs": 1, "progress": False}
+ITEMS = ["<script>a</script>", "{{ 6 * 7 }}", "$b$", "年齢", "e & f"]
+NAMES = ["<b>x</b>", "$a$"]
+
+
+class Page(HTMLParser):
+    """A report as a browser would parse it, with the text inside its pictures."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.source, self.tags, self.addresses, self.texts = path.read_text(encoding="utf-8"), [], [], {}
+        self.feed(self.source)
+        self.text = " ".join(text for own in self.texts.values() for text in own)
+        drawings = [base64.b64decode(own.split(",")[1]) for own in self.addresses if own.startswith("data:")]
+        self.pictures = [" ".join(ElementTree.fromstring(drawing).itertext()) for drawing in drawings]
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, text):
+        if text.strip():
+            self.texts.setdefault(self.tags[-1], []).append(text)
+
+
+@pytest.fixture(scope="module")
+def survey():
+    data = bm.simulate.latent_classes(200, [0.6, 0.4], [[0.9] * 5, [0.15] * 5], items=ITEMS, seed=1)
+    rng = np.random.default_rng(1)
+    ids = [f"respondent-{number}" for number in range(len(data))]
+    extra = {"age": rng.normal(40, 9, 200), "<i>exam</i>": rng.normal(data["true_class"]), "id": ids}
+    return data.assign(**extra, weight=rng.uniform(0.5, 2, 200)).set_axis(ids)
+
+
+@pytest.fixture(scope="module")
+def result(survey):
+    models = bm.LCA.grid(2, items=ITEMS)
+    return bm.compare(models, survey, chains=2, draws=100, tune=80, starts=7, **QUICK).named(NAMES)
+
+
+@pytest.fixture(scope="module")
+def page(result, survey, tmp_path_factory):
+    path = bm.report(
+        result,
+        tmp_path_factory.mktemp("private-folder") / "report.html",
+        data=survey,
+        covariates=bm.covariates(result.best, survey, "age", **QUICK),
+        outcomes=bm.outcomes(result.best, survey, "<i>exam</i>", correction="none"),
+        title="<u>Wave 1</u>",
+    )
+    return Page(path)
+
+
+def test_every_part_is_there(page, result):
+    assert page.texts["h2"] == [
+        *("Recommendation", "Data", "Model comparison", "Profiles", "Classification quality", "Checks"),
+        *("Baselines", "Covariates", "Outcome: <i>exam</i>", "Methods"),
+    ]
+    assert result.reason in page.text
+    assert f"{result.best.criteria['bic']:.1f}" in page.texts["strong"]
+    assert f"{result.best.shares['upper'].iloc[0]:.3f}" in page.texts["td"]
+
+
+def test_users_text_stays_text(page):
+    assert not {"script", "b", "i", "u"} & set(page.tags)
+    assert page.texts["h1"] == ["<u>Wave 1</u>"]
+    for name in (*ITEMS, *NAMES):
+        assert name in page.texts["th"]
+        assert any(name in picture for picture in page.pictures)
+
+
+def test_page_needs_no_other_file_and_names_nobody(page):
+    assert all(address.startswith(("#", "data:image/svg+xml")) for address in page.addresses)
+    assert not re.search(r"https?:|url\(|@import", page.source)
+    assert not re.search("respondent-|private-folder", page.source + " ".join(page.pictures))
+
+
+def test_ids_among_the_methods_are_not_listed(result, survey):
+    blocks = chapters.baselines(bm.agreement({"lca": result.best, "id": "id"}, survey))
+    assert [block.kind for block in blocks] == ["caption", "table"] * 2
+    assert not any("respondent-" in block.content for block in blocks)
+
+
+def test_methods_say_what_was_run(page, result):
+    methods = page.texts["p"][-1]
+    for fact in (
+        *result.best.model.describe(),
+        *(f"{name} {version}" for name, version in result.best.versions.items()),
+        *("5 categorical items from 200 people", "2 models", "7 random starts", "nutpie's NUTS", "2 chains"),
+        *("100 draws after 80 warm-up", "seed was 11", "on age by the two-step", "assigned class as known"),
+    ):
+        assert fact in methods
+    assert not re.search("Gibbs|ADVI|bootstrap|weights|missing", methods)
+    assert "with 19 replicates" in methods_paragraph(result.best, dataclasses.replace(result, replicates=19))
+
+
+@pytest.mark.parametrize(
+    ("method", "said", "unsaid"),
+    [
+        ("em", "point estimates only", "posterior"),
+        ("gibbs", "Gibbs", "divergence"),
+        ("advi", "too narrow", "R-hat"),
+    ],
+)
+def test_methods_follow_the_method(survey, method, said, unsaid):
+    methods = methods_paragraph(bm.LCA(2, items=ITEMS).fit(survey, method, draws=50, starts=3, **QUICK))
+    assert said in methods and unsaid not in methods and "NUTS on" not in methods
+
+
+def test_loaded_result_needs_no_data_or_pyplot_and_gives_the_same_page(result, tmp_path):
+    result.save(tmp_path / "result.nc")
+    script = (
+        "import sys, bayesmix as bm; bm.report(bm.load('result.nc'), 'loaded.html');"
+        "assert not {'matplotlib.pyplot', 'pymc'} & set(sys.modules)"
+    )
+    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert (run.returncode, run.stdout, run.stderr) == (0, "", "")
+    fresh = bm.report(result, tmp_path / "fresh.html")
+    assert fresh.read_bytes() == (tmp_path / "loaded.html").read_bytes()
+
+
+def test_single_fit_is_checked_unless_weighted(result, survey, tmp_path):
+    path = tmp_path / "report.html"
+    assert "They need the data" in Page(bm.report(result.best, path)).text
+    single = Page(bm.report(result.fits[0], path, data=survey))
+    assert "Worst pairs" in single.text and "Baselines" not in single.texts["h2"]
+    model = bm.LCA(2, items=ITEMS, select_items=True)
+    weighted = Page(
+        bm.report(model.fit(survey, "em", weights="weight", starts=3, **QUICK), path, data=survey)
+    )
+    assert "do not hold under sampling weights" in weighted.text
+    assert "sampling weights in weight" in weighted.text and "Item relevance" in weighted.text
+    assert "Classification quality" in weighted.texts["h2"]
+
+
+def test_nothing_to_recommend_still_shows_the_table(survey, tmp_path):
+    result = bm.compare([bm.LCA(3, items=ITEMS[:2])], survey, "em", starts=3, **QUICK)
+    page = Page(bm.report(result, tmp_path / "report.html", data=survey))
+    assert page.texts["h2"] == ["Recommendation", "Data", "Model comparison", "Methods"]
+    assert result.reason in page.text and "LCA(3)" in page.texts["td"]
+    assert "reported model" not in page.text
+
+
+def test_failure_leaves_the_old_page(result, survey, tmp_path):
+    path = tmp_path / "report.html"
+    path.write_text("old")
+    with pytest.raises(bm.DataError):
+        bm.report(result.best, path, data=survey[["age"]])
+    with pytest.raises(TypeError, match="bayesmix.outcomes"):
+        bm.report(result, path, outcomes=["age"])
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
