@@ -141,7 +141,11 @@ class Findings(Displayed):
         write(best.profiles, profiles)
         write(with_membership(best, self.data), membership)
         best.save(fit)
-        results: dict[str, Any] = {"agreement": self.agreement, "covariates": self.covariates, "outcomes": self.outcomes}
+        results: dict[str, Any] = {
+            "agreement": self.agreement,
+            "covariates": self.covariates,
+            "outcomes": self.outcomes,
+        }
         report(self.comparison, page, title=self.plan.title, **results)
 
 

@@ -13,7 +13,14 @@ import bayesmix
 _READING = ("missing", "encoding", "sheet", "separator", "decimal", "header_row")
 _MODELLING = ("items", "max_classes", "n_classes", "covariance", "select_items", "keep")
 _FITTING = ("method", "seed", "chains", "draws", "tune", "starts", "counts", "weights", "tests", "wbic")
-_DESIGN = {"n": int, "n_classes": int, "true_items": int, "masking_items": int, "error": float, "density": str}
+_DESIGN = {
+    "n": int,
+    "n_classes": int,
+    "true_items": int,
+    "masking_items": int,
+    "error": float,
+    "density": str,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -58,7 +65,12 @@ def _add_running(parser: argparse.ArgumentParser, out: str) -> None:
 def _add_fitting(parser: argparse.ArgumentParser) -> None:
     _add_running(parser, "write the tables, fit.nc and report.html here; a killed run resumes from it")
     parser.add_argument("--method", help="nuts (default), gibbs, advi, fullrank_advi or em")
-    counts = {"chains": "Markov chains", "draws": "kept draws a chain", "tune": "warm-up draws", "starts": "EM starts"}
+    counts = {
+        "chains": "Markov chains",
+        "draws": "kept draws a chain",
+        "tune": "warm-up draws",
+        "starts": "EM starts",
+    }
     for name, description in counts.items():
         parser.add_argument(f"--{name}", type=int, metavar="N", help=description)
     _add_list(parser, "--tests", "likelihood-ratio tests: vlmr, blrt")
@@ -68,10 +80,18 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
 def _add_model_command(commands: Any, name: str, description: str) -> argparse.ArgumentParser:
     parser = commands.add_parser(name, help=description, description=description)
     _add_reading(parser)
-    parser.add_argument("--items", nargs="+", action="extend", metavar="X", help="columns, or patterns like 'Q1_*' (default: all)")
+    parser.add_argument(
+        "--items",
+        nargs="+",
+        action="extend",
+        metavar="X",
+        help="columns, or patterns like 'Q1_*' (default: all)",
+    )
     parser.add_argument("--max-classes", type=int, metavar="K", help="fit 1 to K classes (default: 5)")
     _add_list(parser, "--n-classes", "fit only these numbers of classes", int)
-    parser.add_argument("--select-items", action="store_true", default=None, help="find the items that separate classes")
+    parser.add_argument(
+        "--select-items", action="store_true", default=None, help="find the items that separate classes"
+    )
     _add_list(parser, "--keep", "values such as 99 that are real answers", float)
     parser.add_argument("--counts", metavar="COLUMN", help="how many people each row stands for")
     parser.add_argument("--weights", metavar="COLUMN", help="sampling weights")
@@ -125,7 +145,9 @@ def _source(arguments: argparse.Namespace) -> dict[str, Any]:
 def _match_columns(wanted: list[str], columns: Sequence[Any]) -> list[Any]:
     """A name is taken whole if it is a column; otherwise commas separate names and * matches anything."""
     name_of = {str(name): name for name in columns}
-    parts = [part for text in wanted for part in ([text] if text in name_of else map(str.strip, text.split(","))) if part]
+    parts = [
+        part for text in wanted for part in ([text] if text in name_of else map(str.strip, text.split(","))) if part
+    ]
     matches = ([part] if part in name_of else fnmatch.filter(name_of, part) or [part] for part in parts)
     return [name_of.get(text, text) for found in matches for text in found]
 

@@ -75,9 +75,7 @@ class Model:
             if (names := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _as_names(names))
         if repeated := [name for name, count in Counter(self.items or ()).items() if count > 1]:
-            raise DataError(
-                f"The items name {listing(repeated)} more than once. Each column needs its own name."
-            )
+            raise DataError(f"The items name {listing(repeated)} more than once. Each column needs its own name.")
         if self.continuous != ():
             require_choice("covariance", self.covariance, COVARIANCES)
             if self.select_items and self.correlated:
@@ -94,17 +92,9 @@ class Model:
         variants: list[dict[str, str]] = [{}]
         if any(setting.name == "covariance" for setting in dataclasses.fields(cls)):
             selecting = settings.get("select_items")
-            usable = [
-                name for name, (family, _) in COVARIANCES.items() if not (selecting and family.correlated)
-            ]
-            variants = [
-                {"covariance": str(name)} for name in _as_names(settings.pop("covariance", None) or usable)
-            ]
-        return [
-            cls(k, *arguments, **settings, **variant)
-            for variant in variants
-            for k in range(1, max_classes + 1)
-        ]
+            usable = [name for name, (family, _) in COVARIANCES.items() if not (selecting and family.correlated)]
+            variants = [{"covariance": str(name)} for name in _as_names(settings.pop("covariance", None) or usable)]
+        return [cls(k, *arguments, **settings, **variant) for variant in variants for k in range(1, max_classes + 1)]
 
     @property
     def label(self) -> str:
@@ -156,7 +146,7 @@ class Model:
         if key not in shared:
             per_row = row_weights(frame, counts, weights)
             codebook = Codebook.learn(frame, per_row, *key)
-            rows = codebook.encode(frame)
+            rows = codebook.encode(frame, per_row.total == 0)
             sample = Sample.collapse(rows, per_row)
             sources = {"counts": counts, "weights": weights}
             shared[key] = (
@@ -172,13 +162,11 @@ class Model:
         if self.covariates is not None:
             taken += formula_columns(self.covariates, frame)
         if self.items is None:
-            return dataclasses.replace(
-                self, **{"items": [name for name in frame.columns if name not in taken]}
-            )  # type: ignore[arg-type]
+            taken += frame.attrs.get("not_items", [])
+            changes: dict[str, Any] = {"items": [name for name in frame.columns if name not in taken]}
+            return dataclasses.replace(self, **changes)
         if both := [name for name in self.items if name in taken]:
-            raise DataError(
-                f"Column {listing(both)} cannot be both an item and a count, weight or covariate."
-            )
+            raise DataError(f"Column {listing(both)} cannot be both an item and a count, weight or covariate.")
         return self
 
     def build(self, data: Table, *, counts: WeightSource = None, seed: int = 0) -> "pm.Model":
@@ -193,8 +181,9 @@ class Model:
         problem = self.prepare(frame, counts)
         problem.require_feasible(Settings(seed, "em"))
         mixture = estimate(problem, Settings(seed, "em"))[0].mixture if self.select_items else problem.mixture
-        rows = mixture.codebook.encode(frame)
-        repeats = row_weights(frame, counts).among(rows.usable).counts.astype(int)
+        per_row = row_weights(frame, counts)
+        rows = mixture.codebook.encode(frame, per_row.total == 0)
+        repeats = per_row.among(rows.usable).counts.astype(int)
         return define(mixture, rows[np.repeat(np.arange(len(rows)), repeats)])
 
     def fit(
@@ -231,16 +220,13 @@ class Model:
             progress: show progress on standard error.
             n_jobs: cores to use; all if None.
         """
-        settings = Settings(
-            resolve_seed(seed), method, chains, draws, tune, starts, target_accept, batch_size
-        )
+        settings = Settings(resolve_seed(seed), method, chains, draws, tune, starts, target_accept, batch_size)
         return estimate(self.prepare(data, counts, weights), settings, n_jobs=n_jobs, progress=progress)[0]
 
 
 def _as_names(names: Iterable[Any] | str) -> tuple[Name, ...]:
     plain = tuple(
-        name.item() if isinstance(name, np.generic) else name
-        for name in ([names] if isinstance(names, str) else names)
+        name.item() if isinstance(name, np.generic) else name for name in ([names] if isinstance(names, str) else names)
     )
     if odd := [name for name in plain if not isinstance(name, str | int | float)]:
         raise DataError(f"Column names must be text or numbers, not {listing(odd)}. Rename the columns.")

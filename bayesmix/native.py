@@ -17,17 +17,19 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import event
 from numba.core.dispatcher import Dispatcher
-from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 # What a step sees: the fields of a `Record`, arrays as handles that the views below open.
 type Fields = Any
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy", "_nrt": False}
+# numba's annotations cover neither its private options nor how an intrinsic is called.
+_njit: Any = numba.njit
+intrinsic: Any = extending.intrinsic
 _WORD = ir.IntType(64)
 _compiling = threading.RLock()
 
@@ -112,19 +114,17 @@ def _digest(function: Any) -> str:
 
 def helper(function: Any) -> Any:
     """Compile a function for use inside steps and entries."""
-    return numba.njit(
-        function, forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
-    )
+    return _njit(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 
 def inlined(function: Any) -> Any:
     """Like `helper`, for one that returns a view, which a function without reference counts cannot."""
-    return numba.njit(function, inline="always")
+    return _njit(function, inline="always")
 
 
 def callback(signature: Any) -> Callable[[Any], Compiled]:
     """Compile a C function with this numba signature."""
-    return functools.partial(Compiled, compiler=numba.cfunc(signature, cache=True, _nrt=False, **_OPTIONS))
+    return functools.partial(Compiled, compiler=numba.cfunc(signature, cache=True, **_OPTIONS))
 
 
 def step(dtype: np.dtype) -> Callable[[Any], Compiled]:
@@ -140,7 +140,7 @@ def step(dtype: np.dtype) -> Callable[[Any], Compiled]:
 def entry(*arguments: Any) -> Callable[[Any], Compiled]:
     """Compile a function for Python to call. Argument types are record layouts or numba types."""
     signature = tuple(numba.from_dtype(kind) if isinstance(kind, np.dtype) else kind for kind in arguments)
-    compiler = numba.njit(signature, cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True, **_OPTIONS)
+    compiler = _njit(signature, cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
     return functools.partial(Compiled, compiler=compiler)
 
 
@@ -170,9 +170,7 @@ def _generate_call(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
     address, record, *indices = arguments
     pointer = ir.IntType(8).as_pointer()
     kind = ir.FunctionType(ir.DoubleType(), [pointer] + [_WORD] * len(indices))
-    return builder.call(
-        builder.inttoptr(address, kind.as_pointer()), [builder.inttoptr(record, pointer), *indices]
-    )
+    return builder.call(builder.inttoptr(address, kind.as_pointer()), [builder.inttoptr(record, pointer), *indices])
 
 
 @intrinsic
@@ -245,6 +243,12 @@ def exp_nonpositive(x: float) -> float:
     tail = 1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r / 39916800))))
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * tail)))))
     return series * _two_to_the(twos)
+
+
+@helper
+def is_finite(x: float) -> bool:
+    """numba's own test subtracts x from itself, which reordered arithmetic folds to "always"."""
+    return abs(x) < np.inf
 
 
 @helper

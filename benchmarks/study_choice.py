@@ -26,12 +26,15 @@ def bootstrap_test(seed: int) -> dict[str, float]:
 
 
 def one_class(seed: int) -> dict[str, float]:
-    data = answers(bm.simulate.latent_profiles(269, [1], np.zeros((1, 5)), 1, bm.simulate.CHEMISTRY_CORRELATIONS, seed=seed))
+    data = answers(
+        bm.simulate.latent_profiles(269, [1], np.zeros((1, 5)), 1, bm.simulate.CHEMISTRY_CORRELATIONS, seed=seed)
+    )
     result = bm.compare(bm.LPA.grid(4), data, "em", starts=30, seed=seed, **QUIET)
     diagonal = result.table[result.table["covariance"].eq("diagonal-varying") & result.table["eligible"]]
     return {
         "one correlated class: one class is recommended": result.best.model.n_classes == 1,
-        "one correlated class: diagonal-varying BIC alone says one": diagonal.at[diagonal["bic"].idxmin(), "n_classes"] == 1,
+        "one correlated class: diagonal-varying BIC alone says one": diagonal.at[diagonal["bic"].idxmin(), "n_classes"]
+        == 1,
     }
 
 
@@ -56,7 +59,9 @@ def pair_check(seed: int) -> dict[str, float]:
 def ceiling(seed: int) -> dict[str, float]:
     found = {}
     for name, (share, mean, sd) in {"tight": (0.3, 4.9, 0.45), "wide": (0.45, 4.5, 0.9)}.items():
-        scores = bm.simulate.latent_profiles(500, [1 - share, share], [[2.7] * 4, [mean] * 4], [[0.85], [sd]], seed=seed)
+        scores = bm.simulate.latent_profiles(
+            500, [1 - share, share], [[2.7] * 4, [mean] * 4], [[0.85], [sd]], seed=seed
+        )
         result = bm.compare(bm.LPA.grid(4), answers(scores).round().clip(1, 5), "em", starts=30, seed=seed, **QUIET)
         found[f"ceiling, {name} top class: K = 2 is recommended"] = result.best.model.n_classes == 2
     return found
@@ -79,18 +84,23 @@ def selection(patterns: str, seed: int) -> dict[str, float]:
         found[f"ARI, {name}"] = adjusted_rand_score(data["true_class"], best.predict(data, **QUIET))
         found[f"K right, {name}"] = best.model.n_classes == 4
     kept = best.relevance["selected"]
-    return found | {"oracle less selection": oracle - found["ARI, selection"], "masking items kept": kept.iloc[10:].mean()}
+    return found | {
+        "oracle less selection": oracle - found["ARI, selection"],
+        "masking items kept": kept.iloc[10:].mean(),
+    }
 
 
 def main() -> None:
     rates = {"blrt": bootstrap_test, "one-class": one_class, "pairs": pair_check, "ceiling": ceiling}
-    settings = options(__doc__, 200, (*rates, "selection"))
+    settings = options(__doc__, 100, (*rates, "selection"))
     for name in (name for name in rates if name in settings.only):
         results = replicate(rates[name], settings, name)
         print_table([{"event": event, "rate": percent(results[event])} for event in results])
     for patterns in ("the study's", "close") if "selection" in settings.only else ():
         results = replicate(functools.partial(selection, patterns), settings, "selection").astype(float)
-        print_table([{patterns: name, "mean": f"{values.mean():.3f} ({values.sem():.3f})"} for name, values in results.items()])
+        print_table(
+            [{patterns: name, "mean": f"{values.mean():.3f} ({values.sem():.3f})"} for name, values in results.items()]
+        )
 
 
 if __name__ == "__main__":

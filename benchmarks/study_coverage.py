@@ -14,7 +14,10 @@ CHAINS = {"chains": 2, "tune": 300, "draws": 500}
 _TYPICAL = np.array([[0, 0, 0, 1, 1, 2, 2, 0], [1, 2, 0, 2, 0, 1, 2, 1], [2, 1, 2, 0, 1, 0, 1, 1]])
 PROBABILITIES = np.array([[0.7, 0.2, 0.1], [0.15, 0.7, 0.15], [0.1, 0.2, 0.7]])[_TYPICAL]
 MEANS = np.array([[0, 0, 0, 0], [2.5, 2, -1, 0.5], [-1, 2.5, 2, -2]])
-SDS = {"equal": np.array([[1, 0.8, 1.2, 1]] * 3), "varying": np.array([[1, 0.8, 1.2, 1], [0.7, 1, 0.9, 1.3], [1.2, 0.7, 0.8, 0.9]])}
+SDS = {
+    "equal": np.array([[1, 0.8, 1.2, 1]] * 3),
+    "varying": np.array([[1, 0.8, 1.2, 1], [0.7, 1, 0.9, 1.3], [1.2, 0.7, 0.8, 0.9]]),
+}
 CORRELATIONS = {"equal": [0.4] * 3, "varying": [0.4, 0.1, -0.2]}
 
 
@@ -54,7 +57,9 @@ def by_method(family: str, seed: int) -> dict[str, float]:
 def under_weights(family: str, seed: int) -> dict[str, float]:
     """The chance of being sampled depends on the true class and on the first answer."""
     population, model, truth = simulate(family, 6000, seed)
-    chances = np.array([0.05, 0.15, 0.25])[population["true_class"] - 1] * np.where(population["item_1"] > 0.5, 1.5, 0.7)
+    chances = np.array([0.05, 0.15, 0.25])[population["true_class"] - 1] * np.where(
+        population["item_1"] > 0.5, 1.5, 0.7
+    )
     data = population.assign(weight=1 / chances)[np.random.default_rng([seed, 2]).random(len(population)) < chances]
     weighted = model.fit(data, seed=seed, starts=20, weights="weight", **CHAINS, **QUIET)
     ignored = model.fit(data, seed=seed, starts=20, **CHAINS, **QUIET)
@@ -63,7 +68,7 @@ def under_weights(family: str, seed: int) -> dict[str, float]:
 
 
 def main() -> None:
-    settings = options(__doc__, 200, ("methods", "weights"))
+    settings = options(__doc__, 100, ("methods", "weights"))
     studies = {
         "methods": (by_method, ["LCA", "diagonal-equal", "diagonal-varying", "full-equal", "full-varying"]),
         "weights": (under_weights, ["LCA", "diagonal-varying"]),

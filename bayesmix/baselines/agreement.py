@@ -49,17 +49,13 @@ class Agreement(Displayed):
         return a, b
 
     def _matched(self, a: str, b: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        counts = cross_counts(
-            self.partitions[a].codes, self.partitions[b].codes, self.weights.total, self._shape(a, b)
-        )
+        counts = cross_counts(self.partitions[a].codes, self.partitions[b].codes, self.weights.total, self._shape(a, b))
         return counts, *linear_sum_assignment(counts, maximize=True)
 
     def _shape(self, a: str, b: str) -> tuple[int, int]:
         return len(self.partitions[a].labels), len(self.partitions[b].labels)
 
-    def crosstab(
-        self, a: str | None = None, b: str | None = None, percent: str | None = None
-    ) -> pd.DataFrame:
+    def crosstab(self, a: str | None = None, b: str | None = None, percent: str | None = None) -> pd.DataFrame:
         """People by `a`'s groups (rows) and `b`'s (columns), matched groups on the diagonal.
 
         `percent` is "row" or "column" for percentages. The methods default to the first two.
@@ -101,8 +97,7 @@ class Agreement(Displayed):
         for name, own in ((a, first), (b, second)):
             if own.probabilities is not None:
                 table |= {
-                    f"{name} probability_{label}": p[differs]
-                    for label, p in zip(own.labels, own.probabilities.T)
+                    f"{name} probability_{label}": p[differs] for label, p in zip(own.labels, own.probabilities.T)
                 }
         return pd.DataFrame(table, index=self.index[differs])
 
@@ -172,7 +167,7 @@ def _intervals(
         people = rng.choice(people, 50_000, replace=False)
     codes = {name: own.codes[people] for name, own in partitions.items()}
     kernels = {
-        name: Kernel(fit.mixture, fit.mixture.codebook.encode(frame)[people[codes[name] >= 0]])
+        name: Kernel(fit.mixture, fit.mixture.codebook.encode(frame, weights.total == 0)[people[codes[name] >= 0]])
         for name, fit in fits.items()
     }
     draws = {name: spread_out(fit.values, _INTERVAL_DRAWS) for name, fit in fits.items()}
@@ -182,9 +177,7 @@ def _intervals(
         for name, kernel in kernels.items():
             thresholds = kernel.memberships(draws[name][[d % len(draws[name])]])[0, :-1].cumsum(axis=0)
             codes[name][codes[name] >= 0] = (rng.random(kernel.n_rows) > thresholds).sum(axis=0)
-        indices[d] = [
-            adjusted_rand(cross_counts(codes[a], codes[b], weights.sampling[people])) for a, b in pairs
-        ]
+        indices[d] = [adjusted_rand(cross_counts(codes[a], codes[b], weights.sampling[people])) for a, b in pairs]
     return pd.DataFrame(pairs, columns=["a", "b"]).assign(**summarise(indices))
 
 

@@ -104,8 +104,7 @@ def _read_imputed(
 ) -> np.ndarray:
     if not table.index.equals(frame.index):
         raise DataError(
-            f"Imputed data set {number} has other rows than the data. Give each the same index, in the "
-            "same order."
+            f"Imputed data set {number} has other rows than the data. Give each the same index, in the same order."
         )
     values = _read(table, columns)[rows]
     for person, item in np.argwhere(np.isnan(values))[:1]:

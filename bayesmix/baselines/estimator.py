@@ -75,9 +75,7 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
         self.inertia_ *= float(given[encoded.point_of_row >= 0].sum() / encoded.cloud.weights.sum())
         return self
 
-    def encode(
-        self, frame: pd.DataFrame, items: Sequence[Name], weights: RowWeights, lenient: bool = False
-    ) -> Encoded:
+    def encode(self, frame: pd.DataFrame, items: Sequence[Name], weights: RowWeights, lenient: bool = False) -> Encoded:
         """The table as this estimator sees it. One encoding serves any number of clusters."""
         require_count("n_clusters", self.n_clusters, most=MAX_CLASSES)
         require_count("n_init", self.n_init)
@@ -139,9 +137,7 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
                     f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
                     f"{self.n_features_in_} features as input."
                 )
-            frame = frame.set_axis(
-                range(frame.shape[1]) if self._by_position else self._features.items, axis=1
-            )
+            frame = frame.set_axis(range(frame.shape[1]) if self._by_position else self._features.items, axis=1)
         values = read_values(frame, self._features.columns)
         nearest = cdist(self._features.place(values), self._centers, self.metric()).argmin(axis=1)
         return np.where(np.isnan(values).all(axis=1), -1, nearest)

@@ -98,9 +98,7 @@ def factor_cluster(
         scores = map(factors.regression_scores, completed.values, loadings)
         # One seed for all, so that imputations differ by their imputed values alone.
         settings = (n_clusters, bootstraps, derive_seed(seed, _CLUSTERING))
-        cluster = (
-            partial(_by_kmeans, *settings) if method == "kmeans" else partial(_by_lpa, covariance, *settings)
-        )
+        cluster = partial(_by_kmeans, *settings) if method == "kmeans" else partial(_by_lpa, covariance, *settings)
         found = run_tasks(cluster, scores, n_jobs=n_jobs, label="Clustering" if progress else None)
         own_centers, own_labels, variances = map(np.array, zip(*found))
     order, labels = align_clusters(own_centers, own_labels)
@@ -175,21 +173,16 @@ def _by_lpa(covariance: str, n_clusters: int, bootstraps: int, seed: int, scores
     from bayesmix.models import LPA  # only this method needs the models
 
     frame = pd.DataFrame(scores, columns=[f"F{number}" for number in range(1, scores.shape[1] + 1)])
-    fit_to = partial(
-        LPA(n_clusters, covariance=covariance).fit, method="em", seed=seed, progress=False, n_jobs=1
-    )
+    fit_to = partial(LPA(n_clusters, covariance=covariance).fit, method="em", seed=seed, progress=False, n_jobs=1)
 
     def means(profiles: pd.DataFrame) -> np.ndarray:
-        wide = profiles[profiles["parameter"] == "mean"].pivot(
-            index="class", columns="item", values="estimate"
-        )
+        wide = profiles[profiles["parameter"] == "mean"].pivot(index="class", columns="item", values="estimate")
         return wide[frame.columns].to_numpy(dtype=float)
 
     fit = fit_to(frame)
     centers = means(fit.profiles)
     resampled = [
-        means(fit_to(frame, counts=counts, starts=5).profiles)
-        for counts in _resamples(len(scores), bootstraps, seed)
+        means(fit_to(frame, counts=counts, starts=5).profiles) for counts in _resamples(len(scores), bootstraps, seed)
     ]
     return centers, fit.predict(frame).to_numpy(dtype=int) - 1, _variance(resampled, centers)
 

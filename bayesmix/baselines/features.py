@@ -70,9 +70,7 @@ class Encoded:
     cloud: Cloud
 
 
-def choose_items(
-    frame: pd.DataFrame, items: Sequence[Name] | None, but: Sequence[Name | None] = ()
-) -> list[Name]:
+def choose_items(frame: pd.DataFrame, items: Sequence[Name] | None, but: Sequence[Name | None] = ()) -> list[Name]:
     """The named items, or else every column `but` those that serve another purpose."""
     if items is None:
         names = [name for name in frame.columns if name not in but]

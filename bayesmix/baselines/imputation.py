@@ -48,9 +48,7 @@ class _Regression:
         ridge[-1] = 0
         root = cholesky(gram + np.diag(ridge), check_finite=False)
         deviation = solve_triangular(root, rng.standard_normal(len(others)), check_finite=False)
-        slopes = (
-            cho_solve((root, False), target, check_finite=False) + np.sqrt(self.noise_variance) * deviation
-        )
+        slopes = cho_solve((root, False), target, check_finite=False) + np.sqrt(self.noise_variance) * deviation
         squared_error = answered[item, item] - 2 * slopes @ target + slopes @ gram @ slopes
         # The small constants are weak priors that keep both variances off zero.
         self.noise_variance = (squared_error + 0.01) / rng.chisquare(len(table) - len(self.rows))

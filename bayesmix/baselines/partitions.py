@@ -25,11 +25,7 @@ class Partition:
 
 def partition(name: str, method: Any, frame: pd.DataFrame, weights: RowWeights) -> Partition:
     if isinstance(method, Fit) or isinstance(getattr(method, "membership", None), pd.DataFrame):
-        table = (
-            method.predict_proba(frame)
-            if isinstance(method, Fit)
-            else _aligned(name, method.membership, frame)
-        )
+        table = method.predict_proba(frame) if isinstance(method, Fit) else _aligned(name, method.membership, frame)
         probabilities = table.to_numpy(dtype=float)
         codes = np.where(np.isnan(probabilities[:, 0]), -1, np.nan_to_num(probabilities).argmax(axis=1))
         return Partition(codes, table.columns, probabilities)
@@ -39,9 +35,7 @@ def partition(name: str, method: Any, frame: pd.DataFrame, weights: RowWeights) 
     elif isinstance(method, str):
         method = column(frame, method).array
     if np.shape(method) != (len(frame),):
-        raise DataError(
-            f"{name!r} must be a fit, an estimator, a column's name or {len(frame)} labels, one a row."
-        )
+        raise DataError(f"{name!r} must be a fit, an estimator, a column's name or {len(frame)} labels, one a row.")
     codes, names = factorize_answers(
         _aligned(name, method, frame) if isinstance(method, pd.Series) else pd.Series(method)
     )
@@ -67,9 +61,7 @@ def _aligned(name: str, values: Any, frame: pd.DataFrame) -> Any:
     raise DataError(f"{name!r} has another index than the data. To match by position, pass its .to_numpy().")
 
 
-def cross_counts(
-    a: np.ndarray, b: np.ndarray, weights: np.ndarray, shape: tuple[int, int] | None = None
-) -> np.ndarray:
+def cross_counts(a: np.ndarray, b: np.ndarray, weights: np.ndarray, shape: tuple[int, int] | None = None) -> np.ndarray:
     """The weighted cross-table of two code arrays, over the rows that have both."""
     both = (a >= 0) & (b >= 0)
     shape = shape or (a.max() + 1, b.max() + 1)
@@ -79,8 +71,7 @@ def cross_counts(
 def adjusted_rand(counts: np.ndarray) -> float:
     """Hubert and Arabie's (1985) index from a cross-table; scikit-learn's takes no counts or weights."""
     cells, rows, columns, total = (
-        (sizes * (sizes - 1)).sum()
-        for sizes in (counts, counts.sum(axis=1), counts.sum(axis=0), counts.sum())
+        (sizes * (sizes - 1)).sum() for sizes in (counts, counts.sum(axis=1), counts.sum(axis=0), counts.sum())
     )
     if total <= 0:
         return float("nan")

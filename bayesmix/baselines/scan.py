@@ -81,17 +81,13 @@ def scan(
     seed, frame = resolve_seed(seed), as_frame(data)
     items = choose_items(frame, items, but=[source_column(frame, counts), source_column(frame, weights)])
     template = KMeans() if method == "kmeans" else KMedians(median=median)
-    template.set_params(
-        n_clusters=max_clusters, items=items, standardize=standardize, n_init=starts, keep=keep
-    )
+    template.set_params(n_clusters=max_clusters, items=items, standardize=standardize, n_init=starts, keep=keep)
     with single_threaded_blas():
         encoded = template.encode(frame, items, row_weights(frame, counts, weights))
         cloud, sizes = encoded.cloud, range(1, max_clusters + 1)
         label = _METHOD_NAMES[method] if progress else None
         array_width = None if isinstance(data, pd.DataFrame | pd.Series) else frame.shape[1]
-        fits = list(
-            run_tasks(partial(_fit, template, encoded, array_width, seed), sizes, n_jobs=n_jobs, label=label)
-        )
+        fits = list(run_tasks(partial(_fit, template, encoded, array_width, seed), sizes, n_jobs=n_jobs, label=label))
         partitions = [fit.point_labels_[encoded.used] for fit in fits]
         wss = np.array([indices.within_sum_of_squares(cloud.points, cloud.weights, p) for p in partitions])
         sample, sampled = cloud.at_most(SAMPLE_SIZE, derive_seed(seed, _SAMPLE))
@@ -104,9 +100,7 @@ def scan(
             seeds = [derive_seed(seed, _REFERENCES, number) for number in range(references)]
             label = "Gap statistic" if progress else None
             curves = np.array(list(run_tasks(partial(curve, box), seeds, n_jobs=n_jobs, label=label)))
-            gaps, errors = gap.gap_and_error(
-                wss if sample is cloud else _refit(template, sample, seed), curves
-            )
+            gaps, errors = gap.gap_and_error(wss if sample is cloud else _refit(template, sample, seed), curves)
     n = round(cloud.counts.sum())
     table = pd.DataFrame(
         {
@@ -122,19 +116,13 @@ def scan(
     return Scan(table, _picks(table, gap_rule), dict(zip(sizes, fits)), method, n, seed)
 
 
-def _fit(
-    template: CenterClusterer, encoded: Encoded, array_width: int | None, seed: int, k: int
-) -> CenterClusterer:
+def _fit(template: CenterClusterer, encoded: Encoded, array_width: int | None, seed: int, k: int) -> CenterClusterer:
     estimator = clone(template).set_params(n_clusters=k, random_state=derive_seed(seed, _FITS, k))
     return estimator.fit_encoded(encoded, array_width)
 
 
-def _reference_curve(
-    template: CenterClusterer, starts: int, box: gap.UniformReference, seed: int
-) -> np.ndarray:
-    return gap.wss_curve(
-        box.draw(seed), template.n_clusters, template.rule(), starts, derive_seed(seed, _FITS)
-    )
+def _reference_curve(template: CenterClusterer, starts: int, box: gap.UniformReference, seed: int) -> np.ndarray:
+    return gap.wss_curve(box.draw(seed), template.n_clusters, template.rule(), starts, derive_seed(seed, _FITS))
 
 
 def _refit(template: CenterClusterer, sample: Cloud, seed: int) -> np.ndarray:
@@ -145,9 +133,7 @@ def _refit(template: CenterClusterer, sample: Cloud, seed: int) -> np.ndarray:
 def _picks(table: pd.DataFrame, gap_rule: str) -> dict[str, int]:
     scores = {"elbow": indices.depth_below_chord(table["wss"].to_numpy())}
     scores |= {name: table[name].to_numpy() for name in ("mrpc", "calinski_harabasz", "silhouette", "gap")}
-    picks = {
-        name: int(np.nanargmax(score)) + 1 for name, score in scores.items() if not np.isnan(score).all()
-    }
+    picks = {name: int(np.nanargmax(score)) + 1 for name, score in scores.items() if not np.isnan(score).all()}
     if "gap" in picks and gap_rule == "tibshirani":
         picks["gap"] = gap.first_within_one_error(scores["gap"], table["gap_se"].to_numpy())
     return picks

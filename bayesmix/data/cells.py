@@ -32,9 +32,7 @@ class _Column:
     @classmethod
     def of(cls, values: pd.Series) -> "_Column":
         codes, distinct = pd.factorize(values.to_numpy())
-        texts = pd.Series(
-            {at: cell for at, cell in enumerate(distinct) if isinstance(cell, str)}, dtype="str"
-        )
+        texts = pd.Series({at: cell for at, cell in enumerate(distinct) if isinstance(cell, str)}, dtype="str")
         texts = texts.str.replace("\N{MINUS SIGN}", "-")
         fits = {mark: texts.str.fullmatch(_number_pattern(mark)) for mark in _OTHER_MARK}
         return cls(values, codes, distinct, texts, fits)
@@ -63,9 +61,7 @@ class _Column:
         )
 
     def numbers(self, mark: str) -> pd.Series:
-        plain = self.texts.str.replace(f"[{_OTHER_MARK[mark]}{_SPACES}]", "", regex=True).str.replace(
-            ",", "."
-        )
+        plain = self.texts.str.replace(f"[{_OTHER_MARK[mark]}{_SPACES}]", "", regex=True).str.replace(",", ".")
         cells = np.append(self.cells, np.nan)
         cells[self.texts.index.to_numpy(dtype=int)] = plain.to_numpy()
         return pd.Series(cells.astype(float)[self.codes], name=self.values.name)

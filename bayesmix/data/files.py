@@ -91,8 +91,7 @@ def _format_of(file: Path) -> str:
         if file.suffix.lower() in suffixes:
             return kind
     raise DataError(
-        f"{file.name} is not in a format that can be read. Save it as .csv, .tsv, .xlsx, .sav, .dta "
-        "or .parquet."
+        f"{file.name} is not in a format that can be read. Save it as .csv, .tsv, .xlsx, .sav, .dta or .parquet."
     )
 
 

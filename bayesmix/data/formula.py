@@ -56,8 +56,7 @@ class Design:
         used = _complete(table) & (weights > 0)
         if not used.any():
             raise DataError(
-                f"No row has a value for all of {listing(parsed.variables)}. "
-                "Remove the emptiest from the formula."
+                f"No row has a value for all of {listing(parsed.variables)}. Remove the emptiest from the formula."
             )
         # Weights stand for numbers of people, of whom there are at least as many as rows.
         weights = weights[used] / min(1.0, weights[used].mean())
@@ -97,8 +96,7 @@ class Design:
         parse(saved["quoted_formula"])
         sequences = {key: tuple(saved[key]) for key in ("terms", "variables", "center", "scale")}
         mappings = {
-            key: {name: tuple(values) for name, values in saved[key].items()}
-            for key in ("predictors", "levels")
+            key: {name: tuple(values) for name, values in saved[key].items()} for key in ("predictors", "levels")
         }
         fields: dict[str, Any] = saved | sequences | mappings
         return cls(**fields)

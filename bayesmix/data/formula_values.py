@@ -153,15 +153,11 @@ class Evaluator:
                 return OPERATORS[type(op)](self._number(left), self._number(right))
             case ast.Call(func, [argument], []) if ast.unparse(func) in _ELEMENTWISE:
                 function = _ELEMENTWISE[ast.unparse(func)]
-                return function(
-                    self._number(argument) if function is not np.asarray else self.values(argument)
-                )
+                return function(self._number(argument) if function is not np.asarray else self.values(argument))
             case ast.Call(ast.Name(id=name), [argument, *rest], keywords) if name in _LEARNED:
                 x = self.values(argument).astype(float)
                 options = {str(keyword.arg): self._evaluate(keyword.value) for keyword in keywords}
-                return _LEARNED[name](
-                    self._state(node), self.weights, x, *map(self._evaluate, rest), **options
-                )
+                return _LEARNED[name](self._state(node), self.weights, x, *map(self._evaluate, rest), **options)
         raise ValueError(f"{ast.unparse(node)} cannot be used there or with those arguments")
 
     def _number(self, node: ast.expr) -> np.ndarray:

@@ -55,16 +55,12 @@ def numbers(frame: pd.DataFrame, name: Hashable) -> np.ndarray:
         result = values.to_numpy(dtype=float, na_value=np.nan)
     else:
         codes, labels = factorize_answers(values)
-        code_of = {
-            answer_key(label): code for label, code in frame.attrs.get("codes", {}).get(name, {}).items()
-        }
+        code_of = {answer_key(label): code for label, code in frame.attrs.get("codes", {}).get(name, {}).items()}
         keys = [code_of.get(key, key) for key in map(answer_key, labels)]
         _refuse_text(name, (label for label, key in zip(labels, keys) if isinstance(key, str)))
         result = np.array([*keys, np.nan], dtype=float)[codes]
     if np.isinf(result).any():
-        raise DataError(
-            f"Column {name!r} holds {result[np.isinf(result)][0]}. Correct it or make it missing."
-        )
+        raise DataError(f"Column {name!r} holds {result[np.isinf(result)][0]}. Correct it or make it missing.")
     return result
 
 

@@ -34,9 +34,7 @@ def find_table(records: Records, header_row: int | None, notes: list[str]) -> pd
     n_named = max(_filled(names)) + 1
     # A line without separators is no respondent, unless the table has one column and needs none.
     body = {
-        line: row
-        for line, row in records.items()
-        if line > header_row and (len(names) == 1 or row not in ([], [""]))
+        line: row for line, row in records.items() if line > header_row and (len(names) == 1 or row not in ([], [""]))
     }
     if n_trailing := sum(line > filled[-1] and len(row) > 1 for line, row in body.items()):
         notes.append(f"Skipped {counted(n_trailing, 'empty row')} below the table.")
@@ -130,9 +128,7 @@ def refuse_rows_of_no_respondent(table: pd.DataFrame, blanks: MissingValues) -> 
         )
     repeated = table.index[(table.to_numpy() == table.columns.to_numpy()).all(axis=1)]
     if len(repeated) and not all(map(_is_number, table.columns)):
-        raise DataError(
-            f"Line {repeated[0]} repeats the column names, as in files joined together. Delete it."
-        )
+        raise DataError(f"Line {repeated[0]} repeats the column names, as in files joined together. Delete it.")
     last = table.iloc[-1].tolist()
     for position in islice(sorted(_filled(last)), 2):
         label = str(last[position])

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NoReturn, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesmix.data import screening
-from bayesmix.data.answers import Label, answer_key, factorize_answers
+from bayesmix.data.answers import Label, answer_key, answer_label, factorize_answers
 from bayesmix.data.frames import Name, column, numbers, refuse_dates
 from bayesmix.data.limits import MAX_CATEGORIES, require_at_most
 from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError, listing
+
+UNSEEN = -2
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,11 @@ class CategoricalItem:
         codes, labels = factorize_answers(values)
         screening.refuse_uninformative(name, labels)
         numeric = np.array([label for label in labels if not isinstance(label, str)], dtype=float)
-        screening.refuse_missing_codes(name, numeric, keep)
+        # Among words there is no range to judge by, and a lone code can only be a missing one.
+        among_words = np.isin(numeric, screening.MISSING_CODES).all() and numeric.size < len(labels)
+        screening.refuse_missing_codes(name, numeric, keep, screening.MISSING_CODES if among_words else None)
         # Two repeats of each row are enough to tell a frequency table from a column of IDs.
-        screening.refuse_free_text(
-            name, np.repeat(codes, np.minimum(weights.counts[used], 2).astype(int)), labels
-        )
+        screening.refuse_free_text(name, np.repeat(codes, np.minimum(weights.counts[used], 2).astype(int)), labels)
         if not isinstance(values.dtype, pd.CategoricalDtype):
             screening.refuse_stray_answers(name, labels)
         remedy = "Merge rare ones, leave the column out, or treat a measurement as continuous."
@@ -40,16 +42,16 @@ class CategoricalItem:
         return cls(name, tuple(labels))
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
-        """Each row's position among the categories, -1 where missing."""
+        """Each row's position among the categories: -1 where missing, `UNSEEN` for any other answer."""
         codes, labels = factorize_answers(column(frame, self.name))
         position = {answer_key(category): index for index, category in enumerate(self.categories)}
-        for label in labels:
-            if answer_key(label) not in position:
-                raise DataError(
-                    f"Column {self.name!r} holds {label!r}, which the fitted data did not; its categories are "
-                    f"{listing(self.categories)}. Recode it or make it missing."
-                )
-        return np.array([position[answer_key(label)] for label in labels] + [-1], dtype=np.int8)[codes]
+        return np.array([position.get(answer_key(label), UNSEEN) for label in labels] + [-1], dtype=np.int8)[codes]
+
+    def refuse_unseen(self, answer: object) -> NoReturn:
+        raise DataError(
+            f"Column {self.name!r} holds {answer_label(answer)!r}, which the fitted data did not; its categories "
+            f"are {listing(self.categories)}. Recode it or make it missing."
+        )
 
     def decode(self, codes: np.ndarray) -> pd.Series:
         answers = pd.Series(pd.Categorical.from_codes(codes, pd.Index(self.categories)))
@@ -81,9 +83,7 @@ class ContinuousItem:
         frequency = np.bincount(which, weights.total[used])
         center = np.average(distinct, weights=frequency)
         scale = np.sqrt(np.average((distinct - center) ** 2, weights=frequency))
-        return cls(
-            name, float(center), float(scale), _resolution(distinct, frequency), distinct.size, refused
-        )
+        return cls(name, float(center), float(scale), _resolution(distinct, frequency), distinct.size, refused)
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """z-scores, NaN where missing."""

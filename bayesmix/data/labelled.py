@@ -25,9 +25,7 @@ def read_labelled(file: Path, kind: str, encoding: str | None, blanks: MissingVa
     for name, values in raw.items():
         labels = {code: tidy_text(text) for code, text in meta.variable_value_labels.get(name, {}).items()}
         # Stata also labels its missing values .a to .z, which are already blank.
-        labels = {
-            code: text for code, text in labels.items() if text and (kind == "SPSS" or code != str(code))
-        }
+        labels = {code: text for code, text in labels.items() if text and (kind == "SPSS" or code != str(code))}
         values, labels = _without_missing(values, labels, meta.missing_ranges.get(name, []), blanks)
         if values.isin(labels).any():
             values, codes[name] = _categorical(values, labels)

@@ -64,9 +64,7 @@ class MissingValues:
     def require_columns(self, columns: pd.Index) -> None:
         for name in self._declared:
             if name is not None and name not in columns:
-                raise DataError(
-                    f"missing= names the column {name!r}, which is absent. {suggestion(name, columns)}"
-                )
+                raise DataError(f"missing= names the column {name!r}, which is absent. {suggestion(name, columns)}")
 
     def notes(self) -> list[str]:
         found = [f"{what} ({counted(n_cells, 'cell')})" for what, n_cells in self._tally.items() if n_cells]

@@ -23,8 +23,7 @@ def without_extra_headers(table: pd.DataFrame, notes: list[str]) -> tuple[pd.Dat
     has_ids = [any(str(cell).startswith('{"ImportId"') for cell in row) for row in top]
     # Excel exports have the questions but no import IDs.
     has_questions = has_ids == [False, True] or any(
-        _STANDARD_QUESTIONS.intersection(zip(map(answer_key, table.columns), map(answer_key, row)))
-        for row in top[:1]
+        _STANDARD_QUESTIONS.intersection(zip(map(answer_key, table.columns), map(answer_key, row))) for row in top[:1]
     )
     n_extra = has_questions + any(has_ids)
     if n_extra:

@@ -27,9 +27,7 @@ def text_records(file: Path, encoding: str, separator: str | None) -> tuple[Reco
     separator = _SEPARATOR_NAMES.get(separator, separator) if separator else _find_separator(text)
     if len(separator) != 1 or separator in '"\r\n':
         raise ValueError(f"separator must be one character, 'tab' or 'space', not {separator!r}.")
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
-    )
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     records: Records = {}
     line = 1
     try:
@@ -45,15 +43,11 @@ def text_records(file: Path, encoding: str, separator: str | None) -> tuple[Reco
 
 
 def _decoded(file: Path, encoding: str) -> str:
-    remedy = (
-        "Save it as 'CSV UTF-8', or name its encoding, such as encoding='cp1252' or 'utf-16' (--encoding)."
-    )
+    remedy = "Save it as 'CSV UTF-8', or name its encoding, such as encoding='cp1252' or 'utf-16' (--encoding)."
     try:
         text = file.read_bytes().decode(encoding)
     except LookupError:
-        raise DataError(
-            f"There is no text encoding {encoding!r}. Try 'utf-8', 'cp1252' or 'utf-16'."
-        ) from None
+        raise DataError(f"There is no text encoding {encoding!r}. Try 'utf-8', 'cp1252' or 'utf-16'.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise DataError(f"{file.name} is not {encoding} text (line {line}). {remedy}") from None
@@ -99,9 +93,7 @@ def sheet_records(file: Path, sheet: str | None, notes: list[str]) -> Records:
         # openpyxl warns of styles and extensions that it drops, none of which is data.
         warnings.filterwarnings("ignore", module="openpyxl")
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        titles = [
-            page.title for page in book.worksheets if sheet is not None or page.sheet_state == "visible"
-        ]
+        titles = [page.title for page in book.worksheets if sheet is not None or page.sheet_state == "visible"]
         if sheet is not None and str(sheet) not in titles:
             raise DataError(f"{file.name} has no sheet named {sheet!r}. {suggestion(sheet, titles)}")
         rows = {}
@@ -112,9 +104,7 @@ def sheet_records(file: Path, sheet: str | None, notes: list[str]) -> Records:
     sizes = {title: sum(len(row) - row.count("") for row in cells) for title, cells in rows.items()}
     tables = [title for title, size in sizes.items() if size >= min(max(sizes.values()) / 4, 100)]
     if len(tables) > 1 and any(sizes.values()):
-        raise DataError(
-            f"{file.name} has several tables. Choose one of {listing(tables)} with sheet= (--sheet)."
-        )
+        raise DataError(f"{file.name} has several tables. Choose one of {listing(tables)} with sheet= (--sheet).")
     if sum(size > 0 for size in sizes.values()) > 1:
         notes.append(f"Read the sheet {tables[0]!r}; the others hold only a few cells.")
     width = max(map(len, rows[tables[0]]), default=0)

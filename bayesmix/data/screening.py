@@ -9,7 +9,15 @@ from bayesmix.data.answers import Label
 from bayesmix.errors import DataError, listing
 
 MISSING_CODES = (-9999.0, -999.0, -99.0, 99.0, 999.0, 9999.0)
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|pid|caseid|identifier)($|[\W_\d]))|[a-z](Id|ID)$")
+_RELATED_CODES = tuple(
+    float(sign * code)
+    for sign in (1, -1)
+    for code in (66, 77, 88, 96, 97, 98, 666, 777, 888, 996, 997, 998, 7777, 8888, 9997, 9998)
+)
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|caseid|identifier)($|[\W_]))|[a-z](Id|ID)$")
+_PERSON_NAME = re.compile(
+    r"(respondent|participant|subject|case|record|person|student|patient|pid)\W?_?(n[or]|number)?", re.I
+)
 _DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}")
 _NO_ANSWER = re.compile(r"n\.?/?a\.?|nan|null|missing|[-?*\N{EN DASH}\N{EM DASH}]+|#.*", re.IGNORECASE)
 _LEAVE_OUT = "Leave it out by naming the items (items=[...], or --items on the command line)."
@@ -20,15 +28,13 @@ def implausible_codes(values: np.ndarray) -> tuple[float, ...]:
     others = values[~np.isin(values, MISSING_CODES) & ~np.isnan(values)]
     if others.size == 0:
         return ()
-    # Codes come in runs (97, 98, 99), whose other members must not pass for the item's range.
-    ordinary = others[~np.isin(np.abs(others), [77, 88, 96, 97, 98, 996, 997, 998])]
-    if (
-        ordinary.size
-        and np.abs(np.setdiff1d(others, ordinary)).min(initial=np.inf) > 3 * np.abs(ordinary).max()
-    ):
-        others = ordinary
+    # Codes come in families (97, 98, 99), whose other members must not pass for the item's range.
+    reach = np.abs(others[~np.isin(others, _RELATED_CODES)]).max(initial=0)
+    far = [code for code in _RELATED_CODES if abs(code) > 3 * reach > 0]
+    others = others[~np.isin(others, far)]
     low, high = others.min(), others.max()
-    return tuple(code for code in MISSING_CODES if max(low - code, code - high) > high - low)
+    usual = [code for code in MISSING_CODES if max(low - code, code - high) > high - low]
+    return (*usual, *(code for code in far if abs(code) > 10 * reach))
 
 
 def refuse_missing_codes(
@@ -50,12 +56,14 @@ def refuse_identifier(name: Hashable, values: np.ndarray) -> None:
     if seen.size < 10 or (seen % 1 != 0).any():
         return
     n_distinct = np.unique(seen).size
-    named_so = _ID_NAME.search(str(name)) and n_distinct > max(20, seen.size / 10)
-    dense_run = np.ptp(seen) < 1.25 * seen.size and seen.size >= 20
-    if named_so or (n_distinct == seen.size and (dense_run or _ID_NAME.search(str(name)))):
+    named_so = _ID_NAME.search(str(name)) or _PERSON_NAME.fullmatch(str(name))
+    # Measurements this crowded would repeat a value many times over.
+    crowded = seen.size >= 20 and np.ptp(seen) < max(1.25, seen.size / 40) * seen.size
+    if (n_distinct == seen.size and (crowded or named_so)) or (named_so and n_distinct > max(20, seen.size / 10)):
         raise DataError(
             f"Column {name!r} looks like an ID: {n_distinct:,} different whole numbers, "
-            f"from {seen.min():.0f} to {seen.max():.0f}, in {seen.size:,} rows. {_LEAVE_OUT}"
+            f"from {seen.min():.0f} to {seen.max():.0f}, in {seen.size:,} rows. {_LEAVE_OUT} "
+            "If it is a measurement such as a rank, turn it into a proportion or a z-score."
         )
 
 

@@ -70,9 +70,7 @@ def _write_workbook(table: pd.DataFrame, file: Path) -> None:
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
     if len(table) >= _EXCEL_ROWS or table.shape[1] > _EXCEL_COLUMNS:
-        raise DataError(
-            f"Excel cannot hold {len(table):,} rows by {table.shape[1]:,} columns. Write a .csv file."
-        )
+        raise DataError(f"Excel cannot hold {len(table):,} rows by {table.shape[1]:,} columns. Write a .csv file.")
     for name, values in table.items():
         if values.dtype.kind == "O" and any(len(str(value)) > _EXCEL_CHARACTERS for value in values):
             raise DataError(f"Column {name!r} holds a text too long for an Excel cell. Write a .csv file.")

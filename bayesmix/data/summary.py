@@ -49,9 +49,7 @@ class DataSummary(Displayed):
             n_blank=int((~answered & (weights.total > 0)).sum()),
             n_without_covariates=int((answered & ~rows.usable & (weights.total > 0)).sum()),
             n_missing=round((~sample.rows.observed).sum(axis=1) @ sample.counts),
-            sources={
-                role: source_column(frame, source) for role, source in sources.items() if source is not None
-            },
+            sources={role: _recoverable(frame, role, source) for role, source in sources.items() if source is not None},
             notes=notes,
         )
 
@@ -63,23 +61,24 @@ class DataSummary(Displayed):
         if self.n_blank:
             lines.append(f"{self.n_blank:,} rows have no answer: they get no class and are not counted in N.")
         if self.n_without_covariates:
-            lines.append(
-                f"{self.n_without_covariates:,} rows lack a covariate: they get no class and are not in N."
-            )
+            lines.append(f"{self.n_without_covariates:,} rows lack a covariate: they get no class and are not in N.")
         return lines + self.notes
 
     def sections(self) -> list[Section]:
         return [" ".join(self.sentences)]
 
 
+def _recoverable(frame: pd.DataFrame, role: str, source: WeightSource) -> Name | None:
+    """The column from which later analyses can read these counts or weights. Counts may not be rescaled."""
+    name = source_column(frame, source)
+    rescaled = (
+        role == "counts" and name is not None and name is not source and frame[name].sum() != np.asarray(source).sum()
+    )
+    return None if rescaled else name
+
+
 def _marker_notes(frame: pd.DataFrame, codebook: Codebook) -> list[str]:
     """Say which texts in the items were taken to mean no answer."""
-    texts = (
-        frame[name].dropna().unique()
-        for name in codebook.names
-        if not pd.api.types.is_numeric_dtype(frame[name])
-    )
-    markers = {text.strip() for found in texts for text in np.asarray(found) if answer_key(text) is None} - {
-        ""
-    }
+    texts = (frame[name].dropna().unique() for name in codebook.names if not pd.api.types.is_numeric_dtype(frame[name]))
+    markers = {text.strip() for found in texts for text in np.asarray(found) if answer_key(text) is None} - {""}
     return [f"The text {listing(sorted(markers))} was read as missing."] if markers else []

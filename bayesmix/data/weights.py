@@ -47,11 +47,17 @@ def row_weights(frame: pd.DataFrame, counts: WeightSource = None, weights: Weigh
 
 
 def source_column(frame: pd.DataFrame, source: WeightSource) -> Name | None:
-    """The column that counts or weights come from, if they come from one."""
-    if isinstance(source, pd.Series):
-        is_column = source.name in frame.columns and source.equals(frame[source.name])
-        return source.name if is_column else None
-    return source if isinstance(source, str | int) else None
+    """The column that counts or weights come from: by name, or because they are that column, rescaled."""
+    if source is None or isinstance(source, str | int):
+        return source
+    given = np.asarray(pd.to_numeric(pd.Series(np.ravel(source)), errors="coerce"), dtype=float)
+    if len(given) != len(frame) or not np.ptp(given) > 0:
+        return None
+    for name, values in frame.select_dtypes("number").items():
+        own = values.to_numpy(dtype=float, na_value=np.nan)
+        if own.sum() > 0 and np.allclose(own / own.sum(), given / given.sum(), rtol=1e-9, atol=0):
+            return name
+    return None
 
 
 def _describe(source: WeightSource, role: str) -> str:
@@ -66,9 +72,7 @@ def _read(frame: pd.DataFrame, source: WeightSource, role: str) -> np.ndarray:
     elif np.shape(source) != (len(frame),):
         raise DataError(f"{role}= needs a column name or {len(frame)} numbers, one for each row.")
     elif isinstance(source, pd.Series) and not source.index.equals(frame.index):
-        raise DataError(
-            f"The {role} have another index than the data. Put them in a column and pass its name."
-        )
+        raise DataError(f"The {role} have another index than the data. Put them in a column and pass its name.")
     else:
         values = numbers(pd.DataFrame({role: source}), role)
     invalid = np.flatnonzero(~(values >= 0))

@@ -111,9 +111,7 @@ class Block(ABC):
         """`theta` for one matrix of values, first moved about `margin` away from any boundary."""
 
     @abstractmethod
-    def start(
-        self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
-    ) -> np.ndarray:
+    def start(self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         """Starts x classes x width, each class leaning on its seed row by that start's sharpness (0 to 1)."""
 
     def complete(self, values: np.ndarray, sample: Sample) -> None:
@@ -152,7 +150,7 @@ class ItemBlock(Block):
         """Draws x items: the share of variation that the classes explain, and their largest difference."""
 
     @abstractmethod
-    def identifies_classes(self) -> bool:
+    def identifies_classes(self, rows: Rows) -> bool:
         """Whether theory alone shows that these items identify the mixture."""
 
     def unidentified(self, rows: Rows) -> str | None:

@@ -26,9 +26,7 @@ from bayesmix.native import (
 class Categorical(ItemBlock):
     steps = STEPS
 
-    def __init__(
-        self, n_classes: int, items: Sequence[CategoricalItem], relevant: np.ndarray, priors: Priors
-    ) -> None:
+    def __init__(self, n_classes: int, items: Sequence[CategoricalItem], relevant: np.ndarray, priors: Priors) -> None:
         self.n_classes = n_classes
         self.items = items
         self.names = [item.name for item in items]
@@ -79,7 +77,9 @@ class Categorical(ItemBlock):
             dims = ("latent_class",) * relevant + (f"item_{suffix}", f"category_{size}")
             prior = pm.Dirichlet(f"probability_{suffix}", np.full(size, self.concentration), dims=dims)
             width = len(chosen) * size
-            parts.append(pt.broadcast_to(prior.reshape((-1, width)), (self.n_classes, width)))
+            parts.append(
+                pt.broadcast_to(prior.reshape((self.n_classes if relevant else 1, width)), (self.n_classes, width))
+            )
             columns.append((self.edges[chosen, None] + np.arange(size)).ravel())
         values = pt.concatenate(parts, axis=1)[:, np.argsort(np.concatenate(columns))]
         return pm.Deterministic("probability", values, dims=("latent_class", "answer"))
@@ -122,9 +122,7 @@ class Categorical(ItemBlock):
         free = zip(self._by_item(values), self._n_free)
         return np.concatenate([simplex.to_sticks(item[:n_free], margin).ravel() for item, n_free in free])
 
-    def start(
-        self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
-    ) -> np.ndarray:
+    def start(self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         noise = rng.standard_gamma(2.0, (len(seeds), self.width))
         seed, item = np.nonzero(seeds.codes >= 0)
         lean = np.repeat(sharpness, self.n_classes)[seed]
@@ -136,9 +134,7 @@ class Categorical(ItemBlock):
         cumulative = np.hstack([np.zeros((self.n_classes, 1)), values.cumsum(axis=1)])
         codes, uniform = np.zeros_like(rows.codes), rng.random(rows.codes.shape)
         for c in range(1, self.sizes.max()):
-            below = (
-                cumulative[:, self.edges[:-1] + np.minimum(c, self.sizes)] - cumulative[:, self.edges[:-1]]
-            )
+            below = cumulative[:, self.edges[:-1] + np.minimum(c, self.sizes)] - cumulative[:, self.edges[:-1]]
             codes += uniform > np.where(c < self.sizes, below, 1)[classes]
         codes[rows.codes < 0] = -1
         return dataclasses.replace(rows, codes=codes)
@@ -151,9 +147,10 @@ class Categorical(ItemBlock):
         total = np.add.reduceat(overall * (1 - overall), starts, axis=1)
         return between / total, np.maximum.reduceat(np.ptp(values, axis=1), starts, axis=1)
 
-    def identifies_classes(self) -> bool:
+    def identifies_classes(self, rows: Rows) -> bool:
         # Kruskal's condition on three groups of items (Allman, Matias and Rhodes 2009, theorem 4).
-        cells = [1, 1, 1]
-        for size in sorted(self.sizes[self.relevant].tolist(), reverse=True):
+        seen = (rows.codes >= 0) & self.relevant
+        together, cells = seen[seen.sum(axis=1).argmax()], [1, 1, 1]
+        for size in sorted(self.sizes[together].tolist(), reverse=True):
             cells[cells.index(min(cells))] *= size
         return sum(min(self.n_classes, count) for count in cells) >= 2 * self.n_classes + 2

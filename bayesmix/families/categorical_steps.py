@@ -172,9 +172,7 @@ def _differentiate(block: Fields) -> float:
     for j in range(len(edges) - 1):
         _pool(block, j)
         for k in range(_n_free(block, j)):
-            stick_gradient(
-                _probabilities(block, k, j), _counts(block, k, j), block.concentration, gradient, at
-            )
+            stick_gradient(_probabilities(block, k, j), _counts(block, k, j), block.concentration, gradient, at)
             at += edges[j + 1] - edges[j] - 1
             for c in range(edges[j], edges[j + 1]):
                 log_prior += logs[k // LANES, c, k % LANES]

@@ -43,12 +43,8 @@ class CorrelatedGaussian(Gaussian):
         self.n_params = n_classes * n + self._n_covariances * n * (n + 1) // 2
         # Under LKJ, row a of the unconstrained correlations is a multivariate t in a dimensions.
         power = priors.lkj + (n - 1) / 2
-        lkj = sum(
-            math.lgamma(power) - math.lgamma(power - a / 2) - a / 2 * math.log(math.pi) for a in range(n)
-        )
-        self.log_prior_constant = (
-            self._normaliser(n_classes * n, self._n_covariances * n) + self._n_covariances * lkj
-        )
+        lkj = sum(math.lgamma(power) - math.lgamma(power - a / 2) - a / 2 * math.log(math.pi) for a in range(n))
+        self.log_prior_constant = self._normaliser(n_classes * n, self._n_covariances * n) + self._n_covariances * lkj
         self.least_class_size = 2 * (n + 1) if varying else 0
 
     @staticmethod
@@ -110,7 +106,7 @@ class CorrelatedGaussian(Gaussian):
         kept = (masks[:, :, None] & masks[:, None, :])[:, None]
         covariances = pt.where(kept, values[:, n:].reshape((self.n_classes, n, n)), np.eye(n))
         roots = pt.linalg.cholesky(covariances)
-        whiteners = pt.linalg.solve_triangular(roots, np.eye(n), lower=True, b_ndim=2)
+        whiteners = pt.linalg.solve_triangular(roots, pt.eye(n), lower=True, b_ndim=2)
         residuals = (scores[:, None] - values[:, :n]) * seen[:, None]
         whitened = (whiteners[mask_of] * residuals[:, :, None, :]).sum(axis=-1)
         half_log_determinants = pt.diagonal(roots, axis1=-2, axis2=-1).log().sum(axis=-1)
@@ -163,9 +159,7 @@ class CorrelatedGaussian(Gaussian):
                 parts.append(np.r_[np.log(np.linalg.norm(row)), row[:a] / row[a]])
         return np.concatenate(parts)
 
-    def start(
-        self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
-    ) -> np.ndarray:
+    def start(self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         filled = np.nan_to_num(sample.rows.scores)
         overall = filled.T @ (filled * sample.weights[:, None]) / sample.weights.sum()
         # Half the starts see distances as k-means does, half through the overall correlations.

@@ -10,7 +10,7 @@ import numpy as np
 from bayesmix.families.block import TINY_COUNT, Steps
 from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, mean_prior, spread_prior
 from bayesmix.families.matrices import diagonalise, inverse_cholesky, lower_gram, product
-from bayesmix.native import Fields, cube, fill, helper, index_matrix, matrix, step, vector
+from bayesmix.native import Fields, cube, fill, helper, index_matrix, is_finite, matrix, step, vector
 
 RECORD = gaussian_layout(
     "n_missing gaps roots whiteners precisions log_peaks residuals conditionals sizes sums products work line",
@@ -210,9 +210,7 @@ def _differentiate(block: Fields) -> float:
             gradient[at] = along + slope
             log_prior += term - 0.5 * power * np.log(length)
             for b in range(a):
-                gradient[at + 1 + b] = (
-                    work[1, a, b] * roots[k, a, a] - (along + power) * theta[at + 1 + b] / length
-                )
+                gradient[at + 1 + b] = work[1, a, b] * roots[k, a, a] - (along + power) * theta[at + 1 + b] / length
             at += a + 1
     return log_prior
 
@@ -225,7 +223,7 @@ def _raise_to_floors(block: Fields, covariance: np.ndarray) -> None:
         for b in range(n):
             work[1, a, b] = covariance[a, b] / (floors[a] * floors[b])
             work[2, a, b] = work[1, a, b] - (a == b)
-    if np.isfinite(inverse_cholesky(work[2], n)):
+    if is_finite(inverse_cholesky(work[2], n)):
         return
     diagonalise(work[1], work[2], n)
     for m in range(n):

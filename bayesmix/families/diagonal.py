@@ -14,6 +14,7 @@ from bayesmix.native import Fields, cube, fill, helper, index_vector, matrix, st
 
 # `sizes`, `sums` and `squares` are the statistics of the residuals from the current means.
 _RECORD = gaussian_layout("relevant margins log_peaks sizes sums squares")
+_FEWEST_ANSWERS = 2.5
 
 
 @helper
@@ -92,17 +93,13 @@ def _differentiate(block: Fields) -> float:
     for j in range(n_items):
         n_means, n_spreads = _n_free(block, j)
         for m in range(at, at + n_means + n_spreads):
-            term, gradient[m] = (
-                mean_prior(block, theta[m]) if m < at + n_means else spread_prior(block, theta[m])
-            )
+            term, gradient[m] = mean_prior(block, theta[m]) if m < at + n_means else spread_prior(block, theta[m])
             log_prior += term
         for k in range(n_classes):
             sd = values[k, block.column + n_items + j]
             precision, spread_at = 1.0 / (sd * sd), at + n_means + min(k, n_spreads - 1)
             gradient[at + min(k, n_means - 1)] += sums[k, j] * precision
-            gradient[spread_at] += (
-                (squares[k, j] * precision - sizes[k, j]) * precision * np.exp(2 * theta[spread_at])
-            )
+            gradient[spread_at] += (squares[k, j] * precision - sizes[k, j]) * precision * np.exp(2 * theta[spread_at])
         at += n_means + n_spreads
     return log_prior
 
@@ -134,9 +131,11 @@ def _maximise(block: Fields) -> float:
             within += scatter
             own_fit += fit
         grand_mean /= size
-        if not block.varying:
-            variance, own_fit = _best_variance(size, within, floors[j])
-            for k in range(n_classes):
+        variance, pooled_fit = _best_variance(size, within, floors[j])
+        own_fit = own_fit if block.varying else pooled_fit
+        for k in range(n_classes):
+            # A class that was hardly asked this item has no spread of its own to estimate.
+            if not block.varying or sizes[k, j] < _FEWEST_ANSWERS:
                 values[k, sd_at] = np.sqrt(variance)
         between = 0.0
         for k in range(n_classes):
@@ -206,30 +205,20 @@ class DiagonalGaussian(Gaussian):
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
         margins = np.zeros(self.n_items)
-        tables = dict(
-            zip(("log_peaks", "sizes", "sums", "squares"), np.zeros((4, self.n_classes, self.n_items)))
-        )
+        tables = dict(zip(("log_peaks", "sizes", "sums", "squares"), np.zeros((4, self.n_classes, self.n_items))))
         fields = {"relevant": self.relevant.astype(np.int64), "margins": margins}
         return Binding(space.record(_RECORD, **self._fields(rows, space), **tables, **fields), margins)
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         free = zip(self._n_means, self._n_spreads)
-        return np.hstack(
-            [np.hstack(self._draw_marginals(count, means, spreads, rng)) for means, spreads in free]
-        )
+        return np.hstack([np.hstack(self._draw_marginals(count, means, spreads, rng)) for means, spreads in free])
 
     def unconstrain(self, values: np.ndarray, margin: float) -> np.ndarray:
-        log_spreads = 0.5 * np.log(
-            np.maximum(self.sds(values) ** 2 - self.floors**2, margin * self.floors**2)
-        )
+        log_spreads = 0.5 * np.log(np.maximum(self.sds(values) ** 2 - self.floors**2, margin * self.floors**2))
         free = enumerate(zip(self._n_means, self._n_spreads))
-        return np.concatenate(
-            [np.r_[values[:means, j], log_spreads[:spreads, j]] for j, (means, spreads) in free]
-        )
+        return np.concatenate([np.r_[values[:means, j], log_spreads[:spreads, j]] for j, (means, spreads) in free])
 
-    def start(
-        self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
-    ) -> np.ndarray:
+    def start(self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         means = self._start_means(seeds, sharpness, rng)
         sds = np.maximum(self._start_sds(sharpness, rng)[:, None], self.floors)
         return np.concatenate([means, np.broadcast_to(sds, means.shape)], axis=-1)

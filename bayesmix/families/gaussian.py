@@ -124,9 +124,7 @@ class Gaussian(ItemBlock):
     def _start_means(self, seeds: Rows, sharpness: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         scores = np.where(np.isnan(seeds.scores), rng.normal(size=seeds.scores.shape), seeds.scores)
         scores = scores + rng.normal(0, 0.02, scores.shape)
-        return (
-            scores.reshape(len(sharpness), self.n_classes, -1) * np.minimum(1, 3 * sharpness)[:, None, None]
-        )
+        return scores.reshape(len(sharpness), self.n_classes, -1) * np.minimum(1, 3 * sharpness)[:, None, None]
 
     def _start_sds(self, sharpness: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Starts x items. A third of the starts are sharp on one item alone, since classes may slice along it."""
@@ -159,5 +157,5 @@ class Gaussian(ItemBlock):
         within = (weights * self.sds(values) ** 2).sum(axis=1)
         return between / (between + within), np.ptp(means, axis=1) / np.sqrt(within)
 
-    def identifies_classes(self) -> bool:
+    def identifies_classes(self, rows: Rows) -> bool:
         return bool(self.relevant.any())

@@ -55,9 +55,7 @@ class Mixture:
     def class_block(self) -> ClassBlock:
         design = self.codebook.design
         return (
-            Shares(self.n_classes, self.priors)
-            if design is None
-            else Regression(self.n_classes, design, self.priors)
+            Shares(self.n_classes, self.priors) if design is None else Regression(self.n_classes, design, self.priors)
         )
 
     @cached_property
@@ -69,9 +67,7 @@ class Mixture:
             blocks.append(Categorical(self.n_classes, categorical, relevant[: len(categorical)], self.priors))
         if continuous:
             family, varying = COVARIANCES[str(self.covariance)]
-            blocks.append(
-                family(self.n_classes, continuous, relevant[len(categorical) :], self.priors, varying)
-            )
+            blocks.append(family(self.n_classes, continuous, relevant[len(categorical) :], self.priors, varying))
         return blocks
 
     @property
@@ -94,9 +90,10 @@ class Mixture:
     def least_class_size(self) -> float:
         return max(block.least_class_size for block in self.blocks)
 
-    @property
-    def has_few_values(self) -> bool:
-        return all(item.n_values <= FEW_VALUES for item in self.codebook.continuous)
+    @cached_property
+    def coarse_items(self) -> frozenset[Name]:
+        """The continuous items with so few values that they can also be read as categories."""
+        return frozenset(item.name for item in self.codebook.continuous if item.n_values <= FEW_VALUES)
 
     def split(self, values: Any) -> Iterator[tuple[Any, Any]]:
         """Each block with its own columns of `values`."""
@@ -115,9 +112,7 @@ class Mixture:
     def unconstrain(self, values: np.ndarray, margin: float = 1e-300) -> np.ndarray:
         return np.concatenate([block.unconstrain(own, margin) for block, own in self.split(values)])
 
-    def start(
-        self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
-    ) -> np.ndarray:
+    def start(self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         return np.concatenate([block.start(seeds, sharpness, sample, rng) for block in self.blocks], axis=-1)
 
     def complete(self, values: np.ndarray, sample: Sample) -> None:
@@ -147,11 +142,12 @@ class Mixture:
         return rows, classes
 
     def on_bound(self, values: np.ndarray, slack: float = 1e-6) -> list[Name]:
-        """The items on whose tied values a class has collapsed. A single class cannot collapse."""
-        if self.n_classes == 1:
-            return []
+        """The items on whose tied values a class has collapsed."""
         return [name for block, own in self.split_items(values) for name in block.on_bound(own, slack)]
 
     def is_degenerate(self, values: np.ndarray, n: float) -> bool:
-        too_small = self.n_classes > 1 and values[:, 0].min() * n < self.least_class_size
-        return bool(too_small or (not self.has_few_values and self.on_bound(values)))
+        """Whether a class is too small for its own spread, or sits on the ties of an item with many values."""
+        if self.n_classes == 1:
+            return False
+        too_small = values[:, 0].min() * n < self.least_class_size
+        return bool(too_small or not self.coarse_items.issuperset(self.on_bound(values)))

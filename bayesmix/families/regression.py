@@ -182,9 +182,7 @@ class Regression(ClassBlock):
         reach = -math.log(margin)
         return np.clip(self._basis.T @ values[:, 1:], -reach, reach).ravel()
 
-    def start(
-        self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
-    ) -> np.ndarray:
+    def start(self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         values = np.zeros((len(sharpness), self.n_classes, self.width))
         values[..., 0] = 1 / self.n_classes
         return values
@@ -197,9 +195,7 @@ class Regression(ClassBlock):
     def complete(self, values: np.ndarray, sample: Sample) -> None:
         for draw in np.ndindex(values.shape[:-2]):
             values[draw][:, 1:] -= values[draw][:, 1:].mean(axis=0)
-            values[draw][:, 0] = (
-                sample.weights @ self.probabilities(values[draw], sample.rows) / sample.weights.sum()
-            )
+            values[draw][:, 0] = sample.weights @ self.probabilities(values[draw], sample.rows) / sample.weights.sum()
 
     def problems(self, values: np.ndarray) -> list[str]:
         spans = np.ptp(values[:, 2:], axis=0)

@@ -97,18 +97,14 @@ class Shares(ClassBlock):
 
         if self.n_classes == 1:
             return pm.Deterministic("share", pm.math.ones(1), dims="latent_class")[:, None]
-        return pm.Dirichlet("share", np.full(self.n_classes, self.concentration), dims="latent_class")[
-            :, None
-        ]
+        return pm.Dirichlet("share", np.full(self.n_classes, self.concentration), dims="latent_class")[:, None]
 
     def define_log_density(self, values: Tensor, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
         return values.T.log()
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
         log_shares, sizes = np.zeros((2, self.n_classes))
-        return Binding(
-            space.record(_RECORD, log_shares=log_shares, sizes=sizes, concentration=self.concentration)
-        )
+        return Binding(space.record(_RECORD, log_shares=log_shares, sizes=sizes, concentration=self.concentration))
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return simplex.draw_sticks(self.n_classes, self.concentration, count, rng)
@@ -116,9 +112,7 @@ class Shares(ClassBlock):
     def unconstrain(self, values: np.ndarray, margin: float) -> np.ndarray:
         return simplex.to_sticks(values[:, 0], margin)
 
-    def start(
-        self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
-    ) -> np.ndarray:
+    def start(self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         return np.full((len(sharpness), self.n_classes, 1), 1 / self.n_classes)
 
     def probabilities(self, values: np.ndarray, rows: Rows) -> np.ndarray:

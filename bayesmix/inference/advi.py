@@ -10,6 +10,7 @@ import numpy as np
 from bayesmix.data.limits import require_at_most
 from bayesmix.data.sample import Sample
 from bayesmix.families.mixture import Mixture
+from bayesmix.inference.curvature import LEAST_CURVATURE, curvature, principal_curvatures
 from bayesmix.inference.draws import Draws, total_log_likelihoods
 from bayesmix.inference.kernel import Kernel
 from bayesmix.inference.settings import Settings
@@ -19,16 +20,12 @@ MOST_FULL_RANK_PARAMETERS = 2000
 _MINIBATCH_FROM, _DEFAULT_BATCH = 20_000, 2048
 _PAIRS, _MOST_WINDOWS = 8, 9
 _MEAN_TOLERANCE, _SD_TOLERANCE = 0.1, 0.05
-# No prior here is much flatter than this, so smaller curvatures are noise.
-_LEAST_CURVATURE = 0.25
 
 
 class _Gradients:
     """The posterior's gradient, from all rows or from a minibatch corrected by a full pass at an anchor."""
 
-    def __init__(
-        self, mixture: Mixture, sample: Sample, batch_size: int | None, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, mixture: Mixture, sample: Sample, batch_size: int | None, rng: np.random.Generator) -> None:
         order = rng.permutation(len(sample))
         self.kernel = Kernel(mixture, sample.rows[order], sample.weights[order])
         batch_size = batch_size or (_DEFAULT_BATCH if len(sample) > _MINIBATCH_FROM else len(sample))
@@ -40,11 +37,7 @@ class _Gradients:
         self._at_anchor = self.kernel.log_posterior(self._anchor)[1] - self.kernel.log_prior(self._anchor)[1]
 
     def pick_tiles(self, count: int) -> np.ndarray | None:
-        return (
-            self._rng.choice(self.kernel.n_tiles, count, replace=False)
-            if count < self.kernel.n_tiles
-            else None
-        )
+        return self._rng.choice(self.kernel.n_tiles, count, replace=False) if count < self.kernel.n_tiles else None
 
     def on(self, thetas: np.ndarray, tiles: np.ndarray | None) -> np.ndarray:
         if tiles is None:
@@ -61,19 +54,12 @@ class _Gradients:
 def _curvature_root(gradients: _Gradients, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The curvature's diagonal, and a root of its inverse: a matrix, or a vector for a very large model."""
     tiles = gradients.pick_tiles(_MINIBATCH_FROM // gradients.kernel.tile_size)
-    base, shift, dense = gradients.on(theta[None], tiles), 1e-6, len(theta) <= MOST_FULL_RANK_PARAMETERS
-    parts = []
-    for at in range(0, len(theta), 100):
-        stop_if_abandoned()
-        steps = np.eye(min(100, len(theta) - at), len(theta), at)
-        part = (base - gradients.on(theta + shift * steps, tiles)) / shift
-        parts.append(part if dense else np.diagonal(part, at))
-    curvature = np.concatenate(parts)
-    if not dense:
-        diagonal = np.maximum(np.abs(curvature), _LEAST_CURVATURE)
+    too_large = len(theta) > MOST_FULL_RANK_PARAMETERS
+    found = curvature(lambda thetas: gradients.on(thetas, tiles), theta, diagonal=too_large)
+    if too_large:
+        diagonal = np.maximum(np.abs(found), LEAST_CURVATURE)
         return diagonal, diagonal**-0.5
-    strengths, directions = np.linalg.eigh((curvature + curvature.T) / 2)
-    strengths = np.maximum(np.abs(strengths), _LEAST_CURVATURE)
+    strengths, directions = principal_curvatures(found)
     return directions**2 @ strengths, directions / np.sqrt(strengths)
 
 
@@ -160,6 +146,4 @@ def approximate(
 
 def require_size(mixture: Mixture, settings: Settings) -> None:
     if settings.method == "fullrank_advi":
-        require_at_most(
-            mixture.n_params, MOST_FULL_RANK_PARAMETERS, "parameters for full-rank ADVI", 'Use "advi".'
-        )
+        require_at_most(mixture.n_params, MOST_FULL_RANK_PARAMETERS, "parameters for full-rank ADVI", 'Use "advi".')

@@ -11,9 +11,7 @@ from bayesmix.inference.relabel import align
 from bayesmix.tasks import derive_seed, run_tasks
 
 
-def bootstrap_weights(
-    weights: np.ndarray, squared_weights: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+def bootstrap_weights(weights: np.ndarray, squared_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The Bayesian bootstrap of groups of people, given each group's total weight and total squared weight."""
     return rng.gamma(weights**2 / squared_weights, squared_weights / weights)
 

@@ -87,9 +87,7 @@ class Climber:
         self._n = sample.weights.sum()
         self._path = np.empty((3, *self.kernel.values.shape))
 
-    def climb(
-        self, values: np.ndarray, cycles: int = MOST_CYCLES, tolerance: float = FINAL_TOLERANCE
-    ) -> Solution:
+    def climb(self, values: np.ndarray, cycles: int = MOST_CYCLES, tolerance: float = FINAL_TOLERANCE) -> Solution:
         kernel = self.kernel
         fields = kernel.linked(PREPARE, SCORE, COLLECT, MAXIMISE)
         kernel.values[:], kernel.penalty[:] = values, self._penalty

@@ -50,9 +50,7 @@ def _normal_scores(split: np.ndarray) -> np.ndarray:
         after = np.maximum.accumulate(np.pad(is_new[:, ::-1], ((0, 0), (1, 0))) * np.arange(n), axis=1)
         doubled = first + n - 1 - after[:, ::-1]
     scores = np.empty_like(flat)
-    np.put_along_axis(
-        scores, order, special.ndtri((np.arange(2 * n - 1) / 2 + 5 / 8) / (n + 1 / 4))[doubled], axis=1
-    )
+    np.put_along_axis(scores, order, special.ndtri((np.arange(2 * n - 1) / 2 + 5 / 8) / (n + 1 / 4))[doubled], axis=1)
     return scores.reshape(split.shape)
 
 

@@ -30,9 +30,7 @@ class Draws:
 
     @property
     def labelled_stats(self) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
-        return {
-            name: (("chain", "draw", "latent_class")[: stat.ndim], stat) for name, stat in self.stats.items()
-        }
+        return {name: (("chain", "draw", "latent_class")[: stat.ndim], stat) for name, stat in self.stats.items()}
 
     @classmethod
     def join(cls, chains: list["Draws"]) -> "Draws":
@@ -84,9 +82,7 @@ def total_log_likelihoods(
 
     def block_total(at: int) -> np.ndarray:
         kernel, weights = Kernel(mixture, sample.rows[at : at + size]), sample.weights[at : at + size]
-        return np.concatenate(
-            [kernel.log_likelihoods(values[d : d + 8]) @ weights for d in range(0, len(values), 8)]
-        )
+        return np.concatenate([kernel.log_likelihoods(values[d : d + 8]) @ weights for d in range(0, len(values), 8)])
 
     totals = run_tasks(block_total, range(0, len(sample), size), n_jobs=n_jobs, label=label, where="here")
     return sum(totals, np.zeros(len(values)))

@@ -41,9 +41,7 @@ class Maximum:
 
 
 class _Search:
-    def __init__(
-        self, mixture: Mixture, sample: Sample, penalty: float, n_jobs: int | None, label: str | None
-    ) -> None:
+    def __init__(self, mixture: Mixture, sample: Sample, penalty: float, n_jobs: int | None, label: str | None) -> None:
         self.mixture, self.sample, self.penalty, self.n_jobs, self.label = (
             mixture,
             sample,
@@ -74,22 +72,16 @@ class _Search:
         self.n_starts += len(starts)
         if self.penalty:
             # From a random start no item would earn its penalty.
-            entrants = [
-                warm.values for warm in self.climb_all(entrants, 2, _RANKING_TOLERANCE, selecting=False)
-            ]
+            entrants = [warm.values for warm in self.climb_all(entrants, 2, _RANKING_TOLERANCE, selecting=False)]
         # Small tables converge slowly but cheaply, so they are screened for longer.
         cycles = int(np.clip(150_000 // (len(self.sample) * self.mixture.n_params), 8, 60))
-        screened = sorted(
-            self.climb_all(entrants, cycles, _RANKING_TOLERANCE), key=lambda s: s.rank
-        )
+        screened = sorted(self.climb_all(entrants, cycles, _RANKING_TOLERANCE), key=lambda s: s.rank)
         waiting = _varied(screened)
         n_leaders = max(3, len(starts) // 6)
         finished: list[Solution] = []
         while waiting and len(finished) < 3 * n_leaders:
             leaders, waiting = waiting[:n_leaders], waiting[n_leaders:]
-            finished += self.climb_all(
-                [leader.values for leader in leaders], MOST_CYCLES // 10, _RANKING_TOLERANCE
-            )
+            finished += self.climb_all([leader.values for leader in leaders], MOST_CYCLES // 10, _RANKING_TOLERANCE)
             screened = [other for other in screened if other not in leaders]
             if sum(not solution.degenerate for solution in finished) * 2 >= n_leaders:
                 break

@@ -14,21 +14,25 @@ def unidentified(mixture: Mixture, rows: Rows) -> str | None:
     for block in mixture.item_blocks:
         if reason := block.unidentified(rows):
             return reason
-    if mixture.n_classes == 1 or any(block.identifies_classes() for block in mixture.item_blocks):
+    if mixture.n_classes == 1 or any(block.identifies_classes(rows) for block in mixture.item_blocks):
         return None
     measurement = dataclasses.replace(mixture, codebook=dataclasses.replace(mixture.codebook, design=None))
-    rank = _jacobian_rank(measurement)
+    rank = _jacobian_rank(measurement, rows)
     if rank == measurement.n_params:
         return None
     return f"the items can determine only {rank} of its {measurement.n_params} parameters"
 
 
-def _jacobian_rank(mixture: Mixture) -> int:
+def _jacobian_rank(mixture: Mixture, answered: Rows) -> int:
     """At a random interior point, because estimates on a boundary lower the rank of identified models."""
     rng = np.random.default_rng(0)
     n_rows = 20 * mixture.n_params + 500
     sizes = [len(item.categories) for item in mixture.codebook.categorical]
     codes = rng.integers(0, sizes, (n_rows, len(sizes))).astype(np.int8)
+    # Without a complete row, only the items that someone answered together inform each other.
+    if not (answered.codes >= 0).all(axis=1).any():
+        gaps = np.unique(answered.codes < 0, axis=0)
+        codes[gaps[np.arange(n_rows) % len(gaps)]] = -1
     rows = Rows(codes, rng.normal(size=(n_rows, len(mixture.codebook.continuous))), np.empty((n_rows, 0)))
     rows = rows.distinct(rows.usable)[0]
     ranks = []

@@ -168,9 +168,7 @@ class Kernel:
     def linked_for_gradients(self) -> Fields:
         return self.linked(CONSTRAIN, PREPARE, SCORE, COLLECT, DIFFERENTIATE)
 
-    def log_posterior(
-        self, thetas: np.ndarray, tiles: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def log_posterior(self, thetas: np.ndarray, tiles: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Log densities and gradients at points x parameters, from all rows or only from some tiles."""
         active = np.arange(self.n_tiles) if tiles is None else tiles
         densities, gradients = np.empty(len(thetas)), np.empty(thetas.shape)
@@ -204,9 +202,7 @@ class Kernel:
             np.empty((len(values), padded)),
             np.empty((len(values), n_classes, padded)),
         )
-        _classify(
-            self.linked(PREPARE, SCORE), np.require(values, requirements="CW"), log_densities, memberships
-        )
+        _classify(self.linked(PREPARE, SCORE), np.require(values, requirements=["C", "W"]), log_densities, memberships)
         return log_densities[:, : self.n_rows], memberships[..., : self.n_rows]
 
 

@@ -12,7 +12,7 @@ from bayesmix.families.mixture import Mixture
 from bayesmix.inference.draws import Draws
 from bayesmix.inference.kernel import KERNEL, Kernel, log_posterior
 from bayesmix.inference.settings import Settings
-from bayesmix.native import Fields, callback, vector
+from bayesmix.native import Fields, callback, is_finite, vector
 from bayesmix.tasks import stop_if_abandoned
 
 _FLOATS, _KERNEL = types.CPointer(types.float64), numba.from_dtype(KERNEL)
@@ -37,7 +37,7 @@ def _density(n_params: int, position: Any, slope: Any, density: Any, kernel: Fie
     for i in range(n_params):
         slope[i] = gradient[i]
         total += gradient[i]
-    return 0 if np.isfinite(total) else _DIVERGENCE
+    return 0 if is_finite(total) else _DIVERGENCE
 
 
 @callback(types.int64(types.int64, types.int64, _FLOATS, _FLOATS, _KERNEL))

@@ -59,9 +59,7 @@ def relabel(mixture: Mixture, sample: Sample, draws: Draws, pivot: np.ndarray) -
         rows, weights = _witnesses(mixture, sample, pivot)
         kernel = Kernel(mixture, rows)
         at_pivot = kernel.memberships(pivot[None])[0]
-        permutations, average = stephens(
-            lambda part: kernel.memberships(flat[part]), len(flat), weights, at_pivot
-        )
+        permutations, average = stephens(lambda part: kernel.memberships(flat[part]), len(flat), weights, at_pivot)
         partners = linear_sum_assignment((average * weights) @ at_pivot.T, maximize=True)[1]
     values = flat[np.arange(len(flat))[:, None], permutations].reshape(draws.values.shape)
     labels = (permutations + 1).reshape(values.shape[:3])
@@ -74,6 +72,4 @@ def align(mixture: Mixture, sample: Sample, values: np.ndarray, target: np.ndarr
     kernel = Kernel(mixture, rows)
     weighted = kernel.memberships(target[None])[0] * weights
     overlaps = (weighted @ kernel.memberships(draw[None])[0].T for draw in values)
-    return np.array(
-        [draw[linear_sum_assignment(fit, maximize=True)[1]] for draw, fit in zip(values, overlaps)]
-    )
+    return np.array([draw[linear_sum_assignment(fit, maximize=True)[1]] for draw, fit in zip(values, overlaps)])

@@ -8,16 +8,10 @@ import numpy as np
 
 from bayesmix.data.sample import Sample
 from bayesmix.families.mixture import Mixture
+from bayesmix.inference.curvature import curvature, principal_curvatures
 from bayesmix.inference.kernel import Kernel, row_scores
 
 _MOST_CELLS = 20_000_000
-# Stands for the prior's information, so that directions the data leave open keep their spread.
-_PRIOR_INFORMATION = 0.5
-
-
-def _root(matrix: np.ndarray, power: float) -> np.ndarray:
-    strengths, directions = np.linalg.eigh(matrix)
-    return (directions * np.maximum(strengths, 1e-12) ** power) @ directions.T
 
 
 def widen(mixture: Mixture, sample: Sample, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -26,11 +20,13 @@ def widen(mixture: Mixture, sample: Sample, values: np.ndarray, rng: np.random.G
     center = thetas.mean(axis=0)
     part = sample.thinned(_MOST_CELLS // mixture.n_params, rng)
     scores = row_scores(mixture, part.rows, center)
-    ridge = _PRIOR_INFORMATION * np.eye(len(center))
-    information = scores.T @ (scores * part.weights[:, None]) + ridge
-    variability = scores.T @ (scores * part.squared_weights[:, None]) + ridge
-    whiten = _root(information, -0.5)
-    stretch = whiten @ _root(whiten @ variability @ whiten, 0.5) @ _root(information, 0.5)
-    return (
-        Kernel(mixture, part.rows[:1]).constrain(center + (thetas - center) @ stretch.T).reshape(values.shape)
-    )
+    kernel = Kernel(mixture, part.rows, part.weights)
+    strengths, directions = principal_curvatures(curvature(lambda points: kernel.log_posterior(points)[1], center))
+    whitened = scores @ (directions / np.sqrt(strengths))
+    # Only the variance that the weights add, so that equal weights would change nothing.
+    added, axes = np.linalg.eigh(whitened.T @ (whitened * (part.squared_weights - part.weights)[:, None]))
+    # A design effect is about an average of the weights; far outside their range, the curvature is at fault.
+    each = part.squared_weights / part.weights
+    stretch = (axes * np.sqrt(np.clip(1 + added, each.min(), 2 * each.max()))) @ axes.T
+    moved = (thetas - center) @ (directions * np.sqrt(strengths)) @ stretch @ (directions / np.sqrt(strengths)).T
+    return kernel.constrain(center + moved).reshape(values.shape)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from bayesmix.data.frames import Name
 from bayesmix.data.sample import Sample
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing
@@ -93,22 +94,28 @@ def diagnose(maximum: Maximum, sample: Sample, draws: Draws | None, optimised: b
     divergences = int(draws.stats.get("diverging", np.zeros(1)).sum())
     flags |= _chain_flags(draws, r_hat, min(bulk, tail), divergences)
     relative_ess = float(mixed.ess_bulk.mean() / len(draws.flat))
-    return Diagnostics(
-        maximum.n_starts, maximum.n_at_best, flags, r_hat, bulk, tail, divergences, relative_ess
-    )
+    return Diagnostics(maximum.n_starts, maximum.n_at_best, flags, r_hat, bulk, tail, divergences, relative_ess)
 
 
 def _solution_flags(maximum: Maximum, sample: Sample) -> dict[str, str]:
     mixture, values, flags = maximum.mixture, maximum.values, {}
     smallest = values[:, 0].min() * sample.n
     if reason := unidentified(mixture, sample.rows):
-        flags["unidentified"] = (
-            f"The model is not identified: {reason}. Use fewer classes or a simpler model."
-        )
+        flags["unidentified"] = f"The model is not identified: {reason}. Use fewer classes or a simpler model."
     if tied := mixture.on_bound(values):
         flags["ties"] = (
             f"A class has collapsed onto tied values of {listing(tied)}: its spread is on the lower bound that "
             "the item's resolution sets. It may be a tight class, or only a ceiling, a floor or a popular answer."
+        )
+        if mixture.n_classes == 1:
+            flags["ties"] = (
+                f"The spread of {listing(tied)} is held at the lower bound that its resolution sets: it is too "
+                "coarse to be continuous. Treat it as categorical, with LCA or Mixed."
+            )
+    if unasked := _unasked(maximum, sample):
+        flags["unasked"] = (
+            f"In some class almost nobody answered {listing(unasked)}, so that class's estimates for it rest on "
+            "no data. Ignore them."
         )
     if mixture.is_degenerate(values, sample.n):
         cause = f"a class of {smallest:.1f} people is too small to estimate its own spread"
@@ -126,6 +133,16 @@ def _solution_flags(maximum: Maximum, sample: Sample) -> dict[str, str]:
     return flags
 
 
+def _unasked(maximum: Maximum, sample: Sample) -> list[Name]:
+    part = sample.thinned(20_000, np.random.default_rng(0))
+    observed = part.rows.observed
+    if observed.all():
+        return []
+    people = mean_memberships(maximum.mixture, part.rows, maximum.values[None]).T * part.counts
+    lacking = ((people @ observed < 2) & (people.sum(axis=1, keepdims=True) >= 10)).any(axis=0)
+    return [name for name, lacks in zip(maximum.mixture.codebook.names, lacking) if lacks]
+
+
 def _posterior_flags(maximum: Maximum, sample: Sample, draws: Draws) -> dict[str, str]:
     mixture, shares, flags = maximum.mixture, draws.flat[..., 0], {}
     if empty := (np.flatnonzero(np.quantile(shares, 0.05, axis=0) * sample.n < 1) + 1).tolist():
@@ -134,14 +151,9 @@ def _posterior_flags(maximum: Maximum, sample: Sample, draws: Draws) -> dict[str
         flags["ties"] = f"In the posterior, a class has collapsed onto tied values of {listing(tied)}."
     part = sample.thinned(2000, np.random.default_rng(0))
     at_maximum = mean_memberships(mixture, part.rows, maximum.values[None])
-    moved = (
-        np.abs(mean_memberships(mixture, part.rows, spread_out(draws.flat, 200)) - at_maximum).sum(axis=1) / 2
-    )
+    moved = np.abs(mean_memberships(mixture, part.rows, spread_out(draws.flat, 200)) - at_maximum).sum(axis=1) / 2
     posterior, best = shares.mean(axis=0), maximum.values[:, 0]
-    if (
-        np.abs(posterior - best).max() > _SHARE_GAP
-        or np.average(moved, weights=part.weights) > _MEMBERSHIP_GAP
-    ):
+    if np.abs(posterior - best).max() > _SHARE_GAP or np.average(moved, weights=part.weights) > _MEMBERSHIP_GAP:
         flags["far from ML"] = (
             f"The posterior is far from the maximum-likelihood solution: shares {_shares(posterior)} against "
             f"{_shares(best)}. The data identify these classes weakly, so programs that give point estimates "
@@ -169,7 +181,5 @@ def _chain_flags(draws: Draws, r_hat: float, ess: float, divergences: int) -> di
     if ess < LEAST_ESS:
         flags["ess"] = f"The smallest effective sample size is {ess:.0f}, below {LEAST_ESS}. Raise draws=."
     if divergences > MOST_DIVERGENT * len(draws.flat):
-        flags["divergences"] = (
-            f"{divergences} transitions diverged. Raise target_accept=, or use fewer classes."
-        )
+        flags["divergences"] = f"{divergences} transitions diverged. Raise target_accept=, or use fewer classes."
     return flags

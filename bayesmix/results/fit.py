@@ -138,9 +138,7 @@ class Fit(Displayed):
         """A copy whose classes carry these names everywhere: all in order, or some as {class: name}."""
         if isinstance(names, Mapping):
             if unknown := [key for key in names if key not in self.classes]:
-                raise ValueError(
-                    f"There is no class {listing(unknown)}; the classes are {listing(self.classes)}."
-                )
+                raise ValueError(f"There is no class {listing(unknown)}; the classes are {listing(self.classes)}.")
             names = [names.get(label, label) for label in self.classes]
         texts = (names,) if isinstance(names, str) else tuple(map(str, names))
         if len(texts) != len(self.classes) or len(set(texts)) < len(texts):
@@ -151,7 +149,12 @@ class Fit(Displayed):
         """Each row's class probabilities, averaged over the posterior. NaN for a row with no answer."""
         frame = as_frame(data)
         scored = scoring.score(
-            self.mixture, self.values, frame, False, n_jobs, "Scoring" if progress else None
+            self.mixture,
+            self.values,
+            self._rows_to_score(frame),
+            False,
+            n_jobs,
+            "Scoring" if progress else None,
         )
         return pd.DataFrame(scored[:, 0], index=frame.index, columns=self.classes)
 
@@ -164,7 +167,12 @@ class Fit(Displayed):
         """Each row's `class` with its `probability`, `lower` and `upper`, then those three for every class."""
         frame = as_frame(data)
         scored = scoring.score(
-            self.mixture, self.values, frame, True, n_jobs, "Scoring" if progress else None
+            self.mixture,
+            self.values,
+            self._rows_to_score(frame),
+            True,
+            n_jobs,
+            "Scoring" if progress else None,
         )
         return scoring.membership_table(scored, self.classes, frame.index)
 
@@ -177,16 +185,20 @@ class Fit(Displayed):
                     f"This fit's {role} were bare numbers, so they cannot be found in the data again. "
                     f"Put them in a column and refit with {role}= its name."
                 )
-        rows = self.mixture.codebook.encode(frame)
-        return rows, row_weights(frame, sources.get("counts"), sources.get("weights")).among(rows.usable)
+        weights = row_weights(frame, sources.get("counts"), sources.get("weights"))
+        rows = self.mixture.codebook.encode(frame, weights.total == 0)
+        return rows, weights.among(rows.usable)
+
+    def _rows_to_score(self, frame: pd.DataFrame) -> Rows:
+        """New data need no counts or weights, but where they have them, a zero still excuses an unseen answer."""
+        sources = [name for name in self.data_summary.sources.values() if name in frame.columns]
+        return self.mixture.codebook.encode(frame, frame[sources].isin([0]).any(axis=1).to_numpy())
 
     def sample(self, data: Table) -> Sample:
         """The data's response patterns, counted and weighted as in the fit."""
         return Sample.collapse(*self.encode(data))
 
-    def plausible_values(
-        self, sample: Sample, count: int, seed: int, n_jobs: int | None = None
-    ) -> np.ndarray:
+    def plausible_values(self, sample: Sample, count: int, seed: int, n_jobs: int | None = None) -> np.ndarray:
         """At most `count` draws x classes x width; for an EM fit, bootstrap refits to `sample`."""
         if self.draws is not None:
             return spread_out(self.draws.flat, count)
@@ -202,9 +214,7 @@ class Fit(Displayed):
             raise ValueError('An EM fit has no draws. Refit with method="nuts".')
         rows, weights = self.encode(data)
         if np.ptp(weights.sampling[weights.counts > 0]) > 0:
-            raise DataError(
-                "ArviZ would ignore the sampling weights. fit.criteria has the weighted LOO and WAIC."
-            )
+            raise DataError("ArviZ would ignore the sampling weights. fit.criteria has the weighted LOO and WAIC.")
         positions = np.repeat(np.arange(len(rows)), weights.counts.astype(int))
         return with_people(self.idata, self.mixture, self.draws, rows[positions], positions)
 
@@ -242,13 +252,10 @@ class Fit(Displayed):
         arrays = {name: np.ascontiguousarray(variable.values) for name, variable in saved.data_vars.items()}
         # Compiled code trusts these shapes.
         if any(
-            arrays[name].shape[-2:] != (model.n_classes, mixture.width)
-            for name in arrays.keys() & {"maximum", "draws"}
+            arrays[name].shape[-2:] != (model.n_classes, mixture.width) for name in arrays.keys() & {"maximum", "draws"}
         ):
             raise ValueError("The saved values do not match the saved model.")
-        stats = {
-            name.removeprefix("stat_"): stat for name, stat in arrays.items() if name.startswith("stat_")
-        }
+        stats = {name.removeprefix("stat_"): stat for name, stat in arrays.items() if name.startswith("stat_")}
         return cls(
             model=model,
             mixture=mixture,
@@ -269,8 +276,7 @@ class Fit(Displayed):
         conditions = {
             "An EM fit has point estimates only.": self.draws is None,
             "Mean-field ADVI's intervals are too narrow; use NUTS to report them.": self.method == "advi",
-            "Intervals are conditional on the selection of items.": self.model.select_items
-            and bool(self.draws),
+            "Intervals are conditional on the selection of items.": self.model.select_items and bool(self.draws),
         }
         return [caveat for caveat, applies in conditions.items() if applies]
 

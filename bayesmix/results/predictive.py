@@ -54,9 +54,7 @@ def predictive(
     densities, subsample_error = exact[:, :3], 0.0
     if len(chosen) < len(sample):
         center = values.mean(axis=0)[None]
-        rough = over_row_blocks(
-            lambda kernel: kernel.log_likelihoods(center).T, mixture, sample.rows, 1, n_jobs
-        )
+        rough = over_row_blocks(lambda kernel: kernel.log_likelihoods(center).T, mixture, sample.rows, 1, n_jobs)
         densities, subsample_error = _extend(rough, densities, chosen, sample)
     loo, waic, fitted = sample.weights @ densities
     totals = (
@@ -90,9 +88,7 @@ def _subsample(sample: Sample, rng: np.random.Generator) -> np.ndarray:
     return np.flatnonzero(rng.random(len(sample)) < _chances(sample))
 
 
-def _extend(
-    rough: np.ndarray, exact: np.ndarray, chosen: np.ndarray, sample: Sample
-) -> tuple[np.ndarray, float]:
+def _extend(rough: np.ndarray, exact: np.ndarray, chosen: np.ndarray, sample: Sample) -> tuple[np.ndarray, float]:
     """The difference estimator (Magnusson et al. 2020) for all patterns, and its error in the LOO deviance."""
     chances, errors = _chances(sample)[chosen], exact - rough[chosen]
     stands_for = sample.weights[chosen] * (1 / chances - 1)

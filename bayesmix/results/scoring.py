@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.data.limits import require_memory
+from bayesmix.data.sample import Rows
 from bayesmix.families.mixture import Mixture
 from bayesmix.inference.draws import mean_memberships, over_row_blocks
 from bayesmix.inference.kernel import Kernel
@@ -13,17 +14,16 @@ from bayesmix.results.tables import INTERVAL
 def score(
     mixture: Mixture,
     values: np.ndarray,
-    frame: pd.DataFrame,
+    rows: Rows,
     intervals: bool,
     n_jobs: int | None,
     label: str | None,
 ) -> np.ndarray:
     """Rows x (mean, or mean, lower and upper) x classes; NaN for a row without answers or covariates."""
     shape = (3 if intervals else 1, mixture.n_classes)
-    require_memory(24 * len(frame) * np.prod(shape), "Scoring these rows", "Score them in parts.")
-    rows = mixture.codebook.encode(frame)
+    require_memory(24 * len(rows) * shape[0] * shape[1], "Scoring these rows", "Score them in parts.")
     usable = rows.usable
-    scored = np.full((len(frame), *shape), np.nan)
+    scored = np.full((len(rows), *shape), np.nan)
     if not usable.any():
         return scored
     patterns, pattern_of = rows.distinct(usable)
@@ -37,9 +37,7 @@ def score(
 
     if intervals and len(values) > 1:
         cells = 2 * len(values) * mixture.n_classes
-        scored[usable] = over_row_blocks(with_bounds, mixture, patterns, cells, n_jobs, label)[
-            pattern_of[usable]
-        ]
+        scored[usable] = over_row_blocks(with_bounds, mixture, patterns, cells, n_jobs, label)[pattern_of[usable]]
     else:
         scored[usable, 0] = mean_memberships(mixture, patterns, values, n_jobs, label)[pattern_of[usable]]
     return scored

@@ -39,9 +39,7 @@ def table_to_dict(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def table_from_dict(saved: dict[str, Any]) -> pd.DataFrame:
-    table = pd.DataFrame(
-        {label: pd.Series(values, dtype=dtype) for label, dtype, values in saved["table_columns"]}
-    )
+    table = pd.DataFrame({label: pd.Series(values, dtype=dtype) for label, dtype, values in saved["table_columns"]})
     table = table if saved["index"] is None else table.set_axis(saved["index"])
     return table.rename_axis(index=saved["names"][0], columns=saved["names"][1])
 
@@ -49,15 +47,12 @@ def table_from_dict(saved: dict[str, Any]) -> pd.DataFrame:
 def fields_to_dict(result: Any) -> dict[str, Any]:
     """A dataclass of tables and plain values, ready for JSON."""
     return {
-        name: table_to_dict(value) if isinstance(value, pd.DataFrame) else value
-        for name, value in vars(result).items()
+        name: table_to_dict(value) if isinstance(value, pd.DataFrame) else value for name, value in vars(result).items()
     }
 
 
 def fields_from_dict(saved: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: table_from_dict(value) if isinstance(value, dict) else value for name, value in saved.items()
-    }
+    return {name: table_from_dict(value) if isinstance(value, dict) else value for name, value in saved.items()}
 
 
 def write(path: PathLike, kind: str, groups: dict[str, "xr.Dataset"], description: Any = None) -> None:
@@ -65,9 +60,7 @@ def write(path: PathLike, kind: str, groups: dict[str, "xr.Dataset"], descriptio
 
     header = described({}, description, bayesmix_kind=kind, format_version=FORMAT_VERSION)
     tree = xr.DataTree.from_dict({"/": header, **groups})
-    checksums = {
-        name: {variable: {"fletcher32": True} for variable in group} for name, group in groups.items()
-    }
+    checksums = {name: {variable: {"fletcher32": True} for variable in group} for name, group in groups.items()}
     with replacing(path) as scratch:
         tree.to_netcdf(scratch, engine="h5netcdf", encoding=checksums)
 

@@ -24,10 +24,7 @@ def summarise(draws: np.ndarray) -> dict[str, np.ndarray]:
 
 def by_class_and_label(draws: np.ndarray, classes: pd.Index, labels: dict[str, list]) -> pd.DataFrame:
     """A long table of draws x classes x labels, whose leading columns are `class` and those of `labels`."""
-    repeated = {
-        name: pd.Series(values * len(classes), dtype=object).infer_objects()
-        for name, values in labels.items()
-    }
+    repeated = {name: pd.Series(values * len(classes), dtype=object).infer_objects() for name, values in labels.items()}
     return pd.DataFrame({"class": classes.repeat(draws.shape[-1]), **repeated, **summarise(draws)})
 
 

@@ -29,9 +29,7 @@ def as_tree(mixture: Mixture, maximum: np.ndarray, draws: Draws | None, classes:
     return xr.DataTree.from_dict(groups)
 
 
-def with_people(
-    tree: xr.DataTree, mixture: Mixture, draws: Draws, people: Rows, positions: np.ndarray
-) -> xr.DataTree:
+def with_people(tree: xr.DataTree, mixture: Mixture, draws: Draws, people: Rows, positions: np.ndarray) -> xr.DataTree:
     """A copy with `observed_data` and `log_likelihood`. `positions` are the people's rows in the user's table."""
     require_memory(
         24 * len(draws.flat) * len(people),
@@ -46,7 +44,5 @@ def with_people(
     sampled = {dim: tree["posterior"][dim] for dim in ("chain", "draw")}
     tree = tree.copy()
     tree["observed_data"] = xr.Dataset({"answers": (("person", "column"), answers)}, coords | columns)
-    tree["log_likelihood"] = xr.Dataset(
-        {"answers": (("chain", "draw", "person"), log_likelihoods)}, coords | sampled
-    )
+    tree["log_likelihood"] = xr.Dataset({"answers": (("chain", "draw", "person"), log_likelihoods)}, coords | sampled)
     return tree

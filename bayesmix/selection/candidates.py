@@ -45,9 +45,7 @@ def fit_candidate(
     position, candidate = task
     assert candidate.problem is not None
     try:
-        fit, pointwise = estimate(
-            candidate.problem, settings, lengthen=lengthen, n_jobs=n_jobs, progress=progress
-        )
+        fit, pointwise = estimate(candidate.problem, settings, lengthen=lengthen, n_jobs=n_jobs, progress=progress)
     except Exception as error:
         return position, dataclasses.replace(candidate, error=error)
     return position, dataclasses.replace(candidate, fit=fit, pointwise=pointwise)
@@ -61,9 +59,7 @@ class Checkpoints:
 
     def _path(self, problem: Problem, settings: Settings) -> Path:
         parts = (problem.model.to_dict(), problem.mixture.codebook.to_dict(), dataclasses.asdict(settings))
-        digest = hashlib.sha256(
-            storage.to_json([*parts, dataclasses.asdict(problem.summary), versions()]).encode()
-        )
+        digest = hashlib.sha256(storage.to_json([*parts, dataclasses.asdict(problem.summary), versions()]).encode())
         sample, rows = problem.sample, problem.sample.rows
         for array in (
             rows.codes,

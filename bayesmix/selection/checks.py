@@ -12,6 +12,7 @@ from bayesmix.data.frames import Table
 from bayesmix.data.sample import Rows, Sample
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import DataError, listing, require_count
+from bayesmix.inference.climb import Climber
 from bayesmix.inference.draws import spread_out
 from bayesmix.results.fit import Fit
 from bayesmix.selection.discrepancies import PairResiduals, shape, table_fit
@@ -60,28 +61,22 @@ class Check(Displayed):
             "Worst pairs": self.pairs.head(8),
             "Marginal shape": self.shape,
         }
-        shown: list[Section] = [
-            part for title, table in tables.items() if len(table) for part in (title, table)
-        ]
+        shown: list[Section] = [part for title, table in tables.items() if len(table) for part in (title, table)]
         return [
             *shown,
             "\n".join(f"- {problem}" for problem in self.problems) or "The checks found no misfit.",
         ]
 
 
-def check(
-    fit: Fit, data: Table, *, replicates: int = 200, seed: int | None = None, n_jobs: int | None = None
-) -> Check:
+def check(fit: Fit, data: Table, *, replicates: int = 200, seed: int | None = None, n_jobs: int | None = None) -> Check:
     """Compare the data with `replicates` data sets from the fit, which have the same answers missing.
 
-    An EM fit's replicates all come from its maximum. Beyond 10,000 people, the replicates use a random 10,000. The seed defaults to the fit's.
+    An EM fit's replicates come from its maximum, and are refitted for the overall p. Beyond 10,000 people, the replicates use a random 10,000. The seed defaults to the fit's.
     """
     require_count("replicates", replicates, least=50)
     sample = fit.sample(data)
     if sample.is_weighted:
-        raise DataError(
-            "Predictive checks do not hold under sampling weights. Check a fit made without them."
-        )
+        raise DataError("Predictive checks do not hold under sampling weights. Check a fit made without them.")
     return check_sample(fit, sample, replicates, fit.settings.seed if seed is None else seed, n_jobs)
 
 
@@ -98,11 +93,9 @@ def check_sample(
         return mixture.generate(values, people, np.random.default_rng(derive_seed(seed, 8, *keys)))[0]
 
     centring = spread_out(fit.values, _CENTRING_DRAWS)
-    observed = sum(residuals.covariances(mixture, values, people) for values in centring) / len(centring)
+    observed: Any = sum(residuals.covariances(mixture, values, people) for values in centring) / len(centring)
     own_draws = enumerate(itertools.islice(itertools.cycle(centring), _CENTRING_DRAWS))
-    typical = (
-        sum(residuals.covariances(mixture, v, replicate(v, 0, d)) for d, v in own_draws) / _CENTRING_DRAWS
-    )
+    typical = sum(residuals.covariances(mixture, v, replicate(v, 0, d)) for d, v in own_draws) / _CENTRING_DRAWS
     scales = residuals.scales(typical, people)
     draws = spread_out(fit.values, replicates)
 
@@ -114,13 +107,14 @@ def check_sample(
         values = draws[index % len(draws)]
         rows, worse = replicate(values, 1, index), np.full(2, np.nan)
         if tests_table:
-            worse = table_fit(mixture, values, Sample.collapse(rows)) >= table_fit(mixture, values, checked)
+            simulated = Sample.collapse(rows)
+            # The real data are judged at their own maximum, so without draws a replicate must be too.
+            own = values if fit.draws else Climber(mixture, simulated).climb(values, 30, 1e-3).values
+            worse = table_fit(mixture, own, simulated) >= table_fit(mixture, values, checked)
         return pair_sizes(residuals.covariances(mixture, values, rows)), shape(rows), worse
 
     threads = n_jobs if len(people) * len(codebook.items) > 50_000 else 1
-    sizes, shapes, worse = map(
-        np.array, zip(*run_tasks(measure, range(replicates), n_jobs=threads, where="here"))
-    )
+    sizes, shapes, worse = map(np.array, zip(*run_tasks(measure, range(replicates), n_jobs=threads, where="here")))
     tests = _calibrate(pair_sizes(observed), sizes, two_sided=False)
     pairs = _pair_table(fit, residuals, (observed - typical) * scales, tests)
     overall = _overall_table(fit, sample, (worse.sum(axis=0) + 1) / (replicates + 1))

@@ -65,9 +65,7 @@ def classify_sample(fit: Fit, sample: Sample, n_jobs: int | None) -> Classificat
     n_classes = fit.model.n_classes
     memberships = mean_memberships(fit.mixture, sample.rows, fit.maximum[None], n_jobs)
     assigned = memberships.argmax(axis=1)
-    joint = np.column_stack(
-        [np.bincount(assigned, sample.weights * column, n_classes) for column in memberships.T]
-    )
+    joint = np.column_stack([np.bincount(assigned, sample.weights * column, n_classes) for column in memberships.T])
     shares, modal = joint.sum(axis=0) / joint.sum(), joint.sum(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
         by_assigned, by_true = joint / modal[:, None], joint.T / joint.sum(axis=0)[:, None]

@@ -73,9 +73,7 @@ def compare(
     if position is not None:
         chosen = candidates[position]
         if chosen.fit and not chosen.fit.diagnostics.converged and (longer := settings.longer()):
-            (retried,) = _fit_all(
-                [dataclasses.replace(chosen, fit=None)], longer, True, store, n_jobs, progress
-            )
+            (retried,) = _fit_all([dataclasses.replace(chosen, fit=None)], longer, True, store, n_jobs, progress)
             chosen = candidates[position] = retried if retried.fit else chosen
         assert chosen.fit and chosen.problem
         sample = chosen.problem.sample
@@ -83,15 +81,11 @@ def compare(
         quality = classify_sample(chosen.fit, sample, n_jobs)
         reasons += _cautions(chosen, check)
 
-    extras = likelihood_ratio_tests(
-        candidates, predecessors(candidates), tests, replicates, settings, n_jobs, progress
-    )
+    extras = likelihood_ratio_tests(candidates, predecessors(candidates), tests, replicates, settings, n_jobs, progress)
     if wbic:
         fitted = {at: (c.fit, c.problem.sample) for at, c in enumerate(candidates) if c.fit and c.problem}
         label = "WBIC" if progress else None
-        extras["wbic"] = dict(
-            zip(fitted, run_tasks(tempered_deviance, fitted.values(), n_jobs=n_jobs, label=label))
-        )
+        extras["wbic"] = dict(zip(fitted, run_tasks(tempered_deviance, fitted.values(), n_jobs=n_jobs, label=label)))
     table = build_table(candidates, position, extras)
     reason = " ".join([reasons[0], *disagreements(table), *reasons[1:]])
     fits = [candidate.fit for candidate in candidates]
@@ -122,9 +116,7 @@ def _prepare(
         raise next(candidate.error for candidate in candidates if candidate.error)
     if usable[0].continuous and not any(is_one_gaussian(model) for model in usable):
         guard = prepare(usable[0].as_one_gaussian(), added=True)
-        candidates += (
-            [] if guard.error and any(model.label == guard.model.label for model in models) else [guard]
-        )
+        candidates += [] if guard.error and any(model.label == guard.model.label for model in models) else [guard]
     return candidates
 
 
@@ -175,7 +167,5 @@ def _cautions(chosen: Candidate, check: Check | None) -> list[str]:
         ]
     sentences += check.problems
     if check.has_dependent_pairs and chosen.model.n_classes > 1:
-        sentences.append(
-            "Extra classes may only stand for such overlapping items; try again without one of each pair."
-        )
+        sentences.append("Extra classes may only stand for such overlapping items; try again without one of each pair.")
     return sentences

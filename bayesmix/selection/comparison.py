@@ -51,9 +51,7 @@ class Comparison(Displayed):
     def picks(self) -> pd.Series:
         """The model that each criterion chooses, among the fits that may be recommended."""
         rows = best_rows(self.table)
-        return pd.Series(
-            {name: self.table.at[row, "model"] for name, row in rows.items()}, name="model", dtype="str"
-        )
+        return pd.Series({name: self.table.at[row, "model"] for name, row in rows.items()}, name="model", dtype="str")
 
     def named(self, names: Sequence[str] | Mapping[Any, str]) -> "Comparison":
         """A copy in which the recommended fit's classes carry these names."""

@@ -22,9 +22,7 @@ class PairResiduals:
 
     def covariances(self, mixture: Mixture, values: np.ndarray, people: Rows) -> np.ndarray:
         """Indicators x indicators, summed over people."""
-        memberships = np.maximum(Kernel(mixture, people).memberships(values[None])[0], 1e-12).astype(
-            np.float32
-        )
+        memberships = np.maximum(Kernel(mixture, people).memberships(values[None])[0], 1e-12).astype(np.float32)
         indicators = people.codes.take(self._item_of[: len(self._answers)], axis=1) == self._answers
         features = np.hstack([indicators, np.nan_to_num(people.scores)], dtype=np.float32)
         seen = people.observed
@@ -60,12 +58,9 @@ def table_fit(mixture: Mixture, values: np.ndarray, sample: Sample) -> np.ndarra
     People with the same items missing and the same covariates form a table of their own.
     """
     rows = sample.rows
-    strata = Rows((rows.codes >= 0).astype(np.int8), rows.scores, rows.design).distinct(
-        np.ones(len(rows), bool)
-    )[1]
+    strata = Rows((rows.codes >= 0).astype(np.int8), rows.scores, rows.design).distinct(np.ones(len(rows), bool))[1]
     log_expected = (
-        np.log(np.bincount(strata, sample.counts))[strata]
-        + Kernel(mixture, rows).log_likelihoods(values[None])[0]
+        np.log(np.bincount(strata, sample.counts))[strata] + Kernel(mixture, rows).log_likelihoods(values[None])[0]
     )
     log_ratios = np.log(sample.counts) - log_expected
     with np.errstate(over="ignore"):

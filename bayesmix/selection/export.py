@@ -55,9 +55,7 @@ def with_marks(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def as_markdown(table: pd.DataFrame) -> str:
-    text = readable(
-        table, lambda cell: f"**{cell}**", lambda cell: re.sub(r"([\\`*_|<>\[\]~])", r"\\\1", cell)
-    )
+    text = readable(table, lambda cell: f"**{cell}**", lambda cell: re.sub(r"([\\`*_|<>\[\]~])", r"\\\1", cell))
     rule = [":--" if title in ("Model", "Problems") else "--:" for title in text]
     return "".join(f"| {' | '.join(row)} |\n" for row in [list(text), rule, *text.to_numpy()])
 

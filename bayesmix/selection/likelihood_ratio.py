@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesmix.data.sample import Sample
 from bayesmix.families.mixture import Mixture
+from bayesmix.inference.curvature import curvature
 from bayesmix.inference.em import maximise
 from bayesmix.inference.kernel import Kernel, row_scores
 from bayesmix.inference.settings import Settings
@@ -56,9 +57,7 @@ def likelihood_ratio_tests(
             columns["vlmr_p"][position], columns["lmr_p"][position] = test.p, test.adjusted_p
         if "blrt" in tests:
             label = f"Bootstrap test of {larger.model.label}" if progress else None
-            columns["blrt_p"][position] = blrt(
-                smaller, larger, problem.sample, replicates, settings, n_jobs, label
-            )
+            columns["blrt_p"][position] = blrt(smaller, larger, problem.sample, replicates, settings, n_jobs, label)
     return columns
 
 
@@ -88,9 +87,7 @@ def blrt(
     simulate = functools.partial(
         _null_statistic, smaller.mixture, smaller.maximum, larger.mixture, sample, settings.starts
     )
-    seeds = [
-        derive_seed(settings.seed, 6, larger.model.n_classes, replicate) for replicate in range(replicates)
-    ]
+    seeds = [derive_seed(settings.seed, 6, larger.model.n_classes, replicate) for replicate in range(replicates)]
     null = np.fromiter(run_tasks(simulate, seeds, n_jobs=n_jobs, label=label), float)
     return float((1 + (null >= _statistic(smaller, larger) - 1e-6).sum()) / (replicates + 1))
 
@@ -100,14 +97,9 @@ def _scores_and_information(fit: Fit, sample: Sample) -> tuple[np.ndarray, np.nd
     theta = fit.mixture.unconstrain(fit.maximum, margin=1e-12)
     scores = row_scores(fit.mixture, sample.rows, theta)
     free = np.flatnonzero(sample.counts @ scores**2 > _LEAST_INFORMATION)
-    kernel, shift = Kernel(fit.mixture, sample.rows, sample.counts), 1e-5
-
-    def slopes(direction: int) -> np.ndarray:
-        points = theta + direction * shift * np.eye(len(theta))[free]
-        return (kernel.log_posterior(points)[1] - kernel.log_prior(points)[1])[:, free]
-
-    information = (slopes(-1) - slopes(1)) / (2 * shift)
-    return scores[:, free], (information + information.T) / 2
+    kernel = Kernel(fit.mixture, sample.rows, sample.counts)
+    information = curvature(lambda thetas: kernel.log_posterior(thetas)[1] - kernel.log_prior(thetas)[1], theta)
+    return scores[:, free], information[np.ix_(free, free)]
 
 
 def vlmr(smaller: Fit, larger: Fit, sample: Sample) -> Vlmr:

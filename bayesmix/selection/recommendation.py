@@ -10,6 +10,7 @@ import pandas as pd
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.items import CategoricalItem
 from bayesmix.data.sample import Rows
+from bayesmix.errors import listing
 from bayesmix.families.mixture import Mixture
 from bayesmix.inference.em import maximise
 from bayesmix.inference.identification import unidentified
@@ -46,83 +47,116 @@ def eligible(candidates: list[Candidate]) -> dict[int, Fit]:
     }
 
 
+def _score(fit: Fit) -> float:
+    # Rounding lets the first of two forms of one model win, such as all structures at K = 1.
+    return round(float(fit.criteria.get("design_bic", fit.criteria["bic"])), 6)
+
+
+def _lowest(fits: dict[int, Fit], allowed: Callable[[Fit], bool]) -> int | None:
+    return min(
+        (position for position in fits if allowed(fits[position])),
+        key=lambda at: _score(fits[at]),
+        default=None,
+    )
+
+
+def _has_collapsed(fit: Fit) -> bool:
+    return fit.model.n_classes > 1 and bool(fit.mixture.on_bound(fit.maximum))
+
+
 def recommend(candidates: list[Candidate], settings: Settings) -> Recommendation:
     fits = eligible(candidates)
-    if not fits:
-        return Recommendation(
-            None, ["No model can be recommended: each is unidentified or degenerate, or failed."]
+    best = _lowest(fits, lambda fit: True)
+    if best is None:
+        return Recommendation(None, ["No model can be recommended: each is unidentified or degenerate, or failed."])
+    name = "design-adjusted BIC" if "design_bic" in fits[best].criteria else "BIC"
+    reason = f"{fits[best].model.label} has the lowest {name} of the fits that are identified and not degenerate."
+    if (problem := candidates[best].problem) and _has_collapsed(fits[best]):
+        best, remedy = _despite_ties(fits, best, problem, settings)
+        reason = f"{reason[:-1]}, but has collapsed onto tied values, where BIC rewards spurious classes. {remedy}"
+    # An unidentified Gaussian still has its maximised likelihood, so it can veto profiles.
+    gaussian = next(
+        (c.fit for c in candidates if is_one_gaussian(c.model) and c.evidence == candidates[best].evidence),
+        None,
+    )
+    if gaussian and _score(gaussian) < _score(fits[best]) and fits[best].model.n_classes > 1:
+        reason += (
+            f" But one correlated Gaussian, {gaussian.model.label}, has a lower {name} than {fits[best].model.label}."
         )
-    weighted = "design_bic" in next(iter(fits.values())).criteria
-    name = "design-adjusted BIC" if weighted else "BIC"
-    # Rounding lets the first of two forms of the same model win, such as all structures at K = 1.
-    scores = {
-        position: round(fit.criteria["design_bic" if weighted else "bic"], 6)
-        for position, fit in fits.items()
-    }
+        if (best := _lowest(fits, lambda fit: fit.model.n_classes == 1)) is None:
+            return Recommendation(None, [f"No model can be recommended. {reason}"])
+    return Recommendation(
+        best,
+        [reason, *_against_one_gaussian(candidates, fits[best], gaussian), *_limits(candidates, fits, best)],
+    )
 
-    def lowest(allowed: Callable[[Fit], bool]) -> int:
-        return min((position for position in fits if allowed(fits[position])), key=scores.__getitem__)
 
-    best = lowest(lambda fit: True)
-    label = fits[best].model.label
-    reasons = [f"{label} has the lowest {name} of the fits that are identified and not degenerate."]
-    problem = candidates[best].problem
-    if problem and fits[best].mixture.on_bound(fits[best].maximum):
-        sizes = sorted({fit.model.n_classes for fit in fits.values()})
-        n_classes = _classes_by_lca(problem, sizes, settings)
-        if n_classes is not None:
-            best = lowest(lambda fit: fit.model.n_classes == n_classes)
-            reasons = [
-                f"{label} has the lowest {name}, but has collapsed onto tied values, where BIC rewards spurious "
-                f"classes. The items have few values, so an LCA of them chose the number of classes: {n_classes}. "
-                f"{fits[best].model.label} is the best profile model with that many."
-            ]
-    guards = [position for position in fits if is_one_gaussian(candidates[position].model)]
-    if guards and scores[guards[0]] < scores[best]:
-        best = guards[0]
-        reasons.append(f"One correlated Gaussian, {fits[best].model.label}, has a lower {name} still.")
-    if guards and fits[best].model.n_classes == 1:
-        reasons.append("The data show no profiles beyond what correlation between the items explains.")
-    elif guards and scores[guards[0]] - scores[best] < _AS_GOOD:
-        reasons.append(
-            "One correlated Gaussian fits about as well, so the profiles may only reflect correlation."
+def _despite_ties(fits: dict[int, Fit], lowest: int, problem: Problem, settings: Settings) -> tuple[int, str]:
+    """The choice when the lowest BIC belongs to a fit that sits on the ties of items with few values."""
+    n_classes = _classes_by_categories(problem, sorted({fit.model.n_classes for fit in fits.values()}), settings)
+    best = _lowest(fits, lambda fit: fit.model.n_classes == n_classes)
+    if best is not None:
+        return best, (
+            f"So an LCA, which reads the items with few values as categories, chose the number of classes: "
+            f"{n_classes}. {fits[best].model.label} is the best profile model with that many."
         )
-    return Recommendation(best, reasons + _limits(candidates, fits, best))
+    best = _lowest(fits, lambda fit: not _has_collapsed(fit))
+    if best is None:
+        return lowest, "Every fit has, so treat the classes with doubt."
+    return (
+        best,
+        f"The items are too few for an LCA to choose instead; {fits[best].model.label} is the best fit that has not.",
+    )
+
+
+def _against_one_gaussian(candidates: list[Candidate], best: Fit, gaussian: Fit | None) -> list[str]:
+    if not best.mixture.codebook.continuous:
+        return []
+    if gaussian is None:
+        return ["One correlated Gaussian could not be fitted, so any profiles may only reflect correlation."]
+    if best.model.n_classes > 1:
+        close = _score(gaussian) - _score(best) < _AS_GOOD
+        return ["One correlated Gaussian fits about as well, so the profiles may only reflect correlation."] * close
+    tied = (c.fit for c in candidates if c.fit and _has_collapsed(c.fit) and _score(c.fit) < _score(best))
+    if fit := min(tied, key=_score, default=None):
+        return [
+            f"Fits with more classes do better only by collapsing onto tied values of "
+            f"{listing(fit.mixture.on_bound(fit.maximum))}. Try again without those items, or with them as categories."
+        ]
+    return ["The data show no profiles beyond what correlation between the items explains."]
 
 
 def _limits(candidates: list[Candidate], fits: dict[int, Fit], best: int) -> list[str]:
     asked = {candidate.model.n_classes for candidate in candidates if not candidate.added}
     n_classes, sentences = fits[best].model.n_classes, []
     if n_classes == max(asked) and len(asked) > 1:
-        sentences.append(
-            f"K = {n_classes} is the largest tried, so more classes may fit better: extend the grid."
-        )
-    if left_out := [
-        candidate.model.label for position, candidate in enumerate(candidates) if position not in fits
-    ]:
+        sentences.append(f"K = {n_classes} is the largest tried, so more classes may fit better: extend the grid.")
+    if left_out := [candidate.model.label for position, candidate in enumerate(candidates) if position not in fits]:
         sentences.append(f"Left out, for the reasons under problems: {', '.join(left_out)}.")
     return sentences
 
 
-def _classes_by_lca(problem: Problem, sizes: list[int], settings: Settings) -> int | None:
-    """The K with the lowest BIC when every value of a continuous item is read as a category."""
-    codebook, sample = problem.mixture.codebook, problem.sample
-    items, columns = list(codebook.categorical), [sample.rows.codes]
-    for item, scores in zip(codebook.continuous, sample.rows.scores.T):
-        codes, values = pd.factorize(scores, sort=True)
-        items.append(CategoricalItem(item.name, tuple(range(len(values)))))
-        columns.append(codes[:, None].astype(np.int8))
-    rows = Rows(np.hstack(columns), np.empty((len(sample), 0)), sample.rows.design)
-    scores = {}
+def _classes_by_categories(problem: Problem, sizes: list[int], settings: Settings) -> int | None:
+    """The K with the lowest BIC when items with few values are categorical; None if no K > 1 is identified."""
+    original, sample = problem.mixture, problem.sample
+    items, columns = list(original.codebook.categorical), [sample.rows.codes]
+    fine = [j for j, item in enumerate(original.codebook.continuous) if item.name not in original.coarse_items]
+    for item, scores in zip(original.codebook.continuous, sample.rows.scores.T):
+        if item.name in original.coarse_items:
+            codes, values = pd.factorize(scores, sort=True)
+            items.append(CategoricalItem(item.name, tuple(range(len(values)))))
+            columns.append(codes[:, None].astype(np.int8))
+    codebook = Codebook(tuple(items), tuple(original.codebook.continuous[j] for j in fine), original.codebook.design)
+    recoded = dataclasses.replace(
+        sample, rows=Rows(np.hstack(columns), sample.rows.scores[:, fine], sample.rows.design)
+    )
+    bics = {}
     for n_classes in sizes:
-        mixture = Mixture(
-            n_classes, Codebook(tuple(items), (), codebook.design), problem.mixture.priors, None
-        )
-        if unidentified(mixture, rows) is None:
-            maximum = maximise(
-                mixture, dataclasses.replace(sample, rows=rows), starts=settings.starts, seed=settings.seed
-            )
-            scores[n_classes] = design_bic(
-                Evidence(maximum.loglik, mixture.n_params, sample.n, 0, sample.design_effect)
-            )
-    return min(scores, key=scores.__getitem__, default=None)
+        mixture = Mixture(n_classes, codebook, original.priors, original.covariance)
+        if unidentified(mixture, recoded.rows) is None:
+            maximum = maximise(mixture, recoded, starts=settings.starts, seed=settings.seed)
+            if not mixture.is_degenerate(maximum.values, sample.n):
+                bics[n_classes] = design_bic(
+                    Evidence(maximum.loglik, mixture.n_params, sample.n, 0, sample.design_effect)
+                )
+    return min(bics, key=bics.__getitem__) if max(bics, default=1) > 1 else None

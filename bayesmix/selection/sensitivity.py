@@ -26,9 +26,7 @@ class Sensitivity(Displayed):
     def problems(self) -> list[str]:
         count = int((self.table["diagnosis"] != "").sum())
         advice = "Refit with other bayesmix.Priors, and report whether the conclusions change."
-        return (
-            [f"{count} of {len(self.table)} estimates are sensitive to the prior. {advice}"] if count else []
-        )
+        return [f"{count} of {len(self.table)} estimates are sensitive to the prior. {advice}"] if count else []
 
     def sections(self) -> list[Section]:
         worst = self.table.nlargest(10, "prior").reset_index(drop=True)

@@ -10,9 +10,49 @@ from bayesmix.selection.recommendation import eligible
 
 LOWER_IS_BETTER = ("aic", "bic", "design_bic", "abic", "caic", "awe", "icl", "loo", "waic", "wbic")
 HIGHER_IS_BETTER = ("cmp_all", "stacking")
-_ORDER = """model n_classes covariance n n_params loglik aic bic design_bic abic caic awe icl bf cmp cmp_all
-loo loo_se p_loo loo_diff loo_diff_se loo_subsample_se pareto_k stacking waic waic_se p_waic waic_diff waic_diff_se
-wbic vlmr_p lmr_p blrt_p entropy smallest_class r_hat converged eligible recommended flags problems""".split()
+_ORDER = [
+    "model",
+    "n_classes",
+    "covariance",
+    "n",
+    "n_params",
+    "loglik",
+    "aic",
+    "bic",
+    "design_bic",
+    "abic",
+    "caic",
+    "awe",
+    "icl",
+    "bf",
+    "cmp",
+    "cmp_all",
+    "loo",
+    "loo_se",
+    "p_loo",
+    "loo_diff",
+    "loo_diff_se",
+    "loo_subsample_se",
+    "pareto_k",
+    "stacking",
+    "waic",
+    "waic_se",
+    "p_waic",
+    "waic_diff",
+    "waic_diff_se",
+    "wbic",
+    "vlmr_p",
+    "lmr_p",
+    "blrt_p",
+    "entropy",
+    "smallest_class",
+    "r_hat",
+    "converged",
+    "eligible",
+    "recommended",
+    "flags",
+    "problems",
+]
 _SIGNIFICANT = 0.05
 
 
@@ -41,37 +81,26 @@ def stacking_weights(pointwise: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
     start = np.full(len(pointwise), 1 / len(pointwise))
     options = {"ftol": 1e-15, "gtol": 1e-10}
-    shares = minimize(
-        loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-12, 1)] * len(start), options=options
-    ).x
+    shares = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-12, 1)] * len(start), options=options).x
     return np.where(shares > 1e-9, shares, 0) / shares.sum()
 
 
 def predecessors(candidates: list[Candidate]) -> dict[int, int]:
     """For each fitted model, the position of the same model with one class fewer, where that is fitted too."""
     fitted = {position: candidate for position, candidate in enumerate(candidates) if candidate.fit}
-    place = {
-        (candidate.lineage, candidate.model.n_classes): position for position, candidate in fitted.items()
-    }
-    wanted = {
-        position: (candidate.lineage, candidate.model.n_classes - 1) for position, candidate in fitted.items()
-    }
+    place = {(candidate.lineage, candidate.model.n_classes): position for position, candidate in fitted.items()}
+    wanted = {position: (candidate.lineage, candidate.model.n_classes - 1) for position, candidate in fitted.items()}
     return {position: place[key] for position, key in wanted.items() if key in place}
 
 
-def build_table(
-    candidates: list[Candidate], best: int | None, extras: dict[str, dict[int, float]]
-) -> pd.DataFrame:
+def build_table(candidates: list[Candidate], best: int | None, extras: dict[str, dict[int, float]]) -> pd.DataFrame:
     """A row a model. `extras` holds further columns, each by position."""
     first = next(candidate for candidate in candidates if candidate.fit)
     table = pd.DataFrame([_row(candidate, first) for candidate in candidates])
     usable = list(eligible(candidates))
     table["eligible"], table["recommended"] = table.index.isin(usable), table.index == best
     bics = table["design_bic" if "design_bic" in table else "bic"]
-    factors = {
-        fewer: float(bayes_factor(bics[fewer], bics[more]))
-        for more, fewer in predecessors(candidates).items()
-    }
+    factors = {fewer: float(bayes_factor(bics[fewer], bics[more])) for more, fewer in predecessors(candidates).items()}
     lineages = [candidate.lineage for candidate in candidates]
     structures = [lineages.index(lineages[position]) for position in usable]
     columns = {
@@ -99,15 +128,10 @@ def _row(candidate: Candidate, first: Candidate) -> dict[str, object]:
         return row | {"converged": False, "flags": "failed", "problems": f"Failed: {candidate.error}"}
     flags = dict(fit.diagnostics.flags)
     if candidate.evidence != first.evidence:
-        flags["other data"] = (
-            f"It has other items or rows than {first.model.label}, so they cannot be compared."
-        )
+        flags["other data"] = f"It has other items or rows than {first.model.label}, so they cannot be compared."
     notes = {"flags": ", ".join(flags), "problems": " ".join(flags.values())}
     return (
-        fit.criteria.to_dict()
-        | row
-        | {"r_hat": fit.diagnostics.r_hat, "converged": fit.diagnostics.converged}
-        | notes
+        fit.criteria.to_dict() | row | {"r_hat": fit.diagnostics.r_hat, "converged": fit.diagnostics.converged} | notes
     )
 
 
@@ -129,9 +153,7 @@ def _predictive_columns(candidates: list[Candidate], usable: list[int]) -> dict[
         densities = {position: getattr(pointwise, name) for position, pointwise in paired.items()}
         best = max(densities.values(), key=lambda pointwise: pointwise @ sample.weights)
         lowest = min(pointwise.totals[name] for pointwise, _ in scored.values())
-        columns[f"{name}_diff"] = {
-            position: own.totals[name] - lowest for position, (own, _) in scored.items()
-        }
+        columns[f"{name}_diff"] = {position: own.totals[name] - lowest for position, (own, _) in scored.items()}
         if np.isclose(-2 * best @ sample.weights, lowest, rtol=1e-12):
             columns[f"{name}_diff_se"] = {
                 position: deviance_error(own - best, sample) for position, own in densities.items()
@@ -150,9 +172,7 @@ def best_rows(table: pd.DataFrame) -> dict[str, int]:
     # A test adds classes until one is not significant, within the recommended structure.
     recommended = table.loc[table["recommended"], "covariance"].fillna("")
     ladder = usable[usable["covariance"].fillna("").isin(recommended)].sort_values("n_classes", kind="stable")
-    for name in (
-        test for test in ("vlmr_p", "lmr_p", "blrt_p") if test in ladder and ladder[test].notna().any()
-    ):
+    for name in (test for test in ("vlmr_p", "lmr_p", "blrt_p") if test in ladder and ladder[test].notna().any()):
         passed = int((ladder[name].iloc[1:] <= _SIGNIFICANT).cumprod().sum())
         rows[name] = int(ladder.index[passed])
     return rows
@@ -168,9 +188,7 @@ def disagreements(table: pd.DataFrame) -> list[str]:
         if row != best and name not in HIGHER_IS_BETTER:
             others.setdefault(row, []).append(TITLES[name])
     choices = [f"{table.at[row, 'model']} by {', '.join(names)}" for row, names in others.items()]
-    sentences = [
-        f"Other criteria choose differently: {'; '.join(choices)}." if others else "All criteria agree."
-    ]
+    sentences = [f"Other criteria choose differently: {'; '.join(choices)}." if others else "The criteria agree."]
     gap, error = table.at[best, "loo_diff"], table.at[best, "loo_diff_se"]
     if 0 < gap < max(2 * error, 4):
         sentences.append(

@@ -22,7 +22,15 @@ _LCA_FITS = (
     ("em", True, {"lca_select": "bic"}),
     ("gibbs", False, {"lca_loo": "loo", "lca_waic": "waic"}),
 )
-PAPER_METHODS = ("lca_aic", "lca_bic", "kmeans_mrpc", "kmeans_ch", "kmeans_silhouette", "kmedians_ch", "kmedians_silhouette")
+PAPER_METHODS = (
+    "lca_aic",
+    "lca_bic",
+    "kmeans_mrpc",
+    "kmeans_ch",
+    "kmeans_silhouette",
+    "kmedians_ch",
+    "kmedians_silhouette",
+)
 DEFAULT_METHODS = (*PAPER_METHODS, "lca_abic", "kmeans_gap", "lca_select", "oracle")
 METHODS = (*DEFAULT_METHODS, "lca_loo", "lca_waic")
 
@@ -42,7 +50,11 @@ def contest(condition: Condition, methods: Sequence[str], seed: int) -> list[dic
     """Each method's chosen number of classes, and its ARI against the true classes."""
     data = masking(*condition, seed=seed)
     truth = data.pop(TRUE_CLASS).to_numpy() - 1
-    choices = [*_latent_classes(data, methods, seed), *_distances(data, methods, seed), _oracle(data, condition)]
+    choices = [
+        *_latent_classes(data, methods, seed),
+        *_distances(data, methods, seed),
+        _oracle(data, condition),
+    ]
     ones = np.ones(len(data))
     return [
         {"method": method, "chosen_classes": chosen, "ari": adjusted_rand(cross_counts(truth, labels, ones))}
@@ -73,7 +85,16 @@ def _distances(data: pd.DataFrame, methods: Sequence[str], seed: int) -> Iterato
         wanted = {name: index for short, index in _INDICES.items() if (name := f"{family}_{short}") in methods}
         if wanted:
             references = GAP_REFERENCES * ("gap" in wanted.values())
-            result = scan(data, family, MAX_CLASSES, starts=STARTS, references=references, seed=seed, n_jobs=1, progress=False)
+            result = scan(
+                data,
+                family,
+                MAX_CLASSES,
+                starts=STARTS,
+                references=references,
+                seed=seed,
+                n_jobs=1,
+                progress=False,
+            )
             for name, index in wanted.items():
                 chosen = result.picks.get(index, 1)
                 yield name, chosen, result.estimators[chosen].labels_

@@ -1,4 +1,4 @@
-"""Data from a fit, from a model's priors, or from parameters. Each table has a `true_class` column."""
+"""Data from a fit, from a model's priors, or from parameters. Each table has a `true_class` column, which is no default item."""
 
 from collections.abc import Sequence
 
@@ -18,9 +18,7 @@ from bayesmix.tasks import derive_seed, resolve_seed
 TRUE_CLASS = "true_class"
 
 
-def from_fit(
-    fit: Fit, n: int | None = None, *, like: Table | None = None, seed: int | None = None
-) -> pd.DataFrame:
+def from_fit(fit: Fit, n: int | None = None, *, like: Table | None = None, seed: int | None = None) -> pd.DataFrame:
     """New people from one posterior draw of a fit (from its maximum, for EM).
 
     Either `n` complete rows (the fit's N by default), or one for each row of `like`, with that row's missing
@@ -36,9 +34,7 @@ def from_model(model: Model, like: Table, *, seed: int | None = None) -> pd.Data
     rng = np.random.default_rng(seed)
     problem = model.prepare(like)
     values = draw_prior(problem.mixture, problem.sample, 1, rng)[0]
-    return _generate(
-        problem.mixture, values, pd.RangeIndex(1, model.n_classes + 1), problem.sample.n, like, rng
-    )
+    return _generate(problem.mixture, values, pd.RangeIndex(1, model.n_classes + 1), problem.sample.n, like, rng)
 
 
 def prior_predictive(model: Model, data: Table, draws: int = 20, *, seed: int | None = None) -> pd.DataFrame:
@@ -75,6 +71,7 @@ def _generate(
         rows = rows[rows.usable]
     rows, classes = mixture.generate(values, rows, rng)
     table = pd.concat([codebook.decode(rows), covariates.reset_index(drop=True)], axis=1)
+    table.attrs = {"items": codebook.names, "not_items": [TRUE_CLASS]}
     return table.assign(**{TRUE_CLASS: labels[classes]}).set_axis(covariates.index)
 
 
@@ -89,7 +86,7 @@ def _draw_classes(n: int, shares: ArrayLike, n_classes: int, rng: np.random.Gene
 def _table(answers: np.ndarray, classes: np.ndarray, items: Sequence[Name] | None) -> pd.DataFrame:
     items = list(items or (f"item_{j + 1}" for j in range(answers.shape[1])))
     table = pd.DataFrame(answers, columns=items).assign(**{TRUE_CLASS: classes + 1})
-    table.attrs["items"] = items
+    table.attrs = {"items": items, "not_items": [TRUE_CLASS]}
     return table
 
 
@@ -106,9 +103,7 @@ def latent_classes(
     table = np.asarray(probabilities, dtype=float)
     table = np.stack([1 - table, table], axis=-1) if table.ndim == 2 else table
     if table.ndim != 3 or (table < 0).any() or not np.allclose(table.sum(axis=-1), 1):
-        raise ValueError(
-            "probabilities must be classes x items x categories, summing to 1 over the categories."
-        )
+        raise ValueError("probabilities must be classes x items x categories, summing to 1 over the categories.")
     classes = _draw_classes(n, shares, len(table), rng)
     answers = np.empty((n, table.shape[1]), dtype=np.int8)
     for j, thresholds in enumerate(np.cumsum(table[..., :-1], axis=-1).transpose(1, 0, 2)):
@@ -131,9 +126,7 @@ def latent_profiles(
     centers = np.atleast_2d(np.asarray(means, dtype=float))
     n_classes, n_items = centers.shape
     classes = _draw_classes(n, shares, n_classes, rng)
-    roots = np.linalg.cholesky(
-        np.eye(n_items) if correlations is None else np.asarray(correlations, dtype=float)
-    )
+    roots = np.linalg.cholesky(np.eye(n_items) if correlations is None else np.asarray(correlations, dtype=float))
     noise = rng.standard_normal((n, n_items))
     for k, root in enumerate(np.broadcast_to(roots, (n_classes, n_items, n_items))):
         noise[classes == k] = noise[classes == k] @ root.T

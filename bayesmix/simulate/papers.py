@@ -81,7 +81,5 @@ def chemistry(n: int = 269, *, seed: int | None = None) -> pd.DataFrame:
     rng = np.random.default_rng(derive_seed(seed, 1))
     first = table[TRUE_CLASS] == 1
     table.insert(len(CHEMISTRY_ITEMS), "specifications_grading", (rng.random(n) < 0.56).astype(int))
-    table.insert(
-        len(CHEMISTRY_ITEMS) + 1, "exam", rng.normal(np.where(first, 70.8, 62.5), np.where(first, 13.3, 13.6))
-    )
+    table.insert(len(CHEMISTRY_ITEMS) + 1, "exam", rng.normal(np.where(first, 70.8, 62.5), np.where(first, 13.3, 13.6)))
     return table

@@ -63,5 +63,9 @@ class Study(Displayed):
         return pd.DataFrame(dict(zip(columns, (first, second, test.meandiffs, *test.confint.T, test.pvalues))))
 
     def sections(self) -> list[Section]:
-        tables = {"Recovery of the true classes": self.summary, "ANOVA of ARI": self.anova(), "Tukey's test": self.tukey()}
+        tables = {
+            "Recovery of the true classes": self.summary,
+            "ANOVA of ARI": self.anova(),
+            "Tukey's test": self.tukey(),
+        }
         return [part for title, table in tables.items() if len(table) for part in (title, table)]

@@ -65,9 +65,7 @@ def test_coordinate_medians_match_biopython(blobs):
     fit = bm.KMedians(3, "coordinate", random_state=0).fit(points)
     labels, error, _ = kcluster(points, 3, method="m", dist="b", initialid=fit.labels_)
     np.testing.assert_array_equal(labels, fit.labels_)
-    np.testing.assert_allclose(
-        fit.cluster_centers_, clustercentroids(points, clusterid=labels, method="m")[0]
-    )
+    np.testing.assert_allclose(fit.cluster_centers_, clustercentroids(points, clusterid=labels, method="m")[0])
     assert fit.inertia_ == pytest.approx(3 * error)
     starts = [np.random.default_rng(seed).permutation(120) % 3 for seed in range(20)]
     best = min(kcluster(points, 3, method="m", dist="b", initialid=start)[1] for start in starts)

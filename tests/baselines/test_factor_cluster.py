@@ -21,9 +21,7 @@ def likert(n=200, n_items=50, missing=0.1):
     rng = np.random.default_rng(0)
     truth = rng.choice(3, n, p=[0.5, 0.3, 0.2])
     traits = np.array([[-1, -0.5], [1, -0.5], [0, 1.5]])[truth] + rng.normal(0, 0.25, (n, 2))
-    answers = np.clip(
-        np.round(3 + traits[:, np.arange(n_items) % 2] + rng.normal(0, 0.8, (n, n_items))), 1, 5
-    )
+    answers = np.clip(np.round(3 + traits[:, np.arange(n_items) % 2] + rng.normal(0, 0.8, (n, n_items))), 1, 5)
     answers[rng.random(answers.shape) < missing] = np.nan
     return pd.DataFrame(answers).add_prefix("q"), truth
 
@@ -58,8 +56,7 @@ def test_recovers_clusters_from_50_likert_items_with_blanks():
     # Far apart, a centre is a plain mean: scores of sd about 0.35 within clusters of 100, 60 and 40.
     np.testing.assert_allclose(result.pooled["sd"], 0.35 / np.sqrt(np.repeat([100, 60, 40], 2)), rtol=0.4)
     lengths = [
-        np.sort(np.linalg.norm(centers, axis=1))
-        for centers in (result.unaligned_centers, result.imputation_centers)
+        np.sort(np.linalg.norm(centers, axis=1)) for centers in (result.unaligned_centers, result.imputation_centers)
     ]
     np.testing.assert_allclose(*lengths)
     assert "Wholly blank" in " ".join(repr(result).split())

@@ -83,9 +83,7 @@ def test_counts_equal_repeated_rows_on_any_number_of_cores(blobs, method):
     counted = bm.scan(blobs.assign(n=counts), method, 4, counts="n", n_jobs=2, **QUICK)
     repeated = bm.scan(rows, method, 4, n_jobs=1, **QUICK)
     pd.testing.assert_frame_equal(counted.table, repeated.table)
-    assert counted.table["silhouette"][3] == pytest.approx(
-        silhouette_score(rows, repeated.estimators[4].labels_)
-    )
+    assert counted.table["silhouette"][3] == pytest.approx(silhouette_score(rows, repeated.estimators[4].labels_))
 
 
 def test_sampling_weights_count_whatever_their_scale(blobs):

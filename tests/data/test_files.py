@@ -184,9 +184,7 @@ def test_sheets(tmp_path):
     assert read(tmp_path / "book.xlsx", sheet="Wave 2").id.tolist() == ["a", "b"]
 
 
-@pytest.mark.parametrize(
-    ("suffix", "writer"), [(".sav", pyreadstat.write_sav), (".dta", pyreadstat.write_dta)]
-)
+@pytest.mark.parametrize(("suffix", "writer"), [(".sav", pyreadstat.write_sav), (".dta", pyreadstat.write_dta)])
 def test_value_labels(tmp_path, suffix, writer):
     codes = pd.DataFrame({"ends": [1, 2, 3, 8, 9], "twice": [1, 2, 3, 1, 2], "age": [30, 40, 50, 60, 9]})
     labels = {

@@ -72,9 +72,7 @@ def test_unscaled_coefficients_give_the_same_predictions(people):
     assert design.variables == ("age", "region")
     assert design.predictors == {"age": (1,), "region": (2, 3), "age:region": (4, 5)}
     coef = np.random.default_rng(1).normal(size=(4, 2, 6))
-    np.testing.assert_allclose(
-        design.unscale(coef) @ unscaled(design, people).T, coef @ design.matrix(people).T
-    )
+    np.testing.assert_allclose(design.unscale(coef) @ unscaled(design, people).T, coef @ design.matrix(people).T)
 
 
 def test_units_do_not_matter(people):

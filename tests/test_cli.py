@@ -1,0 +1,135 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import bayesmix as bm
+from bayesmix.analysis import OUTPUTS
+from bayesmix.cli import main
+
+MODELS = Path(__file__).parents[1] / "models"
+CHOICES = {
+    "carcinoma": "LCA(3)",
+    "cheating": "Log odds against class Rarely cheat",
+    "cheating-one-step": "LCA(2, ~ GPA) has the lowest BIC",
+    "chemistry": "exam",
+    "gss82": "LCA(3) has the lowest BIC",
+    "iris": "LPA(2, full-varying) has the lowest BIC",
+    "values": "LCA(2) has the lowest BIC",
+    "wine": "Item relevance",
+}
+
+
+@pytest.fixture
+def survey(tmp_path):
+    data = bm.datasets.load("carcinoma").add_prefix("Q")
+    data.insert(0, "id", [f"{i:03}" for i in range(len(data))])
+    data = data.assign(comment="=1+1", **{"class": "5b"}).astype(object)
+    data.iloc[3, 1:8] = -99
+    data.to_csv(tmp_path / "survey.csv", index=False, sep=";")
+    return tmp_path / "survey.csv"
+
+
+def test_the_main_job_prints_an_analysis_and_no_noise(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "bayesmix",
+        "run",
+        MODELS / "carcinoma.toml",
+        "--out",
+        tmp_path,
+        "--quiet",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert all(
+        words in done.stdout for words in ("LCA(3) has the lowest BIC", "Adjusted Rand index", "k-means", "k-medians")
+    )
+    assert [line for line in done.stderr.splitlines() if not line.startswith("Compiling")] == []
+    assert all((tmp_path / name).stat().st_size for name in OUTPUTS)
+
+
+@pytest.mark.parametrize("path", sorted(MODELS.glob("*.toml")), ids=lambda path: path.stem)
+def test_every_example_runs(path, capsys):
+    assert (
+        main(
+            ["run", str(path), "--method", "em", "--starts", "20", "--tests", "vlmr"][: 6 if path.stem == "wine" else 8]
+        )
+        == 0
+    )
+    assert CHOICES[path.stem] in capsys.readouterr().out
+
+
+def test_membership_keeps_every_row_and_column_and_predict_repeats_it(survey, tmp_path):
+    out = tmp_path / "out"
+    options = ["--missing", "-99", "--items", "Q*", "--method", "em", "--max-classes", "3", "--out", str(out)]
+    assert main(["lca", str(survey), *options]) == 0
+    membership = pd.read_csv(out / "membership.csv", dtype={"id": str})
+    assert membership["id"].tolist() == [f"{i:03}" for i in range(118)]
+    assert set(membership["comment"]) == {"'=1+1"} and set(membership["class"]) == {"5b"}
+    assert membership["latent_class"].isna().tolist() == [i == 3 for i in range(118)]
+    assert (
+        main(
+            [
+                "predict",
+                str(out / "fit.nc"),
+                str(survey),
+                "--missing=-99",
+                "--out",
+                str(tmp_path / "again.csv"),
+            ]
+        )
+        == 0
+    )
+    assert (tmp_path / "again.csv").read_bytes() == (out / "membership.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("lca {file}", "'id' has 118 different values"),
+        ("lca {file} --items QA,QB,QC", "holds -99"),
+        ("lpa {file} --items QAA", "Did you mean 'QA'"),
+        ("lca nowhere.csv", "nowhere.csv"),
+        ("lca carcinoma --method mcmc", "method must be one of"),
+        ("lpa iris --method gibbs", "needs categorical items"),
+        ("lca cheating --outcomes GAP", "no column 'GAP'"),
+        ("predict {file} {file}", "not a file that bayesmix saved"),
+        ("run {file}", "not valid TOML"),
+        ("study --density dense", "density must be one of"),
+    ],
+)
+def test_errors_are_one_line(survey, arguments, words, capsys):
+    assert main(arguments.format(file=survey).split()) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("bayesmix: error:") and words in line
+
+
+def test_a_misspelt_setting_is_named(tmp_path, capsys):
+    (tmp_path / "plan.toml").write_text('[data]\nexample = "values"\n[model]\nkind = "lca"\nmax_clases = 2\n')
+    assert main(["run", str(tmp_path / "plan.toml")]) == 1
+    assert "Did you mean 'max_classes'" in capsys.readouterr().err
+
+
+def test_the_input_is_never_overwritten(survey, capsys):
+    source = survey.rename(survey.with_name("profiles.csv"))
+    assert main(["lca", str(source), "--out", str(source.parent)]) == 1
+    assert "would overwrite" in capsys.readouterr().err
+
+
+def test_the_study_writes_its_tables_and_figures(tmp_path):
+    levels = "--n 250 --n-classes 2 3 --true-items 10 --masking-items 0 --error 0.1,0.2 --density equal"
+    options = f"{levels} --methods lca_bic kmeans_ch --replications 1 --jobs 1 --out {tmp_path}"
+    assert main(["study", *options.split()]) == 0
+    assert len(pd.read_csv(tmp_path / "rows.csv")) == 8 and (tmp_path / "recovery.png").stat().st_size
+
+
+def test_import_and_help_load_nothing_heavy():
+    script = (
+        "import sys, contextlib, bayesmix.cli\n"
+        "with contextlib.suppress(SystemExit): bayesmix.cli.main(['--help'])\n"
+        "print({'pymc', 'matplotlib', 'numba', 'pandas'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")

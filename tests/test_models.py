@@ -1,0 +1,52 @@
+import dataclasses
+
+import pandas as pd
+import pytest
+from reference import dataset
+
+import bayesmix as bm
+
+
+def test_a_model_is_immutable_and_prints_its_priors():
+    model = bm.LPA(3, ["a", "b"], "full-varying", priors=bm.Priors(lkj=4))
+    assert all(
+        words in repr(model) for words in ("LPA(3, full-varying) of 'a', 'b'", "MvNormal", "LKJ(4)", "Dirichlet(1)")
+    )
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        model.n_classes = 2
+
+
+def test_grids():
+    assert [model.n_classes for model in bm.LCA.grid(3)] == [1, 2, 3]
+    assert len(set(bm.LPA.grid(6, items=["a"]))) == 24
+    assert {model.covariance for model in bm.LPA.grid(2, covariance="full-equal")} == {"full-equal"}
+    assert {model.covariance for model in bm.LPA.grid(2, select_items=True)} == {
+        "diagonal-equal",
+        "diagonal-varying",
+    }
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: bm.LCA(0), "n_classes must be a whole number from 1 to 100"),
+        (lambda: bm.LCA(2.5), "whole number"),
+        (lambda: bm.LPA(2, covariance="VVV"), "'diagonal-equal', 'diagonal-varying'"),
+        (lambda: bm.LPA(2, covariance="full-equal", select_items=True), "needs a diagonal"),
+        (lambda: bm.Mixed(2, ["a"], ["a"]), "'a' more than once"),
+        (lambda: bm.Priors(lkj=0), "positive"),
+    ],
+)
+def test_bad_settings_are_refused(make, words):
+    with pytest.raises(ValueError, match=words):
+        make()
+
+
+@pytest.mark.parametrize("name", ["carcinoma", "cheating", "gss82", "values"])
+def test_bundled_tables_are_the_published_ones(name):
+    ours, theirs = (table.value_counts(dropna=False).sort_index() for table in (bm.datasets.load(name), dataset(name)))
+    pd.testing.assert_series_equal(ours, theirs)
+
+
+def test_every_public_name_resolves():
+    assert all(callable(getattr(bm, name)) or name in ("datasets", "plot", "simulate") for name in dir(bm))
