@@ -41,9 +41,7 @@ def name_axis(ax: Axes, names: Sequence[str], across: bool = False) -> None:
     ax.grid(axis="y" if across else "x", color=FAINT)
 
 
-def draw_dots(
-    ax: Axes, places: np.ndarray, bounds: np.ndarray, style: dict[str, Any], across: bool = False
-) -> None:
+def draw_dots(ax: Axes, places: np.ndarray, bounds: np.ndarray, style: dict[str, Any], across: bool = False) -> None:
     """One series. `bounds` is places x (estimate, lower, upper); a NaN bound draws no interval."""
     estimate, lower, upper = bounds.T
     (ax.vlines if across else ax.hlines)(places, lower, upper, colors=style["color"], linewidth=1.2)

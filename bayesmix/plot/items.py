@@ -59,9 +59,7 @@ def relevance(source: Fit | Classification, *, ax: Target = None) -> Axes:
     return ax
 
 
-def _bars(
-    target: Target, names: list[str], values: ArrayLike, marked: ArrayLike, verdicts: tuple[str, str]
-) -> Axes:
+def _bars(target: Target, names: list[str], values: ArrayLike, marked: ArrayLike, verdicts: tuple[str, str]) -> Axes:
     ax = panel(target, size_with_legend(*rows_size(names, width=4.4), verdicts))
     ax.barh(range(len(names)), values, 0.65, color=np.where(marked, ALERT, MUTED))
     ax.axvline(0, color=INK, linewidth=0.8)

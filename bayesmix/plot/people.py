@@ -106,9 +106,7 @@ def simplex(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
         ax.scatter(x, y, s=areas[own].clip(8), alpha=0.6, linewidths=0, **class_style(position))
         up = position == 0
         offset = (0, 18 if up else -18)
-        ax.annotate(
-            name, corner, offset, textcoords="offset points", ha="center", va="bottom" if up else "top"
-        )
+        ax.annotate(name, corner, offset, textcoords="offset points", ha="center", va="bottom" if up else "top")
     ax.text(-0.12, 0.8, plain(people_note(len(people), total), 18), color=MUTED)
     ax.set(aspect="equal", xlim=(-0.15, 1.15), ylim=(-0.1, 0.97))
     ax.set_axis_off()

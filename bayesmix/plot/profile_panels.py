@@ -69,10 +69,7 @@ def _scale_panels(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -
     for place, item in enumerate(items):
         cube[list(map(scale.index, item.categories)), :, place] = cubes[item.name].swapaxes(0, 1)
     names = [plain(item.name) for item in items]
-    return [
-        Panel(names, own, "Probability", True, False, plain(category, 14))
-        for category, own in zip(scale, cube)
-    ]
+    return [Panel(names, own, "Probability", True, False, plain(category, 14)) for category, own in zip(scale, cube)]
 
 
 def _probability_panel(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -> Panel:
@@ -87,9 +84,7 @@ def _probability_panel(items: list[CategoricalItem], cubes: dict[Name, np.ndarra
     return Panel(names, cube, "Probability", True, joined=len(rows) == len(items))
 
 
-def _mean_panel(
-    items: list[ContinuousItem], cubes: dict[Name, np.ndarray], standardize: bool | None
-) -> Panel:
+def _mean_panel(items: list[ContinuousItem], cubes: dict[Name, np.ndarray], standardize: bool | None) -> Panel:
     cube = np.stack([cubes[item.name][:, 0] for item in items], axis=1)
     centers, scales = np.array([(item.center, item.scale) for item in items]).T
     if standardize is None:
@@ -99,9 +94,7 @@ def _mean_panel(
     return Panel([plain(item.name) for item in items], cube, "Mean (z-score)" if standardize else "Mean")
 
 
-def center_panel(
-    source: Any, items: Sequence[Name] | None, standardize: bool | None
-) -> tuple[pd.Series, Panel]:
+def center_panel(source: Any, items: Sequence[Name] | None, standardize: bool | None) -> tuple[pd.Series, Panel]:
     """The clusters' shares, and their centres."""
     if hasattr(source, "pooled"):
         centers, sizes, title = source.centers, source.membership.mean(), "Pooled centre (factor score)"

@@ -51,10 +51,13 @@ def criteria(fit: Fit) -> list[Block]:
 
 def classes(fit: Fit) -> list[Block]:
     intervals = " Lines and brackets are 95% intervals." * (fit.draws is not None)
+    # A narrow cell may break before its interval, but not inside it.
+    cells = wide_profiles(fit.profiles).map(lambda cell: cell.replace(", ", ",\N{NO-BREAK SPACE}"))
     blocks = [
         Block("text", " ".join([f"{fit.model.label}, largest class first.{intervals}", *fit.caveats])),
         picture("Each class's profile over the items", plot.profiles, fit),
-        *printed(["Class shares", fit.shares, "Profiles", wide_profiles(fit.profiles)]),
+        *printed(["Class shares", fit.shares, "Profiles"]),
+        Block("words", table(cells).content),
     ]
     if fit.model.n_classes > 1 and fit.model.select_items:
         blocks += printed(["Item relevance", fit.relevance])
@@ -79,11 +82,7 @@ def classification(quality: Classification) -> list[Block]:
 def checks(fit: Fit, check: Check | None) -> list[Block]:
     blocks = printed(["Convergence", *fit.diagnostics.sections()])
     if check is None:
-        reason = (
-            "They do not hold under sampling weights"
-            if "design_bic" in fit.criteria
-            else "They need the data"
-        )
+        reason = "They do not hold under sampling weights" if "design_bic" in fit.criteria else "They need the data"
         return [*blocks, Block("text", f"The predictive checks were not run. {reason}.")]
     blocks += printed(check.sections())
     if len(check.pairs):

@@ -91,12 +91,9 @@ def _selection(comparison: Comparison) -> list[str]:
     ]
     chosen, lowest = table.loc[table["recommended"], criterion], table.loc[table["eligible"], criterion].min()
     if chosen.empty:
-        sentences.append("No fit met those conditions.")
+        sentences.append("None could be recommended.")
     elif chosen.iloc[0] > lowest + 1e-5:
-        sentences.append(
-            f"The fit with the lowest {name} had collapsed onto tied values, so a latent class analysis of "
-            "the same items chose the number of classes."
-        )
+        sentences.append(f"The lowest {name} was passed over, for the reason given with the recommendation.")
     tests = ["the Vuong-Lo-Mendell-Rubin test"] * ("vlmr_p" in table)
     if comparison.replicates:
         tests.append(f"the bootstrap likelihood-ratio test with {comparison.replicates:,} replicates")
@@ -134,9 +131,7 @@ def _posterior(fit: Fit) -> list[str]:
         how = f"sampled by conjugate Gibbs sampling: {run}"
         how += f", keeping one sweep in {settings.thinning}" * (settings.thinning > 1)
     else:
-        how = (
-            f"sampled by nutpie's NUTS on {density}: {run}, at a target acceptance of {settings.acceptance:g}"
-        )
+        how = f"sampled by nutpie's NUTS on {density}: {run}, at a target acceptance of {settings.acceptance:g}"
     sentences = [
         f"The posterior was {how}.",
         *["Draws were relabelled by Stephens' (2000) algorithm."] * (fit.model.n_classes > 1),

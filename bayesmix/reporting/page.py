@@ -109,9 +109,7 @@ def _contents(
     contents.append(("Covariates", chapters.covariates(covariates) if covariates else []))
     contents += [(f"Outcome: {outcome.column}", chapters.outcome(outcome)) for outcome in outcomes]
     methods = methods_paragraph(described, comparison, checked, agreement, covariates, outcomes)
-    return [
-        (heading, blocks) for heading, blocks in [*contents, ("Methods", [Block("text", methods)])] if blocks
-    ]
+    return [(heading, blocks) for heading, blocks in [*contents, ("Methods", [Block("text", methods)])] if blocks]
 
 
 def _assessments(

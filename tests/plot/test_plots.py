@@ -88,9 +88,7 @@ def test_long_scale_takes_a_panel_a_category_even_if_an_item_lacks_one(by_em):
 def test_many_classes_and_long_names_get_room(by_em):
     items = [f"In the last month, how often did you feel troubled by thing {j}?" for j in range(30)]
     chances = np.random.default_rng(0).random((6, 30))
-    fit = by_em(
-        bm.LCA(6, items=items), bm.simulate.latent_classes(300, [1 / 6] * 6, chances, items=items, seed=0)
-    )
+    fit = by_em(bm.LCA(6, items=items), bm.simulate.latent_classes(300, [1 / 6] * 6, chances, items=items, seed=0))
     axes = bm.plot.profiles(fit)
     assert [dots(ax)[0].get_color() for ax in axes] == [color(k) for k in range(6)]
     axes[0].figure.draw_without_rendering()
@@ -167,9 +165,7 @@ def test_person_and_simplex(fit, survey):
     row = fit.membership(survey).loc[5]
     shown = [line.get_xdata()[0] for line in dots(bm.plot.person(fit, survey, 5))]
     assert_allclose(shown, [row[f"probability_{label}"] for label in fit.classes])
-    (point,) = np.concatenate(
-        [own.get_offsets() for own in bm.plot.simplex(fit, survey.loc[[5]]).collections]
-    )
+    (point,) = np.concatenate([own.get_offsets() for own in bm.plot.simplex(fit, survey.loc[[5]]).collections])
     assert_allclose(point, [shown[0] / 2 + shown[2], shown[0] * np.sqrt(0.75)])
 
 
@@ -185,9 +181,7 @@ def test_ellipses_hold_their_share_of_a_class(iris, by_em, covariance):
 
 
 def test_traces_undo_the_relabelling(fit):
-    panels = [
-        [line.get_ydata() for line in ax.lines if len(line.get_ydata()) == 100] for ax in bm.plot.traces(fit)
-    ]
+    panels = [[line.get_ydata() for line in ax.lines if len(line.get_ydata()) == 100] for ax in bm.plot.traces(fit)]
     before, after = (np.reshape(lines, (3, 3, 100)).transpose(1, 2, 0) for lines in panels)
     assert_allclose(after, fit.idata["posterior"]["share"])
     labels = fit.idata["sample_stats"]["sampled_label"].to_numpy()
@@ -215,9 +209,7 @@ def test_pairs_and_relevance(comparison, by_em):
     data = bm.simulate.masking(200, 2, 5, 3, seed=1)
     ax = bm.plot.relevance(by_em(bm.LCA(2, items=data.attrs["items"], select_items=True), data))
     assert [name.split("_")[0] for name in texts(ax.get_yticklabels())] == ["true"] * 5 + ["masking"] * 3
-    assert [bar.get_facecolor() == ax.patches[0].get_facecolor() for bar in ax.patches] == [True] * 5 + [
-        False
-    ] * 3
+    assert [bar.get_facecolor() == ax.patches[0].get_facecolor() for bar in ax.patches] == [True] * 5 + [False] * 3
 
 
 def test_effects_keep_colours_whatever_the_reference(regression):
@@ -255,9 +247,7 @@ def test_agreement(fit, survey):
 def test_imputations():
     wine = bm.datasets.load("wine").drop(columns="cultivar")
     result = bm.factor_cluster([wine, wine * 1.01], 2, 3, bootstraps=0, **QUICK)
-    for ax, centers in zip(
-        bm.plot.imputations(result), (result.unaligned_centers, result.imputation_centers)
-    ):
+    for ax, centers in zip(bm.plot.imputations(result), (result.unaligned_centers, result.imputation_centers)):
         assert_allclose([line.get_ydata() for line in ax.lines], centers.sort_index(level="cluster"))
     assert_allclose([line.get_ydata() for line in dots(bm.plot.profiles(result))], result.centers)
 

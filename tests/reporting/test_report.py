@@ -141,9 +141,7 @@ def test_single_fit_is_checked_unless_weighted(result, survey, tmp_path):
     single = Page(bm.report(result.fits[0], path, data=survey))
     assert "Worst pairs" in single.text and "Baselines" not in single.texts["h2"]
     model = bm.LCA(2, items=ITEMS, select_items=True)
-    weighted = Page(
-        bm.report(model.fit(survey, "em", weights="weight", starts=3, **QUICK), path, data=survey)
-    )
+    weighted = Page(bm.report(model.fit(survey, "em", weights="weight", starts=3, **QUICK), path, data=survey))
     assert "do not hold under sampling weights" in weighted.text
     assert "sampling weights in weight" in weighted.text and "Item relevance" in weighted.text
     assert "Classification quality" in weighted.texts["h2"]
