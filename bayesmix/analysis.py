@@ -179,7 +179,8 @@ def run(plan: Plan, frame: pd.DataFrame, out: Path | None = None) -> Findings:
         if "file" in plan.data:
             refuse_overwriting(Path(plan.data["file"]), (out / name for name in OUTPUTS))
         out.mkdir(parents=True, exist_ok=True)
-    comparison = compare(models, frame, checkpoints=out and out / "checkpoints", **{"seed": DEFAULT_SEED} | plan.fit)
+    settings: dict[str, Any] = {"seed": DEFAULT_SEED} | plan.fit
+    comparison = compare(models, frame, checkpoints=out and out / "checkpoints", **settings)
     skipped = []
 
     def attempt(title: str, step: Any, *arguments: Any, **keywords: Any) -> Any:

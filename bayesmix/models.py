@@ -89,7 +89,7 @@ class Model:
         `select_items=True`), unless `covariance=` names one or several.
         """
         require_count("max_classes", max_classes, most=MAX_CLASSES)
-        variants: list[dict[str, str]] = [{}]
+        variants: list[dict[str, Any]] = [{}]
         if any(setting.name == "covariance" for setting in dataclasses.fields(cls)):
             selecting = settings.get("select_items")
             usable = [name for name, (family, _) in COVARIANCES.items() if not (selecting and family.correlated)]
@@ -285,5 +285,5 @@ class Mixed(Model):
 
 
 def model_from_dict(saved: dict[str, Any]) -> Model:
-    fields = saved | {"priors": Priors(**saved["priors"])}
+    fields: dict[str, Any] = saved | {"priors": Priors(**saved["priors"])}
     return {kind.__name__: kind for kind in (LCA, LPA, Mixed)}[fields.pop("kind")](**fields)

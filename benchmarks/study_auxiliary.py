@@ -83,16 +83,12 @@ def ours(fit: bm.Fit, data: pd.DataFrame, corrected: bool) -> dict[str, np.ndarr
     """For each effect, every other class against the first: estimate, lower and upper."""
     first, *others = fit.classes[match(fit.predict_proba(data, n_jobs=1).to_numpy(), data["true_class"])]
     options = {"n_jobs": 1, "progress": False} | ({} if corrected else {"correction": "none"})
-    slopes = bm.covariates(fit, data, "covariate", reference=first, **options).table.set_index(
-        ["term", "class"]
-    )
+    slopes = bm.covariates(fit, data, "covariate", reference=first, **options).table.set_index(["term", "class"])
     found = {"covariate": slopes.loc["covariate"].loc[others, ["estimate", "lower", "upper"]].to_numpy()}
     for name in OUTCOMES:
         pairs = bm.outcomes(fit, data, name, **options).contrasts.set_index(["class", "against"])
         forward, backward = pairs[["difference", "lower", "upper"]], -pairs[["difference", "upper", "lower"]]
-        found[name] = np.array(
-            [forward.loc[k, first] if k < first else backward.loc[first, k] for k in others]
-        )
+        found[name] = np.array([forward.loc[k, first] if k < first else backward.loc[first, k] for k in others])
     return found
 
 
@@ -150,9 +146,7 @@ def run(task: Task) -> pd.DataFrame:
             covered = np.where(np.isnan(lower), np.nan, (lower <= truth) & (truth <= upper))
             labels = {"analysis": analysis, "effect": effect, "class": range(2, design.n_classes + 1)}
             records.append(pd.DataFrame(labels | {"error": estimate / truth - 1, "covered": covered}))
-    return pd.concat(records).assign(
-        design=DESIGNS.index(design), dataset=task.seed, entropy=fit.criteria["entropy"]
-    )
+    return pd.concat(records).assign(design=DESIGNS.index(design), dataset=task.seed, entropy=fit.criteria["entropy"])
 
 
 def percent(records: pd.DataFrame, name: str, sign: str = "") -> str:
@@ -185,9 +179,7 @@ def main() -> None:
     parser.add_argument("--datasets", type=int, default=200, help="data sets for each design")
     parser.add_argument("--jobs", type=int, default=None, help="cores; all by default")
     parser.add_argument("--method", default="nuts", help="how the classes are fitted")
-    parser.add_argument(
-        "--informative", action="store_true", help="sample unequally, and analyse with weights"
-    )
+    parser.add_argument("--informative", action="store_true", help="sample unequally, and analyse with weights")
     options = parser.parse_args()
     tasks = [
         Task(design, derive_seed(SEED, index, replicate), options.method, options.informative)

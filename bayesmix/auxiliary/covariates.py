@@ -202,8 +202,7 @@ def _log_odds(coefficients: Estimate, design: Design, classes: pd.Index, referen
 def _omnibus(coefficients: Estimate, design: Design, n_classes: int) -> pd.DataFrame:
     terms, normal = np.eye(len(design.terms)), Estimate(coefficients.mean, coefficients.covariance)
     tests = [
-        normal.mapped(np.kron(against(n_classes, 0), terms[list(own)])).wald()
-        for own in design.predictors.values()
+        normal.mapped(np.kron(against(n_classes, 0), terms[list(own)])).wald() for own in design.predictors.values()
     ]
     return pd.DataFrame(tests, pd.Index(design.predictors, name="predictor"), ["statistic", "df", "p"])
 

@@ -55,9 +55,7 @@ class Evidence:
         self._values[..., 0] = 1 / mixture.n_classes
         self._kernel, self._pattern_of = Kernel(mixture, patterns), pattern_of[used]
         self._label = "Pooling over draws" if progress else None
-        self.average = mean_memberships(mixture, patterns, spread_out(self._values, 50)).T[
-            :, self._pattern_of
-        ]
+        self.average = mean_memberships(mixture, patterns, spread_out(self._values, 50)).T[:, self._pattern_of]
 
     def __len__(self) -> int:
         return len(self._values)

@@ -32,9 +32,7 @@ class OutcomeColumn:
     center: float = 0.0
 
     @classmethod
-    def read(
-        cls, frame: pd.DataFrame, name: Name, kind: str | None, counts: np.ndarray, keep: Sequence[float]
-    ) -> Self:
+    def read(cls, frame: pd.DataFrame, name: Name, kind: str | None, counts: np.ndarray, keep: Sequence[float]) -> Self:
         """From rows that all have a value. The kind is inferred if None."""
         values = column(frame, name)
         # Two repeats of each row are enough to tell a frequency table from a column of IDs.
@@ -43,9 +41,7 @@ class OutcomeColumn:
         if not (is_measured and kind in (None, "continuous")):
             codes, labels = factorize_answers(values)
             if len(labels) == 1:
-                raise DataError(
-                    f"Outcome {name!r} is constant: it is {labels[0]} in every row that can be used."
-                )
+                raise DataError(f"Outcome {name!r} is constant: it is {labels[0]} in every row that can be used.")
             if (inferred := kind or _infer_kind(values, codes, labels, counts)) != "continuous":
                 _screen_categories(name, inferred, np.repeat(codes, repeats), labels, keep)
                 return cls(inferred, np.eye(len(labels))[codes], tuple(labels))
@@ -71,9 +67,7 @@ def _infer_kind(values: pd.Series, codes: np.ndarray, labels: list[Label], count
     return "categorical" if mostly_text or isinstance(values.dtype, pd.CategoricalDtype) else "continuous"
 
 
-def _screen_categories(
-    name: Name, kind: str, codes: np.ndarray, labels: list[Label], keep: Sequence[float]
-) -> None:
+def _screen_categories(name: Name, kind: str, codes: np.ndarray, labels: list[Label], keep: Sequence[float]) -> None:
     numeric = np.array([label for label in labels if not isinstance(label, str)], dtype=float)
     if np.isinf(numeric).any():
         raise DataError(f"Column {name!r} holds infinity. Correct it or make it missing.")

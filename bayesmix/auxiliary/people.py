@@ -84,9 +84,7 @@ class People:
             problems=(*self.problems, problem),
         )
 
-    def with_design(
-        self, formula: str, frame: pd.DataFrame, keep: Sequence[float]
-    ) -> tuple[Design, np.ndarray, Self]:
+    def with_design(self, formula: str, frame: pd.DataFrame, keep: Sequence[float]) -> tuple[Design, np.ndarray, Self]:
         """A formula's design, its matrix for the people who have every variable, and those people."""
         design = Design.learn(formula, frame, self.given.among(self.used).total, np.atleast_1d(keep).tolist())
         matrix = design.matrix(frame[self.used])

@@ -26,9 +26,7 @@ class Estimate:
     df: float = np.inf
 
     @classmethod
-    def pool(
-        cls, fits: Iterable[tuple[np.ndarray, np.ndarray]], count: int, rng: np.random.Generator
-    ) -> Self:
+    def pool(cls, fits: Iterable[tuple[np.ndarray, np.ndarray]], count: int, rng: np.random.Generator) -> Self:
         """From `count` pairs of an estimate and its covariance, one for each first-step draw."""
         means, draws, within = [], [], np.zeros(())
         for mean, covariance in fits:

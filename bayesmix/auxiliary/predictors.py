@@ -46,9 +46,7 @@ class Predictors:
         codes = {name: own for name, own in frame.attrs.get("codes", {}).items() if name in design.variables}
         return cls(design, typical, grids, codes)
 
-    def rows(
-        self, variable: str, values: Iterable[Any] | None, at: Mapping[str, Any]
-    ) -> tuple[list[Any], np.ndarray]:
+    def rows(self, variable: str, values: Iterable[Any] | None, at: Mapping[str, Any]) -> tuple[list[Any], np.ndarray]:
         """The values of one variable, and their design rows with the others held fixed."""
         for name in (variable, *at):
             if str(name) not in self.typical:

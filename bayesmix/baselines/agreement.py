@@ -50,7 +50,8 @@ class Agreement(Displayed):
 
     def _matched(self, a: str, b: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         counts = cross_counts(self.partitions[a].codes, self.partitions[b].codes, self.weights.total, self._shape(a, b))
-        return counts, *linear_sum_assignment(counts, maximize=True)
+        rows, columns = linear_sum_assignment(counts, maximize=True)
+        return counts, rows, columns
 
     def _shape(self, a: str, b: str) -> tuple[int, int]:
         return len(self.partitions[a].labels), len(self.partitions[b].labels)

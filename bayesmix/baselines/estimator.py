@@ -106,12 +106,12 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
         distances = cdist(encoded.points, centers, self.metric())
         sizes = np.bincount(distances.argmin(axis=1)[encoded.used], cloud.weights, self.n_clusters)
         largest_first = np.argsort(-sizes, kind="stable")
-        self._features, self._centers, self._by_position = features, centers[largest_first], bool(array_width)
+        self._features, self.scaled_centers_, self._by_position = features, centers[largest_first], bool(array_width)
         self.point_labels_ = distances[:, largest_first].argmin(axis=1)
         self.labels_ = np.append(self.point_labels_, -1)[encoded.point_of_row]
         costs = distances.min(axis=1)[encoded.used] ** (2 if self.rule() == lloyd.MEAN else 1)
         self.inertia_ = float((cloud.weights * costs).sum())
-        self.cluster_centers_ = features.restore(self._centers)
+        self.cluster_centers_ = features.restore(self.scaled_centers_)
         self.centers_ = pd.DataFrame(self.cluster_centers_, columns=features.names).rename_axis("cluster")
         self.n_features_in_ = array_width or len(features.items)
         self.__dict__.pop("feature_names_in_", None)
@@ -139,7 +139,7 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
                 )
             frame = frame.set_axis(range(frame.shape[1]) if self._by_position else self._features.items, axis=1)
         values = read_values(frame, self._features.columns)
-        nearest = cdist(self._features.place(values), self._centers, self.metric()).argmin(axis=1)
+        nearest = cdist(self._features.place(values), self.scaled_centers_, self.metric()).argmin(axis=1)
         return np.where(np.isnan(values).all(axis=1), -1, nearest)
 
     def __sklearn_tags__(self) -> Tags:

@@ -39,7 +39,7 @@ def read_labelled(file: Path, kind: str, encoding: str | None, blanks: MissingVa
 
 
 def _without_missing(
-    values: pd.Series, labels: dict[Any, str], ranges: list[dict[str, Any]], blanks: MissingValues
+    values: pd.Series, labels: dict[Any, str], ranges: list[Any], blanks: MissingValues
 ) -> tuple[pd.Series, dict[Any, str]]:
     """The column and its labels, less what the file or the user declares missing by code or by label."""
     declared = blanks.declared(values.name)

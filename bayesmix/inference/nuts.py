@@ -97,9 +97,10 @@ def run_chain(
 def _as_nutpie_model(kernel: Kernel, first_point: Callable[[int], np.ndarray]) -> Any:
     from nutpie.compile_pymc import CompiledPyMCModel
 
+    model_class: Any = CompiledPyMCModel
     n_params = kernel.mixture.n_params
     kernel.linked_for_gradients()
-    fields: dict[str, Any] = dict(  # noqa: C408
+    return model_class(
         dims={},
         compiled_logp_func=_density,
         compiled_expand_func=_record,
@@ -116,7 +117,6 @@ def _as_nutpie_model(kernel: Kernel, first_point: Callable[[int], np.ndarray]) -
         _shapes={"theta": (n_params,)},
         _coords={},
     )
-    return CompiledPyMCModel(**fields)
 
 
 def _wait(sampler: Any) -> Any:

@@ -50,7 +50,7 @@ def run_chains(
 def draw_posterior(
     maximum: Maximum, sample: Sample, settings: Settings, n_jobs: int | None, label: str | None
 ) -> tuple[Draws, Maximum, bool]:
-    """Relabelled draws with classes by falling share, the maximum labelled like them, and whether any optimiser converged."""
+    """Relabelled draws, largest class first; the maximum labelled like them; whether any optimiser converged."""
     from bayesmix.inference.relabel import relabel  # SciPy's optimisers are slow to import, and EM needs none
 
     mixture, optimised = maximum.mixture, True

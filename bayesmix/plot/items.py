@@ -11,11 +11,11 @@ from bayesmix.plot.dots import BOUNDS, draw_dots, name_axis, rows_size
 from bayesmix.plot.style import ALERT, INK, MUTED
 from bayesmix.plot.text import plain
 from bayesmix.results.fit import Fit
-from bayesmix.selection.checks import Check
+from bayesmix.selection.checks import PAIR_LEVEL, Check
 from bayesmix.selection.classification import Classification
 
 
-def pairs(check: Check, most: int = 15, *, level: float = 0.05, ax: Target = None) -> Axes:
+def pairs(check: Check, most: int = 15, *, level: float = PAIR_LEVEL, ax: Target = None) -> Axes:
     """The `most` largest residuals of a `check`. Pairs with an adjusted p at or below `level` stand out."""
     require_count("most", most)
     worst = check.pairs.head(most)

@@ -107,7 +107,7 @@ def center_panel(source: Any, items: Sequence[Name] | None, standardize: bool | 
         scaled = source.standardize and standardize is not False
         title = "Centre (z-score)" if scaled else "Centre"
         cube = np.full((*centers.shape, 3), np.nan)
-        cube[..., 0] = source._features.place(source.cluster_centers_) if scaled else centers
+        cube[..., 0] = source.scaled_centers_ if scaled else centers
     else:
         raise TypeError(
             "profiles needs a Fit (of a comparison, its .best), a fitted KMeans or KMedians, or a "

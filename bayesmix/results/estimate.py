@@ -77,9 +77,11 @@ def estimate(
             if diagnostics.converged or not lengthen or longer is None or not diagnostics.identified:
                 break
             settings = longer
-        pointwise = draws and predictive.predictive(
-            best.mixture, sample, draws, diagnostics.relative_ess, settings.seed, n_jobs
-        )
+        pointwise = None
+        if draws is not None:
+            pointwise = predictive.predictive(
+                best.mixture, sample, draws, diagnostics.relative_ess, settings.seed, n_jobs
+            )
         totals = pointwise.totals if pointwise else dict.fromkeys(predictive.COLUMNS, math.nan)
         criteria = pd.Series(likelihood_criteria(maximum, sample) | totals, dtype=float)
     fit = Fit(

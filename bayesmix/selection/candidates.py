@@ -87,5 +87,5 @@ class Checkpoints:
             return candidate
         with single_threaded_blas():
             sample, ess = candidate.problem.sample, fit.diagnostics.relative_ess
-            pointwise = fit.draws and predictive(fit.mixture, sample, fit.draws, ess, settings.seed)
+            pointwise = predictive(fit.mixture, sample, fit.draws, ess, settings.seed) if fit.draws else None
         return dataclasses.replace(candidate, fit=fit, pointwise=pointwise)

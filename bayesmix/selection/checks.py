@@ -3,6 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from bayesmix.tasks import derive_seed, run_tasks
 
 MOST_PEOPLE = 10_000
 # Together these keep the chance that a true model is flagged below one in ten.
-_PAIR_LEVEL, _OTHER_LEVEL = 0.05, 0.02
+PAIR_LEVEL, _OTHER_LEVEL = 0.05, 0.02
 _CENTRING_DRAWS = 20
 
 
@@ -53,7 +54,7 @@ class Check(Displayed):
 
     @property
     def has_dependent_pairs(self) -> bool:
-        return bool((self.pairs["p_adjusted"] <= _PAIR_LEVEL).any())
+        return bool((self.pairs["p_adjusted"] <= PAIR_LEVEL).any())
 
     def sections(self) -> list[Section]:
         tables = {
@@ -71,7 +72,8 @@ class Check(Displayed):
 def check(fit: Fit, data: Table, *, replicates: int = 200, seed: int | None = None, n_jobs: int | None = None) -> Check:
     """Compare the data with `replicates` data sets from the fit, which have the same answers missing.
 
-    An EM fit's replicates come from its maximum, and are refitted for the overall p. Beyond 10,000 people, the replicates use a random 10,000. The seed defaults to the fit's.
+    An EM fit's replicates come from its maximum, and are refitted for the overall p.
+    Beyond 10,000 people, the replicates use a random 10,000. The seed defaults to the fit's.
     """
     require_count("replicates", replicates, least=50)
     sample = fit.sample(data)
@@ -95,7 +97,7 @@ def check_sample(
     centring = spread_out(fit.values, _CENTRING_DRAWS)
     observed: Any = sum(residuals.covariances(mixture, values, people) for values in centring) / len(centring)
     own_draws = enumerate(itertools.islice(itertools.cycle(centring), _CENTRING_DRAWS))
-    typical = sum(residuals.covariances(mixture, v, replicate(v, 0, d)) for d, v in own_draws) / _CENTRING_DRAWS
+    typical: Any = sum(residuals.covariances(mixture, v, replicate(v, 0, d)) for d, v in own_draws) / _CENTRING_DRAWS
     scales = residuals.scales(typical, people)
     draws = spread_out(fit.values, replicates)
 
@@ -176,7 +178,7 @@ def _shape_table(fit: Fit, observed: np.ndarray, replicated: np.ndarray) -> pd.D
 
 def _problems(pairs: pd.DataFrame, overall: pd.DataFrame, shapes: pd.DataFrame) -> list[str]:
     problems = []
-    dependent = pairs[pairs["p_adjusted"] <= _PAIR_LEVEL]
+    dependent = pairs[pairs["p_adjusted"] <= PAIR_LEVEL]
     if len(dependent):
         named = ", ".join(f"{a!r} with {b!r}" for a, b in zip(dependent["item_a"][:3], dependent["item_b"]))
         more = f", and {len(dependent) - 3} more pairs" if len(dependent) > 3 else ""

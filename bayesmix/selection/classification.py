@@ -84,8 +84,8 @@ def classify_sample(fit: Fit, sample: Sample, n_jobs: int | None) -> Classificat
     if fit.draws is not None:
         entropy["posterior"] = summarise(_entropy_draws(fit, sample, n_jobs))
     entropy_table = pd.concat([pd.DataFrame(row, index=[name]) for name, row in entropy.items()])
-    tables = map(pd.DataFrame, (classes, by_assigned, by_true))
-    return Classification(*tables, entropy=entropy_table, separation=_separation(fit)).relabelled(fit.classes)  # type: ignore[misc]
+    tables = pd.DataFrame(classes), pd.DataFrame(by_assigned), pd.DataFrame(by_true)
+    return Classification(*tables, entropy_table, _separation(fit)).relabelled(fit.classes)
 
 
 def _entropy_draws(fit: Fit, sample: Sample, n_jobs: int | None) -> np.ndarray:

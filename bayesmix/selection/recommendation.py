@@ -80,9 +80,7 @@ def recommend(candidates: list[Candidate], settings: Settings) -> Recommendation
         None,
     )
     if gaussian and _score(gaussian) < _score(fits[best]) and fits[best].model.n_classes > 1:
-        reason += (
-            f" But one correlated Gaussian, {gaussian.model.label}, has a lower {name} than {fits[best].model.label}."
-        )
+        reason += f" But one correlated Gaussian has a lower {name} than {fits[best].model.label}."
         if (best := _lowest(fits, lambda fit: fit.model.n_classes == 1)) is None:
             return Recommendation(None, [f"No model can be recommended. {reason}"])
     return Recommendation(

@@ -1,4 +1,7 @@
-"""Data from a fit, from a model's priors, or from parameters. Each table has a `true_class` column, which is no default item."""
+"""Data from a fit, from a model's priors, or from parameters.
+
+Each table has a `true_class` column, which models do not take as an item by default.
+"""
 
 from collections.abc import Sequence
 

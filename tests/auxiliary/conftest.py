@@ -44,9 +44,7 @@ def simulate():
             y=rng.normal(second),
             confounded=rng.normal(second + 2 * x),
             passed=np.where(rng.random(n) < np.where(second, 0.8, 0.3), "yes", "no"),
-            track=np.where(
-                rng.random(n) < np.where(second, 0.6, 0.2), "arts", rng.choice(["law", "math"], n)
-            ),
+            track=np.where(rng.random(n) < np.where(second, 0.6, 0.2), "arts", rng.choice(["law", "math"], n)),
             true_class=second + 1,
         )
 

@@ -55,9 +55,7 @@ def test_the_second_step_equals_a_direct_maximisation():
 
 def test_known_classes_give_statsmodels_multinomial_logit(labelled):
     result = bm.covariates("group", labelled, "age * score + `home town`", correction="none")
-    model = smf.mnlogit("group ~ age * score + town", labelled.rename(columns={"home town": "town"})).fit(
-        disp=0
-    )
+    model = smf.mnlogit("group ~ age * score + town", labelled.rename(columns={"home town": "town"})).fit(disp=0)
     table = result.table.assign(term=result.table["term"].str.replace("home ", "").str.replace("`", ""))
     for name, reference in (("estimate", model.params), ("sd", model.bse)):
         ours = table.pivot(index="term", columns="class", values=name).loc[reference.index]
@@ -91,9 +89,7 @@ def test_units_and_origin_do_not_change_the_answer(cheating_fit, cheating):
     np.testing.assert_allclose(
         plain.table.loc[2, columns].astype(float) / 1e8, scaled.table.loc[2, columns].astype(float), rtol=1e-6
     )
-    np.testing.assert_allclose(
-        plain.probabilities("GPA")[columns], scaled.probabilities("income")[columns], rtol=1e-6
-    )
+    np.testing.assert_allclose(plain.probabilities("GPA")[columns], scaled.probabilities("income")[columns], rtol=1e-6)
 
 
 def test_probabilities_follow_the_coefficients(labelled):
@@ -135,9 +131,7 @@ def test_a_missing_code_is_refused_unless_kept(cheating_fit, cheating):
 def test_without_predictors_the_shares_of_the_fit_come_back(cheating_fit, cheating):
     shares = cheating_fit.values[..., 0]
     posterior = pd.Series(np.log(shares[:, 1] / shares[:, 0]))
-    intercept = slope(
-        bm.covariates(cheating_fit, cheating.assign(x=np.arange(319) % 2), "center(x)"), "Intercept"
-    )
+    intercept = slope(bm.covariates(cheating_fit, cheating.assign(x=np.arange(319) % 2), "center(x)"), "Intercept")
     # Counting the first step twice, or not at all, would move the sd by 30% or more.
     assert intercept["sd"] == pytest.approx(posterior.std(), rel=0.15)
     assert intercept["estimate"] == pytest.approx(posterior.mean(), abs=0.3 * posterior.std())

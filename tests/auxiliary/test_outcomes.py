@@ -32,9 +32,7 @@ def test_modal_bch_weights_equal_those_of_mplus():
     memberships = fit.predict_proba(data).dropna().to_numpy().T
     ours = bch_weights(memberships, np.eye(4)[memberships.argmax(axis=0)].T, np.ones(memberships.shape[1]))
     order = np.argsort(mplus["fits"][0]["shares"])[::-1]
-    np.testing.assert_allclose(
-        ours, np.array(mplus["bch_weights_by_modal_class"])[order][:, order], atol=0.002
-    )
+    np.testing.assert_allclose(ours, np.array(mplus["bch_weights_by_modal_class"])[order][:, order], atol=0.002)
 
 
 def test_adjusted_means_and_errors_equal_a_weighted_regression_and_its_derivatives():
@@ -99,13 +97,9 @@ def test_known_classes_give_the_f_and_t_tests(labelled):
     assert (omnibus["statistic"], omnibus["p"]) == pytest.approx(tuple(stats.f_oneway(*groups)))
     two = bm.outcomes(labelled["group"].replace(2, -1), labelled, "score", correction="none")
     t, contrast = stats.ttest_ind(*groups[:2]), two.contrasts.iloc[0]
-    assert two.omnibus.iloc[0][["statistic", "df", "p"]].tolist() == pytest.approx(
-        [t.statistic, t.df, t.pvalue]
-    )
+    assert two.omnibus.iloc[0][["statistic", "df", "p"]].tolist() == pytest.approx([t.statistic, t.df, t.pvalue])
     assert contrast[["lower", "upper", "p"]].tolist() == pytest.approx([*t.confidence_interval(), t.pvalue])
-    assert contrast["effect_size"] == pytest.approx(
-        t.statistic * np.sqrt(sum(1 / len(g) for g in groups[:2]))
-    )
+    assert contrast["effect_size"] == pytest.approx(t.statistic * np.sqrt(sum(1 / len(g) for g in groups[:2])))
     assert two.n_unclassified == len(groups[2])
 
 
@@ -120,9 +114,7 @@ def test_sampling_weights_give_the_sandwich_errors(labelled):
     result = bm.outcomes("group", labelled, "score", covariates="age", correction="none", weights="weight")
     centered = labelled.assign(age=labelled["age"] - np.average(labelled["age"], weights=labelled["weight"]))
     model = smf.wls("score ~ 0 + C(group) + age", centered, weights=labelled["weight"]).fit(cov_type="HC2")
-    np.testing.assert_allclose(
-        result.table[["estimate", "sd"]].T, [model.params[:3], model.bse[:3]], rtol=1e-5
-    )
+    np.testing.assert_allclose(result.table[["estimate", "sd"]].T, [model.params[:3], model.bse[:3]], rtol=1e-5)
 
 
 @pytest.mark.parametrize("column", ["passed", "home town"])

@@ -60,9 +60,7 @@ def test_a_loaded_fit_repeats_the_result(analyse, name, cheating, tmp_path, requ
 
 
 @pytest.mark.parametrize("options", [{}, {"correction": "none"}])
-def test_names_row_order_a_duplicated_index_and_blank_rows_change_nothing(
-    analyse, cheating_fit, cheating, options
-):
+def test_names_row_order_a_duplicated_index_and_blank_rows_change_nothing(analyse, cheating_fit, cheating, options):
     blank = pd.DataFrame({"GPA": [1.0, 5.0, np.nan]})
     awkward = pd.concat([cheating, blank]).sample(frac=1, random_state=0)
     before = awkward.copy()
@@ -102,9 +100,7 @@ def test_bare_weights_must_be_passed_again(analyse, cheating_model, cheating_fit
     with pytest.raises(bm.DataError, match="bare numbers.*weights="):
         analyse(fit, cheating, "GPA")
     assert analyse(fit, cheating, "GPA", weights=weights).n == 315
-    assert (
-        "without the sampling weights" in analyse(cheating_fit, cheating, "GPA", weights=weights).problems[0]
-    )
+    assert "without the sampling weights" in analyse(cheating_fit, cheating, "GPA", weights=weights).problems[0]
 
 
 def test_labels_come_from_a_clusterer_an_array_a_series_or_a_column(analyse, labelled):
@@ -128,16 +124,12 @@ def test_a_class_with_nobody_left_is_reported(analyse, labelled):
     data = labelled.assign(age=labelled["age"].mask(labelled["group"] == 1))
     result = analyse("group", data, "age", correction="none")
     assert result.classes.tolist() == [0, 2] and "Class 1 has nobody" in result.problems[0]
-    assert_same(
-        analyse("group", data.dropna(), "age", correction="none"), dataclasses.replace(result, n_dropped=0)
-    )
+    assert_same(analyse("group", data.dropna(), "age", correction="none"), dataclasses.replace(result, n_dropped=0))
 
 
 def test_one_class_and_an_unfitted_model_are_refused(analyse, cheating_model, cheating):
     with pytest.raises(ValueError, match="one-class"):
-        analyse(
-            dataclasses.replace(cheating_model, n_classes=1).fit(cheating, "em", **QUIET), cheating, "GPA"
-        )
+        analyse(dataclasses.replace(cheating_model, n_classes=1).fit(cheating, "em", **QUIET), cheating, "GPA")
     with pytest.raises(TypeError, match="model.fit"):
         analyse(cheating_model, cheating, "GPA")
 

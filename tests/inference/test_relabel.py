@@ -24,7 +24,7 @@ def test_chains_under_different_labels_agree_after_relabelling():
     before = np.take_along_axis(fit.idata["posterior"]["share"].to_numpy(), np.argsort(sampled), axis=-1)
     assert mixing(before).r_hat.max() > 1.5
     assert fit.diagnostics.r_hat <= 1.01
-    assert fit.diagnostics.r_hat == pytest.approx(float(az.rhat(fit.idata).to_dataset().max().to_array().max()))
+    assert fit.diagnostics.r_hat == pytest.approx(float(az.rhat(fit.idata).to_dataset().max().to_dataarray().max()))
     assert fit.shares["estimate"].is_monotonic_decreasing
 
 

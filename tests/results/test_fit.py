@@ -25,6 +25,7 @@ def test_loo_and_waic_equal_arviz_and_the_definition(family):
     assert fit.criteria["waic"] == pytest.approx(-2 * elpd.sum())
 
 
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 def test_variational_loo_is_corrected_as_in_arviz():
     data = simulated("diagonal-equal")[1]
     fit = bm.LPA(1).fit(data, "fullrank_advi", seed=1)

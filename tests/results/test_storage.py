@@ -104,7 +104,8 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 
 def test_loading_and_scoring_need_neither_pymc_nor_matplotlib():
     script = (
-        "import sys, bayesmix as bm; bm.load(sys.argv[1] + '/mixed.nc').membership(bm.read(sys.argv[1] + '/people.csv'));"
+        "import sys, bayesmix as bm\n"
+        "bm.load(sys.argv[1] + '/mixed.nc').membership(bm.read(sys.argv[1] + '/people.csv'));"
         "print({'pymc', 'pytensor', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, VERSION_1], text=True).strip() == "set()"

@@ -57,10 +57,14 @@ def test_weighted_chi_square_tail():
     )
 
 
-def test_the_bootstrap_test_finds_real_classes_and_no_more():
-    data = bm.simulate.latent_classes(400, [0.6, 0.4], [[0.85] * 6, [0.2] * 6], seed=1).drop(columns="true_class")
-    one, two = (
-        bm.compare(bm.LCA.grid(3), data, tests="blrt", starts=5, n_jobs=jobs, **EM).table["blrt_p"] for jobs in (1, 2)
-    )
-    assert np.isnan(one[0]) and one[1] == 0.01 and one[2] > 0.01
-    assert one.equals(two)
+def bootstrap_p(seed, n_jobs=1):
+    data = bm.simulate.latent_classes(400, [0.6, 0.4], [[0.85] * 6, [0.2] * 6], seed=seed)
+    return bm.compare(bm.LCA.grid(3), data, tests="blrt", replicates=19, starts=5, n_jobs=n_jobs, **EM).table["blrt_p"]
+
+
+def test_the_bootstrap_test_finds_real_classes_and_seldom_more():
+    p = np.array([bootstrap_p(seed) for seed in range(12)])
+    assert np.isnan(p[:, 0]).all() and (p[:, 1] == 1 / 20).all()
+    # Under the null the p values are uniform, so their mean has a standard error of 0.083.
+    assert p[:, 2].mean() == pytest.approx(0.525, abs=0.25)
+    np.testing.assert_array_equal(bootstrap_p(0, n_jobs=2), p[0])
