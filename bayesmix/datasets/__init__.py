@@ -8,6 +8,8 @@ import pandas as pd
 
 from bayesmix.errors import suggestion
 
+__all__ = ["describe", "load", "names"]
+
 
 @dataclass(frozen=True)
 class _Example:

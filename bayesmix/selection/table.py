@@ -4,54 +4,19 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.data.sample import Sample
+from bayesmix.results.criteria import CRITERIA, design_bic
 from bayesmix.results.predictive import RELIABLE_K, deviance_error
 from bayesmix.selection.candidates import Candidate
 from bayesmix.selection.recommendation import eligible
 
-LOWER_IS_BETTER = ("aic", "bic", "design_bic", "abic", "caic", "awe", "icl", "loo", "waic", "wbic")
+_OF_THE_MAXIMUM = [criterion.__name__ for criterion in (*CRITERIA, design_bic)]
+LOWER_IS_BETTER = (*_OF_THE_MAXIMUM, "loo", "waic", "wbic")
 HIGHER_IS_BETTER = ("cmp_all", "stacking")
 _ORDER = [
-    "model",
-    "n_classes",
-    "covariance",
-    "n",
-    "n_params",
-    "loglik",
-    "aic",
-    "bic",
-    "design_bic",
-    "abic",
-    "caic",
-    "awe",
-    "icl",
-    "bf",
-    "cmp",
-    "cmp_all",
-    "loo",
-    "loo_se",
-    "p_loo",
-    "loo_diff",
-    "loo_diff_se",
-    "loo_subsample_se",
-    "pareto_k",
-    "stacking",
-    "waic",
-    "waic_se",
-    "p_waic",
-    "waic_diff",
-    "waic_diff_se",
-    "wbic",
-    "vlmr_p",
-    "lmr_p",
-    "blrt_p",
-    "entropy",
-    "smallest_class",
-    "r_hat",
-    "converged",
-    "eligible",
-    "recommended",
-    "flags",
-    "problems",
+    *("model", "n_classes", "covariance", "n", "n_params", "loglik", *_OF_THE_MAXIMUM, "bf", "cmp", "cmp_all"),
+    *("loo", "loo_se", "p_loo", "loo_diff", "loo_diff_se", "loo_subsample_se", "pareto_k", "stacking"),
+    *("waic", "waic_se", "p_waic", "waic_diff", "waic_diff_se", "wbic", "vlmr_p", "lmr_p", "blrt_p"),
+    *("entropy", "smallest_class", "r_hat", "converged", "eligible", "recommended", "flags", "problems"),
 ]
 _SIGNIFICANT = 0.05
 
@@ -186,7 +151,7 @@ def disagreements(table: pd.DataFrame) -> list[str]:
     others: dict[int, list[str]] = {}
     for name, row in rows.items():
         if row != best and name not in HIGHER_IS_BETTER:
-            others.setdefault(row, []).append(TITLES[name])
+            others.setdefault(row, []).append(TITLES.get(name, name))
     choices = [f"{table.at[row, 'model']} by {', '.join(names)}" for row, names in others.items()]
     sentences = [f"Other criteria choose differently: {'; '.join(choices)}." if others else "The criteria agree."]
     gap, error = table.at[best, "loo_diff"], table.at[best, "loo_diff_se"]

@@ -116,7 +116,7 @@ def test_kernel_equals_pymc_which_equals_scipy(case):
 
 def test_prior_draws_follow_the_stated_priors():
     problem = bm.Mixed(3, CATEGORICAL, CONTINUOUS, "full-varying", priors=PRIORS).prepare(survey())
-    draws = draw_prior(problem.mixture, problem.sample, 1500, np.random.default_rng(0))
+    draws = draw_prior(problem.mixture, problem.sample, 12_000, np.random.default_rng(0))
     free = [free_values(problem.mixture, values) for values in draws]
     factors = np.array([one["correlation_factor"][1] for one in free])
     lkj = PRIORS.lkj + 1 / 2
