@@ -72,8 +72,6 @@ class Record:
 class Compiled:
     """A function that compiles, or loads from the disk cache, when first needed."""
 
-    announce = True
-
     def __init__(self, function: Any, compiler: Callable[[Any], Any]) -> None:
         self._function = function
         self._compiler = compiler
@@ -81,7 +79,7 @@ class Compiled:
 
     def _load(self) -> Any:
         if self._ready is None:
-            with _compiling, event.install_listener("numba:run_pass", _Announcer()):
+            with _compiling, event.install_listener("numba:run_pass", COMPILATION_NOTICE):
                 if self._ready is None:
                     # numba notices edits to the function's own file only, not to helpers elsewhere.
                     self._function.__qualname__ = f"{self._function.__name__}_{_digest(self._function)}"
@@ -96,14 +94,22 @@ class Compiled:
         return self._load()(*arguments)
 
 
-class _Announcer(event.Listener):
+class _Notice(event.Listener):
+    """Says once that compilation has begun, if the caller `wanted` progress."""
+
+    wanted = False
+    _shown = False
+
     def on_start(self, _: event.Event) -> None:
-        if Compiled.announce:
-            Compiled.announce = False
+        if self.wanted and not self._shown:
+            self._shown = True
             print("Compiling, once on this machine (about 15 seconds) ...", file=sys.stderr, flush=True)
 
     def on_end(self, _: event.Event) -> None:
         pass
+
+
+COMPILATION_NOTICE = _Notice()
 
 
 def _digest(function: Any) -> str:

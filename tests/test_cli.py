@@ -47,7 +47,7 @@ def test_the_main_job_prints_an_analysis_and_no_noise(tmp_path):
     assert all(
         words in done.stdout for words in ("LCA(3) has the lowest BIC", "Adjusted Rand index", "k-means", "k-medians")
     )
-    assert [line for line in done.stderr.splitlines() if not line.startswith("Compiling")] == []
+    assert done.stderr == ""
     assert all((tmp_path / name).stat().st_size for name in OUTPUTS)
 
 

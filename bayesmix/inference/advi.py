@@ -11,7 +11,7 @@ from bayesmix.data.limits import require_at_most
 from bayesmix.data.sample import Sample
 from bayesmix.families.mixture import Mixture
 from bayesmix.inference.curvature import LEAST_CURVATURE, curvature, principal_curvatures
-from bayesmix.inference.draws import Draws, total_log_likelihoods
+from bayesmix.inference.draws import Draws
 from bayesmix.inference.kernel import Kernel
 from bayesmix.inference.settings import Settings
 from bayesmix.tasks import derive_seed, progress_bar, stop_if_abandoned
@@ -101,7 +101,6 @@ def approximate(
     sample: Sample,
     start: np.ndarray,
     settings: Settings,
-    n_jobs: int | None,
     label: str | None,
 ) -> tuple[Draws, bool]:
     """Draws from the fitted approximation, and whether the optimiser converged."""
@@ -135,12 +134,12 @@ def approximate(
     noise = rng.standard_normal((settings.n_draws, len(mean)))
     thetas = mean + _times(root, noise)
     values = gradients.kernel.constrain(thetas)
-    log_priors = gradients.kernel.log_prior(thetas)[0]
-    del gradients
     log_volume = np.linalg.slogdet(root)[1] if full_rank else np.log(root).sum()
     log_q = -0.5 * (noise**2 + np.log(2 * np.pi)).sum(axis=1) - log_volume
-    log_p = log_priors + total_log_likelihoods(mixture, sample, values, n_jobs, label)
-    stats = {"lp": log_p[None], "log_q": log_q[None]}
+    stats = {"log_q": log_q[None]}
+    # On a large sample the exact density of every draw would cost many times the fit.
+    if len(sample) <= _MINIBATCH_FROM:
+        stats["lp"] = gradients.kernel.log_posterior(thetas)[0][None]
     return Draws(values[None], stats), bool(converged)
 
 

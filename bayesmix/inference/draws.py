@@ -74,15 +74,8 @@ def mean_memberships(
     return over_row_blocks(average, mixture, rows, 256 * mixture.n_classes, n_jobs, label)
 
 
-def total_log_likelihoods(
-    mixture: Mixture, sample: Sample, values: np.ndarray, n_jobs: int | None = 1, label: str | None = None
-) -> np.ndarray:
+def total_log_likelihoods(mixture: Mixture, sample: Sample, values: np.ndarray) -> np.ndarray:
     """The weighted log-likelihood of the whole sample under each draw."""
-    size = 8192
-
-    def block_total(at: int) -> np.ndarray:
-        kernel, weights = Kernel(mixture, sample.rows[at : at + size]), sample.weights[at : at + size]
-        return np.concatenate([kernel.log_likelihoods(values[d : d + 8]) @ weights for d in range(0, len(values), 8)])
-
-    totals = run_tasks(block_total, range(0, len(sample), size), n_jobs=n_jobs, label=label, where="here")
-    return sum(totals, np.zeros(len(values)))
+    kernel, size = Kernel(mixture, sample.rows), max(1, BLOCK_CELLS // len(sample))
+    parts = (kernel.log_likelihoods(values[d : d + size]) @ sample.weights for d in range(0, len(values), size))
+    return np.concatenate(list(parts))

@@ -82,7 +82,8 @@ def run_chain(
         seed=seed,
         progress_bar=False,
         progress_callback=lambda chains: report(chains[0].finished_draws),
-        progress_rate=250,
+        # Each chain ends by waiting out one such interval.
+        progress_rate=20,
         return_raw_trace=True,
         blocking=False,
     )

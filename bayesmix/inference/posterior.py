@@ -55,7 +55,7 @@ def draw_posterior(
 
     mixture, optimised = maximum.mixture, True
     if settings.is_variational:
-        draws, optimised = advi.approximate(mixture, sample, maximum.values, settings, n_jobs, label)
+        draws, optimised = advi.approximate(mixture, sample, maximum.values, settings, label)
     else:
         # Labels are arbitrary, so each chain gets its own: R-hat then tests the relabelling too.
         modes = itertools.cycle([maximum.values, *maximum.rivals])

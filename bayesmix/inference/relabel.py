@@ -11,7 +11,7 @@ from bayesmix.inference.draws import Draws, mean_memberships
 from bayesmix.inference.kernel import Kernel
 from bayesmix.tasks import stop_if_abandoned
 
-_MOST_PATTERNS, _MOST_PASSES, _DRAWS_A_CHUNK = 2000, 20, 32
+_MOST_PATTERNS, _MOST_PASSES, _DRAWS_A_CHUNK = 2000, 10, 32
 
 
 def stephens(
@@ -33,7 +33,7 @@ def stephens(
                 total += draw[permutations[d]]
         average = total / n_draws
         # In an overfitted model a few draws trade places between empty classes for ever.
-        if (permutations != former).any(axis=1).mean() < 0.005:
+        if (permutations != former).any(axis=1).mean() < 0.01:
             break
     return permutations, average
 

@@ -72,7 +72,7 @@ def _variational_correction(draws: Draws, sample: Sample) -> tuple[np.ndarray, n
     dropped and only their k is reported.
     """
     n_draws, pareto_k = len(draws.flat), np.nan
-    if "log_q" in draws.stats and not sample.is_weighted:
+    if {"lp", "log_q"} <= draws.stats.keys() and not sample.is_weighted:
         ratios = (draws.stats["lp"] - draws.stats["log_q"]).ravel()
         (log_weights,), (pareto_k,) = smooth(ratios[None])
         if pareto_k <= RELIABLE_K and np.exp(2 * log_weights).sum() < 10 / n_draws:
