@@ -172,9 +172,13 @@ def _analyse(arguments: argparse.Namespace) -> int:
     running = {"progress": False} if arguments.quiet else {}
     running |= {"n_jobs": arguments.jobs} if arguments.jobs is not None else {}
     findings = analysis.run(replace(plan, fit=plan.fit | _given(arguments, _FITTING) | running), frame, arguments.out)
-    print(findings, flush=True)
+    # The files go first, since printing fails if the reader has gone; a failed write still prints.
+    try:
+        if arguments.out:
+            findings.write(arguments.out)
+    finally:
+        print(findings)
     if arguments.out:
-        findings.write(arguments.out)
         print(f"\nWrote {', '.join(analysis.OUTPUTS)} to {arguments.out}.")
     if findings.skipped:
         raise ValueError(" ".join(findings.skipped))
@@ -208,9 +212,9 @@ def _study(arguments: argparse.Namespace) -> int:
 
     options = _given(arguments, [*_DESIGN, "methods", "replications", "seed", "out"])
     result = study(**options, n_jobs=arguments.jobs, progress=not arguments.quiet)
-    print(result)
     if arguments.out:
         write_study(result, arguments.out)
+    print(result)
     return 0
 
 
@@ -223,6 +227,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             # The data summary prints what the reader would warn about.
             warnings.filterwarnings("ignore", ".*preview", UserWarning)
             return arguments.run(arguments)
+    except BrokenPipeError:
+        return 141
     except (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingPointError) as error:
         print(f"bayesmix: error: {' '.join(str(error).split()) or type(error).__name__}", file=sys.stderr)
         return 1
