@@ -26,7 +26,8 @@ def install() -> None:
     if not (INSTALLER / "uv").exists():
         subprocess.run([sys.executable, "-m", "pip", "install", "-qq", "--target", INSTALLER, "uv"], check=True)
     uv = next(INSTALLER.glob("*/uv.exe" if os.name == "nt" else "bin/uv"))
-    subprocess.run([uv, "venv", "--quiet", "--allow-existing", "--python", ">=3.12,<3.16", ENVIRONMENT], check=True)
+    python = sys.executable if (3, 12) <= sys.version_info < (3, 16) else ">=3.12,<3.16"
+    subprocess.run([uv, "venv", "--quiet", "--allow-existing", "--python", python, ENVIRONMENT], check=True)
     options = ["--quiet", "--compile-bytecode", "--python", str(ENVIRONMENT)]
     subprocess.run([uv, "pip", "install", *options, "--editable", f".[{EXTRAS}]"], check=True, cwd=ROOT)
     stamp.write_text(wanted)
