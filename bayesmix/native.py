@@ -120,7 +120,7 @@ def _digest(function: Any) -> str:
 
 def helper(function: Any) -> Any:
     """Compile a function for use inside steps and entries."""
-    return _njit(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return _njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 
 def inlined(function: Any) -> Any:
