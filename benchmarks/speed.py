@@ -21,21 +21,23 @@ type Row = dict[str, str]
 
 
 class Bench:
-    def __init__(self, folder: Path, peers: bool) -> None:
-        self.folder, self.peers = folder, peers
+    def __init__(self, folder: Path, patience: float | None) -> None:
+        self.folder, self.patience = folder, patience
         # Without cxx=, PyTensor would spend the peer's time on C modules that nutpie never uses.
         caches = {"NUMBA_CACHE_DIR": str(folder / "numba"), "PYTENSOR_FLAGS": f"base_compiledir={folder / 'pt'},cxx="}
         self.environment = os.environ | caches | {"PYTHONDONTWRITEBYTECODE": ""}
 
     def run(self, job: str, data: pd.DataFrame) -> dict[str, Any]:
         """What the job prints, with its `seconds` and peak `gb`."""
-        if not self.peers and not job.startswith("ours"):
-            return {"seconds": np.nan, "ess": np.nan, "loglik": np.nan}
         path = self.folder / "data.parquet"
         data.drop(columns="true_class", errors="ignore").to_parquet(path)
         command = [sys.executable, Path(__file__).with_name("speed_jobs.py"), job, path]
         started = time.perf_counter()
-        done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
+        limit = None if job.startswith("ours") else self.patience
+        try:
+            done = subprocess.run(command, env=self.environment, capture_output=True, text=True, timeout=limit)
+        except subprocess.TimeoutExpired:
+            return {"seconds": limit, "stopped": True}
         if done.returncode:
             raise RuntimeError(f"{job} failed:\n{done.stderr}")
         result = json.loads(done.stdout.splitlines()[-1]) | {"seconds": time.perf_counter() - started}
@@ -54,7 +56,9 @@ def lpa_data(seed: int) -> pd.DataFrame:
 
 
 def versus(job: str, ours: dict[str, Any], peer: dict[str, Any], target: str) -> Row:
-    if "ess" in ours:
+    if "stopped" in peer:
+        quality = "the peer was stopped, so the ratio is a lower bound"
+    elif "ess" in ours:
         quality = f"ESS {ours['ess']:.0f} against {peer['ess']:.0f}"
     else:
         gaps = np.subtract(ours["loglik"], peer["loglik"])
@@ -130,10 +134,10 @@ def main() -> None:
     parts = {part.__name__: part for part in (lca, lpa, em, gibbs, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--no-peers", action="store_true", help="time bayesmix alone")
+    parser.add_argument("--patience", type=float, metavar="SECONDS", help="stop a peer after this long")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), peers=not options.no_peers)
+        bench = Bench(Path(folder), options.patience)
         print_table([row for name in options.only for row in parts[name](bench)])
 
 

@@ -11,7 +11,7 @@ import bayesmix as bm
 from bayesmix.simulate.contest import Condition, contest
 
 TWO_CLASSES = np.array([[0.85, 0.8, 0.8, 0.75, 0.7, 0.8], [0.2, 0.25, 0.15, 0.3, 0.2, 0.25]])
-# Classes that differ on only four to six of the ten items, so that even the oracle errs.
+# Classes that differ on as few as five of the ten items, so that even the oracle errs.
 CLOSE_PATTERNS = np.array([[0] * 10, [1] * 5 + [0] * 5, [0] * 5 + [2] * 5, [0, 0, 1, 1, 2, 2, 2, 0, 0, 1]])
 
 

@@ -10,7 +10,7 @@ from bayesmix.tasks import derive_seed, resolve_seed
 
 DENSITIES = {"equal": None, "large": 0.6, "small": 0.1}
 # The paper's own class patterns are not published as text. These repeat every ten items; any two classes
-# differ on seven to nine of the ten, and each item separates the first two classes.
+# differ on seven or more of the ten, and each item separates the first two classes.
 _PATTERNS = np.array(
     [
         [0, 0, 0, 1, 1, 1, 2, 2, 2, 0],
