@@ -61,9 +61,9 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`. `sample_weight` is one number a row, or a column's name."""
         frame = X if isinstance(X, pd.DataFrame) else _array_as_frame(X)
-        items = choose_items(frame, self.items, but=[source_column(frame, sample_weight)])
         if not (sample_weight is None or isinstance(sample_weight, str | int | pd.Series)):
             sample_weight = np.asarray(sample_weight)
+        items = choose_items(frame, self.items, but=[source_column(frame, sample_weight)])
         given = row_weights(frame, weights=sample_weight).sampling
         if not given.any():
             raise DataError("Every sample weight is zero. At least one must be positive.")

@@ -1,6 +1,7 @@
 """Samplers and approximations against simulated truth, closed forms and each other."""
 
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -124,6 +125,15 @@ def test_other_sizes_and_data_compile_nothing():
     assert compilations.buffer == []
 
 
+@pytest.fixture
+def interruptible():
+    # A background job inherits an ignored SIGINT.
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, former)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_stops_every_chain_and_returns_nothing(monkeypatch, n_jobs):
     waiting, outcomes, ended, lock = nuts._wait, [], threading.Semaphore(0), threading.Lock()
