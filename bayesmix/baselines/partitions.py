@@ -12,6 +12,7 @@ from bayesmix.data.frames import column
 from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError
 from bayesmix.results.fit import Fit
+from bayesmix.results.scoring import modal_codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +28,7 @@ def partition(name: str, method: Any, frame: pd.DataFrame, weights: RowWeights) 
     if isinstance(method, Fit) or isinstance(getattr(method, "membership", None), pd.DataFrame):
         table = method.predict_proba(frame) if isinstance(method, Fit) else _aligned(name, method.membership, frame)
         probabilities = table.to_numpy(dtype=float)
-        codes = np.where(np.isnan(probabilities[:, 0]), -1, np.nan_to_num(probabilities).argmax(axis=1))
-        return Partition(codes, table.columns, probabilities)
+        return Partition(modal_codes(probabilities), table.columns, probabilities)
     if isinstance(method, BaseEstimator):
         labels = pd.Series(_estimator_labels(method, frame, weights))
         method = labels.mask(labels < 0).to_numpy()

@@ -43,16 +43,20 @@ def score(
     return scored
 
 
+def modal_codes(probabilities: np.ndarray) -> np.ndarray:
+    """The position of each row's most probable class, -1 where the probabilities are missing."""
+    return np.where(np.isnan(probabilities[:, 0]), -1, np.nan_to_num(probabilities).argmax(axis=1))
+
+
 def modal_classes(probabilities: np.ndarray, classes: pd.Index, index: pd.Index) -> pd.Series:
     """The most probable class of each row, missing where the probabilities are."""
-    codes = np.where(np.isnan(probabilities[:, 0]), -1, np.nan_to_num(probabilities).argmax(axis=1))
     labels = pd.array(classes, dtype="Int64" if pd.api.types.is_integer_dtype(classes) else "str")
-    return pd.Series(labels.take(codes, allow_fill=True), index=index, name="class")
+    return pd.Series(labels.take(modal_codes(probabilities), allow_fill=True), index=index, name="class")
 
 
 def membership_table(scored: np.ndarray, classes: pd.Index, index: pd.Index) -> pd.DataFrame:
     names = ("probability", "lower", "upper")
-    own = scored[np.arange(len(scored)), :, np.nan_to_num(scored[:, 0]).argmax(axis=1)]
+    own = scored[np.arange(len(scored)), :, modal_codes(scored[:, 0])]
     columns = {"class": modal_classes(scored[:, 0], classes, index).array, **dict(zip(names, own.T))}
     for k, label in enumerate(classes):
         columns |= {f"{name}_{label}": scored[:, position, k] for position, name in enumerate(names)}
