@@ -17,7 +17,9 @@ from bayesmix.baselines.agreement import Agreement, baseline_agreement
 from bayesmix.data.files import read
 from bayesmix.data.formula import formula_columns
 from bayesmix.data.frames import column
+from bayesmix.data.roles import choose_items
 from bayesmix.data.spreadsheets import write
+from bayesmix.data.weights import source_column
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import require_choice, suggestion
 from bayesmix.families.priors import Priors
@@ -96,10 +98,12 @@ class Plan:
         kind = KINDS[settings.pop("kind")]
         settings["priors"] = Priors(**settings.get("priors", {}))
         followed_up = self._followed_up(frame)
-        if kind is not Mixed and "items" not in settings and (followed_up or "items" in frame.attrs):
-            roles = [*followed_up, self.fit.get("counts"), self.fit.get("weights")]
+        if kind is not Mixed and "items" not in settings:
+            roles = [source_column(frame, self.fit.get(role)) for role in ("counts", "weights")]
             roles += formula_columns(settings["covariates"], frame) if "covariates" in settings else []
-            settings["items"] = [name for name in frame.attrs.get("items", frame.columns) if name not in roles]
+            # A bundled example lists its items, and its other columns are there to follow up.
+            unlisted = set(frame.columns) - set(frame.attrs.get("items", frame.columns))
+            settings["items"] = choose_items(frame, None, roles, skip=[*followed_up, *unlisted])
         if "n_classes" not in settings:
             return kind.grid(settings.pop("max_classes", DEFAULT_MAX_CLASSES), **settings)
         if "max_classes" in settings:

@@ -7,9 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.answers import answer_key, factorize_answers
+from bayesmix.data.answers import answer_key
 from bayesmix.data.formula import Design
 from bayesmix.data.frames import numbers
+from bayesmix.data.items import Tally
+from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError, suggestion
 from bayesmix.families.mixture import FEW_VALUES
 
@@ -35,10 +37,10 @@ class Predictors:
         for variable in design.variables:
             values = frame[name_of[variable]]
             if values.nunique() <= max(map(len, level_sets), default=0) or values.dtype.kind not in "iuf":
-                positions, labels = factorize_answers(values)
-                if set(map(answer_key, labels)) in level_sets or any(isinstance(x, str) for x in labels):
-                    typical[variable] = labels[np.bincount(positions, weights).argmax()]
-                    grids[variable] = labels
+                tally = Tally.count(variable, values, RowWeights(np.ones(len(frame)), weights))
+                if set(map(answer_key, tally.labels)) in level_sets or tally.words:
+                    typical[variable] = tally.labels[tally.weights.argmax()]
+                    grids[variable] = tally.labels
                     continue
             measured = numbers(frame, name_of[variable])
             typical[variable] = float(np.average(measured, weights=weights))

@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bayesmix.baselines.columns import Column, LabelColumn, learn_column
-from bayesmix.baselines.features import choose_items, number_patterns
+from bayesmix.baselines.features import coordinates, number_patterns
 from bayesmix.baselines.imputation import impute
 from bayesmix.data.frames import Name, Table, as_frame
+from bayesmix.data.items import CategoricalItem, Item
+from bayesmix.data.kinds import learn_coordinate
 from bayesmix.data.limits import require_memory
+from bayesmix.data.roles import choose_items
 from bayesmix.data.screening import refuse_linear_dependence
+from bayesmix.data.weights import row_weights
 from bayesmix.errors import DataError, listing, require_count
 from bayesmix.tasks import derive_seed, run_tasks
 
@@ -48,7 +51,8 @@ def complete(
     """Impute `data`, unless it or `imputations` is a list of imputed tables."""
     own = _tables(imputations) or _tables(data)
     frame = (_tables(data) or [as_frame(data)])[0]
-    items = choose_items(own[0] if own else frame, items)
+    # Tables imputed elsewhere have lost the data's attrs.
+    items = choose_items(own[0] if own else frame, items, skip=frame.attrs.get("not_items", ()))
     if len(items) < 3:
         raise DataError(f"Factor analysis needs at least 3 items, but there are only {listing(items)}.")
     columns = [_learn(frame, name, keep) for name in items]
@@ -84,23 +88,23 @@ def _tables(source: object) -> list[pd.DataFrame]:
     return []
 
 
-def _learn(frame: pd.DataFrame, name: Name, keep: Sequence[float]) -> Column:
-    column = learn_column(frame, name, np.ones(len(frame)), keep)
-    if isinstance(column, LabelColumn) and len(column.labels) > 2:
+def _learn(frame: pd.DataFrame, name: Name, keep: Sequence[float]) -> Item:
+    column = learn_coordinate(frame, name, row_weights(frame), keep)
+    if isinstance(column, CategoricalItem) and len(column.categories) > 2:
         raise DataError(
-            f"Column {name!r} holds labels with no order ({listing(column.labels, 4)}), and factor analysis "
+            f"Column {name!r} holds labels with no order ({listing(column.categories, 4)}), and factor analysis "
             "needs a scale. Make it an ordered pandas Categorical, or leave it out with items=[...]."
         )
     return column
 
 
-def _read(frame: pd.DataFrame, columns: Sequence[Column]) -> np.ndarray:
+def _read(frame: pd.DataFrame, columns: Sequence[Item]) -> np.ndarray:
     """One number an item: of two labels, the second counts as 1."""
-    return np.column_stack([column.read(frame)[:, -1] for column in columns])
+    return np.column_stack([coordinates(frame, column)[:, -1] for column in columns])
 
 
 def _read_imputed(
-    table: pd.DataFrame, number: int, frame: pd.DataFrame, columns: Sequence[Column], rows: np.ndarray
+    table: pd.DataFrame, number: int, frame: pd.DataFrame, columns: Sequence[Item], rows: np.ndarray
 ) -> np.ndarray:
     if not table.index.equals(frame.index):
         raise DataError(

@@ -11,9 +11,10 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.baselines import lloyd
-from bayesmix.baselines.features import Cloud, Encoded, choose_items, encode, read_values
+from bayesmix.baselines.features import Cloud, Encoded, encode, read_values
 from bayesmix.data.frames import Name
 from bayesmix.data.limits import MAX_CLASSES
+from bayesmix.data.roles import ARRAY_COORDINATE, COORDINATE, Role, choose_items
 from bayesmix.data.weights import RowWeights, row_weights, source_column
 from bayesmix.errors import DataError, require_count
 from bayesmix.tasks import single_threaded_blas
@@ -63,19 +64,20 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
         frame = X if isinstance(X, pd.DataFrame) else _array_as_frame(X)
         if not (sample_weight is None or isinstance(sample_weight, str | int | pd.Series)):
             sample_weight = np.asarray(sample_weight)
-        items = choose_items(frame, self.items, but=[source_column(frame, sample_weight)])
+        items = choose_items(frame, self.items, skip=[source_column(frame, sample_weight)])
         given = row_weights(frame, weights=sample_weight).sampling
         if not given.any():
             raise DataError("Every sample weight is zero. At least one must be positive.")
         ones = np.ones(len(frame))
         weights = RowWeights(ones, given) if (given % 1).any() else RowWeights(given, ones)
-        # Arrays come from pipelines, where scikit-learn expects constant columns to pass.
-        encoded = self.encode(frame, items, weights, lenient=frame is not X)
+        encoded = self.encode(frame, items, weights, COORDINATE if frame is X else ARRAY_COORDINATE)
         self.fit_encoded(encoded, array_width=None if frame is X else frame.shape[1])
         self.inertia_ *= float(given[encoded.point_of_row >= 0].sum() / encoded.cloud.weights.sum())
         return self
 
-    def encode(self, frame: pd.DataFrame, items: Sequence[Name], weights: RowWeights, lenient: bool = False) -> Encoded:
+    def encode(
+        self, frame: pd.DataFrame, items: Sequence[Name], weights: RowWeights, role: Role = COORDINATE
+    ) -> Encoded:
         """The table as this estimator sees it. One encoding serves any number of clusters."""
         require_count("n_clusters", self.n_clusters, most=MAX_CLASSES)
         require_count("n_init", self.n_init)
@@ -89,7 +91,7 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
                 standardize=self.standardize,
                 norm=norm,
                 keep=self.keep,
-                lenient=lenient,
+                role=role,
             )
         if len(encoded.cloud.points) < self.n_clusters:
             raise DataError(

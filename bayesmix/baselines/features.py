@@ -7,18 +7,19 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayesmix.baselines.columns import Column, LabelColumn, learn_column
 from bayesmix.data.frames import Name
-from bayesmix.data.limits import MAX_ITEMS, require_at_most, require_memory
+from bayesmix.data.items import CategoricalItem, Item
+from bayesmix.data.kinds import learn_coordinate
+from bayesmix.data.limits import require_memory
+from bayesmix.data.roles import Role
 from bayesmix.data.weights import RowWeights
-from bayesmix.errors import DataError
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
     """Each coordinate is (value - mean) / scale, and 0 where the value is blank."""
 
-    columns: tuple[Column, ...]
+    columns: tuple[Item, ...]
     mean: np.ndarray
     scale: np.ndarray
 
@@ -28,7 +29,7 @@ class Features:
 
     @property
     def names(self) -> list[Name]:
-        return [name for column in self.columns for name in column.names]
+        return [name for column in self.columns for name in coordinate_names(column)]
 
     def place(self, values: np.ndarray) -> np.ndarray:
         points = np.subtract(values, self.mean, order="C")
@@ -70,23 +71,18 @@ class Encoded:
     cloud: Cloud
 
 
-def choose_items(frame: pd.DataFrame, items: Sequence[Name] | None, but: Sequence[Name | None] = ()) -> list[Name]:
-    """The named items, or else every column `but` those that serve another purpose."""
-    if items is None:
-        names = [name for name in frame.columns if name not in but]
-    else:
-        names = [items] if isinstance(items, str) else list(items)
-        for name in pd.Index(names)[pd.Index(names).duplicated()]:
-            raise DataError(f"Item {name!r} is named twice. Name each item once.")
-    if len(frame) == 0 or not names:
-        raise DataError("The data has no rows." if names else "The data has no column to use as an item.")
-    require_at_most(len(names), MAX_ITEMS, "items", "Choose fewer with items=[...].")
-    return names
+def coordinate_names(item: Item) -> list[Name]:
+    """Labels with no order have one coordinate each."""
+    return [f"{item.name}={label}" for label in item.categories] if isinstance(item, CategoricalItem) else [item.name]
 
 
-def read_values(frame: pd.DataFrame, columns: Sequence[Column]) -> np.ndarray:
-    """Rows x encoded columns on the user's scale, NaN where blank."""
-    return np.hstack([column.read(frame) for column in columns])
+def coordinates(frame: pd.DataFrame, item: Item) -> np.ndarray:
+    """Rows x the item's coordinates on the user's scale, NaN where blank."""
+    return item.indicators(frame) if isinstance(item, CategoricalItem) else item.encode(frame)[:, None]
+
+
+def read_values(frame: pd.DataFrame, columns: Sequence[Item]) -> np.ndarray:
+    return np.hstack([coordinates(frame, column) for column in columns])
 
 
 def number_patterns(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -112,16 +108,17 @@ def encode(
     standardize: bool,
     norm: int,
     keep: Sequence[float],
-    lenient: bool = False,
+    role: Role,
 ) -> Encoded:
     """Learn the encoding and apply it. `norm` is 2 for Euclidean distance and 1 for Manhattan.
 
     Repeated rows collapse and take a canonical order, so that neither counts against repeats nor the order
     of rows and columns changes a seeded result.
     """
-    counts = weights.among(np.ones(len(frame), dtype=bool)).counts
-    columns = tuple(learn_column(frame, name, counts, keep, lenient=lenient) for name in items)
-    names = [str(name) for column in columns for name in column.names]
+    # Only the screening depends on these, and it counts people.
+    counted = RowWeights(weights.among(np.ones(len(frame), dtype=bool)).counts, np.ones(len(frame)))
+    columns = tuple(learn_coordinate(frame, name, counted, keep, role) for name in items)
+    names = [str(name) for column in columns for name in coordinate_names(column)]
     require_memory(48 * len(frame) * len(names), "Clustering this table", "Fit a sample, then use predict.")
     values = read_values(frame, columns)
     first, point_of_row = number_patterns(values[:, np.argsort(names)])
@@ -135,7 +132,7 @@ def encode(
 
 
 def _measure(
-    columns: tuple[Column, ...],
+    columns: tuple[Item, ...],
     values: np.ndarray,
     counts: np.ndarray,
     weights: np.ndarray,
@@ -148,9 +145,10 @@ def _measure(
     variance = weights @ np.where(seen, values - mean, 0) ** 2 / total * n / np.maximum(n - 1, 1)
     variance[np.sqrt(variance) < 1e-14 * np.abs(mean)] = 0  # a constant, but for rounding in its mean
     scales = []
-    for column, variances in zip(columns, np.split(variance, np.cumsum([len(c.names) for c in columns]))):
+    ends = np.cumsum([len(coordinate_names(column)) for column in columns])
+    for column, variances in zip(columns, np.split(variance, ends)):
         # Two indicators change with a label. Shrunk so, a two-label item counts as if coded 0 and 1.
-        n_changing = 2 if isinstance(column, LabelColumn) else 1
+        n_changing = 2 if isinstance(column, CategoricalItem) else 1
         spread = np.sqrt(variances.sum() / n_changing) if standardize and variances.any() else 1.0
         scales += [spread * n_changing ** (1 / norm)] * len(variances)
     return Features(columns, mean, np.array(scales))

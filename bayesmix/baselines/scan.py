@@ -10,11 +10,12 @@ from sklearn.base import clone
 
 from bayesmix.baselines import gap, indices
 from bayesmix.baselines.estimator import CenterClusterer
-from bayesmix.baselines.features import Cloud, Encoded, choose_items
+from bayesmix.baselines.features import Cloud, Encoded
 from bayesmix.baselines.kmeans import KMeans
 from bayesmix.baselines.kmedians import KMedians
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.limits import MAX_CLASSES
+from bayesmix.data.roles import choose_items
 from bayesmix.data.weights import WeightSource, row_weights, source_column
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import require_choice, require_count
@@ -79,7 +80,7 @@ def scan(
     require_count("starts", starts)
     require_count("references", references, least=0 if references == 0 else 2)
     seed, frame = resolve_seed(seed), as_frame(data)
-    items = choose_items(frame, items, but=[source_column(frame, counts), source_column(frame, weights)])
+    items = choose_items(frame, items, skip=[source_column(frame, counts), source_column(frame, weights)])
     template = KMeans() if method == "kmeans" else KMedians(median=median)
     template.set_params(n_clusters=max_clusters, items=items, standardize=standardize, n_init=starts, keep=keep)
     with single_threaded_blas():

@@ -9,16 +9,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesmix.data import screening
 from bayesmix.data.answers import Label, answer_key, factorize_answers
 from bayesmix.data.formula_syntax import ParsedFormula, parse, quote_columns
 from bayesmix.data.formula_values import REFERENCE_FUNCTIONS, Evaluator, State
-from bayesmix.data.frames import column, numbers, refuse_dates
+from bayesmix.data.frames import column
+from bayesmix.data.items import CategoricalItem, screen_variable
+from bayesmix.data.kinds import learn_predictor
+from bayesmix.data.roles import PREDICTOR
+from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError, listing, suggestion
 
 type Levels = dict[str, tuple[Label, ...]]
-
-MAX_LEVELS = 100
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,8 @@ class Design:
         weights = weights[used] / min(1.0, weights[used].mean())
         rows = Evaluator(table[used], weights, {})
         for name in parsed.variables:
-            _screen_variable(rows.frame[name], keep)
-        learned = {name: _learn_levels(factor, rows) for name, factor in parsed.factors.items()}
+            screen_variable(rows.frame[name], keep, PREDICTOR)
+        learned = {name: _levels(factor, rows, keep) for name, factor in parsed.factors.items()}
         levels = {name: found for name, found in learned.items() if found}
         raw, terms, predictors = _model_matrix(parsed, levels, rows)
         center, scale = _moments(raw, terms, weights)
@@ -125,20 +126,6 @@ def _complete(table: pd.DataFrame) -> np.ndarray:
     return complete
 
 
-def _screen_variable(values: pd.Series, keep: Sequence[float]) -> None:
-    refuse_dates(values)
-    keys = [answer_key(value) for value in values.unique()]
-    if len(set(keys)) == 1:
-        raise DataError(
-            f"Predictor {values.name!r} is constant: it is {values.iloc[0]} in every row that can be used. "
-            "Remove it from the formula."
-        )
-    numeric = np.array([key for key in keys if isinstance(key, float)])
-    if np.isinf(numeric).any():
-        raise DataError(f"Column {values.name!r} holds infinity. Correct it or make it missing.")
-    screening.refuse_missing_codes(values.name, numeric, tuple(keep))
-
-
 def _is_marked_categorical(factor: ast.expr) -> bool:
     return isinstance(factor, ast.Call) and ast.unparse(factor.func) == "C" and bool(factor.args)
 
@@ -155,46 +142,21 @@ def _answers(factor: ast.expr, rows: Evaluator) -> pd.Series:
     return pd.Series(values, name=ast.unparse(factor))
 
 
-def _learn_levels(factor: ast.expr, rows: Evaluator) -> tuple[Label, ...]:
+def _levels(factor: ast.expr, rows: Evaluator, keep: Sequence[float]) -> tuple[Label, ...]:
     """A factor's levels, the reference first; none if it is numeric."""
     marked = _is_marked_categorical(factor)
     if not marked and not isinstance(factor, ast.Name):
         return ()
-    values = _answers(factor, rows)
-    name = str(values.name)
-    codes, labels = factorize_answers(values)
-    texts = [label for label in labels if isinstance(label, str)]
-    declared = marked or isinstance(values.dtype, pd.CategoricalDtype)
-    numeric = not declared and not texts and not all(isinstance(label, bool) for label in labels)
-    in_text = np.array([isinstance(label, str) for label in labels])[codes]
-    if texts and not declared and np.average(in_text, weights=rows.weights) < 0.5:
-        raise DataError(
-            f"Column {name!r} holds mostly numbers, but also the text {texts[0]!r}. If that means no answer, "
-            f"read the file with missing=[{texts[0]!r}]; if the column is categorical, write C({name})."
-        )
-    # Two repeats of each row are enough to tell a frequency table from a column of IDs.
-    repeats = np.where((rows.weights % 1 == 0).all() & (rows.weights > 1), 2, 1)
-    try:
-        if numeric:
-            screening.refuse_identifier(name, np.repeat(numbers(rows.frame, name), repeats))
-            return ()
-        screening.refuse_free_text(name, np.repeat(codes, repeats), labels)
-    except DataError:
-        raise DataError(
-            f"Column {name!r} looks like an ID, a date or free text: it has {len(labels):,} different "
-            f"values, such as {listing(labels[:2])}. Remove it from the formula, or write I({name}) if it "
-            "is a measurement."
-        ) from None
-    if not 2 <= len(labels) <= MAX_LEVELS:
-        raise DataError(
-            f"Predictor {name!r} must have from 2 to {MAX_LEVELS} levels, but has {len(labels):,}. "
-            "Regroup it or remove it from the formula."
-        )
+    # Only weights that are all whole can be frequencies.
+    counts = np.ones(len(rows.weights)) if (rows.weights % 1).any() else rows.weights
+    item = learn_predictor(_answers(factor, rows), RowWeights(counts, rows.weights / counts), keep, marked)
+    if not isinstance(item, CategoricalItem):
+        return ()
     leading = _leading_levels(factor) if isinstance(factor, ast.Call) else []
-    label_of = {answer_key(label): label for label in labels}
+    label_of = {answer_key(label): label for label in item.categories}
     for level in leading:
         if answer_key(level) not in label_of:
-            raise DataError(f"Column {name!r} has no level {level!r}. {suggestion(level, labels)}")
+            raise DataError(f"Column {item.name!r} has no level {level!r}. {suggestion(level, item.categories)}")
     return tuple(label_of[key] for key in dict.fromkeys([*map(answer_key, leading), *label_of]))
 
 
@@ -215,18 +177,6 @@ def _leading_levels(call: ast.Call) -> list[object]:
     return leading
 
 
-def _level_codes(values: pd.Series, levels: Sequence[Label]) -> np.ndarray:
-    codes, labels = factorize_answers(values)
-    position_of = {answer_key(level): position for position, level in enumerate(levels)}
-    for label in labels:
-        if answer_key(label) not in position_of:
-            raise DataError(
-                f"Column {values.name!r} holds {label!r}, which the fitted data did not; its levels were "
-                f"{listing(levels)}. Recode it or make it missing."
-            )
-    return np.array([position_of[answer_key(label)] for label in labels])[codes]
-
-
 def _model_matrix(
     parsed: ParsedFormula, levels: Levels, rows: Evaluator
 ) -> tuple[np.ndarray, tuple[str, ...], dict[str, tuple[int, ...]]]:
@@ -239,7 +189,8 @@ def _model_matrix(
     bases: dict[str, dict[int, np.ndarray]] = {}
     for name, factor in parsed.factors.items():
         if name in levels:
-            codes = _level_codes(_answers(factor, rows), levels[name])
+            answers = _answers(factor, rows)
+            codes = CategoricalItem(str(answers.name), levels[name]).positions(answers)
             table[stand_in[name]] = pd.Categorical(codes, categories=range(len(levels[name])))
         elif (values := rows.values(factor).astype(float)).ndim == 1:
             table[stand_in[name]] = values

@@ -1,6 +1,9 @@
-"""One item as it was at fit time: its categories, or its centre, scale and resolution."""
+"""One column as it was at fit time: its categories, or its centre, scale and resolution.
 
-from collections.abc import Sequence
+Models, baselines, formulas and outcomes all learn, screen and encode their columns here.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn, Self
 
@@ -11,10 +14,38 @@ from bayesmix.data import screening
 from bayesmix.data.answers import Label, answer_key, answer_label, factorize_answers
 from bayesmix.data.frames import Name, column, numbers, refuse_dates
 from bayesmix.data.limits import MAX_CATEGORIES, require_at_most
+from bayesmix.data.roles import ITEM, Role
 from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError, listing
 
 UNSEEN = -2
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """A column's distinct answers and the total weight of each. `declared` marks a pandas Categorical."""
+
+    name: Name
+    labels: list[Label]
+    weights: np.ndarray
+    n_answers: int
+    declared: bool
+
+    @classmethod
+    def count(cls, name: Name, values: pd.Series, weights: RowWeights) -> Self:
+        refuse_dates(values)
+        codes, labels = factorize_answers(values)
+        totals = np.bincount(codes + 1, weights.total, len(labels) + 1)[1:]
+        declared = isinstance(values.dtype, pd.CategoricalDtype)
+        return cls(name, labels, totals, _n_answers(weights, codes >= 0), declared)
+
+    @property
+    def words(self) -> list[str]:
+        return [label for label in self.labels if isinstance(label, str)]
+
+    @property
+    def mostly_words(self) -> bool:
+        return bool(np.average([isinstance(label, str) for label in self.labels], weights=self.weights) >= 0.5)
 
 
 @dataclass(frozen=True)
@@ -24,34 +55,51 @@ class CategoricalItem:
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> Self:
+        """A model's item, from the rows that have weight."""
         used = weights.total > 0
-        values = column(frame, name)[used]
-        refuse_dates(values)
-        codes, labels = factorize_answers(values)
-        screening.refuse_uninformative(name, labels)
-        numeric = np.array([label for label in labels if not isinstance(label, str)], dtype=float)
-        # Among words there is no range to judge by, and a lone code can only be a missing one.
-        among_words = np.isin(numeric, screening.MISSING_CODES).all() and numeric.size < len(labels)
-        screening.refuse_missing_codes(name, numeric, keep, screening.MISSING_CODES if among_words else None)
-        # Two repeats of each row are enough to tell a frequency table from a column of IDs.
-        screening.refuse_free_text(name, np.repeat(codes, np.minimum(weights.counts[used], 2).astype(int)), labels)
-        if not isinstance(values.dtype, pd.CategoricalDtype):
+        tally = Tally.count(name, column(frame, name)[used], RowWeights(weights.counts[used], weights.sampling[used]))
+        return cls.from_tally(tally, keep)
+
+    @classmethod
+    def from_tally(cls, tally: Tally, keep: Sequence[float], role: Role = ITEM) -> Self:
+        """Every answer in the tally becomes a category, even one that has no weight."""
+        name, labels = tally.name, tally.labels
+        screening.refuse_uninformative(name, [label for label, weight in zip(labels, tally.weights) if weight], role)
+        if role.refuses_strays:
+            numeric = _numeric(labels)
+            # Among words there is no range to judge by, and a lone code can only be a missing one.
+            among_words = np.isin(numeric, screening.MISSING_CODES).all() and numeric.size < len(labels)
+            screening.refuse_missing_codes(name, numeric, keep, screening.MISSING_CODES if among_words else None)
+        screening.refuse_free_text(name, labels, tally.n_answers, role)
+        if role.refuses_strays and not tally.declared:
             screening.refuse_stray_answers(name, labels)
-        remedy = "Merge rare ones, leave the column out, or treat a measurement as continuous."
+        remedy = f"Merge rare ones. {role.if_labelled.format(name=name)} {role.leave_out}"
         require_at_most(len(labels), MAX_CATEGORIES, f"categories in column {name!r}", remedy)
         return cls(name, tuple(labels))
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """Each row's position among the categories: -1 where missing, `UNSEEN` for any other answer."""
-        codes, labels = factorize_answers(column(frame, self.name))
+        return self._positions(column(frame, self.name))
+
+    def positions(self, values: pd.Series) -> np.ndarray:
+        """As `encode`, but an unseen answer is refused."""
+        codes = self._positions(values)
+        if codes.min(initial=0) == UNSEEN:
+            self.refuse_unseen(values.iloc[codes.argmin()])
+        return codes
+
+    def indicators(self, frame: pd.DataFrame) -> np.ndarray:
+        """Rows x categories of 0 and 1, NaN where missing. An unseen answer is refused."""
+        width = len(self.categories)
+        return np.vstack([np.eye(width), np.full(width, np.nan)]).take(self.positions(column(frame, self.name)), axis=0)
+
+    def _positions(self, values: pd.Series) -> np.ndarray:
+        codes, labels = factorize_answers(values)
         position = {answer_key(category): index for index, category in enumerate(self.categories)}
         return np.array([position.get(answer_key(label), UNSEEN) for label in labels] + [-1], dtype=np.int8)[codes]
 
     def refuse_unseen(self, answer: object) -> NoReturn:
-        raise DataError(
-            f"Column {self.name!r} holds {answer_label(answer)!r}, which the fitted data did not; its categories "
-            f"are {listing(self.categories)}. Recode it or make it missing."
-        )
+        _refuse_unseen(self.name, answer, self.categories)
 
     def decode(self, codes: np.ndarray) -> pd.Series:
         answers = pd.Series(pd.Categorical.from_codes(codes, pd.Index(self.categories)))
@@ -61,7 +109,15 @@ class CategoricalItem:
 
 @dataclass(frozen=True)
 class ContinuousItem:
-    """`resolution` is the usual gap between adjacent values, on the user's scale."""
+    """Numbers, or ordered labels that stand for numbers.
+
+    Attributes:
+        center, scale: the column's mean and SD.
+        resolution: the usual gap between adjacent values, on the user's scale.
+        standardized: whether encoded values are z-scores, or stay in the user's units.
+        labels, scores: ordered labels and the number for each. Without them, labels take their file's codes.
+        coded: whether `scores` are a file's own codes, so that an answer without a label is its own score.
+    """
 
     name: Name
     center: float
@@ -69,33 +125,122 @@ class ContinuousItem:
     resolution: float
     n_values: int
     refused_codes: tuple[float, ...]
+    standardized: bool = True
+    labels: tuple[Label, ...] = ()
+    scores: tuple[float, ...] = ()
+    coded: bool = False
 
     @classmethod
-    def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> Self:
-        values = numbers(frame, name)
-        used = (weights.total > 0) & ~np.isnan(values)
-        distinct, which = np.unique(values[used], return_inverse=True)
-        screening.refuse_uninformative(name, distinct.tolist())
+    def learn(
+        cls,
+        frame: pd.DataFrame,
+        name: Name,
+        weights: RowWeights,
+        keep: Sequence[float],
+        role: Role = ITEM,
+        *,
+        standardized: bool = True,
+        scores: Mapping[Label, float] | None = None,
+        coded: bool = False,
+    ) -> Self:
+        """From the rows that have weight. `scores` maps ordered labels to their numbers."""
+        scores = scores or {}
+        values, total = _read(frame, name, scores, coded), weights.total
+        used = (total > 0) & ~np.isnan(values)
+        distinct, frequency = _frequencies(values, total) if used.all() else _frequencies(values[used], total[used])
+        if role.refuses_constants or distinct.size == 0:
+            screening.refuse_uninformative(name, distinct[:2].tolist(), role)
         refused = tuple(code for code in screening.implausible_codes(distinct) if code not in keep)
         screening.refuse_missing_codes(name, distinct, codes=refused)
-        if weights.counts.max() == 1:
-            screening.refuse_identifier(name, values[used])
-        frequency = np.bincount(which, weights.total[used])
+        if role.refuses_ids == "always" or (role.refuses_ids == "uncounted" and weights.counts.max() == 1):
+            screening.refuse_identifier(name, distinct, _n_answers(weights, used), role)
         center = np.average(distinct, weights=frequency)
         scale = np.sqrt(np.average((distinct - center) ** 2, weights=frequency))
-        return cls(name, float(center), float(scale), _resolution(distinct, frequency), distinct.size, refused)
+        described = float(center), float(scale), _resolution(distinct, frequency), distinct.size
+        return cls(name, *described, refused, standardized, tuple(scores), tuple(scores.values()), coded)
+
+    @property
+    def unit(self) -> float:
+        """One encoded unit, in the user's units."""
+        return self.scale if self.standardized else 1.0
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
-        """z-scores, NaN where missing."""
-        values = numbers(frame, self.name)
+        """z-scores, or the values themselves if not `standardized`; NaN where missing."""
+        values = _read(frame, self.name, dict(zip(self.labels, self.scores)), self.coded)
         screening.refuse_missing_codes(self.name, values, codes=self.refused_codes)
-        return (values - self.center) / self.scale
+        return (values - self.center) / self.scale if self.standardized else values
 
     def decode(self, scores: np.ndarray) -> pd.Series:
-        return pd.Series(self.center + self.scale * scores)
+        return pd.Series(self.center + self.scale * scores if self.standardized else scores)
+
+
+type Item = CategoricalItem | ContinuousItem
+
+
+def screen_variable(values: pd.Series, keep: Sequence[float], role: Role) -> None:
+    """Refuse what is wrong however a column is then read: dates, a constant, infinity or a missing code."""
+    refuse_dates(values)
+    if values.dtype.kind in "iuf":
+        # Measurements have too many values to make a label of each.
+        numeric = np.unique(values.dropna().to_numpy(dtype=float))
+        labels = [answer_label(value) for value in numeric[:2]]
+    else:
+        labels = factorize_answers(values)[1]
+        numeric = _numeric(labels)
+    screening.refuse_uninformative(values.name, labels, role)
+    screening.refuse_infinity(values.name, numeric)
+    screening.refuse_missing_codes(values.name, numeric, keep)
+
+
+def _numeric(labels: Sequence[Label]) -> np.ndarray:
+    return np.array([label for label in labels if not isinstance(label, str)], dtype=float)
+
+
+def _n_answers(weights: RowWeights, answered: np.ndarray) -> int:
+    # Two repeats of each row are enough to tell a frequency table from a column of IDs.
+    return sum(int(np.count_nonzero(answered & (weights.counts >= least))) for least in (1, 2))
+
+
+def _read(frame: pd.DataFrame, name: Name, scores: Mapping[Label, float], coded: bool) -> np.ndarray:
+    if not scores:
+        return numbers(frame, name)
+    score_of = {answer_key(label): score for label, score in scores.items()}
+
+    def score(label: Label) -> float:
+        key = answer_key(label)
+        if key in score_of:
+            return score_of[key]
+        if coded and isinstance(key, float) and np.isfinite(key):
+            return key
+        _refuse_unseen(name, label, list(scores))
+
+    values = column(frame, name)
+    refuse_dates(values)
+    codes, labels = factorize_answers(values)
+    return np.array([*map(score, labels), np.nan])[codes]
+
+
+def _refuse_unseen(name: Name, answer: object, known: Sequence[Label]) -> NoReturn:
+    raise DataError(
+        f"Column {name!r} holds {answer_label(answer)!r}, which the fitted data did not; its categories "
+        f"are {listing(known)}. Recode it or make it missing."
+    )
+
+
+def _frequencies(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in order, and the total weight of each."""
+    if (weights == 1).all():
+        # Sorting values is several times faster than sorting their positions.
+        return np.unique(values, return_counts=True)
+    distinct, which = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(which, weights)
 
 
 def _resolution(distinct: np.ndarray, frequency: np.ndarray) -> float:
     """The median gap between adjacent values, each gap weighted by the people at its two ends."""
-    gaps = np.diff(distinct)
-    return float(np.quantile(gaps, 0.5, weights=frequency[:-1] + frequency[1:], method="inverted_cdf"))
+    gaps, people = np.diff(distinct), frequency[:-1] + frequency[1:]
+    if gaps.size == 0:
+        return 0.0
+    # Where no value repeats, the weights are equal and the median needs no sort.
+    weights = people if np.ptp(people) else None
+    return float(np.quantile(gaps, 0.5, weights=weights, method="inverted_cdf"))

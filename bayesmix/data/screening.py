@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from bayesmix.data.answers import Label
+from bayesmix.data.roles import Role
 from bayesmix.errors import DataError, listing
 
 MISSING_CODES = (-9999.0, -999.0, -99.0, 99.0, 999.0, 9999.0)
@@ -20,7 +21,6 @@ _PERSON_NAME = re.compile(
 )
 _DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}")
 _NO_ANSWER = re.compile(r"n\.?/?a\.?|nan|null|missing|[-?*\N{EN DASH}\N{EM DASH}]+|#.*", re.IGNORECASE)
-_LEAVE_OUT = "Leave it out by naming the items (items=[...], or --items on the command line)."
 
 
 def implausible_codes(values: np.ndarray) -> tuple[float, ...]:
@@ -41,8 +41,12 @@ def refuse_missing_codes(
     name: Hashable, values: np.ndarray, keep: Sequence[float] = (), codes: Sequence[float] | None = None
 ) -> None:
     """Refuse an undeclared missing code. `codes` defaults to those that `values` make implausible."""
-    for code in implausible_codes(values) if codes is None else codes:
-        if code not in keep and (values == code).any():
+    codes = implausible_codes(values) if codes is None else codes
+    # One pass over a long column, in place of one for each code.
+    least = min(map(abs, codes), default=np.inf)
+    large = values[(values >= least) | (values <= -least)]
+    for code in codes:
+        if code not in keep and (large == code).any():
             raise DataError(
                 f"Column {name!r} holds {code:g}, far beyond its other values. If it means no answer, read "
                 f"the file with missing=[{code:g}] (--missing={code:g}) or replace it by NaN. If it is a real "
@@ -50,35 +54,37 @@ def refuse_missing_codes(
             )
 
 
-def refuse_identifier(name: Hashable, values: np.ndarray) -> None:
-    """Refuse whole numbers that only tell rows apart."""
-    seen = values[~np.isnan(values)]
-    if seen.size < 10 or (seen % 1 != 0).any():
+def refuse_identifier(name: Hashable, distinct: np.ndarray, n_answers: int, role: Role) -> None:
+    """Refuse whole numbers that only tell rows apart, given the distinct ones."""
+    if n_answers < 10 or (distinct != np.rint(distinct)).any():
         return
-    n_distinct = np.unique(seen).size
     named_so = _ID_NAME.search(str(name)) or _PERSON_NAME.fullmatch(str(name))
     # Measurements this crowded would repeat a value many times over.
-    crowded = seen.size >= 20 and np.ptp(seen) < max(1.25, seen.size / 40) * seen.size
-    if (n_distinct == seen.size and (crowded or named_so)) or (named_so and n_distinct > max(20, seen.size / 10)):
+    crowded = n_answers >= 20 and np.ptp(distinct) < max(1.25, n_answers / 40) * n_answers
+    all_different = distinct.size == n_answers
+    if (all_different and (crowded or named_so)) or (named_so and distinct.size > max(20, n_answers / 10)):
         raise DataError(
-            f"Column {name!r} looks like an ID: {n_distinct:,} different whole numbers, "
-            f"from {seen.min():.0f} to {seen.max():.0f}, in {seen.size:,} rows. {_LEAVE_OUT} "
-            "If it is a measurement such as a rank, turn it into a proportion or a z-score."
+            f"Column {name!r} looks like an ID: {distinct.size:,} different whole numbers, from {distinct.min():.0f} "
+            f"to {distinct.max():.0f}, in {n_answers:,} rows. {role.leave_out} {role.if_measured.format(name=name)}"
         )
 
 
-def refuse_free_text(name: Hashable, codes: np.ndarray, labels: Sequence[Label]) -> None:
+def refuse_free_text(name: Hashable, labels: Sequence[Label], n_answers: int, role: Role) -> None:
     """Refuse a categorical column that holds dates, IDs or free text."""
     if labels and all(isinstance(label, str) and _DATE.match(label) for label in labels):
-        raise DataError(f"Column {name!r} holds dates, such as {labels[0]!r}. {_LEAVE_OUT}")
-    n_answers = int((codes >= 0).sum())
+        raise DataError(f"Column {name!r} holds dates, such as {labels[0]!r}. {role.leave_out}")
     mostly_unique = len(labels) > max(20, n_answers / 2) or len(labels) == n_answers >= 8
     if mostly_unique:
         raise DataError(
             f"Column {name!r} has {len(labels):,} different values in {n_answers:,} rows, such as "
-            f"{listing(labels[:2])}: an ID, free text or a measurement, not a categorical item. {_LEAVE_OUT} "
-            "Measurements belong in LPA or Mixed."
+            f"{listing(labels[:2])}. So {name!r} looks like an ID, a date or free text, not categories. "
+            f"{role.leave_out} {role.if_labelled.format(name=name)}"
         )
+
+
+def refuse_infinity(name: Hashable, values: np.ndarray) -> None:
+    if np.isinf(values).any():
+        raise DataError(f"Column {name!r} holds infinity. Correct it or make it missing.")
 
 
 def refuse_stray_answers(name: Hashable, labels: Sequence[Label]) -> None:
@@ -86,8 +92,7 @@ def refuse_stray_answers(name: Hashable, labels: Sequence[Label]) -> None:
     whole = [label for label in labels if isinstance(label, int)]
     fractions = [label for label in labels if isinstance(label, float)]
     texts = [label for label in labels if isinstance(label, str)]
-    if any(np.isinf(fractions)):
-        raise DataError(f"Column {name!r} holds infinity. Correct it or make it missing.")
+    refuse_infinity(name, np.array(fractions))
     steps = np.diff(sorted(whole + fractions))
     evenly_spaced = steps.size > 2 and np.allclose(steps, steps[0], rtol=0.05)
     if fractions and len(whole) >= 2 and not evenly_spaced:
@@ -103,14 +108,14 @@ def refuse_stray_answers(name: Hashable, labels: Sequence[Label]) -> None:
         )
 
 
-def refuse_uninformative(name: Hashable, distinct: Sequence[object]) -> None:
+def refuse_uninformative(name: Hashable, distinct: Sequence[object], role: Role) -> None:
     """Refuse an empty or constant column, given its distinct answers."""
     if len(distinct) == 0:
-        raise DataError(f"Column {name!r} is empty. {_LEAVE_OUT}")
+        raise DataError(f"Column {name!r} is empty. {role.leave_out}")
     if len(distinct) == 1:
         raise DataError(
             f"Column {name!r} is constant: every answer is {distinct[0]}, so it cannot separate classes. "
-            f"{_LEAVE_OUT} If a blank means another answer (not ticked), fill that in."
+            f"{role.leave_out} If a blank means another answer (not ticked), fill that in."
         )
 
 
