@@ -1,7 +1,6 @@
 """The model specifications: immutable, printable, and ready to `build` in PyMC or to `fit`."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -13,6 +12,7 @@ from bayesmix.data.codebook import Codebook
 from bayesmix.data.formula import formula_columns
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.limits import MAX_CLASSES
+from bayesmix.data.roles import choose_items, refuse_repeats
 from bayesmix.data.sample import Sample
 from bayesmix.data.summary import DataSummary
 from bayesmix.data.weights import WeightSource, row_weights, source_column
@@ -75,8 +75,7 @@ class Model:
         for name in self._item_fields:
             if (names := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _as_names(names))
-        if repeated := [name for name, count in Counter(self.items or ()).items() if count > 1]:
-            raise DataError(f"The items name {listing(repeated)} more than once. Each column needs its own name.")
+        refuse_repeats(self.items or ())
         if self.continuous != ():
             require_choice("covariance", self.covariance, COVARIANCES)
             if self.select_items and self.correlated:
@@ -159,16 +158,9 @@ class Model:
         return Problem(model, model.mixture(codebook), sample, summary)
 
     def _with_items(self, frame: pd.DataFrame, weight_columns: list[Name | None]) -> Self:
-        taken = [name for name in weight_columns if name is not None]
-        if self.covariates is not None:
-            taken += formula_columns(self.covariates, frame)
-        if self.items is None:
-            taken += frame.attrs.get("not_items", [])
-            changes: dict[str, Any] = {"items": [name for name in frame.columns if name not in taken]}
-            return dataclasses.replace(self, **changes)
-        if both := [name for name in self.items if name in taken]:
-            raise DataError(f"Column {listing(both)} cannot be both an item and a count, weight or covariate.")
-        return self
+        predictors = [] if self.covariates is None else formula_columns(self.covariates, frame)
+        changes: dict[str, Any] = {"items": choose_items(frame, self.items, [*weight_columns, *predictors])}
+        return dataclasses.replace(self, **changes) if self.items is None else self
 
     def build(self, data: Table, *, counts: WeightSource = None, seed: int = 0) -> "pm.Model":
         """This model of the data as an ordinary `pm.Model`, to sample, draw or extend.
