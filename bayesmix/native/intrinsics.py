@@ -1,0 +1,90 @@
+"""What numba's Python cannot say, in LLVM: views of a record's arrays, calls by address, lanes and bits."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.np.arrayobj import populate_array
+
+# numba's annotations do not cover how an intrinsic is called.
+intrinsic: Any = extending.intrinsic
+_WORD = ir.IntType(64)
+
+
+def _view(element: Any, ndim: int) -> Any:
+    array_type = types.Array(element, ndim, "C")
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        words = builder.inttoptr(arguments[0], _WORD.as_pointer())
+        address, *shape = (builder.load(builder.gep(words, [_WORD(i)])) for i in range(ndim + 1))
+        strides = [_WORD(element.bitwidth // 8)]
+        for length in shape[:0:-1]:
+            strides.insert(0, builder.mul(strides[0], length))
+        array = context.make_array(array_type)(context, builder)
+        data = builder.inttoptr(address, array.data.type)
+        populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
+        return array._getvalue()
+
+    return intrinsic(lambda typing, handle: (array_type(types.int64), generate))
+
+
+vector, matrix, cube = (_view(types.float64, ndim) for ndim in (1, 2, 3))
+index_vector, index_matrix = (_view(types.int64, ndim) for ndim in (1, 2))
+code_cube = _view(types.uint32, 3)
+
+
+def _generate_call(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+    address, record, *indices = arguments
+    pointer = ir.IntType(8).as_pointer()
+    kind = ir.FunctionType(ir.DoubleType(), [pointer] + [_WORD] * len(indices))
+    return builder.call(builder.inttoptr(address, kind.as_pointer()), [builder.inttoptr(record, pointer), *indices])
+
+
+@intrinsic
+def call(typing: Any, address: Any, record: Any) -> Any:
+    """Run the step at `address` on the record at `record`."""
+    return types.float64(types.int64, types.int64), _generate_call
+
+
+@intrinsic
+def call_at(typing: Any, address: Any, record: Any, index: Any) -> Any:
+    """Like `call`, for a step that takes an index."""
+    return types.float64(types.int64, types.int64, types.int64), _generate_call
+
+
+LANES = 4
+
+
+@intrinsic
+def add_lanes(typing: Any, target: Any, target_row: Any, source: Any, source_row: Any) -> Any:
+    """`target[target_row] += source[source_row]` in one instruction, for matrices `LANES` wide."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def row(position: int) -> Any:
+            array = context.make_array(signature.args[position])(context, builder, arguments[position])
+            rows = builder.bitcast(array.data, ir.VectorType(ir.DoubleType(), LANES).as_pointer())
+            return builder.gep(rows, [arguments[position + 1]])
+
+        into, added = row(0), row(2)
+        builder.store(builder.fadd(builder.load(into, align=8), builder.load(added, align=8)), into, align=8)
+        return context.get_dummy_value()
+
+    return types.void(target, types.int64, source, types.int64), generate
+
+
+@intrinsic
+def two_to_the(typing: Any, exponent: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        whole = builder.sext(builder.fptosi(arguments[0], ir.IntType(32)), _WORD)
+        return builder.bitcast(builder.shl(builder.add(whole, _WORD(1023)), _WORD(52)), ir.DoubleType())
+
+    return types.float64(types.float64), generate
+
+
+@intrinsic
+def binary_exponent(typing: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        biased = builder.trunc(builder.lshr(builder.bitcast(arguments[0], _WORD), _WORD(52)), ir.IntType(32))
+        return builder.fsub(builder.sitofp(biased, ir.DoubleType()), ir.DoubleType()(1023))
+
+    return types.float64(types.float64), generate

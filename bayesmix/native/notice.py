@@ -1,0 +1,37 @@
+"""The line that explains the wait for a first compilation."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator
+
+# Shared by all threads, because the thread that compiles is seldom the one that asked.
+_lock = threading.Lock()
+_listeners = 0
+_shown = False
+
+
+@contextlib.contextmanager
+def compilation_notice(wanted: bool) -> Iterator[None]:
+    """If `wanted`, say on standard error when compilation begins. Blocks that nest or overlap share one line."""
+    global _listeners, _shown
+    if not wanted:
+        yield
+        return
+    with _lock:
+        _listeners += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _listeners -= 1
+            if _listeners == 0:
+                _shown = False
+
+
+def announce_compilation() -> None:
+    global _shown
+    with _lock:
+        if _listeners and not _shown:
+            _shown = True
+            print("Compiling, once on this machine (about 15 seconds) ...", file=sys.stderr, flush=True)
