@@ -21,7 +21,6 @@ from bayesmix.families.mixture import COVARIANCES, Mixture, describe
 from bayesmix.families.priors import Priors
 from bayesmix.inference.em import DEFAULT_STARTS
 from bayesmix.inference.settings import Settings
-from bayesmix.native import COMPILATION_NOTICE
 from bayesmix.results.estimate import Problem, estimate
 from bayesmix.results.fit import Fit
 from bayesmix.tasks import resolve_seed
@@ -213,7 +212,6 @@ class Model:
             progress: show progress on standard error.
             n_jobs: cores to use; all if None.
         """
-        COMPILATION_NOTICE.wanted = progress
         settings = Settings(resolve_seed(seed), method, chains, draws, tune, starts, target_accept, batch_size)
         return estimate(self.prepare(data, counts, weights), settings, n_jobs=n_jobs, progress=progress)[0]
 

@@ -12,7 +12,6 @@ from bayesmix.errors import require_choice, require_count
 from bayesmix.inference.em import DEFAULT_STARTS
 from bayesmix.inference.settings import Settings
 from bayesmix.models import Encodings, Model
-from bayesmix.native import COMPILATION_NOTICE
 from bayesmix.selection.candidates import Candidate, Checkpoints, fit_candidate
 from bayesmix.selection.checks import Check, check_sample
 from bayesmix.selection.classification import classify_sample
@@ -59,7 +58,6 @@ def compare(
 
     The other arguments are those of `Model.fit`.
     """
-    COMPILATION_NOTICE.wanted = progress
     seed = resolve_seed(1 if checkpoints is not None and seed is None else seed)
     settings = Settings(seed, method, chains, draws, tune, starts, target_accept, batch_size)
     candidates = _prepare(models, data, counts, weights, settings)
