@@ -14,6 +14,7 @@ from bayesmix import datasets
 from bayesmix.auxiliary.covariates import Covariates, covariates
 from bayesmix.auxiliary.outcomes import Outcomes, outcomes
 from bayesmix.baselines.agreement import Agreement, baseline_agreement
+from bayesmix.core.priors import Priors
 from bayesmix.data.files import read
 from bayesmix.data.formula import formula_columns
 from bayesmix.data.frames import column
@@ -22,8 +23,7 @@ from bayesmix.data.spreadsheets import write
 from bayesmix.data.weights import source_column
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import require_choice, suggestion
-from bayesmix.families.priors import Priors
-from bayesmix.models import LCA, LPA, Mixed, Model
+from bayesmix.models import LCA, LPA, Mixed, Model, further_families
 from bayesmix.results.fit import Fit
 from bayesmix.selection.compare import compare
 from bayesmix.selection.comparison import Comparison
@@ -66,7 +66,10 @@ class Plan:
             raise ValueError("[data] needs either a file or an example.")
         kind = self.model.get("kind") if isinstance(self.model, dict) else None
         require_choice("[model] kind", kind, KINDS)
-        _require_known(self.model, "[model]", ["kind", "max_classes", *_keywords(KINDS[str(kind)])])
+        settings = [own.name for own in dataclasses.fields(KINDS[str(kind)]) if own.name != "further"]
+        _require_known(
+            self.model, "[model]", ["kind", "max_classes", *settings, *further_families() * (kind == "mixed")]
+        )
         _require_known(self.model.get("priors", {}), "[model.priors]", _keywords(Priors))
         _require_known(self.fit, "[fit]", _keywords(compare, "models", "data", "checkpoints"))
         if self.covariates:
@@ -99,7 +102,9 @@ class Plan:
         settings["priors"] = Priors(**settings.get("priors", {}))
         followed_up = self._followed_up(frame)
         if kind is not Mixed and "items" not in settings:
-            roles = [source_column(frame, self.fit.get(role)) for role in ("counts", "weights")]
+            roles = [source_column(frame, self.fit.get(role)) for role in ("counts", "weights")] + [
+                settings.get("known")
+            ]
             roles += formula_columns(settings["covariates"], frame) if "covariates" in settings else []
             # A bundled example lists its items, and its other columns are there to follow up.
             unlisted = set(frame.columns) - set(frame.attrs.get("items", frame.columns))

@@ -3,6 +3,7 @@
 import argparse
 import fnmatch
 import sys
+import tomllib
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,8 +12,8 @@ from typing import Any, NoReturn
 import bayesmix
 
 _READING = ("missing", "encoding", "sheet", "separator", "decimal", "header_row")
-_MODELLING = ("items", "max_classes", "n_classes", "covariance", "select_items", "keep")
-_FITTING = ("method", "seed", "chains", "draws", "tune", "starts", "counts", "weights", "tests", "wbic")
+_MODELLING = ("items", "max_classes", "n_classes", "covariance", "select_items", "keep", "known", "fixed", "priors")
+_FITTING = ("method", "engine", "seed", "chains", "draws", "tune", "starts", "counts", "weights", "tests", "wbic")
 _DESIGN = {
     "n": int,
     "n_classes": int,
@@ -37,6 +38,24 @@ class _Values(argparse.Action):
         except ValueError:
             parser.error(f"{option} takes numbers, not {' '.join(values)!r}")
         setattr(namespace, self.dest, (getattr(namespace, self.dest) or []) + parts)
+
+
+class _Settings(argparse.Action):
+    """Nested settings, each written as a line of TOML."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        lines = vars(namespace).setdefault(f"{self.dest}_lines", [])
+        lines += values
+        try:
+            setattr(namespace, self.dest, tomllib.loads("\n".join(lines)))
+        except tomllib.TOMLDecodeError as error:
+            parser.error(f"{option} takes settings such as {self.const!r}, not {' '.join(values)!r}: {error}")
+
+
+def _add_settings(parser: Any, option: str, description: str, example: str) -> None:
+    parser.add_argument(
+        option, nargs="+", action=_Settings, const=example, metavar="X", help=f"{description}, such as '{example}'"
+    )
 
 
 def _add_list(parser: Any, option: str, description: str, kind: type = str) -> None:
@@ -65,6 +84,7 @@ def _add_running(parser: argparse.ArgumentParser, out: str) -> None:
 def _add_fitting(parser: argparse.ArgumentParser) -> None:
     _add_running(parser, "write the tables, fit.nc and report.html here; a killed run resumes from it")
     parser.add_argument("--method", help="nuts (default), gibbs, advi, fullrank_advi or em")
+    parser.add_argument("--engine", help="auto (default), kernel or pymc")
     counts = {
         "chains": "Markov chains",
         "draws": "kept draws a chain",
@@ -93,6 +113,9 @@ def _add_model_command(commands: Any, name: str, description: str) -> argparse.A
         "--select-items", action="store_true", default=None, help="find the items that separate classes"
     )
     _add_list(parser, "--keep", "values such as 99 that are real answers", float)
+    parser.add_argument("--known", metavar="COLUMN", help="some people's class, blank for the rest")
+    _add_settings(parser, "--fixed", "fixed probabilities by item, class and answer", "A.1.pos=1")
+    _add_settings(parser, "--priors", "settings of bayesmix.Priors", "answers.A.1={neg=4,pos=36}")
     parser.add_argument("--counts", metavar="COLUMN", help="how many people each row stands for")
     parser.add_argument("--weights", metavar="COLUMN", help="sampling weights")
     parser.add_argument("--covariates", metavar="FORMULA", help="predictors of class, such as 'age + sex'")

@@ -4,9 +4,10 @@ from typing import Any
 
 from bayesmix.data.output import PathLike
 from bayesmix.models import model_from_dict
-from bayesmix.results import storage
+from bayesmix.results import saved
 from bayesmix.results.fit import Fit
 from bayesmix.selection.comparison import Comparison
+from bayesmix.storage import container
 
 
 def load(path: PathLike) -> Fit | Comparison:
@@ -15,6 +16,6 @@ def load(path: PathLike) -> Fit | Comparison:
     def rebuild(tree: Any) -> Fit | Comparison:
         if tree.attrs["bayesmix_kind"] == "comparison":
             return Comparison.from_tree(tree)
-        return Fit.from_dataset(tree["fit"], model_from_dict)
+        return Fit(**saved.from_group(tree["fit"], model_from_dict))
 
-    return storage.read(path, rebuild)
+    return container.read(path, rebuild)

@@ -1,13 +1,16 @@
 """The model specifications: immutable, printable, and ready to `build` in PyMC or to `fit`."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from bayesmix.core.assumptions import Assumptions
+from bayesmix.core.priors import Priors
+from bayesmix.core.statements import Statements, as_rows, from_rows, is_number, statements
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.formula import formula_columns
 from bayesmix.data.frames import Name, Table, as_frame
@@ -16,13 +19,20 @@ from bayesmix.data.roles import choose_items, refuse_repeats
 from bayesmix.data.sample import Sample
 from bayesmix.data.summary import DataSummary
 from bayesmix.data.weights import WeightSource, row_weights, source_column
-from bayesmix.errors import DataError, listing, require_choice, require_count
-from bayesmix.families.mixture import COVARIANCES, Mixture, describe
-from bayesmix.families.priors import Priors
+from bayesmix.errors import DataError, listing, require_choice, require_count, suggestion
+from bayesmix.families.family import Family, Outline, families
+from bayesmix.fitting import extended
+from bayesmix.fitting.pipeline import estimate
+from bayesmix.fitting.problem import Problem
 from bayesmix.inference.em import DEFAULT_STARTS
-from bayesmix.inference.settings import Settings
-from bayesmix.results.estimate import Problem, estimate
+from bayesmix.inference.settings import Settings, resolve_engine
+from bayesmix.mixture import Mixture
+from bayesmix.native import compilation_notice
 from bayesmix.results.fit import Fit
+from bayesmix.storage import schema
+from bayesmix.storage.container import UnknownPart
+from bayesmix.structures.flat import Flat
+from bayesmix.structures.regression import Regression
 from bayesmix.tasks import resolve_seed
 
 if TYPE_CHECKING:
@@ -30,6 +40,8 @@ if TYPE_CHECKING:
 
 type Names = Sequence[Name] | None
 type Encodings = dict[Any, tuple[Codebook, Sample, DataSummary]]
+
+COVARIANCES = ("diagonal-equal", "diagonal-varying", "full-equal", "full-varying")
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +54,8 @@ class Model:
         covariates: a formula such as "age + sex", for a one-step regression of class on predictors.
         select_items: find the items that do not separate the classes, and fit them as common to all.
         keep: values such as 99 that are real answers, although they look like missing codes.
+        fixed: item -> class -> answer -> a probability that is no parameter, as in `{"A": {1: {"pos": 1.0}}}`.
+        known: a column with some people's class, as a number from 1 or a name, and blank for the rest.
     """
 
     n_classes: int
@@ -50,6 +64,8 @@ class Model:
     covariates: str | None = None
     select_items: bool = False
     keep: Sequence[float] = ()
+    fixed: Mapping[Any, Any] = Statements()
+    known: Name | None = None
 
     # The fields that name items; where one is None, it stands for every column that has no other role.
     _item_fields: ClassVar[tuple[str, ...]] = ("items",)
@@ -75,10 +91,31 @@ class Model:
             if (names := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _as_names(names))
         refuse_repeats(self.items or ())
+        fixed = statements("fixed", self.fixed, ("item", "class", "answer"), "a probability", _is_probability)
+        object.__setattr__(self, "fixed", fixed)
+        object.__setattr__(self, "select_items", bool(self.select_items))
+        if self.known is not None:
+            if not isinstance(self.known, str | int):
+                raise TypeError("known= must name a column. Put the classes in one, with blanks for the unknown.")
+            object.__setattr__(self, "known", _as_names([self.known])[0])
         if self.continuous != ():
             require_choice("covariance", self.covariance, COVARIANCES)
-            if self.select_items and self.correlated:
-                raise ValueError("select_items=True needs a diagonal covariance.")
+        for family, _ in self.members:
+            if self.select_items and not family.selects_items:
+                raise ValueError(
+                    f"select_items=True needs a diagonal covariance or categorical items, not {family.name}."
+                )
+
+    @property
+    def roles(self) -> dict[str, Names]:
+        """The items under the keyword that names them."""
+        return {"categorical": self.categorical, "continuous": self.continuous}
+
+    @property
+    def members(self) -> list[tuple[type[Family], Any]]:
+        """Each family with its items."""
+        named = {"continuous": str(self.covariance)}
+        return [(families()[named.get(role, role)], names) for role, names in self.roles.items() if names != ()]
 
     @classmethod
     def grid(cls, max_classes: int, *arguments: Any, **settings: Any) -> list[Self]:
@@ -90,46 +127,65 @@ class Model:
         require_count("max_classes", max_classes, most=MAX_CLASSES)
         variants: list[dict[str, Any]] = [{}]
         if any(setting.name == "covariance" for setting in dataclasses.fields(cls)):
-            selecting = settings.get("select_items")
-            usable = [name for name, (family, _) in COVARIANCES.items() if not (selecting and family.correlated)]
-            variants = [{"covariance": str(name)} for name in _as_names(settings.pop("covariance", None) or usable)]
+            selecting, stated = settings.get("select_items"), settings.pop("covariance", None)
+            usable = [name for name in COVARIANCES if families()[name].selects_items or not selecting]
+            usable = usable if cls(1, *arguments, **settings).continuous != () else usable[:1]
+            variants = [{"covariance": str(name)} for name in _as_names(stated or usable)]
         return [cls(k, *arguments, **settings, **variant) for variant in variants for k in range(1, max_classes + 1)]
 
     @property
     def label(self) -> str:
         """A short name, such as "LPA(3, full-equal)"."""
-        parts = [str(self.n_classes), self.covariance, "selected items" * self.select_items]
+        others = (role for role in self.roles if role not in ("categorical", "continuous"))
+        parts = [str(self.n_classes), self.covariance if self.continuous != () else None, *others]
+        parts += ["selected items" * self.select_items, "fixed" * bool(self.fixed)]
         parts.append(self.covariates and f"~ {self.covariates.lstrip('~ ')}")
         return f"{type(self).__name__}({', '.join(filter(None, parts))})"
 
     @property
     def correlated(self) -> bool:
         """Whether continuous items may correlate within a class."""
-        return self.covariance is not None and COVARIANCES[self.covariance][0].correlated
+        return any(family.correlated for family, _ in self.members)
 
     def as_one_gaussian(self) -> Self:
         """The same items in one class with a full covariance: the model that has no profiles."""
         changes: dict[str, Any] = {"n_classes": 1, "covariance": "full-equal", "select_items": False}
+        # What is stated by class has no meaning without the classes.
+        changes |= {"fixed": {}, "priors": dataclasses.replace(self.priors, shares=1.0, answers={}, means={})}
         return dataclasses.replace(self, **changes)
 
     def describe(self) -> list[str]:
         """The likelihood and the priors, a line each."""
-        return describe(
-            self.priors,
-            self.covariates,
-            self.categorical != (),
-            self.covariance if self.continuous != () else None,
+        lines = (
+            Flat.describe(self.priors) if self.covariates is None else Regression.describe(self.priors, self.covariates)
         )
+        lines += [f"class is known where {self.known} gives it"] * (self.known is not None)
+        lines += [line for family, _ in self.members for line in family.describe(self.priors)]
+        return lines + [
+            f"P({item} = {answer} | class {k}) is fixed at {p:g}" for item, k, answer, p in as_rows(self.fixed)
+        ]
 
     def __repr__(self) -> str:
         items = "every column" if self.items is None else listing(self.items, 12)
         return "\n  ".join([f"{self.label} of {items}", *self.describe()])
 
     def to_dict(self) -> dict[str, Any]:
-        return {"kind": type(self).__name__, **dataclasses.asdict(self)}
+        """The saved form."""
+        by_item = {"answers": as_rows(self.priors.answers), "means": as_rows(self.priors.means)}
+        return {
+            **{name: getattr(self, name) for name in ("n_classes", "covariance", *_PLAIN_SETTINGS)},
+            "kind": type(self).__name__,
+            "items": {role: names for role, names in self.roles.items() if names != ()},
+            "fixed": as_rows(self.fixed),
+            "priors": schema.pick(self.priors, schema.PRIORS) | by_item,
+        }
 
-    def mixture(self, codebook: Codebook, common: Iterable[Name] = ()) -> Mixture:
-        return Mixture(self.n_classes, codebook, self.priors, self.covariance, frozenset(common))
+    def mixture(
+        self, codebook: Codebook, common: Iterable[Name] = (), outlines: Mapping[str, Outline] | None = None
+    ) -> Mixture:
+        labels = codebook.known.labels if codebook.known else ()
+        assumptions = Assumptions(self.n_classes, self.priors, self.fixed, labels, frozenset(common))
+        return Mixture(codebook, tuple(self.members), assumptions, outlines or {})
 
     def prepare(
         self,
@@ -141,7 +197,8 @@ class Model:
         """Check and encode the data. Models of the same items reuse one encoding through `shared`."""
         frame, shared = as_frame(data), {} if shared is None else shared
         model = self._with_items(frame, [source_column(frame, source) for source in (counts, weights)])
-        key = (model.categorical or (), model.continuous or (), model.covariates, model.keep)
+        learners = tuple((name, family.learn) for family, names in model.members for name in names)
+        key = (learners, model.covariates, model.keep, model.known)
         if key not in shared:
             per_row = row_weights(frame, counts, weights)
             codebook = Codebook.learn(frame, per_row, *key)
@@ -158,31 +215,27 @@ class Model:
 
     def _with_items(self, frame: pd.DataFrame, weight_columns: list[Name | None]) -> Self:
         predictors = [] if self.covariates is None else formula_columns(self.covariates, frame)
-        changes: dict[str, Any] = {"items": choose_items(frame, self.items, [*weight_columns, *predictors])}
+        changes: dict[str, Any] = {"items": choose_items(frame, self.items, [*weight_columns, *predictors, self.known])}
         return dataclasses.replace(self, **changes) if self.items is None else self
 
     def build(self, data: Table, *, counts: WeightSource = None, seed: int = 0) -> "pm.Model":
-        """This model of the data as an ordinary `pm.Model`, to sample, draw or extend.
+        """This model of the data as an ordinary `pm.Model`, to sample, draw, or extend for `from_pymc`.
 
         Its `person` dimension has the rows that hold an answer, in order, repeated by their counts. With
         `select_items=True`, EM chooses the items first, from `seed`.
         """
-        from bayesmix.families.definition import define
-
         frame = as_frame(data)
-        problem = self.prepare(frame, counts)
-        problem.require_feasible(Settings(seed, "em"))
-        mixture = estimate(problem, Settings(seed, "em"))[0].mixture if self.select_items else problem.mixture
-        per_row = row_weights(frame, counts)
-        rows = mixture.codebook.encode(frame, per_row.total == 0)
+        problem, per_row = self.prepare(frame, counts), row_weights(frame, counts)
+        rows = problem.mixture.codebook.encode(frame, per_row.total == 0)
         repeats = per_row.among(rows.usable).counts.astype(int)
-        return define(mixture, rows[np.repeat(np.arange(len(rows)), repeats)])
+        return extended.build(problem, rows[np.repeat(np.arange(len(rows)), repeats)], seed)
 
     def fit(
         self,
         data: Table,
         method: str = "nuts",
         *,
+        engine: str = "auto",
         seed: int | None = None,
         chains: int = 4,
         draws: int | None = None,
@@ -200,6 +253,8 @@ class Model:
         Args:
             data: a DataFrame or array with one row a person; it is never changed.
             method: "nuts", "gibbs" (categorical items), "advi" (mean-field), "fullrank_advi" or "em".
+            engine: "kernel" is compiled and quick; "pymc" samples the model of `build` itself, by NUTS or ADVI.
+                "auto" takes the kernel, which can fit every model that is specified here.
             seed: the same seed gives the same result on any number of cores. Drawn and recorded if None.
             chains: Markov chains.
             draws: kept draws a chain. If None, 1,000, and a run that has not converged is made longer.
@@ -212,8 +267,17 @@ class Model:
             progress: show progress on standard error.
             n_jobs: cores to use; all if None.
         """
-        settings = Settings(resolve_seed(seed), method, chains, draws, tune, starts, target_accept, batch_size)
-        return estimate(self.prepare(data, counts, weights), settings, n_jobs=n_jobs, progress=progress)[0]
+        options = chains, draws, tune, starts, target_accept, batch_size, resolve_engine(engine)
+        settings = Settings(resolve_seed(seed), method, *options)
+        with compilation_notice(progress):
+            return estimate(self.prepare(data, counts, weights), settings, n_jobs=n_jobs, progress=progress)[0]
+
+
+_PLAIN_SETTINGS = ("covariates", "select_items", "keep", "known")
+
+
+def _is_probability(value: Any) -> bool:
+    return is_number(value) and 0 <= value <= 1
 
 
 def _as_names(names: Iterable[Any] | str) -> tuple[Name, ...]:
@@ -257,25 +321,64 @@ class LPA(Model):
         return self.items
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, init=False)
 class Mixed(Model):
-    """Categorical and continuous items in one model; the two groups are independent within each class."""
+    """Items of several families in one model; the groups are independent within each class.
+
+    The items of any further family go under its name, as in `Mixed(2, ["a"], binomial=["b", "c"])`.
+    """
 
     categorical: Sequence[Name] = ()
     continuous: Sequence[Name] = ()
     covariance: str = "diagonal-equal"
+    further: Mapping[str, Sequence[Name]] = Statements()
     _item_fields: ClassVar[tuple[str, ...]] = ("categorical", "continuous")
 
-    @property
-    def items(self) -> tuple[Name, ...]:
-        return (*self.categorical, *self.continuous)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def __init__(
+        self,
+        n_classes: int,
+        categorical: Sequence[Name] = (),
+        continuous: Sequence[Name] = (),
+        covariance: str = "diagonal-equal",
+        **settings: Any,
+    ) -> None:
+        shared = [setting.name for setting in dataclasses.fields(Model)]
+        further = dict(settings.pop("further", {}))
+        for name in [name for name in settings if name not in shared]:
+            if name not in further_families():
+                raise TypeError(
+                    f"Mixed has no setting or family {name!r}. {suggestion(name, [*shared, *further_families()])}"
+                )
+            further[name] = settings.pop(name)
+        further = {name: items for name in sorted(further) if (items := _as_names(further[name]))}
+        own = {"categorical": categorical, "continuous": continuous, "covariance": covariance}
+        for name, value in (own | {"further": Statements(further)}).items():
+            object.__setattr__(self, name, value)
+        super().__init__(n_classes, **settings)
         if not self.items:
             raise ValueError("Mixed needs its items named: categorical=[...], continuous=[...].")
 
+    @property
+    def roles(self) -> dict[str, Names]:
+        return super().roles | dict(self.further)
+
+    @property
+    def items(self) -> tuple[Name, ...]:
+        return tuple(name for names in self.roles.values() for name in names or ())
+
+
+def further_families() -> list[str]:
+    """The families that `Mixed` takes by their own name."""
+    return [name for name in families() if name != "categorical" and name not in COVARIANCES]
+
 
 def model_from_dict(saved: dict[str, Any]) -> Model:
-    fields: dict[str, Any] = saved | {"priors": Priors(**saved["priors"])}
-    return {kind.__name__: kind for kind in (LCA, LPA, Mixed)}[fields.pop("kind")](**fields)
+    kind, items = {kind.__name__: kind for kind in (LCA, LPA, Mixed)}[saved["kind"]], saved["items"]
+    for name in items.keys() - {"categorical", "continuous", *further_families()}:
+        raise UnknownPart(f"This fit has items of the family {name!r}. Import the code that defines it, then load.")
+    by_item = {name: from_rows(saved["priors"][name]) for name in ("answers", "means")}
+    settings = {name: saved[name] for name in _PLAIN_SETTINGS}
+    settings |= {"priors": Priors(**saved["priors"] | by_item), "fixed": from_rows(saved["fixed"])}
+    settings |= {} if saved["covariance"] is None else {"covariance": saved["covariance"]}
+    (only,) = [items] if kind is Mixed else ({"items": names} for names in items.values())
+    return kind(saved["n_classes"], **only, **settings)

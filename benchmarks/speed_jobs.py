@@ -20,7 +20,7 @@ def our_grid(models: list[Any], data: pd.DataFrame, true_row: int) -> dict[str, 
     from bayesmix.inference.convergence import mixing
 
     fit = compare(models, data, **LENGTH, **OURS).fits[true_row]
-    return {"ess": mixing(np.sort(fit.draws.values[..., 0])).ess_bulk.min()}
+    return {"ess": mixing(np.sort(fit.draws.params["share"])).ess_bulk.min()}
 
 
 def ours_lca(data: pd.DataFrame) -> dict[str, float]:
@@ -55,13 +55,15 @@ def ours_gibbs(data: pd.DataFrame) -> dict[str, float]:
 def ours_chains(data: pd.DataFrame) -> dict[str, float]:
     """The smallest ESS a second of sampling alone, for both samplers."""
     from bayesmix import LCA
+    from bayesmix.engines.kernel import Kernel
     from bayesmix.inference.posterior import run_chains
 
     rates = {}
     for method in ("nuts", "gibbs"):
         fit = LCA(4).fit(data, method, **LENGTH, **OURS)
-        sample, started = fit.sample(data), time.perf_counter()
-        run_chains(fit.mixture, sample, [fit.maximum], fit.settings, None, None)
+        sample, started = fit.patterns(data), time.perf_counter()
+        kernel = Kernel(fit.mixture, sample.rows, sample.weights)
+        run_chains(kernel, [kernel.unconstrain(fit.maximum, 1 / sample.n)], sample.n, fit.settings, None, None)
         rates[method] = fit.diagnostics.ess_bulk / (time.perf_counter() - started)
     return rates
 

@@ -22,8 +22,12 @@ from bayesmix.simulate.study_result import Study
 
 PAGE = Path(__file__).with_name("api.md")
 RESULTS = (Check, Classification, Sensitivity, Covariates, Outcomes, Scan, Agreement, FactorClusters, Study)
+UNCALLED = (bm.Fit, bm.Comparison, bm.DataError, bm.TableFamily, bm.DensityFamily)
 # Public in Python's sense, but there for other parts of the package.
-INTERNAL = {"prepare", "mixture", "encode", "sample", "values", "plausible_values", "to_dataset", "as_one_gaussian"}
+INTERNAL = {
+    *("prepare", "mixture", "encode", "patterns", "params", "point", "to_dict", "as_one_gaussian", "roles", "members"),
+    *("learn", "chosen", "filled", "moments"),
+}
 
 
 def signature(member: Any) -> str:
@@ -57,7 +61,7 @@ def page() -> str:
     for name in bm.__all__:
         member = getattr(bm, name)
         if not inspect.ismodule(member):
-            parts += entry(name, member, 2, called=member not in (bm.Fit, bm.Comparison, bm.DataError))
+            parts += entry(name, member, 2, called=member not in UNCALLED)
             continue
         parts += entry(name, member, 2, called=False)
         for function in (own for own in member.__all__ if callable(getattr(member, own))):

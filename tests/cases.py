@@ -1,6 +1,10 @@
 """One simulated case for each family, and naive densities to hold the package against."""
 
 import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,23 +32,129 @@ def with_gaps(table, share, seed=0):
     return table.mask(np.random.default_rng(seed).random(table.shape) < share)
 
 
+ARCHITECTURE = (Path(__file__).parents[1] / "docs/architecture.md").read_text(encoding="utf-8")
+FAMILY_TEXT = re.search(r"(?ms)^```python\n(.*?)^```", ARCHITECTURE)[1]
+exec(FAMILY_TEXT, {})
+
+
+class Logistic(bm.DensityFamily):
+    """A family with nothing but a density, in the items' own units."""
+
+    name = "logistic"
+
+    def priors(self):
+        import pymc as pm
+
+        centers, scales = self.constant(self.centers), self.constant(self.scales)
+        pm.Normal("median", centers, 2.5 * scales, dims=("latent_class", self.item_dim))
+        pm.Gamma("width", 2, 2 / scales, dims=self.item_dim)
+
+    def log_density(self, params, answers, seen):
+        import pymc as pm
+
+        each = pm.logp(pm.Logistic.dist(params["median"], params["width"]), answers[:, None])
+        return (each * seen[:, None]).sum(axis=-1)
+
+    def random(self, params, classes, rng):
+        return rng.logistic(params["median"][classes], params["width"])
+
+
+@dataclass
+class Case:
+    """`truth` has variables of `idata`. `naive(point, k, answers)` is one person's log density by SciPy."""
+
+    model: object
+    truth: dict
+    draw: Callable
+    naive: Callable
+
+
+def naive_gaussian(point, k, answers):
+    seen, sd = ~np.isnan(answers), point["sd"][k]
+    covariance = (point["correlation"][k] if "correlation" in point else np.eye(len(sd))) * np.outer(sd, sd)
+    return stats.multivariate_normal.logpdf(answers[seen], point["mean"][k][seen], covariance[np.ix_(seen, seen)])
+
+
+def gaussian_case(covariance):
+    correlations = np.array([r + (1 - r) * np.eye(3) for r in true_correlations(covariance)])
+    truth = {"mean": MEANS, "sd": true_sds(covariance)} | (
+        {"correlation": correlations} if "full" in covariance else {}
+    )
+
+    def draw(n):
+        return bm.simulate.latent_profiles(n, SHARES, MEANS, true_sds(covariance), correlations, seed=3)
+
+    return Case(bm.LPA(2, covariance=covariance), truth, draw, naive_gaussian)
+
+
+def drawn_by(answers):
+    """From `answers(rng, classes)`, which knows nothing of the package."""
+
+    def draw(n):
+        rng = np.random.default_rng(3)
+        classes = rng.choice(2, n, p=SHARES)
+        return (
+            pd.DataFrame(answers(rng, classes)).rename(columns=lambda j: f"item_{j + 1}").assign(true_class=classes + 1)
+        )
+
+    return draw
+
+
+THREE = ["item_1", "item_2", "item_3"]
+TRIALS, CHANCES, WIDTHS = np.array([4, 6, 9]), np.array([[0.2, 0.3, 0.6], [0.8, 0.7, 0.2]]), np.array([0.5, 6, 0.5])
+FAMILIES = {
+    "lca": Case(
+        bm.LCA(2),
+        {"probability": PROBABILITIES.reshape(2, -1)},
+        lambda n: bm.simulate.latent_classes(n, SHARES, PROBABILITIES, seed=3),
+        lambda point, k, x: sum(np.log(point["probability"][k, 3 * j + int(x[j])]) for j in np.flatnonzero(x == x)),
+    ),
+    **{covariance: gaussian_case(covariance) for covariance in COVARIANCES},
+    "binomial": Case(
+        bm.Mixed(2, binomial=THREE),
+        {"chance": CHANCES},
+        drawn_by(lambda rng, classes: rng.binomial(TRIALS, CHANCES[classes])),
+        lambda point, k, x: np.nansum(stats.binom.logpmf(x, TRIALS, point["chance"][k])),
+    ),
+    "logistic": Case(
+        bm.Mixed(2, logistic=THREE),
+        {"median": MEANS, "width": WIDTHS},
+        drawn_by(lambda rng, classes: rng.logistic(MEANS[classes], WIDTHS)),
+        lambda point, k, x: np.nansum(stats.logistic.logpdf(x, point["median"][k], point["width"])),
+    ),
+}
+
+
 @functools.cache
 def simulated(family, n=800):
     """A family's model and its data, with a tenth of the answers missing, and the true classes."""
-    if family == "lca":
-        model, data = bm.LCA(2), bm.simulate.latent_classes(n, SHARES, PROBABILITIES, seed=3)
-    else:
-        correlations = [r + (1 - r) * np.eye(3) for r in true_correlations(family)]
-        data = bm.simulate.latent_profiles(n, SHARES, MEANS, true_sds(family), correlations, seed=3)
-        model = bm.LPA(2, covariance=family)
+    data = FAMILIES[family].draw(n)
     truth = data.pop("true_class")
-    return model, with_gaps(data, 0.1), truth
+    return FAMILIES[family].model, with_gaps(data, 0.1), truth
 
 
 @functools.cache
 def fitted(family, method="nuts"):
     model, data, _ = simulated(family)
     return model.fit(data, method, **QUICK)
+
+
+def z_scores(table, truth):
+    return (table["estimate"].to_numpy() - np.ravel(truth)) / table["sd"].to_numpy()
+
+
+def assert_same_posterior(first, second, names=None, most=4.5):
+    """Means and SDs agree within `most` Monte Carlo errors, which ArviZ estimates."""
+    import arviz as az
+
+    posteriors = [fit.idata["posterior"].to_dataset() for fit in (first, second)]
+    for name in names or first.mixture.reported(first.point):
+        for statistic, summarise in (("mean", "mean"), ("sd", "std")):
+            a, b = (getattr(own[name], summarise)(("chain", "draw")).to_numpy() for own in posteriors)
+            varies = posteriors[0][name].std(("chain", "draw")).to_numpy() > 1e-10
+            with np.errstate(all="ignore"):
+                errors = np.hypot(*(az.mcse(own[name], method=statistic).to_numpy() for own in posteriors))
+            assert (np.abs(a - b) <= np.where(varies, most * errors, 1e-9)).all(), (name, statistic)
 
 
 @functools.cache

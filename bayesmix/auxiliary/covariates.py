@@ -13,12 +13,12 @@ from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence,
 from bayesmix.auxiliary.people import People, tally_sentence
 from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
 from bayesmix.auxiliary.predictors import Predictors
+from bayesmix.core.priors import Priors
 from bayesmix.data.formula import Design
 from bayesmix.data.frames import Table, as_frame
 from bayesmix.data.weights import WeightSource
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing, require_choice, require_count
-from bayesmix.families.priors import Priors
 from bayesmix.results.tables import summarise, with_odds_ratios
 from bayesmix.tasks import single_threaded_blas
 
@@ -133,7 +133,7 @@ def covariates(
             free, loose, memberships = _with_known_classes(logit, people.indicators)
         else:
             evidence = Evidence(fit, frame, people.given, people.used, draws, seed, n_jobs, progress)
-            free, loose, memberships = _two_step(logit, evidence, fit.mixture.priors.coefficient_sd, rng)
+            free, loose, memberships = _two_step(logit, evidence, fit.mixture.assumptions.priors.coefficient_sd, rng)
         coefficients = free.mapped(logit.to_coefficients)
         simulated = coefficients.draws
         if simulated is None:

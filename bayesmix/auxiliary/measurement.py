@@ -4,19 +4,21 @@ Only the item parameters are carried over. Class shares, and the coefficients of
 people of the fit, who need not be those of the analysis.
 """
 
-import dataclasses
 import functools
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.core.params import Params
+from bayesmix.data.sample import Sample
 from bayesmix.data.weights import RowWeights
-from bayesmix.families.mixture import Mixture
-from bayesmix.inference.draws import mean_memberships, spread_out
-from bayesmix.inference.em import Climber
-from bayesmix.inference.kernel import Kernel
+from bayesmix.engines.kernel import Kernel
+from bayesmix.inference.bootstrap import bootstrap_refits
+from bayesmix.inference.climb import Climber
+from bayesmix.inference.draws import mean_memberships
+from bayesmix.inference.relabel import Witnesses
+from bayesmix.mixture import Mixture
 from bayesmix.results.fit import Fit
 from bayesmix.tasks import derive_seed, progress_bar, resolve_seed, run_tasks
 
@@ -29,10 +31,6 @@ def analysis_seed(source: object, seed: int | None) -> int:
     if seed is not None:
         return resolve_seed(seed)
     return derive_seed(source.settings.seed if isinstance(source, Fit) else 0, 50)
-
-
-def items_only(mixture: Mixture) -> Mixture:
-    return dataclasses.replace(mixture, codebook=dataclasses.replace(mixture.codebook, design=None))
 
 
 class Evidence:
@@ -49,45 +47,44 @@ class Evidence:
         n_jobs: int | None,
         progress: bool,
     ) -> None:
-        mixture = items_only(fit.mixture)
+        mixture = fit.mixture.measurement
         patterns, pattern_of = mixture.codebook.encode(frame).distinct(used)
         self._values = _plausible_values(fit, frame, weights, draws, seed, n_jobs)
-        self._values[..., 0] = 1 / mixture.n_classes
+        self._values["share"][:] = 1 / mixture.n_classes
         self._kernel, self._pattern_of = Kernel(mixture, patterns), pattern_of[used]
         self._label = "Pooling over draws" if progress else None
-        self.average = mean_memberships(mixture, patterns, spread_out(self._values, 50)).T[:, self._pattern_of]
+        self.average = mean_memberships(mixture, patterns, self._values.spread_out(50)).T[:, self._pattern_of]
 
     def __len__(self) -> int:
-        return len(self._values)
+        return self._values.count
 
     def __iter__(self) -> Iterator[np.ndarray]:
         with progress_bar(self._label, len(self)) as bar:
-            for values in self._values:
-                yield self._kernel.memberships(values[None])[0][:, self._pattern_of]
+            for values in self._values.each():
+                yield self._kernel.memberships(values)[:, self._pattern_of]
                 bar.update()
 
 
-def _without_coefficients(mixture: Mixture, values: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(np.delete(values, slice(1, mixture.class_block.width), axis=-1))
+def _without_coefficients(mixture: Mixture, params: Params) -> Params:
+    layout = mixture.measurement.layout
+    return layout.pack({name: params[name] for name in layout.dims}, params.batch)
 
 
 def _plausible_values(
     fit: Fit, frame: pd.DataFrame, weights: RowWeights, count: int, seed: int, n_jobs: int | None
-) -> np.ndarray:
-    """Draws x classes x width for the mixture of the items alone."""
+) -> Params:
+    """Draws for the mixture of the items alone; for an EM fit, refits stand in for them."""
     if fit.draws is not None:
-        return _without_coefficients(fit.mixture, spread_out(fit.draws.flat, count))
+        return _without_coefficients(fit.mixture, fit.params.spread_out(count))
     if (sample := _fitted_sample(fit, frame, weights)) is not None:
-        return _without_coefficients(fit.mixture, fit.plausible_values(sample, count, seed, n_jobs))
+        return _without_coefficients(fit.mixture, bootstrap_refits(fit.mixture, sample, fit.point, count, seed, n_jobs))
     # Refits to other people would move the classes, so resample from the fitted model instead.
-    from bayesmix.inference.relabel import align
-
-    mixture, maximum = items_only(fit.mixture), _without_coefficients(fit.mixture, fit.maximum)
+    mixture, maximum = fit.mixture.measurement, _without_coefficients(fit.mixture, fit.point)
     sample = Sample.collapse(mixture.codebook.encode(frame), weights)
     size = round(fit.data_summary.n / sample.design_effect)
     seeds = [derive_seed(seed, 6, replicate) for replicate in range(count)]
     refits = run_tasks(functools.partial(_refit_simulated, mixture, maximum, size), seeds, n_jobs=n_jobs)
-    return align(mixture, sample, np.array(list(refits)), maximum)
+    return Witnesses(mixture, sample, maximum).align(Params.stack(list(refits)))
 
 
 def _fitted_sample(fit: Fit, frame: pd.DataFrame, weights: RowWeights) -> Sample | None:
@@ -99,18 +96,10 @@ def _fitted_sample(fit: Fit, frame: pd.DataFrame, weights: RowWeights) -> Sample
     if not (weights.total[rows.usable] > 0).any():
         return None
     sample = Sample.collapse(rows, weights)
-    loglik = Kernel(fit.mixture, sample.rows).log_likelihoods(fit.maximum[None])[0] @ sample.weights
+    loglik = Kernel(fit.mixture, sample.rows).log_likelihoods(fit.point) @ sample.weights
     return sample if np.isclose(loglik, fit.criteria["loglik"], rtol=1e-6) else None
 
 
-def _refit_simulated(mixture: Mixture, maximum: np.ndarray, size: int, seed: int) -> np.ndarray:
-    codebook = mixture.codebook
-    complete = Rows(
-        np.zeros((size, len(codebook.categorical)), np.int8),
-        np.zeros((size, len(codebook.continuous))),
-        np.empty((size, 0)),
-    )
-    rows, _ = mixture.generate(maximum, complete, np.random.default_rng(seed))
-    climber = Climber(mixture, Sample.collapse(rows))
-    inside = climber.kernel.constrain(mixture.unconstrain(maximum, margin=1e-3)[None])[0]
-    return climber.climb(inside, tolerance=1e-6).values
+def _refit_simulated(mixture: Mixture, maximum: Params, size: int, seed: int) -> Params:
+    rows, _ = mixture.generate(maximum, mixture.codebook.blank(size), np.random.default_rng(seed))
+    return Climber(mixture, Sample.collapse(rows)).refit(maximum)

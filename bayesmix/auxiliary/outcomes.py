@@ -15,12 +15,12 @@ from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence,
 from bayesmix.auxiliary.outcome_column import KINDS, OutcomeColumn, has_value
 from bayesmix.auxiliary.people import People, is_weighted, tally_sentence
 from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
+from bayesmix.core.priors import Priors
 from bayesmix.data.answers import Label
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.weights import WeightSource
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import DataError, listing, require_choice, require_count
-from bayesmix.families.priors import Priors
 from bayesmix.tasks import single_threaded_blas
 
 _METHODS = {

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesmix.auxiliary.measurement import items_only
 from bayesmix.data.answers import factorize_answers
 from bayesmix.data.formula import Design
 from bayesmix.data.frames import column
@@ -48,7 +47,7 @@ class People:
             given = _weights_of_fit(source, frame, counts, weights)
             problems = _problems_of_fit(source, corrected, weights is not None)
             if corrected:
-                classified = items_only(source.mixture).codebook.encode(frame).usable
+                classified = source.mixture.measurement.codebook.encode(frame).usable
             else:
                 labels = classes.get_indexer(source.predict(frame, progress=False))
                 classified = labels >= 0

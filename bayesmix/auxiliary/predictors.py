@@ -10,10 +10,9 @@ import pandas as pd
 from bayesmix.data.answers import answer_key
 from bayesmix.data.formula import Design
 from bayesmix.data.frames import numbers
-from bayesmix.data.items import Tally
+from bayesmix.data.items import FEW_VALUES, Tally
 from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError, suggestion
-from bayesmix.families.mixture import FEW_VALUES
 
 _GRID_POINTS = 25
 

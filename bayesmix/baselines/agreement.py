@@ -15,9 +15,8 @@ from bayesmix.baselines.partitions import Partition, adjusted_rand, cross_counts
 from bayesmix.data.frames import Table, as_frame
 from bayesmix.data.weights import RowWeights, WeightSource, row_weights
 from bayesmix.display import Displayed, Section
+from bayesmix.engines.kernel import Kernel
 from bayesmix.errors import DataError, require_choice
-from bayesmix.inference.draws import spread_out
-from bayesmix.inference.kernel import Kernel
 from bayesmix.results.fit import Fit
 from bayesmix.results.tables import SUMMARY_COLUMNS, summarise
 from bayesmix.tasks import derive_seed, stop_if_abandoned
@@ -171,12 +170,12 @@ def _intervals(
         name: Kernel(fit.mixture, fit.mixture.codebook.encode(frame, weights.total == 0)[people[codes[name] >= 0]])
         for name, fit in fits.items()
     }
-    draws = {name: spread_out(fit.values, _INTERVAL_DRAWS) for name, fit in fits.items()}
+    draws = {name: fit.params.spread_out(_INTERVAL_DRAWS) for name, fit in fits.items()}
     indices = np.empty((_INTERVAL_DRAWS, len(pairs)))
     for d in range(_INTERVAL_DRAWS):
         stop_if_abandoned()
         for name, kernel in kernels.items():
-            thresholds = kernel.memberships(draws[name][[d % len(draws[name])]])[0, :-1].cumsum(axis=0)
+            thresholds = kernel.memberships(draws[name].at(d % draws[name].count))[:-1].cumsum(axis=0)
             codes[name][codes[name] >= 0] = (rng.random(kernel.n_rows) > thresholds).sum(axis=0)
         indices[d] = [adjusted_rand(cross_counts(codes[a], codes[b], weights.sampling[people])) for a, b in pairs]
     return pd.DataFrame(pairs, columns=["a", "b"]).assign(**summarise(indices))

@@ -4,17 +4,17 @@ k-medians runs on it. So do the many throwaway k-means fits of the gap statistic
 which scikit-learn's overhead on each fit would be most of the cost.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numba
 import numpy as np
 
+from bayesmix.native import standalone
 from bayesmix.tasks import stop_if_abandoned
 
 MEAN, GEOMETRIC_MEDIAN, COORDINATE_MEDIAN = range(3)
 # Sampling weights come in single precision, so an even split of a cluster is only this exact.
 _TIE = 1.2e-7
-_compiled: Any = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 class Solution(NamedTuple):
@@ -99,7 +99,7 @@ def _cost(a: np.ndarray, i: int, b: np.ndarray, k: int, rule: int) -> float:
     return total if rule == MEAN else np.sqrt(total)
 
 
-@_compiled
+@standalone
 def _assign(
     points: np.ndarray,
     weights: np.ndarray,
@@ -121,7 +121,7 @@ def _assign(
     return total
 
 
-@_compiled
+@standalone
 def _spread_seeds(points: np.ndarray, weights: np.ndarray, rule: int, uniforms: np.ndarray) -> np.ndarray:
     """Greedy k-means++: each seed is the best of a few points drawn in proportion to their cost."""
     n = len(points)
@@ -149,7 +149,7 @@ def _spread_seeds(points: np.ndarray, weights: np.ndarray, rule: int, uniforms: 
     return seeds
 
 
-@_compiled
+@standalone
 def _move_to_averages(
     points: np.ndarray,
     weights: np.ndarray,
@@ -183,7 +183,7 @@ def _move_to_averages(
                 centers[k, j] += step * sums[k, j]
 
 
-@_compiled
+@standalone
 def _move_to_medians(
     points: np.ndarray, weights: np.ndarray, labels: np.ndarray, order: np.ndarray, centers: np.ndarray
 ) -> None:
@@ -201,7 +201,7 @@ def _move_to_medians(
             passed[k] += weights[i]
 
 
-@_compiled
+@standalone
 def _settle(
     points: np.ndarray,
     weights: np.ndarray,

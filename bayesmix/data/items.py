@@ -19,6 +19,8 @@ from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError, listing
 
 UNSEEN = -2
+# Numbers with at most this many values, such as 0-10 ratings, can also be read as categories.
+FEW_VALUES = 12
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,17 +10,32 @@ from bayesmix.data.weights import RowWeights
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Category codes (-1 is missing), z-scores (NaN is missing) and covariates; each rows x columns."""
+    """Category codes (-1 is missing), numbers (NaN is missing), covariates, and any known class (-1 is none).
+
+    Each is rows x columns.
+    """
 
     codes: np.ndarray
     scores: np.ndarray
     design: np.ndarray
+    known: np.ndarray
+
+    @classmethod
+    def blank(cls, n: int, n_codes: int, n_scores: int) -> Self:
+        """Complete rows with nothing in them yet, to simulate into."""
+        return cls(
+            np.zeros((n, n_codes), np.int8), np.zeros((n, n_scores)), np.empty((n, 0)), np.empty((n, 0), np.int8)
+        )
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return self.codes, self.scores, self.design, self.known
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Rows":
-        return Rows(self.codes[which], self.scores[which], self.design[which])
+        return Rows(*(array[which] for array in self.arrays))
 
     @property
     def observed(self) -> np.ndarray:
@@ -38,9 +53,8 @@ class Rows:
         # One bit pattern for every NaN and for both zeros, so that equal rows have equal bytes.
         reals = np.hstack([kept.scores, kept.design]) + 0.0
         reals[np.isnan(reals)] = np.inf
-        packed = np.ascontiguousarray(
-            np.hstack([kept.codes.view(np.uint8), np.ascontiguousarray(reals).view(np.uint8)])
-        )
+        parts = (np.ascontiguousarray(part).view(np.uint8) for part in (kept.codes, reals, kept.known))
+        packed = np.hstack(list(parts))
         keys = packed.view(np.dtype((np.void, packed.shape[1]))).ravel()
         _, first, which = np.unique(keys, return_index=True, return_inverse=True)
         pattern_of = np.full(len(self), -1)

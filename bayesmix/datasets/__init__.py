@@ -103,6 +103,8 @@ def load(name: str) -> pd.DataFrame:
     frame = example.read()
     items = [column for column in frame.columns if column not in example.not_items]
     frame.attrs = {"items": items, "description": f"{example.description} Items: {', '.join(items)}."}
+    # As in any simulated table, the answer is never an item by default.
+    frame.attrs["not_items"] = [column for column in example.not_items if column == "true_class"]
     return frame
 
 

@@ -1,1 +1,1 @@
-"""The parts of a mixture. Each family is one file: its PyMC definition, its compiled steps, its rows."""
+"""How answers are distributed within a class. Each family is one file, registered by its name."""

@@ -1,155 +1,221 @@
 """Categorical items: answer[j] | class k ~ Categorical(probability[k, j]), probability[k, j] ~ Dirichlet.
 
-Values: every item's probabilities, side by side.
+`probability` has every item's answers side by side. Where some are fixed, the others share what is left.
 """
 
-import dataclasses
-from collections.abc import Sequence
-from typing import Any
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
-from bayesmix.data.frames import Name
+from bayesmix.core import simplex
+from bayesmix.core.assumptions import Assumptions
+from bayesmix.core.block import IMPOSSIBLE, Binding, Tensor, Tensors, Workspace
+from bayesmix.core.params import CLASS, Dims, Layout, Params, Variables
+from bayesmix.core.priors import Priors
+from bayesmix.core.statements import as_rows, match
 from bayesmix.data.items import CategoricalItem
 from bayesmix.data.sample import Rows, Sample
-from bayesmix.families import simplex
-from bayesmix.families.block import Binding, ItemBlock, Tensor, Variables, Workspace
+from bayesmix.errors import DataError
 from bayesmix.families.categorical_steps import RECORD, STEPS
-from bayesmix.families.packing import packing
-from bayesmix.families.priors import Priors
-from bayesmix.native import (
-    LANES,
-    aligned_zeros,
-)
+from bayesmix.families.family import Outline
+from bayesmix.families.lookup import lookup_fields
+from bayesmix.families.tabulated import TableFamily
+
+_ROUNDING = 1e-9
 
 
-class Categorical(ItemBlock):
-    steps = STEPS
+class Categorical(TableFamily):
+    name = "categorical"
+    is_compiled, selects_items, takes, steps = True, True, ("answers", "fixed"), STEPS
+    answer_dim = "answer"
 
-    def __init__(self, n_classes: int, items: Sequence[CategoricalItem], relevant: np.ndarray, priors: Priors) -> None:
-        self.n_classes = n_classes
-        self.items = items
-        self.names = [item.name for item in items]
-        self.relevant = relevant
-        self.concentration = priors.probabilities
-        self.sizes = np.array([len(item.categories) for item in items])
-        self.edges = np.concatenate([[0], np.cumsum(self.sizes)])
-        self.width = int(self.edges[-1])
-        self._n_free = np.where(relevant, n_classes, 1)
-        self.n_params = int(self._n_free @ (self.sizes - 1))
-        normalisers = [simplex.log_normaliser(size, self.concentration) for size in self.sizes]
-        self.log_prior_constant = float(self._n_free @ normalisers)
+    def __init__(self, items: Sequence[CategoricalItem], columns: slice, assumptions: Assumptions) -> None:
+        super().__init__(items, columns, assumptions)
+        stated = self._stated("answers")
+        self.concentration = np.where(np.isnan(stated), assumptions.priors.probabilities, stated)
+        # NaN where a probability is free.
+        self.fixed = self._completed(self._stated("fixed"))
+        self._is_free = np.isnan(self.fixed)
+        self._n_free = self._by_item(self._is_free.astype(np.int64))
+        self._room = 1 - self._by_item(np.nan_to_num(self.fixed))
+        # Within each item, the free columns come first.
+        self._cells = np.argsort(2 * self._item_of + ~self._is_free, axis=1, kind="stable").astype(np.int64)
+        # The vectors of probabilities that are parameters: a common item has only the first class's.
+        self._is_own = (self._n_free > 0) & (self.relevant | (np.arange(self.n_classes) == 0)[:, None])
+        beyond_flat = self._by_item(self._is_free * (self.concentration - 1)) > 0
+        self._is_informed = (beyond_flat & (self._by_item(1.0 * ~np.isnan(stated)) > 0))[:, self._item_of]
 
-    @staticmethod
-    def describe(priors: Priors) -> list[str]:
-        return [
-            "answer | class ~ Categorical(probability)",
-            f"probability ~ Dirichlet({priors.probabilities:g})",
-        ]
+    def _by_item(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, self.edges[:-1], axis=-1)
 
-    def _labels(self) -> list[tuple[Name, Any]]:
-        return [(item.name, category) for item in self.items for category in item.categories]
+    def _stated(self, setting: str) -> np.ndarray:
+        """Classes x answers, NaN where the user said nothing."""
+        table = np.full((self.n_classes, self.width), np.nan)
+        for item, start in zip(self.items, self.edges):
+            for k, by_answer in self.assumptions.stated(setting, item.name).items():
+                places = dict(zip(item.categories, itertools.count(start)))
+                where = f"For {item.name!r}, {setting}="
+                for column, value in match(by_answer, places, where, "answer", "that column").items():
+                    table[k, column] = value
+        return table
 
-    def _by_item(self, values: np.ndarray) -> list[np.ndarray]:
-        return np.split(values, self.edges[1:-1], axis=-1)
+    def _completed(self, fixed: np.ndarray) -> np.ndarray:
+        """With the probabilities that follow from the stated ones."""
+        for k, j in np.argwhere(self._by_item(1.0 * ~np.isnan(fixed))):
+            own = fixed[k, self.edges[j] : self.edges[j + 1]]
+            room, is_free = 1 - np.nansum(own), np.isnan(own)
+            if room < -_ROUNDING or (room > _ROUNDING and not is_free.any()):
+                raise DataError(
+                    f"The fixed probabilities of {self.names[j]!r} in class {k + 1} sum to {1 - room:g}. They must "
+                    "sum to 1, or to less if some answers are left free."
+                )
+            if room < _ROUNDING or is_free.sum() == 1:
+                own[is_free] = room * (room >= _ROUNDING)
+        return fixed
 
-    def coords(self) -> dict[str, list[Any]]:
-        return {"answer": [f"{name}={category}" for name, category in self._labels()]}
+    @classmethod
+    def describe(cls, priors: Priors) -> list[str]:
+        lines = ["answer | class ~ Categorical(probability)", f"probability ~ Dirichlet({priors.probabilities:g})"]
+        for (item, label), rows in itertools.groupby(as_rows(priors.answers), lambda row: row[:2]):
+            stated = ", ".join(f"{answer}: {concentration:g}" for *_, answer, concentration in rows)
+            lines.append(f"probability of {item} in class {label} ~ Dirichlet({stated})")
+        return lines
 
-    def variables(self, values: np.ndarray) -> Variables:
-        return {"probability": (("answer",), values)}
+    @cached_property
+    def outline(self) -> Outline:
+        coords = {dim: self.coords[dim] for dim in (CLASS, "answer")}
+        for _, dims, columns in self._batches():
+            items = [str(self.names[j]) for j in self._item_of[columns[:, 0]]]
+            coords |= {dims[-2]: items, dims[-1]: list(range(columns.shape[1]))}
+        return Outline(Layout({"probability": (CLASS, "answer")}, coords), int((self._n_free - 1)[self._is_own].sum()))
 
-    def profile(self, values: np.ndarray) -> tuple[list[tuple[Name, Any]], np.ndarray]:
-        return self._labels(), values
+    @cached_property
+    def _vectors(self) -> list[np.ndarray]:
+        """For each vector in the order of `theta`, its free cells in the flattened table."""
+        cells = (self._cells + self.width * np.arange(self.n_classes)[:, None]).ravel()
+        starts = self.width * np.arange(self.n_classes)[:, None] + self.edges[:-1]
+        return [cells[at : at + n] for at, n in zip(starts.T[self._is_own.T], self._n_free.T[self._is_own.T])]
 
-    def define_priors(self, rows: Rows) -> Tensor:
-        import pymc as pm
-        import pytensor.tensor as pt
+    @cached_property
+    def log_prior_constant(self) -> float:  # type: ignore[override]
+        concentrations = (self.concentration.take(cells) for cells in self._vectors)
+        rooms = self._room.T[self._is_own.T]
+        return sum(simplex.log_normaliser(own) - own.sum() * math.log(room) for own, room in zip(concentrations, rooms))
 
-        # One batched Dirichlet for all items with the same number of categories.
-        parts, columns = [], []
+    def probabilities(self, params: Params) -> np.ndarray:
+        return params["probability"]
+
+    def _batches(self) -> Iterator[tuple[str, Dims, np.ndarray]]:
+        """PyMC has one Dirichlet for all items of a size: its name, its dimensions, and its columns by item."""
         for size, relevant in sorted(set(zip(self.sizes.tolist(), self.relevant.tolist()))):
             chosen = np.flatnonzero((self.sizes == size) & (self.relevant == relevant))
             suffix = f"{size}" if relevant else f"{size}_common"
-            pm.modelcontext(None).add_coords(
-                {f"item_{suffix}": [str(self.names[j]) for j in chosen], f"category_{size}": range(size)}
-            )
-            dims = ("latent_class",) * relevant + (f"item_{suffix}", f"category_{size}")
-            prior = pm.Dirichlet(f"probability_{suffix}", np.full(size, self.concentration), dims=dims)
-            width = len(chosen) * size
-            parts.append(
-                pt.broadcast_to(prior.reshape((self.n_classes if relevant else 1, width)), (self.n_classes, width))
-            )
-            columns.append((self.edges[chosen, None] + np.arange(size)).ravel())
-        values = pt.concatenate(parts, axis=1)[:, np.argsort(np.concatenate(columns))]
-        return pm.Deterministic("probability", values, dims=("latent_class", "answer"))
+            dims = (CLASS,) * relevant + (f"item_{suffix}", f"category_{size}")
+            yield f"probability_{suffix}", dims, self.edges[chosen, None] + np.arange(size)
 
-    def define_log_density(self, values: Tensor, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
+    def define(self, rows: Rows | None) -> Tensors:
+        import pymc as pm
         import pytensor.tensor as pt
 
-        item_of = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        chosen = pt.eq(codes[:, item_of], np.arange(self.width) - self.edges[item_of])
-        return chosen.astype(float) @ values.T.log()
+        parts, placed = [], []
+        for name, dims, columns in self._batches():
+            classes = slice(None) if CLASS in dims else 0
+            prior = pm.Dirichlet(name, self.concentration[classes, columns], dims=dims)
+            if not (is_free := self._is_free[classes, columns]).all():
+                # Part of a Dirichlet, rescaled, is the Dirichlet of that part; the rest only samples its prior.
+                kept = prior * (is_free | ~is_free.any(axis=-1, keepdims=True))
+                room = self._room[classes, self._item_of[columns]]
+                prior = pt.where(is_free, room * kept / kept.sum(axis=-1, keepdims=True), 0)
+                prior += np.nan_to_num(self.fixed[classes, columns])
+            flat = prior.reshape((self.n_classes if CLASS in dims else 1, columns.size))
+            parts.append(pt.broadcast_to(flat, (self.n_classes, columns.size)))
+            placed.append(columns.ravel())
+        table = pt.concatenate(parts, axis=1)[:, np.argsort(np.concatenate(placed))]
+        return {"probability": pm.Deterministic("probability", table, dims=(CLASS, "answer"))}
+
+    def define_table(self, params: Tensors) -> Tensor:
+        return (params["probability"] + np.float64(IMPOSSIBLE)).log()
+
+    def free(self, params: Params) -> Variables:
+        # In PyMC's Dirichlet, a fixed answer has a probability that affects nothing. It gets its prior mean.
+        means = self.concentration / self._by_item(self.concentration)[:, self._item_of]
+        factors = self._by_item(means * self._is_free) / np.where(self._n_free, self._room, 1)
+        table = np.where(self._is_free, params["probability"] * factors[:, self._item_of], means)
+        return {
+            name: (dims, table[..., columns] if CLASS in dims else table[..., 0, columns])
+            for name, dims, columns in self._batches()
+        }
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
-        # A larger table than this costs more to fill than its lookups save.
-        most = min(len(rows) // 10, 2 * space.tile.shape[1])
-        packs = packing(tuple(self.sizes.tolist()), tuple((rows.codes.min(axis=0) < 0).tolist()), most)
-        bands = -(-self.n_classes // LANES)
-        margins = np.zeros(len(self.items))
+        margins = np.full(len(self.items), np.nan)
         record = space.record(
             RECORD,
-            packs=space.tiled(packs.entries(rows.codes)),
-            members=packs.members,
+            **lookup_fields(rows.codes[:, self.columns], self.sizes, space),
+            probability=space.params["probability"],
+            concentration=self.concentration * self._is_free,
+            cells=self._cells,
+            n_free=self._n_free,
+            room=self._room,
+            fixed=np.nan_to_num(self.fixed),
             edges=self.edges.astype(np.int64),
             relevant=self.relevant.astype(np.int64),
+            selectable=self.selectable.astype(np.int64),
             margins=margins,
-            logs=aligned_zeros(bands, self.width, LANES),
-            counts=aligned_zeros(bands, self.width, LANES),
-            table=aligned_zeros(bands, packs.n_entries, LANES),
-            tallies=aligned_zeros(bands, packs.n_entries, LANES),
-            lanes=aligned_zeros(space.tile.shape[1], LANES),
+            weights=np.zeros((self.n_classes, self.width)),
             pooled=np.zeros(self.sizes.max()),
-            concentration=self.concentration,
         )
         return Binding(record, margins)
 
-    def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        sizes = np.repeat(self.sizes, self._n_free)
-        return np.hstack([simplex.draw_sticks(size, self.concentration, count, rng) for size in sizes])
+    @cached_property
+    def _vectors_by_length(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each length, its vectors' cells and their places in `theta`."""
+        lengths = np.array([len(cells) for cells in self._vectors], dtype=int)
+        starts, groups = np.cumsum(lengths - 1) - (lengths - 1), []
+        for length in set(lengths.tolist()):
+            chosen = np.flatnonzero(lengths == length)
+            groups.append((np.array([self._vectors[v] for v in chosen]), starts[chosen, None] + np.arange(length - 1)))
+        return groups
 
-    def unconstrain(self, values: np.ndarray, margin: float) -> np.ndarray:
-        free = zip(self._by_item(values), self._n_free)
-        return np.concatenate([simplex.to_sticks(item[:n_free], margin).ravel() for item, n_free in free])
+    def unconstrain(self, point: Params, margin: float) -> np.ndarray:
+        theta, table = np.empty((*point.batch, self.n_params)), point["probability"].reshape(*point.batch, -1)
+        for cells, places in self._vectors_by_length:
+            theta[..., places] = simplex.to_sticks(table[..., cells], margin)
+        return theta
 
-    def start(self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
-        noise = rng.standard_gamma(2.0, (len(seeds), self.width))
-        seed, item = np.nonzero(seeds.codes >= 0)
+    def start(
+        self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
+    ) -> None:
+        noise, codes = rng.standard_gamma(2.0, (len(seeds), self.width)), seeds.codes[:, self.columns]
+        seed, item = np.nonzero(codes >= 0)
         lean = np.repeat(sharpness, self.n_classes)[seed]
-        noise[seed, self.edges[item] + seeds.codes[seed, item]] += 3 * self.sizes[item] * lean**2
-        totals = np.repeat(np.add.reduceat(noise, self.edges[:-1], axis=1), self.sizes, axis=1)
-        return (noise / totals).reshape(len(sharpness), self.n_classes, -1)
+        noise[seed, self.edges[item] + codes[seed, item]] += 3 * self.sizes[item] * lean**2
+        noise = noise.reshape(len(sharpness), self.n_classes, -1) * self._is_free
+        factors = self._room / np.maximum(self._by_item(noise), IMPOSSIBLE)
+        starts["probability"][:] = np.where(self._is_free, noise * factors[..., self._item_of], self.fixed)
 
-    def generate(self, values: np.ndarray, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
-        cumulative = np.hstack([np.zeros((self.n_classes, 1)), values.cumsum(axis=1)])
-        codes, uniform = np.zeros_like(rows.codes), rng.random(rows.codes.shape)
-        for c in range(1, self.sizes.max()):
-            below = cumulative[:, self.edges[:-1] + np.minimum(c, self.sizes)] - cumulative[:, self.edges[:-1]]
-            codes += uniform > np.where(c < self.sizes, below, 1)[classes]
-        codes[rows.codes < 0] = -1
-        return dataclasses.replace(rows, codes=codes)
+    def class_constraints(self) -> list[np.ndarray]:
+        return [self.fixed]
 
-    def separation(self, values: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        # Goodman and Kruskal's tau, and the largest gap in any answer's probability.
-        weights, starts = shares[..., None], self.edges[:-1]
-        overall = (weights * values).sum(axis=1)
-        between = np.add.reduceat((weights * (values - overall[:, None]) ** 2).sum(axis=1), starts, axis=1)
-        total = np.add.reduceat(overall * (1 - overall), starts, axis=1)
-        return between / total, np.maximum.reduceat(np.ptp(values, axis=1), starts, axis=1)
+    def class_priors(self) -> list[np.ndarray]:
+        return [self.concentration]
+
+    def informed(self, params: Params) -> np.ndarray:
+        return params["probability"][:, self._is_informed]
+
+    def rules_out(self, rows: Rows) -> np.ndarray | None:
+        never = self.fixed == 0
+        if not never.any():
+            return None
+        columns = np.flatnonzero(never.any(axis=0))
+        given = rows.codes[:, self.columns.start + self._item_of[columns]] == self._answer_of[columns]
+        return given @ never[:, columns].T
 
     def identifies_classes(self, rows: Rows) -> bool:
         # Kruskal's condition on three groups of items (Allman, Matias and Rhodes 2009, theorem 4).
-        seen = (rows.codes >= 0) & self.relevant
+        seen = (rows.codes[:, self.columns] >= 0) & self.relevant & (self._n_free == self.sizes).all(axis=0)
         together, cells = seen[seen.sum(axis=1).argmax()], [1, 1, 1]
         for size in sorted(self.sizes[together].tolist(), reverse=True):
             cells[cells.index(min(cells))] *= size

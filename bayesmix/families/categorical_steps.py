@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from bayesmix.families.block import SHARED_FIELDS, Steps
-from bayesmix.families.simplex import draw_dirichlet, from_sticks, normalise, stick_gradient
+from bayesmix.core.block import IMPOSSIBLE, Steps
+from bayesmix.core.simplex import draw_dirichlet, from_sticks, normalise, stick_gradient
+from bayesmix.families import lookup
+from bayesmix.families.lookup import pack_logs, unpack_counts
 from bayesmix.native import (
     LANES,
     Fields,
-    add_lanes,
-    code_cube,
     cube,
     fill,
     helper,
@@ -21,66 +21,63 @@ from bayesmix.native import (
     vector,
 )
 
-# `logs`, `counts`, `table` and `tallies` hold class k at [k // LANES, :, k % LANES].
 RECORD = layout(
-    f"{SHARED_FIELDS} packs members edges relevant margins logs counts table tallies lanes pooled",
-    "concentration",
+    f"{lookup.LOOKUP_FIELDS} probability concentration cells n_free room fixed edges relevant selectable margins "
+    "weights pooled"
 )
 
 
 @inlined
-def _probabilities(block: Fields, k: int, j: int) -> np.ndarray:
-    edges = index_vector(block.edges)
-    return matrix(block.values)[k, block.column + edges[j] : block.column + edges[j + 1]]
-
-
-@inlined
-def _counts(block: Fields, k: int, j: int) -> np.ndarray:
-    edges = index_vector(block.edges)
-    return cube(block.counts)[k // LANES, edges[j] : edges[j + 1], k % LANES]
+def _free_cells(block: Fields, k: int, j: int) -> np.ndarray:
+    start = index_vector(block.edges)[j]
+    return index_matrix(block.cells)[k, start : start + index_matrix(block.n_free)[k, j]]
 
 
 @helper
-def _n_free(block: Fields, j: int) -> int:
-    return len(matrix(block.values)) if index_vector(block.relevant)[j] else 1
+def _n_own(block: Fields, j: int) -> int:
+    """The number of classes that have probabilities of their own for an item."""
+    return len(matrix(block.probability)) if index_vector(block.relevant)[j] else 1
 
 
 @helper
-def _tie(block: Fields, j: int) -> None:
-    """Give a common item the first class's probabilities in all classes."""
-    values, edges = matrix(block.values), index_vector(block.edges)
-    for k in range(_n_free(block, j), len(values)):
-        for c in range(block.column + edges[j], block.column + edges[j + 1]):
-            values[k, c] = values[0, c]
+def _impose(block: Fields) -> None:
+    """Write the fixed probabilities, and give each common item the first class's in all classes."""
+    table, edges, cells = matrix(block.probability), index_vector(block.edges), index_matrix(block.cells)
+    for j in range(len(edges) - 1):
+        for k in range(len(table)):
+            for c in range(edges[j] + index_matrix(block.n_free)[k, j], edges[j + 1]):
+                table[k, cells[k, c]] = matrix(block.fixed)[k, cells[k, c]]
+        for k in range(_n_own(block, j), len(table)):
+            for c in range(edges[j], edges[j + 1]):
+                table[k, c] = table[0, c]
 
 
 @helper
-def _unpack(block: Fields) -> None:
-    """Turn the packs' tallies into each answer's count."""
-    members, counts, tallies = index_matrix(block.members), cube(block.counts), cube(block.tallies)
-    fill(counts, 0.0)
-    for band in range(len(counts)):
-        band_counts, band_tallies = counts[band], tallies[band]
-        for m in range(len(members)):
-            add_lanes(band_counts, members[m, 1], band_tallies, members[m, 0])
+def _weigh(block: Fields, prior_weight: float) -> None:
+    """Leave each answer's count, plus that much of its concentration, in `weights`."""
+    weights, counts, concentration = matrix(block.weights), cube(block.counts), matrix(block.concentration)
+    unpack_counts(block)
+    for k in range(len(weights)):
+        for c in range(weights.shape[1]):
+            weights[k, c] = counts[k // LANES, c, k % LANES] + prior_weight * concentration[k, c]
 
 
 @helper
 def _pool(block: Fields, j: int) -> None:
     """Move a common item's counts to the first class."""
-    counts, edges = cube(block.counts), index_vector(block.edges)
-    for k in range(_n_free(block, j), len(matrix(block.values))):
+    weights, counts, edges = matrix(block.weights), cube(block.counts), index_vector(block.edges)
+    for k in range(_n_own(block, j), len(weights)):
         for c in range(edges[j], edges[j + 1]):
-            counts[0, c, 0] += counts[k // LANES, c, k % LANES]
+            weights[0, c] += counts[k // LANES, c, k % LANES]
 
 
 @helper
 def _gain(block: Fields, j: int) -> float:
     """How much class-specific probabilities raise an item's expected log-likelihood."""
-    pooled, gain = vector(block.pooled), 0.0
+    weights, edges, pooled, gain = matrix(block.weights), index_vector(block.edges), vector(block.pooled), 0.0
     fill(pooled, 0.0)
-    for k in range(len(matrix(block.values))):
-        counts = _counts(block, k, j)
+    for k in range(len(weights)):
+        counts = weights[k, edges[j] : edges[j + 1]]
         gain += _best_log_likelihood(counts)
         for c in range(len(counts)):
             pooled[c] += counts[c]
@@ -99,113 +96,74 @@ def _best_log_likelihood(counts: np.ndarray) -> float:
 
 @step(RECORD)
 def _constrain(block: Fields) -> float:
-    theta, at = vector(block.theta), 0
-    for j in range(len(index_vector(block.relevant))):
-        for k in range(_n_free(block, j)):
-            probabilities = _probabilities(block, k, j)
-            from_sticks(theta, at, probabilities)
-            at += len(probabilities) - 1
-        _tie(block, j)
+    theta, table, room, at = vector(block.theta), matrix(block.probability), matrix(block.room), 0
+    for j in range(room.shape[1]):
+        for k in range(_n_own(block, j)):
+            cells = _free_cells(block, k, j)
+            if len(cells):
+                from_sticks(theta, at, table[k], cells, room[k, j])
+                at += len(cells) - 1
+    _impose(block)
     return 0.0
 
 
 @step(RECORD)
 def _prepare(block: Fields) -> float:
-    values, members = matrix(block.values), index_matrix(block.members)
-    logs, table = cube(block.logs), cube(block.table)
-    for k in range(len(values)):
-        for c in range(logs.shape[1]):
-            logs[k // LANES, c, k % LANES] = np.log(values[k, block.column + c])
-    fill(table, 0.0)
-    fill(cube(block.tallies), 0.0)
-    for band in range(len(table)):
-        band_table, band_logs = table[band], logs[band]
-        for m in range(len(members)):
-            add_lanes(band_table, members[m, 0], band_logs, members[m, 1])
-    return 0.0
-
-
-@step(RECORD)
-def _score(block: Fields, t: int) -> float:
-    tile, packs, table, lanes = (
-        matrix(block.tile),
-        code_cube(block.packs),
-        cube(block.table),
-        matrix(block.lanes),
-    )
-    for band in range(len(table)):
-        band_table = table[band]
-        fill(lanes, 0.0)
-        for pack in range(packs.shape[1]):
-            for i in range(len(lanes)):
-                add_lanes(lanes, i, band_table, packs[t, pack, i])
-        for lane in range(min(LANES, len(tile) - band * LANES)):
-            for i in range(len(lanes)):
-                tile[band * LANES + lane, i] += lanes[i, lane]
-    return 0.0
-
-
-@step(RECORD)
-def _collect(block: Fields, t: int) -> float:
-    tile, packs, tallies, lanes = (
-        matrix(block.tile),
-        code_cube(block.packs),
-        cube(block.tallies),
-        matrix(block.lanes),
-    )
-    for band in range(len(tallies)):
-        band_tallies = tallies[band]
-        for lane in range(min(LANES, len(tile) - band * LANES)):
-            for i in range(len(lanes)):
-                lanes[i, lane] = tile[band * LANES + lane, i]
-        for pack in range(packs.shape[1]):
-            for i in range(len(lanes)):
-                add_lanes(band_tallies, packs[t, pack, i], lanes, i)
+    table, logs = matrix(block.probability), cube(block.logs)
+    for k in range(len(table)):
+        for c in range(table.shape[1]):
+            logs[k // LANES, c, k % LANES] = np.log(table[k, c] + IMPOSSIBLE)
+    pack_logs(block)
     return 0.0
 
 
 @step(RECORD)
 def _differentiate(block: Fields) -> float:
+    table, weights, concentration = matrix(block.probability), matrix(block.weights), matrix(block.concentration)
     gradient, logs, edges = vector(block.gradient), cube(block.logs), index_vector(block.edges)
-    _unpack(block)
-    at, log_prior = 0, 0.0
+    prior_weight, at, log_prior = vector(block.prior_weight)[0], 0, 0.0
+    _weigh(block, prior_weight)
     for j in range(len(edges) - 1):
         _pool(block, j)
-        for k in range(_n_free(block, j)):
-            stick_gradient(_probabilities(block, k, j), _counts(block, k, j), block.concentration, gradient, at)
-            at += edges[j + 1] - edges[j] - 1
+        for k in range(_n_own(block, j)):
+            cells = _free_cells(block, k, j)
+            if len(cells):
+                stick_gradient(table[k], weights[k], cells, gradient, at)
+                at += len(cells) - 1
             for c in range(edges[j], edges[j + 1]):
-                log_prior += logs[k // LANES, c, k % LANES]
-    return block.concentration * log_prior
+                log_prior += concentration[k, c] * logs[k // LANES, c, k % LANES]
+    return prior_weight * log_prior
 
 
 @step(RECORD)
 def _maximise(block: Fields) -> float:
+    table, weights, room = matrix(block.probability), matrix(block.weights), matrix(block.room)
     relevant, margins, edges = index_vector(block.relevant), vector(block.margins), index_vector(block.edges)
     penalty, paid = vector(block.penalty)[0], 0.0
-    _unpack(block)
+    _weigh(block, 0.0)
     for j in range(len(relevant)):
-        if penalty > 0:
-            cost = penalty * (len(matrix(block.values)) - 1) * (edges[j + 1] - edges[j] - 1)
+        if penalty > 0 and index_vector(block.selectable)[j]:
+            cost = penalty * (len(table) - 1) * (edges[j + 1] - edges[j] - 1)
             margins[j] = _gain(block, j) - cost
             relevant[j] = margins[j] > 0
             paid += cost * relevant[j]
         _pool(block, j)
-        for k in range(_n_free(block, j)):
-            normalise(_counts(block, k, j), _probabilities(block, k, j))
-        _tie(block, j)
+        for k in range(_n_own(block, j)):
+            normalise(weights[k], table[k], _free_cells(block, k, j), room[k, j])
+    _impose(block)
     return paid
 
 
 @step(RECORD)
 def _draw(block: Fields) -> float:
-    _unpack(block)
-    for j in range(len(index_vector(block.relevant))):
+    table, weights, room = matrix(block.probability), matrix(block.weights), matrix(block.room)
+    _weigh(block, 1.0)
+    for j in range(room.shape[1]):
         _pool(block, j)
-        for k in range(_n_free(block, j)):
-            draw_dirichlet(_counts(block, k, j), block.concentration, _probabilities(block, k, j))
-        _tie(block, j)
+        for k in range(_n_own(block, j)):
+            draw_dirichlet(weights[k], table[k], _free_cells(block, k, j), room[k, j])
+    _impose(block)
     return 0.0
 
 
-STEPS = Steps(_constrain, _prepare, _score, _collect, _differentiate, _maximise, _draw)
+STEPS = Steps(_constrain, _prepare, lookup.score, lookup.collect, _differentiate, _maximise, _draw)

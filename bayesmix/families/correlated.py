@@ -1,113 +1,116 @@
 """Correlated Gaussian items: scores | class k ~ MvNormal(mean[k], covariance[k]), equal or varying.
 
 covariance = diag(floor ** 2) + diag(spread) R diag(spread), with R ~ LKJ. Every conditional variance is then
-at least its item's floor, in any order of the items. Values: the means, then the flattened covariance.
+at least its item's floor, in any order of the items.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
+from bayesmix.core.assumptions import Assumptions
+from bayesmix.core.block import Binding, Tensor, Tensors, Workspace
+from bayesmix.core.params import Layout, Params, Variables
+from bayesmix.core.priors import Priors
 from bayesmix.data.frames import Name
 from bayesmix.data.items import ContinuousItem
 from bayesmix.data.limits import MAX_CORRELATED_ITEMS, require_at_most
 from bayesmix.data.sample import Rows, Sample
 from bayesmix.data.screening import refuse_linear_dependence
 from bayesmix.errors import DataError
-from bayesmix.families.block import Binding, Tensor, Variables, Workspace
 from bayesmix.families.correlated_steps import RECORD, STEPS
-from bayesmix.families.gaussian import HALF_LOG_TAU, Gaussian
-from bayesmix.families.priors import Priors
+from bayesmix.families.family import Outline
+from bayesmix.families.gaussian import BY_ITEM, HALF_LOG_TAU, Gaussian
 from bayesmix.native import aligned_zeros
+
+_BY_PAIR = (*BY_ITEM, "other_item")
 
 
 class CorrelatedGaussian(Gaussian):
-    steps = STEPS
-    correlated = True
+    steps, correlated = STEPS, True
 
-    def __init__(
-        self,
-        n_classes: int,
-        items: Sequence[ContinuousItem],
-        relevant: np.ndarray,
-        priors: Priors,
-        varying: bool,
-    ) -> None:
-        super().__init__(n_classes, items, relevant, priors, varying)
+    def __init__(self, items: Sequence[ContinuousItem], columns: slice, assumptions: Assumptions) -> None:
+        super().__init__(items, columns, assumptions)
         n = self.n_items
         require_at_most(n, MAX_CORRELATED_ITEMS, "items under a full covariance", "Use a diagonal one.")
-        self.width = n + n * n
-        self._n_covariances = n_classes if varying else 1
-        self.n_params = n_classes * n + self._n_covariances * n * (n + 1) // 2
+        self._n_covariances = self.n_classes if self.varying else 1
+        self._factor_dims = _BY_PAIR if self.varying else _BY_PAIR[1:]
         # Under LKJ, row a of the unconstrained correlations is a multivariate t in a dimensions.
-        power = priors.lkj + (n - 1) / 2
+        power = self.settings.lkj + (n - 1) / 2
         lkj = sum(math.lgamma(power) - math.lgamma(power - a / 2) - a / 2 * math.log(math.pi) for a in range(n))
-        self.log_prior_constant = self._normaliser(n_classes * n, self._n_covariances * n) + self._n_covariances * lkj
-        self.least_class_size = 2 * (n + 1) if varying else 0
+        self.log_prior_constant = self._normaliser(self.prior_sds, self._n_covariances * n) + self._n_covariances * lkj
+        self.least_class_size = 2 * (n + 1) if self.varying else 0
 
-    @staticmethod
-    def describe(priors: Priors, varying: bool) -> list[str]:
-        likelihood = "scores | class ~ MvNormal(mean, covariance)"
-        return [
-            likelihood,
-            *Gaussian.describe(priors, varying),
-            f"correlation of spreads ~ LKJ({priors.lkj:g})",
-        ]
+    @classmethod
+    def describe(cls, priors: Priors) -> list[str]:
+        correlation = f"correlation of spreads ~ LKJ({priors.lkj:g})"
+        return ["scores | class ~ MvNormal(mean, covariance)", *super().describe(priors), correlation]
 
-    def _covariances(self, values: Any) -> Any:
-        return values[..., self.n_items :].reshape((*values.shape[:-1], self.n_items, self.n_items))
+    @cached_property
+    def outline(self) -> Outline:
+        n, coords = self.n_items, self.coords | {"other_item": self.coords["item"]}
+        layout = Layout({"z_mean": BY_ITEM, "z_covariance": _BY_PAIR}, coords)
+        return Outline(layout, self.n_classes * n + self._n_covariances * n * (n + 1) // 2)
 
-    def sds(self, values: np.ndarray) -> np.ndarray:
-        return np.sqrt(values[..., self.n_items :: self.n_items + 1])
+    def sds(self, params: Params) -> np.ndarray:
+        return np.sqrt(np.diagonal(params["z_covariance"], axis1=-2, axis2=-1))
 
-    def deviations(self, values: np.ndarray, classes: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        deviations = np.empty_like(noise)
-        for k, root in enumerate(np.linalg.cholesky(self._covariances(values))):
-            deviations[classes == k] = noise[classes == k] @ root.T
-        return deviations
+    def random(self, params: Params, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        scores = rng.standard_normal((len(classes), self.n_items))
+        for k, root in enumerate(np.linalg.cholesky(params["z_covariance"])):
+            scores[classes == k] = params["z_mean"][k] + scores[classes == k] @ root.T
+        return scores
 
-    def coords(self) -> dict[str, list[Any]]:
-        coords = super().coords()
-        return coords | {"other_item": coords["item"]}
-
-    def variables(self, values: np.ndarray) -> Variables:
-        sds = self.sds(values)
-        correlations = self._covariances(values) / (sds[..., :, None] * sds[..., None, :])
+    def reported(self, params: Params) -> Variables:
+        sds = self.sds(params)
+        correlations = params["z_covariance"] / (sds[..., :, None] * sds[..., None, :])
         correlations[..., range(self.n_items), range(self.n_items)] = 1.0
-        return super().variables(values) | {"correlation": (("item", "other_item"), correlations)}
+        return super().reported(params) | {"correlation": (_BY_PAIR, correlations)}
 
-    def define_priors(self, rows: Rows) -> Tensor:
+    def free(self, params: Params) -> Variables:
+        roots = self._roots(params, 1e-16)
+        roots = roots if self.varying else roots[..., 0, :, :]
+        spreads = np.linalg.norm(roots, axis=-1)
+        marginals = {"mean_z": (BY_ITEM, params["z_mean"]), "spread_z": (self._spread_dims(BY_ITEM), spreads)}
+        factors = {"correlation_factor": (self._factor_dims, roots / spreads[..., None])}
+        return marginals | factors if self.n_items > 1 else marginals
+
+    def define(self, rows: Rows | None) -> Tensors:
         import pymc as pm
         import pytensor.tensor as pt
+        from pymc.distributions.transforms import CholeskyCorrTransform
 
         n = self.n_items
-        means, spreads = self._define_marginals("", "item", by_class=True)
+        means, spreads = self._define_marginals("", BY_ITEM, slice(None))
         factors = pt.ones((1, 1))
         if n > 1:
-            dims = ("latent_class",) * self.varying + ("item", "other_item")
             shape = (self.n_classes,) * self.varying + (n, n)
-            factors = pm.LKJCorr("correlation_factor", n=n, eta=self.priors.lkj, shape=shape, dims=dims)
+            # PyMC's compute_log_likelihood fails on a transform with an underscore in its name, as this one has.
+            transform = CholeskyCorrTransform(n)
+            transform.name = "correlation"
+            options = {"shape": shape, "dims": self._factor_dims, "default_transform": transform}
+            factors = pm.LKJCorr("correlation_factor", n=n, eta=self.settings.lkj, **options)
         roots = spreads[..., None] * factors
         covariances = pt.broadcast_to(roots @ roots.mT + np.diag(self.floors**2), (self.n_classes, n, n))
         sds = pt.sqrt(pt.diagonal(covariances, axis1=1, axis2=2))
-        self._define_reported(means, sds)
         correlations = covariances / (sds[:, :, None] * sds[:, None, :])
-        pm.Deterministic("correlation", correlations, dims=("latent_class", "item", "other_item"))
-        return pt.concatenate([means, covariances.reshape((self.n_classes, n * n))], axis=1)
+        means, sds = self._define_reported(means, sds)
+        correlations = pm.Deterministic("correlation", correlations, dims=_BY_PAIR)
+        return {"z_mean": means, "z_covariance": correlations * sds[:, :, None] * sds[:, None, :]}
 
-    def define_log_density(self, values: Tensor, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
+    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
         import pytensor.tensor as pt
 
         # A missing item gets a unit variance, no covariance and a zero residual, so it adds nothing.
-        n, seen = self.n_items, ~np.isnan(rows.scores)
+        n, seen = self.n_items, ~np.isnan(self.numbers(rows))
         masks, mask_of = np.unique(seen, axis=0, return_inverse=True)
         kept = (masks[:, :, None] & masks[:, None, :])[:, None]
-        covariances = pt.where(kept, values[:, n:].reshape((self.n_classes, n, n)), np.eye(n))
+        covariances = pt.where(kept, params["z_covariance"], np.eye(n))
         roots = pt.linalg.cholesky(covariances)
         whiteners = pt.linalg.solve_triangular(roots, pt.eye(n), lower=True, b_ndim=2)
-        residuals = (scores[:, None] - values[:, :n]) * seen[:, None]
+        residuals = (scores[:, None, self.columns] - params["z_mean"]) * seen[:, None]
         whitened = (whiteners[mask_of] * residuals[:, :, None, :]).sum(axis=-1)
         half_log_determinants = pt.diagonal(roots, axis1=-2, axis2=-1).log().sum(axis=-1)
         constants = HALF_LOG_TAU * seen.sum(axis=1, keepdims=True)
@@ -115,13 +118,14 @@ class CorrelatedGaussian(Gaussian):
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
         n_classes, n, n_rows = self.n_classes, self.n_items, space.tile.shape[1]
-        n_missing = np.isnan(rows.scores).sum(axis=1, dtype=np.int64)
+        n_missing = np.isnan(self.numbers(rows)).sum(axis=1, dtype=np.int64)
         most = n_missing.max()
         squares = dict(zip(("roots", "whiteners", "precisions", "products"), np.zeros((4, n_classes, n, n))))
         record = space.record(
             RECORD,
             **self._fields(rows, space),
             **squares,
+            covariance=space.params["z_covariance"],
             n_missing=space.tiled(n_missing[:, None]).reshape(-1, n_rows),
             gaps=np.zeros((n_rows, n), dtype=np.int64),
             log_peaks=np.zeros(n_classes),
@@ -131,44 +135,45 @@ class CorrelatedGaussian(Gaussian):
             sums=np.zeros((n_classes, n)),
             work=np.zeros((3, n, n)),
             line=aligned_zeros(max(n, n_rows)),
-            lkj=self.priors.lkj,
+            lkj=self.settings.lkj,
         )
         return Binding(record)
 
-    def _in_floors(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _in_floors(self, covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Eigenvalues and eigenvectors of each covariance in units of the floors, where the bound is 1."""
-        return np.linalg.eigh(self._covariances(values) / np.outer(self.floors, self.floors))
+        return np.linalg.eigh(covariances / np.outer(self.floors, self.floors))
 
-    def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        n = self.n_items
-        means, log_spreads = self._draw_marginals(count, self.n_classes * n, self._n_covariances * n, rng)
-        parts = [means]
-        for position, log_spread in enumerate(log_spreads.T):
-            a = position % n
-            mixing = rng.chisquare(2 * self.priors.lkj + n - 1 - a, (count, 1))
-            parts += [log_spread[:, None], rng.standard_normal((count, a)) / np.sqrt(mixing)]
-        return np.hstack(parts)
+    def _roots(self, params: Params, margin: float) -> np.ndarray:
+        """The Cholesky factor of each covariance that is a parameter, less the floors."""
+        variances, directions = self._in_floors(params["z_covariance"][..., : self._n_covariances, :, :])
+        roots = self.floors[:, None] * directions * np.sqrt(np.maximum(variances - 1, margin))[..., None, :]
+        # QR gives the factor without squaring an ill-conditioned matrix.
+        lower = np.linalg.qr(roots.mT, mode="r").mT
+        return lower * np.sign(np.diagonal(lower, axis1=-2, axis2=-1))[..., None, :]
 
-    def unconstrain(self, values: np.ndarray, margin: float) -> np.ndarray:
-        parts = [values[:, : self.n_items].ravel()]
-        for variances, directions in zip(*self._in_floors(values[: self._n_covariances])):
-            # QR gives the Cholesky factor without squaring an ill-conditioned matrix.
-            root = self.floors[:, None] * directions * np.sqrt(np.maximum(variances - 1, margin))
-            lower = np.linalg.qr(root.T, mode="r").T
-            for a, row in enumerate(lower * np.sign(np.diag(lower))):
-                parts.append(np.r_[np.log(np.linalg.norm(row)), row[:a] / row[a]])
-        return np.concatenate(parts)
+    def unconstrain(self, point: Params, margin: float) -> np.ndarray:
+        roots = self._roots(point, margin)
+        # Each row has its log spread, then its entries over its diagonal one.
+        rows = np.roll(roots / np.diagonal(roots, axis1=1, axis2=2)[..., None], 1, axis=-1)
+        rows[..., 0] = np.log(np.linalg.norm(roots, axis=-1))
+        return np.concatenate([point["z_mean"].ravel(), rows[:, *np.tril_indices(self.n_items)].ravel()])
 
-    def start(self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
-        filled = np.nan_to_num(sample.rows.scores)
+    def start(
+        self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
+    ) -> None:
+        filled = np.nan_to_num(self.numbers(sample.rows))
         overall = filled.T @ (filled * sample.weights[:, None]) / sample.weights.sum()
         # Half the starts see distances as k-means does, half through the overall correlations.
         correlated = 0.99 * (rng.random(len(sharpness)) < 0.5)[:, None, None]
         shapes = correlated * overall + (1 - correlated) * np.eye(self.n_items)
         sds = self._start_sds(sharpness, rng)
         covariances = sds[:, :, None] * shapes * sds[:, None, :] + np.diag(self.floors**2)
-        flat = np.repeat(covariances.reshape(len(sharpness), 1, -1), self.n_classes, axis=1)
-        return np.concatenate([self._start_means(seeds, sharpness, rng), flat], axis=-1)
+        starts["z_covariance"][:] = covariances[:, None]
+        starts["z_mean"][:] = self._start_means(seeds, sharpness, rng)
+
+    def is_valid(self, params: Params) -> bool:
+        covariances = params["z_covariance"]
+        return np.allclose(covariances, covariances.mT) and bool((np.linalg.eigvalsh(covariances) > 0).all())
 
     def require_estimable(self, rows: Rows) -> None:
         if len(rows) <= self.n_items:
@@ -176,15 +181,23 @@ class CorrelatedGaussian(Gaussian):
                 f"A full covariance of {self.n_items} items needs more than {len(rows)} different rows. "
                 "Use a diagonal one, or fewer items."
             )
-        refuse_linear_dependence(self.names, rows.scores)
+        refuse_linear_dependence(self.names, self.numbers(rows))
 
     def unidentified(self, rows: Rows) -> str | None:
-        seen = (~np.isnan(rows.scores)).astype(np.float32)
+        seen = (~np.isnan(self.numbers(rows))).astype(np.float32)
         for a, b in np.argwhere(seen.T @ seen == 0):
             return f"nobody answered both {self.names[a]!r} and {self.names[b]!r}, so their correlation is unknown"
         return None
 
-    def on_bound(self, values: np.ndarray, slack: float) -> list[Name]:
-        variances, directions = self._in_floors(values)
+    def on_bound(self, point: Params, slack: float) -> list[Name]:
+        variances, directions = self._in_floors(point["z_covariance"])
         involved = (directions**2 * (variances <= (1 + slack) ** 2)[:, None, :]).sum(axis=-1).max(axis=0)
         return [self.names[j] for j in np.flatnonzero(involved > 0.5 / self.n_items)]
+
+
+class FullEqual(CorrelatedGaussian):
+    name, varying = "full-equal", False
+
+
+class FullVarying(CorrelatedGaussian):
+    name, varying = "full-varying", True

@@ -7,40 +7,36 @@ expected statistics give the gradient as well as the M step.
 
 import numpy as np
 
-from bayesmix.families.block import TINY_COUNT, Steps
+from bayesmix.core.block import TINY_COUNT, Steps
 from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, mean_prior, spread_prior
 from bayesmix.families.matrices import diagonalise, inverse_cholesky, lower_gram, product
-from bayesmix.native import Fields, cube, fill, helper, index_matrix, is_finite, matrix, step, vector
+from bayesmix.native import Fields, copy, cube, fill, helper, index_matrix, is_finite, matrix, step, vector
 
 RECORD = gaussian_layout(
-    "n_missing gaps roots whiteners precisions log_peaks residuals conditionals sizes sums products work line",
+    "covariance n_missing gaps roots whiteners precisions log_peaks residuals conditionals sizes sums products "
+    "work line",
     "lkj",
 )
 
 
 @helper
 def _n_covariances(block: Fields) -> int:
-    return len(matrix(block.values)) if block.varying else 1
+    return len(matrix(block.mean)) if block.varying else 1
 
 
 @helper
 def _store(block: Fields, covariance: np.ndarray, own: int) -> None:
-    """Write one class's covariance to the values, or the common one to every class."""
-    values, n = matrix(block.values), len(covariance)
-    for k in range(own, own + 1 if block.varying else len(values)):
-        for a in range(n):
-            for b in range(n):
-                values[k, block.column + n + a * n + b] = covariance[a, b]
+    """Write one class's covariance to the parameters, or the common one to every class."""
+    covariances = cube(block.covariance)
+    for k in range(own, own + 1 if block.varying else len(covariances)):
+        copy(covariances[k], covariance)
 
 
 @step(RECORD)
 def _constrain(block: Fields) -> float:
-    theta, values, floors = vector(block.theta), matrix(block.values), vector(block.floors)
-    roots, covariance, n = cube(block.roots), cube(block.work)[0], len(floors)
-    for k in range(len(values)):
-        for j in range(n):
-            values[k, block.column + j] = theta[k * n + j]
-    at = len(values) * n
+    theta, means, floors = vector(block.theta), matrix(block.mean), vector(block.floors)
+    roots, covariance, n, at = cube(block.roots), cube(block.work)[0], len(floors), means.size
+    copy(means, theta[:at])
     for k in range(_n_covariances(block)):
         # Row a of the root is its spread times the unit vector along (theta[a, :a], 1).
         for a in range(n):
@@ -62,11 +58,9 @@ def _constrain(block: Fields) -> float:
 
 @step(RECORD)
 def _prepare(block: Fields) -> float:
-    values, whiteners, n = matrix(block.values), cube(block.whiteners), len(vector(block.floors))
-    for k in range(len(values)):
-        for a in range(n):
-            for b in range(n):
-                whiteners[k, a, b] = values[k, block.column + n + a * n + b]
+    whiteners, n = cube(block.whiteners), len(vector(block.floors))
+    copy(whiteners, cube(block.covariance))
+    for k in range(len(whiteners)):
         vector(block.log_peaks)[k] = -inverse_cholesky(whiteners[k], n) - n * HALF_LOG_TAU
         lower_gram(whiteners[k], cube(block.precisions)[k], n)
     fill(vector(block.sizes), TINY_COUNT)
@@ -109,12 +103,12 @@ def _fill_gaps(block: Fields, k: int, i: int, count: int) -> float:
 
 @step(RECORD)
 def _score(block: Fields, t: int) -> float:
-    tile, values, scores = matrix(block.tile), matrix(block.values), cube(block.scores)
+    tile, means, scores = matrix(block.tile), matrix(block.mean), cube(block.scores)
     residuals, whiteners, line = cube(block.residuals), cube(block.whiteners), vector(block.line)
     n_classes, n, n_rows = residuals.shape
     for k in range(n_classes):
         for j in range(n):
-            mean = values[k, block.column + j]
+            mean = means[k, j]
             for i in range(n_rows):
                 score = scores[t, j, i]
                 residuals[k, j, i] = score - mean if score == score else 0.0
@@ -186,12 +180,12 @@ def _differentiate(block: Fields) -> float:
     log_prior = 0.0
     for k in range(n_classes):
         for a in range(n):
-            term, slope = mean_prior(block, theta[k * n + a])
+            term, slope = mean_prior(block, k, a)
             for b in range(n):
                 slope += precisions[k, a, b] * sums[k, b]
             gradient[k * n + a] = slope
             log_prior += term
-    at, power = n_classes * n, 2 * block.lkj + n - 1
+    at, power = n_classes * n, vector(block.prior_weight)[0] * (2 * block.lkj + n - 1)
     for k in range(_n_covariances(block)):
         # The slope in the root is precision @ (scatter @ precision - size) @ root.
         size = _scatter(block, k, work[0])
@@ -235,12 +229,12 @@ def _raise_to_floors(block: Fields, covariance: np.ndarray) -> None:
 
 @step(RECORD)
 def _maximise(block: Fields) -> float:
-    values, sums, sizes = matrix(block.values), matrix(block.sums), vector(block.sizes)
+    means, sums, sizes = matrix(block.mean), matrix(block.sums), vector(block.sizes)
     products, covariance = cube(block.products), cube(block.work)[0]
     n_classes, n = sums.shape
     for k in range(n_classes):
         for a in range(n):
-            values[k, block.column + a] += sums[k, a] / sizes[k]
+            means[k, a] += sums[k, a] / sizes[k]
             for b in range(a + 1):
                 products[k, a, b] -= sums[k, a] * sums[k, b] / sizes[k]
     for k in range(_n_covariances(block)):

@@ -4,126 +4,136 @@ A variance is floor ** 2 + spread ** 2, with floor = resolution / sqrt(2 pi), so
 probability above 1. Priors: mean ~ Normal(0, mean_sd) and spread ~ Gamma(sd_shape, sd_shape / sd_mean).
 """
 
-import dataclasses
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesmix.data.frames import Name
+from bayesmix.core.assumptions import Assumptions
+from bayesmix.core.block import SHARED_FIELDS, Tensor, Workspace
+from bayesmix.core.params import CLASS, Dims, Params, Variables
+from bayesmix.core.priors import Priors
+from bayesmix.core.statements import as_rows
 from bayesmix.data.items import ContinuousItem
 from bayesmix.data.sample import Rows
-from bayesmix.families.block import SHARED_FIELDS, ItemBlock, Tensor, Variables, Workspace
-from bayesmix.families.priors import Priors
-from bayesmix.native import Fields, helper, layout
+from bayesmix.families.densities import DensityFamily
+from bayesmix.native import Fields, helper, layout, matrix, vector
 
 HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
+BY_ITEM = (CLASS, "item")
 # Keeps covariances invertible in double precision when an item has no ties at all.
 _LEAST_FLOOR = 1e-5
 
 
 def gaussian_layout(words: str, reals: str = "") -> np.dtype:
-    return layout(f"{SHARED_FIELDS} scores floors varying {words}", f"mean_sd sd_shape sd_rate {reals}")
+    shared = "mean prior_means prior_precisions scores floors varying"
+    return layout(f"{SHARED_FIELDS} {shared} {words}", f"sd_shape sd_rate {reals}")
 
 
 @helper
-def mean_prior(block: Fields, mean: float) -> tuple[float, float]:
+def mean_prior(block: Fields, k: int, j: int) -> tuple[float, float]:
     """The log prior of a mean, and its derivative."""
-    slope = -mean / (block.mean_sd * block.mean_sd)
-    return 0.5 * mean * slope, slope
+    excess = matrix(block.mean)[k, j] - matrix(block.prior_means)[k, j]
+    slope = -vector(block.prior_weight)[0] * matrix(block.prior_precisions)[k, j] * excess
+    return 0.5 * excess * slope, slope
 
 
 @helper
 def spread_prior(block: Fields, log_spread: float) -> tuple[float, float]:
     """The log prior of a log spread, and its derivative."""
-    decay = block.sd_rate * np.exp(log_spread)
-    return block.sd_shape * log_spread - decay, block.sd_shape - decay
+    weight, decay = vector(block.prior_weight)[0], block.sd_rate * np.exp(log_spread)
+    return weight * (block.sd_shape * log_spread - decay), weight * (block.sd_shape - decay)
 
 
-class Gaussian(ItemBlock):
-    """Values: the means of the z-scores, then their covariance in the subclass's own form."""
+class Gaussian(DensityFamily):
+    """The parameters are those of the z-scores: `z_mean`, and their covariance in the subclass's own form."""
 
-    correlated = False
+    is_compiled, takes = True, ("means",)
+    noun, item_dim = "continuous item", "item"
+    # Whether the covariance differs between classes.
+    varying: ClassVar[bool]
+    # One function for all structures, so that a grid encodes its data once.
+    learn = ContinuousItem.learn  # type: ignore[assignment]
 
-    def __init__(
-        self,
-        n_classes: int,
-        items: Sequence[ContinuousItem],
-        relevant: np.ndarray,
-        priors: Priors,
-        varying: bool,
-    ) -> None:
-        self.n_classes = n_classes
-        self.names = [item.name for item in items]
-        self.n_items = len(items)
-        self.relevant = relevant
-        self.priors = priors
-        self.varying = varying
-        self.centers = np.array([item.center for item in items])
-        self.scales = np.array([item.scale for item in items])
+    def __init__(self, items: Sequence[ContinuousItem], columns: slice, assumptions: Assumptions) -> None:
+        super().__init__(items, columns, assumptions)
+        self.n_items, self.settings = len(items), assumptions.priors
         resolutions = np.array([item.resolution for item in items]) / self.scales
         self.floors = np.maximum(resolutions / math.sqrt(2 * math.pi), _LEAST_FLOOR)
-        self._sd_rate = priors.sd_shape / priors.sd_mean
+        self._sd_rate = self.settings.sd_shape / self.settings.sd_mean
+        self.prior_means = np.zeros((self.n_classes, self.n_items))
+        self.prior_sds = np.full_like(self.prior_means, self.settings.mean_sd)
+        for j, item in enumerate(items):
+            for k, (mean, sd) in assumptions.stated("means", item.name).items():
+                self.prior_means[k, j], self.prior_sds[k, j] = (mean - item.center) / item.scale, sd / item.scale
 
-    @staticmethod
-    def describe(priors: Priors, varying: bool) -> list[str]:
+    @classmethod
+    def describe(cls, priors: Priors) -> list[str]:
         return [
             f"mean ~ Normal(0, {priors.mean_sd:g}), for standardised items",
+            *(f"mean of {item} in class {k} ~ Normal({m:g}, {sd:g})" for item, k, (m, sd) in as_rows(priors.means)),
             f"spread ~ Gamma(shape {priors.sd_shape:g}, mean {priors.sd_mean:g}), "
-            + ("for each class" if varying else "the same in all classes"),
+            + ("for each class" if cls.varying else "the same in all classes"),
             "sd^2 = spread^2 + resolution^2 / (2 pi)",
         ]
 
     @abstractmethod
-    def sds(self, values: np.ndarray) -> np.ndarray:
+    def sds(self, params: Params) -> np.ndarray:
         """Standard deviations of the z-scores, ... x classes x items."""
 
-    @abstractmethod
-    def deviations(self, values: np.ndarray, classes: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Standard normal noise, rows x items, given each row's class's covariance."""
+    def moments(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
+        return params["z_mean"], self.sds(params)
 
-    def _normaliser(self, n_means: int, n_spreads: int) -> float:
-        shape = self.priors.sd_shape
+    def reported(self, params: Params) -> Variables:
+        return {
+            "mean": (BY_ITEM, self.centers + self.scales * params["z_mean"]),
+            "sd": (BY_ITEM, self.scales * self.sds(params)),
+        }
+
+    def _normaliser(self, prior_sds: np.ndarray, n_spreads: int) -> float:
+        shape = self.settings.sd_shape
         gamma = shape * math.log(self._sd_rate) - math.lgamma(shape)
-        return n_spreads * gamma - n_means * (HALF_LOG_TAU + math.log(self.priors.mean_sd))
+        return n_spreads * gamma - (HALF_LOG_TAU + np.log(prior_sds)).sum()
 
     def _fields(self, rows: Rows, space: Workspace) -> dict[str, Any]:
         return {
-            "scores": space.tiled(rows.scores),
+            "mean": space.params["z_mean"],
+            "prior_means": self.prior_means,
+            "prior_precisions": self.prior_sds**-2,
+            "scores": space.tiled(self.numbers(rows)),
             "floors": self.floors,
             "varying": self.varying,
-            "mean_sd": self.priors.mean_sd,
-            "sd_shape": self.priors.sd_shape,
+            "sd_shape": self.settings.sd_shape,
             "sd_rate": self._sd_rate,
         }
 
-    def _define_marginals(self, suffix: str, item_dim: str, by_class: bool) -> tuple[Tensor, Tensor]:
+    def _spread_dims(self, mean_dims: Dims) -> Dims:
+        return mean_dims if self.varying else mean_dims[-1:]
+
+    def _define_marginals(self, suffix: str, dims: Dims, items: np.ndarray | slice) -> tuple[Tensor, Tensor]:
         import pymc as pm
 
-        mean_dims = ("latent_class",) * by_class + (item_dim,)
-        spread_dims = mean_dims if self.varying else (item_dim,)
+        means, sds = (own[slice(None) if CLASS in dims else 0, items] for own in (self.prior_means, self.prior_sds))
         return (
-            pm.Normal(f"mean_z{suffix}", 0, self.priors.mean_sd, dims=mean_dims),
-            pm.Gamma(f"spread_z{suffix}", self.priors.sd_shape, self._sd_rate, dims=spread_dims),
+            pm.Normal(f"mean_z{suffix}", means, sds, dims=dims),
+            pm.Gamma(
+                f"spread_z{suffix}", np.float64(self.settings.sd_shape), self._sd_rate, dims=self._spread_dims(dims)
+            ),
         )
 
-    def _draw_marginals(
-        self, count: int, n_means: int, n_spreads: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        spreads = rng.gamma(self.priors.sd_shape, 1 / self._sd_rate, (count, n_spreads))
-        return rng.normal(0, self.priors.mean_sd, (count, n_means)), np.log(spreads)
-
-    def _define_reported(self, means: Tensor, sds: Tensor) -> None:
+    def _define_reported(self, means: Tensor, sds: Tensor) -> tuple[Tensor, Tensor]:
+        """The same z-scale values by way of the reported variables, so that a user can replace those too."""
         import pymc as pm
 
-        pm.Deterministic("mean", self.centers + self.scales * means, dims=("latent_class", "item"))
-        pm.Deterministic("sd", self.scales * sds, dims=("latent_class", "item"))
+        means = pm.Deterministic("mean", self.centers + self.scales * means, dims=BY_ITEM)
+        sds = pm.Deterministic("sd", self.scales * sds, dims=BY_ITEM)
+        return (means - self.centers) / self.scales, sds / self.scales
 
     def _start_means(self, seeds: Rows, sharpness: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        scores = np.where(np.isnan(seeds.scores), rng.normal(size=seeds.scores.shape), seeds.scores)
-        scores = scores + rng.normal(0, 0.02, scores.shape)
+        scores = self.numbers(seeds)
+        scores = np.where(np.isnan(scores), rng.normal(size=scores.shape), scores) + rng.normal(0, 0.02, scores.shape)
         return scores.reshape(len(sharpness), self.n_classes, -1) * np.minimum(1, 3 * sharpness)[:, None, None]
 
     def _start_sds(self, sharpness: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -132,30 +142,11 @@ class Gaussian(ItemBlock):
         chosen = rng.integers(self.n_items, size=(len(sharpness), 1)) == np.arange(self.n_items)
         return np.where(slicing, np.where(chosen, 0.2, 2.0), 1.15 - sharpness[:, None])
 
-    def coords(self) -> dict[str, list[Any]]:
-        return {"item": [str(name) for name in self.names]}
+    def class_priors(self) -> list[np.ndarray]:
+        return [self.prior_means, self.prior_sds]
 
-    def variables(self, values: np.ndarray) -> Variables:
-        means = self.centers + self.scales * values[..., : self.n_items]
-        return {"mean": (("item",), means), "sd": (("item",), self.scales * self.sds(values))}
-
-    def profile(self, values: np.ndarray) -> tuple[list[tuple[Name, Any]], np.ndarray]:
-        variables = Gaussian.variables(self, values)
-        paired = np.stack([array for _, array in variables.values()], axis=-1)
-        labels = [(name, parameter) for name in self.names for parameter in variables]
-        return labels, paired.reshape(*values.shape[:-1], -1)
-
-    def generate(self, values: np.ndarray, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
-        noise = rng.standard_normal(rows.scores.shape)
-        scores = values[classes, : self.n_items] + self.deviations(values, classes, noise)
-        return dataclasses.replace(rows, scores=np.where(np.isnan(rows.scores), np.nan, scores))
-
-    def separation(self, values: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        # Eta squared, and the largest gap in means over the pooled standard deviation.
-        weights, means = shares[..., None], values[..., : self.n_items]
-        between = (weights * (means - (weights * means).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
-        within = (weights * self.sds(values) ** 2).sum(axis=1)
-        return between / (between + within), np.ptp(means, axis=1) / np.sqrt(within)
+    def informed(self, params: Params) -> np.ndarray:
+        return params["z_mean"][:, self.prior_sds < self.settings.mean_sd]
 
     def identifies_classes(self, rows: Rows) -> bool:
         return bool(self.relevant.any())

@@ -5,14 +5,15 @@ reparameterised draws. Iterates are averaged over windows of falling step size; 
 successive averages agree to a small fraction of a posterior standard deviation.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bayesmix.data.limits import require_at_most
-from bayesmix.data.sample import Sample
-from bayesmix.families.mixture import Mixture
+from bayesmix.engines.engine import Engine
+from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.curvature import LEAST_CURVATURE, curvature, principal_curvatures
-from bayesmix.inference.draws import Draws
-from bayesmix.inference.kernel import Kernel
+from bayesmix.inference.draws import Chains
 from bayesmix.inference.settings import Settings
 from bayesmix.tasks import derive_seed, progress_bar, stop_if_abandoned
 
@@ -23,39 +24,54 @@ _MEAN_TOLERANCE, _SD_TOLERANCE = 0.1, 0.05
 
 
 class _Gradients:
-    """The posterior's gradient, from all rows or from a minibatch corrected by a full pass at an anchor."""
+    """The posterior's gradient from all rows."""
 
-    def __init__(self, mixture: Mixture, sample: Sample, batch_size: int | None, rng: np.random.Generator) -> None:
-        order = rng.permutation(len(sample))
-        self.kernel = Kernel(mixture, sample.rows[order], sample.weights[order])
-        batch_size = batch_size or (_DEFAULT_BATCH if len(sample) > _MINIBATCH_FROM else len(sample))
-        self._batch_tiles = min(self.kernel.n_tiles, -(-batch_size // self.kernel.tile_size))
-        self._rng = rng
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def anchor_at(self, theta: np.ndarray) -> None:
+        return
+
+    def for_curvature(self) -> Callable[[np.ndarray], np.ndarray]:
+        return self
+
+    def __call__(self, thetas: np.ndarray) -> np.ndarray:
+        return self.engine.log_posterior(thetas)[1]
+
+
+class _Minibatches(_Gradients):
+    """The same from some of the kernel's tiles, corrected by a full pass at an anchor."""
+
+    def __init__(self, kernel: Kernel, batch_size: int, rng: np.random.Generator) -> None:
+        order = rng.permutation(kernel.n_rows)
+        self.engine = self._kernel = Kernel(kernel.mixture, kernel.rows[order], kernel.weights[order])
+        self._batch_size, self._rng = batch_size, rng
 
     def anchor_at(self, theta: np.ndarray) -> None:
         self._anchor = theta[None].copy()
-        self._at_anchor = self.kernel.log_posterior(self._anchor)[1] - self.kernel.log_prior(self._anchor)[1]
+        self._at_anchor = self._kernel.log_likelihood(self._anchor)[1]
 
-    def pick_tiles(self, count: int) -> np.ndarray | None:
-        return self._rng.choice(self.kernel.n_tiles, count, replace=False) if count < self.kernel.n_tiles else None
+    def _on_some(self, n_rows: int) -> Callable[[np.ndarray], np.ndarray]:
+        kernel = self._kernel
+        tiles = self._rng.choice(kernel.n_tiles, min(kernel.n_tiles, -(-n_rows // kernel.tile_size)), replace=False)
 
-    def on(self, thetas: np.ndarray, tiles: np.ndarray | None) -> np.ndarray:
-        if tiles is None:
-            return self.kernel.log_posterior(thetas)[1]
-        points = np.vstack([self._anchor, thetas])
-        prior = self.kernel.log_prior(points)[1]
-        batch = (self.kernel.log_posterior(points, tiles)[1] - prior) * self.kernel.n_tiles / len(tiles)
-        return prior[1:] + self._at_anchor + batch[1:] - batch[0]
+        def gradients(thetas: np.ndarray) -> np.ndarray:
+            batch = kernel.log_likelihood(np.vstack([self._anchor, thetas]), tiles)[1] * kernel.n_tiles / len(tiles)
+            return kernel.log_prior(thetas)[1] + self._at_anchor + batch[1:] - batch[0]
+
+        return gradients
+
+    def for_curvature(self) -> Callable[[np.ndarray], np.ndarray]:
+        return self._on_some(_MINIBATCH_FROM)
 
     def __call__(self, thetas: np.ndarray) -> np.ndarray:
-        return self.on(thetas, self.pick_tiles(self._batch_tiles))
+        return self._on_some(self._batch_size)(thetas)
 
 
 def _curvature_root(gradients: _Gradients, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The curvature's diagonal, and a root of its inverse: a matrix, or a vector for a very large model."""
-    tiles = gradients.pick_tiles(_MINIBATCH_FROM // gradients.kernel.tile_size)
     too_large = len(theta) > MOST_FULL_RANK_PARAMETERS
-    found = curvature(lambda thetas: gradients.on(thetas, tiles), theta, diagonal=too_large)
+    found = curvature(gradients.for_curvature(), theta, diagonal=too_large)
     if too_large:
         diagonal = np.maximum(np.abs(found), LEAST_CURVATURE)
         return diagonal, diagonal**-0.5
@@ -96,18 +112,13 @@ def _step(
     return mean + _times(metric, move), new_root
 
 
-def approximate(
-    mixture: Mixture,
-    sample: Sample,
-    start: np.ndarray,
-    settings: Settings,
-    label: str | None,
-) -> tuple[Draws, bool]:
-    """Draws from the fitted approximation, and whether the optimiser converged."""
+def approximate(engine: Engine, mean: np.ndarray, settings: Settings, label: str | None) -> tuple[Chains, bool]:
+    """Draws from the approximation fitted from `mean`, and whether the optimiser converged."""
     full_rank = settings.method == "fullrank_advi"
     rng = np.random.default_rng(derive_seed(settings.seed, 2))
-    gradients = _Gradients(mixture, sample, settings.batch_size, rng)
-    mean = mixture.unconstrain(start, margin=min(0.01, 3 / sample.n))
+    gradients, is_large = _Gradients(engine), isinstance(engine, Kernel) and engine.n_rows > _MINIBATCH_FROM
+    if isinstance(engine, Kernel) and (is_large or settings.batch_size):
+        gradients = _Minibatches(engine, settings.batch_size or _DEFAULT_BATCH, rng)
     gradients.anchor_at(mean)
     diagonal, metric = _curvature_root(gradients, mean)
     root = metric if full_rank else diagonal**-0.5
@@ -133,16 +144,15 @@ def approximate(
             bar.update()
     noise = rng.standard_normal((settings.n_draws, len(mean)))
     thetas = mean + _times(root, noise)
-    values = gradients.kernel.constrain(thetas)
     log_volume = np.linalg.slogdet(root)[1] if full_rank else np.log(root).sum()
     log_q = -0.5 * (noise**2 + np.log(2 * np.pi)).sum(axis=1) - log_volume
     stats = {"log_q": log_q[None]}
     # On a large sample the exact density of every draw would cost many times the fit.
-    if len(sample) <= _MINIBATCH_FROM:
-        stats["lp"] = gradients.kernel.log_posterior(thetas)[0][None]
-    return Draws(values[None], stats), bool(converged)
+    if not is_large:
+        stats["lp"] = engine.log_posterior(thetas)[0][None]
+    return Chains(thetas[None], stats), bool(converged)
 
 
-def require_size(mixture: Mixture, settings: Settings) -> None:
+def require_size(n_params: int, settings: Settings) -> None:
     if settings.method == "fullrank_advi":
-        require_at_most(mixture.n_params, MOST_FULL_RANK_PARAMETERS, "parameters for full-rank ADVI", 'Use "advi".')
+        require_at_most(n_params, MOST_FULL_RANK_PARAMETERS, "parameters for full-rank ADVI", 'Use "advi".')

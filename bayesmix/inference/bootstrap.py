@@ -4,10 +4,11 @@ import functools
 
 import numpy as np
 
+from bayesmix.core.params import Params
 from bayesmix.data.sample import Sample
-from bayesmix.families.mixture import Mixture
 from bayesmix.inference.climb import Climber
-from bayesmix.inference.relabel import align
+from bayesmix.inference.relabel import Witnesses
+from bayesmix.mixture import Mixture
 from bayesmix.tasks import derive_seed, run_tasks
 
 
@@ -16,18 +17,15 @@ def bootstrap_weights(weights: np.ndarray, squared_weights: np.ndarray, rng: np.
     return rng.gamma(weights**2 / squared_weights, squared_weights / weights)
 
 
-def _refit(mixture: Mixture, sample: Sample, values: np.ndarray, seed: int) -> np.ndarray:
+def _refit(mixture: Mixture, sample: Sample, point: Params, seed: int) -> Params:
     weights = bootstrap_weights(sample.weights, sample.squared_weights, np.random.default_rng(seed))
-    climber = Climber(mixture, sample.reweighted(weights))
-    # An estimate on a boundary would stay there in every refit.
-    inside = climber.kernel.constrain(mixture.unconstrain(values, margin=1e-3)[None])[0]
-    return climber.climb(inside, tolerance=1e-6).values
+    return Climber(mixture, sample.reweighted(weights)).refit(point)
 
 
 def bootstrap_refits(
-    mixture: Mixture, sample: Sample, values: np.ndarray, count: int, seed: int, n_jobs: int | None = None
-) -> np.ndarray:
-    """`count` x classes x width, labelled like `values`."""
+    mixture: Mixture, sample: Sample, point: Params, count: int, seed: int, n_jobs: int | None = None
+) -> Params:
+    """`count` estimates, labelled like `point`."""
     seeds = [derive_seed(seed, 5, replicate) for replicate in range(count)]
-    refits = list(run_tasks(functools.partial(_refit, mixture, sample, values), seeds, n_jobs=n_jobs))
-    return align(mixture, sample, np.array(refits), values)
+    refits = list(run_tasks(functools.partial(_refit, mixture, sample, point), seeds, n_jobs=n_jobs))
+    return Witnesses(mixture, sample, point).align(Params.stack(refits))

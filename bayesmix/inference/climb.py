@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numba import types
 
+from bayesmix.core.ascent import ascend
+from bayesmix.core.params import Params
 from bayesmix.data.sample import Sample
-from bayesmix.families.mixture import Mixture
-from bayesmix.inference.kernel import COLLECT, CUBE, KERNEL, MAXIMISE, PREPARE, SCORE, Kernel, run, sweep
-from bayesmix.native import Fields, copy, entry, helper, matrix
+from bayesmix.engines.kernel import Kernel
+from bayesmix.engines.passes import COLLECT, KERNEL, MATRIX, MAXIMISE, PREPARE, SCORE, run, sweep
+from bayesmix.mixture import Mixture
+from bayesmix.native import Fields, copy, entry, helper, vector
 from bayesmix.tasks import stop_if_abandoned
 
 # A cycle is three EM steps.
@@ -22,10 +25,10 @@ def _em_step(kernel: Fields) -> tuple[float, float]:
     return sweep(kernel), run(kernel, MAXIMISE)
 
 
-@entry(KERNEL, CUBE, types.int64, types.float64)
+@entry(KERNEL, MATRIX, types.int64, types.float64)
 def _climb(kernel: Fields, path: np.ndarray, cycles: int, tolerance: float) -> tuple[float, bool]:
     """EM with squared extrapolation (Varadhan and Roland 2008). Returns the objective, and if it settled."""
-    values = matrix(kernel.values)
+    values = vector(kernel.params)
     _, paid = _em_step(kernel)
     copy(path[0], values)
     objective, next_paid = _em_step(kernel)
@@ -37,17 +40,15 @@ def _climb(kernel: Fields, path: np.ndarray, cycles: int, tolerance: float) -> t
         objective, paid = objective - paid, next_paid
         copy(path[2], values)
         speed, bend = 0.0, 1e-300
-        for k in range(values.shape[0]):
-            for c in range(values.shape[1]):
-                speed += (path[1, k, c] - path[0, k, c]) ** 2
-                bend += (path[2, k, c] - 2 * path[1, k, c] + path[0, k, c]) ** 2
+        for c in range(len(values)):
+            speed += (path[1, c] - path[0, c]) ** 2
+            bend += (path[2, c] - 2 * path[1, c] + path[0, c]) ** 2
         reach = max(1.0, min(np.sqrt(speed / bend), longest))
-        for k in range(values.shape[0]):
-            for c in range(values.shape[1]):
-                first, second, third = path[0, k, c], path[1, k, c], path[2, k, c]
-                leap = first + 2 * reach * (second - first) + reach * reach * (third - 2 * second + first)
-                # Values that head for zero stay where EM put them; overshooting would waste the whole leap.
-                values[k, c] = third if 0 < third < 1e-3 and leap < 0.1 * third else leap
+        for c in range(len(values)):
+            first, second, third = path[0, c], path[1, c], path[2, c]
+            leap = first + 2 * reach * (second - first) + reach * reach * (third - 2 * second + first)
+            # Values that head for zero stay where EM put them; overshooting would waste the whole leap.
+            values[c] = third if first == third or (0 < third < 1e-3 and leap < 0.1 * third) else leap
         _, leap_paid = _em_step(kernel)
         copy(path[0], values)
         landed, next_paid = _em_step(kernel)
@@ -64,10 +65,10 @@ def _climb(kernel: Fields, path: np.ndarray, cycles: int, tolerance: float) -> t
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Summit:
     """Where one run ended. `objective` is the log-likelihood of the z-scores, less any selection penalty."""
 
-    values: np.ndarray
+    point: Params
     objective: float
     settled: bool
     degenerate: bool
@@ -79,23 +80,44 @@ class Solution:
 
 
 class Climber:
-    """Runs EM on one sample. `penalty` is the cost of a parameter where items are being selected."""
+    """Runs EM on one sample. `penalty` is the cost of a parameter where items are being selected.
+
+    A family without a compiled M step would need an optimiser inside every step. It is quicker to give that
+    optimiser the likelihood itself, whose gradient the E step supplies, and let EM finish the other blocks.
+    """
 
     def __init__(self, mixture: Mixture, sample: Sample, penalty: float = 0.0) -> None:
         self.kernel = Kernel(mixture, sample.rows, sample.weights)
-        self._penalty = penalty
-        self._n = sample.weights.sum()
-        self._path = np.empty((3, *self.kernel.values.shape))
+        self.kernel.penalty[:] = penalty
+        self._mixture, self._n = mixture, sample.weights.sum()
+        self._path = np.empty((3, mixture.layout.size))
 
-    def climb(self, values: np.ndarray, cycles: int = MOST_CYCLES, tolerance: float = FINAL_TOLERANCE) -> Solution:
-        kernel = self.kernel
+    def climb(self, start: Params, cycles: int = MOST_CYCLES, tolerance: float = FINAL_TOLERANCE) -> Summit:
+        kernel, optimised = self.kernel, True
+        if not self._mixture.is_compiled:
+            theta = self._mixture.unconstrain(start, margin=1e-9)
+            with kernel.restricted(prior=False):
+                peak = ascend(kernel.evaluate, theta, 2 * cycles, tolerance, self._scales(theta))
+            start, optimised = kernel.constrain(peak.theta), peak.settled
+            cycles = cycles if optimised else 1
         fields = kernel.linked(PREPARE, SCORE, COLLECT, MAXIMISE)
-        kernel.values[:], kernel.penalty[:] = values, self._penalty
+        kernel.load(start)
         for done in range(0, cycles, _CYCLES_A_CALL):
             stop_if_abandoned()
             objective, settled = _climb(fields, self._path, min(_CYCLES_A_CALL, cycles - done), tolerance)
             if settled:
                 break
-        valid = np.isfinite(objective) and np.isfinite(kernel.values).all()
-        degenerate = not valid or kernel.mixture.is_degenerate(kernel.values, self._n)
-        return Solution(kernel.values.copy(), objective if valid else np.nan, settled, degenerate)
+        valid = np.isfinite(objective) and np.isfinite(kernel.params.packed).all()
+        degenerate = not valid or self._mixture.is_degenerate(kernel.params, self._n)
+        return Summit(kernel.params.copy(), objective if valid else np.nan, settled and optimised, degenerate)
+
+    def _scales(self, theta: np.ndarray) -> np.ndarray:
+        information = self.kernel.information(theta, np.random.default_rng(0), probes=4)
+        return (1 + np.nan_to_num(information)) ** -0.5
+
+    def refit(self, point: Params) -> Params:
+        """Climb from an estimate for other data. One on a boundary would stay there, so it is moved inside."""
+        theta = self._mixture.unconstrain(point, margin=1e-3)
+        if not self.kernel.keeps_margins:
+            theta = ascend(self.kernel.evaluate, theta, 30, 1e-3, self._scales(theta)).theta
+        return self.climb(self.kernel.constrain(theta), tolerance=1e-6).point

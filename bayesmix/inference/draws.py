@@ -1,46 +1,48 @@
 """Posterior draws, and what is computed from them over blocks of rows so that memory stays flat."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayesmix.core.params import CLASS, Params, Variables
 from bayesmix.data.sample import Rows, Sample
-from bayesmix.families.mixture import Mixture
-from bayesmix.inference.kernel import Kernel
+from bayesmix.engines.kernel import Kernel
+from bayesmix.mixture import Mixture
 from bayesmix.tasks import run_tasks
 
 # About 32 MB of floats: the most that one block of draws x rows x classes holds.
 BLOCK_CELLS = 4_000_000
+SAMPLED = ("chain", "draw")
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    """What a sampler returns: points in its engine's coordinates, and statistics, all by chain and draw."""
+
+    thetas: np.ndarray
+    stats: dict[str, np.ndarray]
+
+    @classmethod
+    def join(cls, chains: list["Chains"]) -> "Chains":
+        stats = {name: np.concatenate([chain.stats[name] for chain in chains]) for name in chains[0].stats}
+        return cls(np.concatenate([chain.thetas for chain in chains]), stats)
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """`values` is chains x draws x classes x width; each of `stats` is chains x draws.
+    """Relabelled parameters and statistics by chain and draw, and the variables of a user's own PyMC model.
 
-    After relabelling, `stats["sampled_label"]` also says which label each class had in the sampler.
+    `stats["sampled_label"]` says which label each class had in the sampler.
     """
 
-    values: np.ndarray
+    params: Params
     stats: dict[str, np.ndarray]
+    own: Variables = field(default_factory=dict)
 
     @property
-    def flat(self) -> np.ndarray:
-        return self.values.reshape(-1, *self.values.shape[2:])
-
-    @property
-    def labelled_stats(self) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
-        return {name: (("chain", "draw", "latent_class")[: stat.ndim], stat) for name, stat in self.stats.items()}
-
-    @classmethod
-    def join(cls, chains: list["Draws"]) -> "Draws":
-        stats = {name: np.concatenate([chain.stats[name] for chain in chains]) for name in chains[0].stats}
-        return cls(np.concatenate([chain.values for chain in chains]), stats)
-
-
-def spread_out(values: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` evenly spaced draws."""
-    return values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
+    def labelled_stats(self) -> Variables:
+        return {name: ((CLASS,)[: stat.ndim - len(SAMPLED)], stat) for name, stat in self.stats.items()}
 
 
 def over_row_blocks(
@@ -62,20 +64,19 @@ def over_row_blocks(
 
 
 def mean_memberships(
-    mixture: Mixture, rows: Rows, values: np.ndarray, n_jobs: int | None = 1, label: str | None = None
+    mixture: Mixture, rows: Rows, params: Params, n_jobs: int | None = 1, label: str | None = None
 ) -> np.ndarray:
-    """Rows x classes, averaged over draws x classes x width."""
+    """Rows x classes, at one point or averaged over many."""
 
     def average(kernel: Kernel) -> np.ndarray:
         # A few draws at a time stay in the cache.
-        parts = (kernel.memberships(values[at : at + 8]).sum(axis=0) for at in range(0, len(values), 8))
-        return sum(parts, np.zeros(())).T / len(values)
+        parts = (kernel.memberships(chunk).sum(axis=0) for chunk in params.chunks(8))
+        return sum(parts, np.zeros(())).T / params.count
 
     return over_row_blocks(average, mixture, rows, 256 * mixture.n_classes, n_jobs, label)
 
 
-def total_log_likelihoods(mixture: Mixture, sample: Sample, values: np.ndarray) -> np.ndarray:
+def total_log_likelihoods(mixture: Mixture, sample: Sample, params: Params) -> np.ndarray:
     """The weighted log-likelihood of the whole sample under each draw."""
     kernel, size = Kernel(mixture, sample.rows), max(1, BLOCK_CELLS // len(sample))
-    parts = (kernel.log_likelihoods(values[d : d + size]) @ sample.weights for d in range(0, len(values), size))
-    return np.concatenate(list(parts))
+    return np.concatenate([kernel.log_likelihoods(chunk) @ sample.weights for chunk in params.chunks(size)])

@@ -1,18 +1,21 @@
 """Maximum likelihood by EM from many starts.
 
 Starts of several kinds run briefly and the leaders run to convergence. The best solution then has one class
-at a time moved or split, which finds small classes that random starts miss.
+at a time moved or split, which finds small classes that random starts miss. Where constraints tell classes apart,
+it is also tried with its classes in each other's places.
 """
 
-import dataclasses
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from bayesmix.core.params import Params
+from bayesmix.core.symmetry import largest_first, try_orders
 from bayesmix.data.sample import Sample
-from bayesmix.families.mixture import Mixture
-from bayesmix.inference.climb import FINAL_TOLERANCE, MOST_CYCLES, Climber, Solution
+from bayesmix.inference.climb import FINAL_TOLERANCE, MOST_CYCLES, Climber, Summit
+from bayesmix.mixture import Mixture
 from bayesmix.tasks import count_workers, derive_seed, run_tasks
 
 DEFAULT_STARTS = 100
@@ -24,19 +27,19 @@ _SAME_SHARES = 0.02
 
 @dataclass(frozen=True)
 class Maximum:
-    """The best solution, with classes by falling share.
+    """The best solution, with the classes of each kind by falling share.
 
     `mixture` has the unselected items as common ones, and `margins` says by how much each item's gain beat its
     penalty. `rivals` are other optima that fit almost as well.
     """
 
     mixture: Mixture
-    values: np.ndarray
+    point: Params
     loglik: float
     settled: bool
     n_starts: int
     n_at_best: int
-    rivals: list[np.ndarray]
+    rivals: list[Params]
     margins: np.ndarray | None
 
 
@@ -51,12 +54,10 @@ class _Search:
         )
         self.n_starts = 0
 
-    def climb_all(
-        self, starts: list[np.ndarray], cycles: int, tolerance: float, selecting: bool = True
-    ) -> list[Solution]:
-        def climb_batch(batch: list[np.ndarray]) -> list[Solution]:
+    def climb_all(self, starts: list[Params], cycles: int, tolerance: float, selecting: bool = True) -> list[Summit]:
+        def climb_batch(batch: list[Params]) -> list[Summit]:
             climber = Climber(self.mixture, self.sample, self.penalty * selecting)
-            return [climber.climb(values, cycles, tolerance) for values in batch]
+            return [climber.climb(start, cycles, tolerance) for start in batch]
 
         # Threads pay off only when a pass over the rows outlasts their hand-over.
         heavy = len(self.sample) * self.mixture.n_params > 100_000
@@ -66,48 +67,71 @@ class _Search:
         done = run_tasks(climb_batch, batches, n_jobs=workers, label=self.label, where="here")
         return [solution for batch in done for solution in batch]
 
-    def race(self, starts: np.ndarray) -> list[Solution]:
+    def race(self, starts: Params) -> list[Summit]:
         """Run every start briefly and the leaders to convergence, going on while all of those degenerate."""
-        entrants = list(starts)
-        self.n_starts += len(starts)
+        entrants = list(starts.each())
+        self.n_starts += starts.count
         if self.penalty:
             # From a random start no item would earn its penalty.
-            entrants = [warm.values for warm in self.climb_all(entrants, 2, _RANKING_TOLERANCE, selecting=False)]
+            entrants = [warm.point for warm in self.climb_all(entrants, 2, _RANKING_TOLERANCE, selecting=False)]
         # Small tables converge slowly but cheaply, so they are screened for longer.
         cycles = int(np.clip(150_000 // (len(self.sample) * self.mixture.n_params), 8, 60))
         screened = sorted(self.climb_all(entrants, cycles, _RANKING_TOLERANCE), key=lambda s: s.rank)
         waiting = _varied(screened)
-        n_leaders = max(3, len(starts) // 6)
-        finished: list[Solution] = []
+        n_leaders = max(3, starts.count // 6)
+        finished: list[Summit] = []
         while waiting and len(finished) < 3 * n_leaders:
             leaders, waiting = waiting[:n_leaders], waiting[n_leaders:]
-            finished += self.climb_all([leader.values for leader in leaders], MOST_CYCLES // 10, _RANKING_TOLERANCE)
+            finished += self.climb_all([leader.point for leader in leaders], MOST_CYCLES // 10, _RANKING_TOLERANCE)
             screened = [other for other in screened if other not in leaders]
             if sum(not solution.degenerate for solution in finished) * 2 >= n_leaders:
                 break
         return finished + [other for other in screened if other.settled]
 
-    def random_starts(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def random_starts(self, count: int, rng: np.random.Generator) -> Params:
         n_classes, weights = self.mixture.n_classes, self.sample.weights
         # Flattening the weights lets rare patterns seed a class too.
         chances = np.sqrt(weights) / np.sqrt(weights).sum()
         seeds = self.sample.rows[rng.choice(len(weights), count * n_classes, p=chances)]
         return self.mixture.start(seeds, rng.uniform(0.05, 1, count), self.sample, rng)
 
-    def neighbours(self, leaders: list[Solution], count: int, rng: np.random.Generator) -> np.ndarray:
+    def neighbours(self, leaders: list[Summit], count: int, rng: np.random.Generator) -> Params:
         """Copies of the leaders in which one class is replaced by a blend of another and a fresh one."""
         chosen = np.minimum(rng.geometric(0.5, count), len(leaders)) - 1
-        starts = np.array([leaders[position].values for position in chosen])
-        for start, fresh in zip(starts, self.random_starts(count, rng)):
-            best = start.copy()
-            smallness = 1 / (best[:, 0] + 0.05)
-            dropped = rng.choice(len(best), p=smallness / smallness.sum())
-            parent = rng.choice(np.delete(np.arange(len(best)), dropped))
+        starts, places = Params.stack([leaders[position].point for position in chosen]), self._places
+        for start, fresh in zip(starts.each(), self.random_starts(count, rng).each()):
+            shares = start["share"].copy()
+            smallness = 1 / (shares + 0.05)
+            dropped = rng.choice(len(shares), p=smallness / smallness.sum())
+            parent = rng.choice(np.delete(np.arange(len(shares)), dropped))
             novelty = rng.choice([0.1, 0.4, 1.0])
-            start[dropped] = (1 - novelty) * best[parent] + novelty * fresh[0]
-            start[[dropped, parent], 0] = best[parent, 0] / 2
-            start[:, 0] /= start[:, 0].sum()
+            blend = (1 - novelty) * start.packed[places[parent]] + novelty * fresh.packed[places[0]]
+            start.packed[places[dropped]] = blend
+            shares[dropped] = shares[parent] = shares[parent] / 2
+            start["share"][:] = shares / shares.sum()
         return starts
+
+    @cached_property
+    def _places(self) -> list[np.ndarray]:
+        """Where each class's own parameters lie."""
+        return [np.flatnonzero(self.mixture.layout.class_of == k) for k in range(self.mixture.n_classes)]
+
+    def rearrangements(self, best: Summit) -> list[Summit]:
+        """Runs from `best` with its classes in the places of those that the constraints make different."""
+        if not self.mixture.likelihood_kinds.any():
+            return []
+        climber = Climber(self.mixture, self.sample, self.penalty)
+
+        def attempt(order: np.ndarray) -> Summit:
+            theta = self.mixture.unconstrain(best.point.permuted(order), margin=1e-3)
+            return climber.climb(climber.kernel.constrain(theta), MOST_CYCLES // 10, _RANKING_TOLERANCE)
+
+        self.n_starts += len(found := try_orders(self.mixture.likelihood_kinds, attempt, _height))
+        return found
+
+
+def _height(solution: Summit) -> float:
+    return -solution.rank[-1] if np.isfinite(solution.objective) else -math.inf
 
 
 def maximise(
@@ -117,7 +141,7 @@ def maximise(
     starts: int = DEFAULT_STARTS,
     seed: int,
     select_items: bool = False,
-    guess: np.ndarray | None = None,
+    guess: Params | None = None,
     n_jobs: int | None = 1,
     label: str | None = None,
 ) -> Maximum:
@@ -133,6 +157,7 @@ def maximise(
     solutions = search.race(search.random_starts(starts, rng))
     if guess is not None:
         solutions += search.climb_all([guess], MOST_CYCLES, _RANKING_TOLERANCE)
+    solutions += search.rearrangements(min(solutions, key=lambda solution: solution.rank))
     best = min(solutions, key=lambda solution: solution.rank)
     if not np.isfinite(best.objective):
         raise FloatingPointError("EM found no finite log-likelihood. Check the data for extreme values.")
@@ -140,6 +165,8 @@ def maximise(
     patience, fruitless = min(1 + starts // 30, 6), 0
     for _ in range(3 * patience if mixture.n_classes > 1 else 0):
         solutions += search.race(search.neighbours(_distinct(solutions, math.inf), -(-starts // 2), rng))
+        if (leader := min(solutions, key=lambda solution: solution.rank)).objective > best.objective + SAME_OPTIMUM:
+            solutions += search.rearrangements(leader)
         former, best = best, min(solutions, key=lambda solution: solution.rank)
         fruitless = fruitless + 1 if abs(best.objective - former.objective) < SAME_OPTIMUM else 0
         if fruitless == patience or len(_distinct(solutions, math.inf)) == 1:
@@ -147,14 +174,14 @@ def maximise(
     n_at_best = sum(abs(solution.objective - best.objective) < SAME_OPTIMUM for solution in solutions)
     leaders = _distinct(solutions)[: 3 if part is sample else 2]
     final = _Search(mixture, sample, penalty, n_jobs, label).climb_all(
-        [leader.values for leader in leaders], MOST_CYCLES, FINAL_TOLERANCE
+        [leader.point for leader in leaders], MOST_CYCLES, FINAL_TOLERANCE
     )
     return _conclude(mixture, sample, penalty, _distinct(final), search.n_starts, n_at_best)
 
 
-def _varied(ranked: list[Solution]) -> list[Solution]:
+def _varied(ranked: list[Summit]) -> list[Summit]:
     """Pass over runs that, by their shares, are heading where three better ones already are."""
-    shares = np.sort([solution.values[:, 0] for solution in ranked])
+    shares = np.sort([solution.point["share"] for solution in ranked])
     kept: list[int] = []
     for position, own in enumerate(shares):
         if (np.abs(shares[kept] - own).max(axis=1) < _SAME_SHARES).sum() < 3:
@@ -162,7 +189,7 @@ def _varied(ranked: list[Solution]) -> list[Solution]:
     return [ranked[position] for position in kept]
 
 
-def _distinct(solutions: list[Solution], within: float = 2.0) -> list[Solution]:
+def _distinct(solutions: list[Summit], within: float = 2.0) -> list[Summit]:
     """One solution for each optimum whose log-likelihood is `within` that of the best, best first."""
     best, *others = sorted(solutions, key=lambda solution: solution.rank)
     kept = [best]
@@ -174,16 +201,16 @@ def _distinct(solutions: list[Solution], within: float = 2.0) -> list[Solution]:
 
 
 def _conclude(
-    mixture: Mixture, sample: Sample, penalty: float, leaders: list[Solution], n_starts: int, n_at_best: int
+    mixture: Mixture, sample: Sample, penalty: float, leaders: list[Summit], n_starts: int, n_at_best: int
 ) -> Maximum:
     climber = Climber(mixture, sample, penalty)
-    values = climber.climb(leaders[0].values, cycles=1).values
-    values = values[np.argsort(-values[:, 0], kind="stable")]
-    mixture.complete(values, sample)
-    loglik = float(climber.kernel.log_likelihoods(values[None])[0] @ sample.weights)
-    margins, rivals = None, [leader.values for leader in leaders[1:]]
+    point = climber.climb(leaders[0].point, cycles=1).point
+    point = point.permuted(largest_first(point["share"], mixture.likelihood_kinds))
+    mixture.structure.complete(point, sample)
+    loglik = float(climber.kernel.log_likelihoods(point) @ sample.weights)
+    margins, rivals = None, [leader.point for leader in leaders[1:]]
     if penalty:
         margins = np.concatenate([binding.margins for binding in climber.kernel.bindings])
-        common = frozenset(name for name, margin in zip(mixture.codebook.names, margins) if margin <= 0)
-        mixture, rivals = dataclasses.replace(mixture, common=common), []
-    return Maximum(mixture, values, loglik, leaders[0].settled, n_starts, n_at_best, rivals, margins)
+        common = (name for name, margin in zip(mixture.codebook.names, margins) if margin <= 0)
+        mixture, rivals = mixture.with_common(common), []
+    return Maximum(mixture, point, loglik, leaders[0].settled, n_starts, n_at_best, rivals, margins)

@@ -6,21 +6,22 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from bayesmix.data.sample import Sample
-from bayesmix.families.mixture import Mixture
-from bayesmix.inference.draws import Draws
-from bayesmix.inference.kernel import (
+from bayesmix.core.params import Params
+from bayesmix.engines.engine import Engine
+from bayesmix.engines.kernel import Kernel
+from bayesmix.engines.passes import (
     COLLECT,
-    CUBE,
     DRAW,
     KERNEL,
+    MATRIX,
     PREPARE,
     SCORE,
-    Kernel,
+    VECTOR,
     classify_tile,
     run,
     run_on_tile,
 )
+from bayesmix.inference.draws import Chains
 from bayesmix.inference.settings import Settings
 from bayesmix.native import Fields, copy, entry, helper, matrix, vector
 from bayesmix.tasks import derive_seed, stop_if_abandoned
@@ -32,7 +33,7 @@ _WORK_A_CALL = 2_000_000
 @helper
 def _assign(kernel: Fields, t: int) -> None:
     """Replace each pattern's class probabilities by a multinomial draw of its people."""
-    tile, counts, uniforms = matrix(kernel.tile), matrix(kernel.weights), vector(kernel.totals)
+    tile, counts, uniforms = matrix(kernel.tile), matrix(kernel.weights), vector(kernel.log_densities)
     last = len(tile) - 1
     for i in range(tile.shape[1]):
         uniforms[i] = np.random.random()
@@ -53,12 +54,12 @@ def _assign(kernel: Fields, t: int) -> None:
             tile[k, i] = (1.0 if chosen else 0.0) if counts[t, i] == 1 else tile[k, i]
 
 
-@entry(KERNEL, types.int64, types.int64, CUBE, types.float64[::1])
+@entry(KERNEL, types.int64, types.int64, MATRIX, VECTOR)
 def _sweeps(kernel: Fields, seed: int, thinning: int, kept: np.ndarray, log_likelihoods: np.ndarray) -> None:
     np.random.seed(seed)  # numba's generator, which belongs to this thread
     for d in range(len(kept)):
         for _ in range(thinning):
-            copy(kept[d], matrix(kernel.values))
+            copy(kept[d], vector(kernel.params))
             log_likelihoods[d] = run(kernel, PREPARE)
             for t in range(len(matrix(kernel.weights))):
                 log_likelihoods[d] += classify_tile(kernel, t)
@@ -68,20 +69,15 @@ def _sweeps(kernel: Fields, seed: int, thinning: int, kept: np.ndarray, log_like
 
 
 def run_chain(
-    mixture: Mixture,
-    sample: Sample,
-    start: np.ndarray,
-    settings: Settings,
-    seed: int,
-    advance: Callable[[int], Any],
-) -> Draws:
-    """Sample from the values `start`, reporting finished iterations to `advance`."""
-    kernel = Kernel(mixture, sample.rows, sample.counts)
-    kernel.values[:] = start
-    fields = kernel.linked(PREPARE, SCORE, COLLECT, DRAW)
+    kernel: Engine, start: np.ndarray, n: float, settings: Settings, seed: int, advance: Callable[[int], Any]
+) -> Chains:
+    """Sample from `start`, reporting finished iterations to `advance`."""
+    assert isinstance(kernel, Kernel)
+    kernel.load(kernel.constrain(start))
+    fields, mixture = kernel.linked(PREPARE, SCORE, COLLECT, DRAW), kernel.mixture
     total = settings.n_tune + settings.n_draws
-    values, log_likelihoods = np.empty((total, *start.shape)), np.empty(total)
-    stride = max(1, _WORK_A_CALL // (settings.thinning * (len(sample) + mixture.n_params)))
+    values, log_likelihoods = np.empty((total, mixture.layout.size)), np.empty(total)
+    stride = max(1, _WORK_A_CALL // (settings.thinning * (kernel.n_rows + mixture.n_params)))
     for at in range(0, total, stride):
         stop_if_abandoned()
         _sweeps(
@@ -92,4 +88,5 @@ def run_chain(
             log_likelihoods[at : at + stride],
         )
         advance(min(stride, total - at))
-    return Draws(values[None, settings.n_tune :], {"loglik": log_likelihoods[None, settings.n_tune :]})
+    thetas = mixture.unconstrain(Params(mixture.layout, values[None, settings.n_tune :]))
+    return Chains(thetas, {"loglik": log_likelihoods[None, settings.n_tune :]})

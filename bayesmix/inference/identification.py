@@ -1,48 +1,82 @@
 """Whether data of this form could tell every parameter apart, however many people answered."""
 
 import dataclasses
+from dataclasses import dataclass
 
 import numpy as np
 
+from bayesmix.core.params import Params
 from bayesmix.data.sample import Rows
-from bayesmix.families.mixture import Mixture
-from bayesmix.inference.kernel import Kernel, row_scores
+from bayesmix.engines.kernel import Kernel, row_scores
+from bayesmix.mixture import Mixture
+
+_SHIFT = 1e-5
 
 
-def unidentified(mixture: Mixture, rows: Rows) -> str | None:
-    """The reason why the model is not identified, or None if it is."""
-    for block in mixture.item_blocks:
-        if reason := block.unidentified(rows):
-            return reason
-    if mixture.n_classes == 1 or any(block.identifies_classes(rows) for block in mixture.item_blocks):
+@dataclass(frozen=True)
+class Gap:
+    """Why the data leave some parameter open, and whether the user's informative priors close that gap."""
+
+    reason: str
+    closed_by_priors: bool = False
+
+
+def unidentified(mixture: Mixture, rows: Rows) -> Gap | None:
+    """None if the data identify the model."""
+    for family in mixture.families:
+        if reason := family.unidentified(rows):
+            return Gap(reason)
+    is_plain = mixture.n_classes == 1 and mixture.is_compiled
+    if is_plain or any(family.identifies_classes(rows) for family in mixture.families):
         return None
-    measurement = dataclasses.replace(mixture, codebook=dataclasses.replace(mixture.codebook, design=None))
-    rank = _jacobian_rank(measurement, rows)
+    measurement = mixture.measurement
+    rank, with_priors = _jacobian_ranks(measurement, rows)
     if rank == measurement.n_params:
         return None
-    return f"the items can determine only {rank} of its {measurement.n_params} parameters"
+    reason = f"the items can determine only {rank} of its {measurement.n_params} parameters"
+    return Gap(reason, with_priors == measurement.n_params)
 
 
-def _jacobian_rank(mixture: Mixture, answered: Rows) -> int:
-    """At a random interior point, because estimates on a boundary lower the rank of identified models."""
-    rng = np.random.default_rng(0)
-    n_rows = 20 * mixture.n_params + 500
-    sizes = [len(item.categories) for item in mixture.codebook.categorical]
-    codes = rng.integers(0, sizes, (n_rows, len(sizes))).astype(np.int8)
-    # Without a complete row, only the items that someone answered together inform each other.
-    if not (answered.codes >= 0).all(axis=1).any():
-        gaps = np.unique(answered.codes < 0, axis=0)
-        codes[gaps[np.arange(n_rows) % len(gaps)]] = -1
-    rows = Rows(codes, rng.normal(size=(n_rows, len(mixture.codebook.continuous))), np.empty((n_rows, 0)))
-    rows = rows.distinct(rows.usable)[0]
-    ranks = []
+def _jacobian_ranks(mixture: Mixture, answered: Rows) -> tuple[int, int]:
+    """Of the answers' distribution, and of that together with what the priors inform.
+
+    At random interior points, because estimates on a boundary lower the rank of identified models.
+    """
+    rng, ranks = np.random.default_rng(0), []
+    kernel = Kernel(mixture, answered[:1])
     for _ in range(3):
-        seeds = Kernel(mixture, rows[:1]).constrain(rng.normal(size=(1, mixture.n_params)))[0]
         # Pulling towards uniform keeps late categories, which get what is left of the stick, off zero.
-        scores = row_scores(mixture, rows, mixture.unconstrain(seeds, margin=0.02))
-        lengths = np.linalg.norm(scores, axis=0)
-        singular = np.linalg.svd(scores / np.maximum(lengths, 1e-6 * lengths.max()), compute_uv=False)
-        ranks.append(int((singular > 1e-9 * singular[0]).sum()))
-        if ranks[-1] == mixture.n_params:
+        theta = mixture.unconstrain(kernel.constrain(rng.normal(size=mixture.n_params)), margin=0.02)
+        scores = row_scores(mixture, _possible_rows(mixture, kernel.constrain(theta), answered, rng), theta)
+        ranks.append((_rank(scores),) * 2)
+        if ranks[-1][0] == mixture.n_params:
             break
+        above, below = (
+            np.hstack([block.informed(kernel.constrain(theta + shifts)) for block in mixture.blocks])
+            for shifts in np.multiply.outer([_SHIFT, -_SHIFT], np.eye(len(theta)))
+        )
+        if above.size:
+            # The tolerance is that of finite differences.
+            informed = (above - below).T / (2 * _SHIFT) * np.sqrt(len(scores))
+            ranks[-1] = ranks[-1][0], _rank(np.vstack([scores, informed]), tolerance=1e-8)
     return max(ranks)
+
+
+def _possible_rows(mixture: Mixture, point: Params, answered: Rows, rng: np.random.Generator) -> Rows:
+    """Simulated people who answered, or whose class is known, as the real ones."""
+    n_rows, codebook = 20 * mixture.n_params + 500, mixture.codebook
+    labels = np.unique(answered.known, axis=0) if answered.known.size else answered.known[:1]
+    rows = dataclasses.replace(codebook.blank(n_rows), known=labels[rng.integers(len(labels), size=n_rows)])
+    # Without a complete row, only the items that someone answered together inform each other.
+    if not answered.observed.all(axis=1).any():
+        gaps = np.unique(~answered.observed, axis=0)
+        gaps = gaps[np.arange(n_rows) % len(gaps)]
+        rows.codes[gaps[:, : rows.codes.shape[1]]], rows.scores[gaps[:, rows.codes.shape[1] :]] = -1, np.nan
+    rows = mixture.generate(point, rows, rng)[0]
+    return rows.distinct(rows.usable)[0]
+
+
+def _rank(matrix: np.ndarray, tolerance: float = 1e-9) -> int:
+    lengths = np.linalg.norm(matrix, axis=0)
+    singular = np.linalg.svd(matrix / np.maximum(lengths, 1e-6 * lengths.max() + 1e-300), compute_uv=False)
+    return int((singular > tolerance * singular[0]).sum())

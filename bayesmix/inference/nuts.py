@@ -1,4 +1,4 @@
-"""One NUTS chain: nutpie calls the kernel directly, so chains share neither Python nor the GIL."""
+"""One NUTS chain. nutpie calls a compiled kernel by its address, so chains share neither Python nor the GIL."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,12 +7,11 @@ import numba
 import numpy as np
 from numba import types
 
-from bayesmix.data.sample import Sample
-from bayesmix.families.mixture import Mixture
-from bayesmix.inference.draws import Draws
-from bayesmix.inference.kernel import KERNEL, Kernel, log_posterior
+from bayesmix.engines.engine import Engine
+from bayesmix.engines.passes import KERNEL, log_posterior
+from bayesmix.inference.draws import Chains
 from bayesmix.inference.settings import Settings
-from bayesmix.native import Fields, callback, is_finite, vector
+from bayesmix.native import Fields, Record, callback, is_finite, vector
 from bayesmix.tasks import stop_if_abandoned
 
 _FLOATS, _KERNEL = types.CPointer(types.float64), numba.from_dtype(KERNEL)
@@ -48,24 +47,16 @@ def _record(n_params: int, n_recorded: int, position: Any, recorded: Any, kernel
 
 
 def run_chain(
-    mixture: Mixture,
-    sample: Sample,
-    start: np.ndarray,
-    settings: Settings,
-    seed: int,
-    advance: Callable[[int], Any],
-) -> Draws:
-    """Sample from near the values `start`, reporting finished iterations to `advance`."""
+    engine: Engine, start: np.ndarray, n: float, settings: Settings, seed: int, advance: Callable[[int], Any]
+) -> Chains:
+    """Sample from near `start`, for `n` people, reporting finished iterations to `advance`."""
     import nutpie
 
-    kernel = Kernel(mixture, sample.rows, sample.weights)
-    n = sample.weights.sum()
-    center = mixture.unconstrain(start, margin=min(0.01, 1 / n))
-    reported = 0
+    record, reported = engine.native(), 0
 
     def first_point(attempt: int) -> np.ndarray:
         # nutpie rejects a start where any gradient entry is exactly zero.
-        return np.random.default_rng(attempt).normal(center, min(0.05, n**-0.5))
+        return np.random.default_rng(attempt).normal(start, min(0.05, n**-0.5))
 
     def report(finished: int) -> None:
         nonlocal reported
@@ -73,7 +64,7 @@ def run_chain(
         advance(finished)
 
     sampler = nutpie.sample(
-        _as_nutpie_model(kernel, first_point),
+        _by_python(engine, first_point) if record is None else _by_address(engine, record, first_point),
         draws=settings.n_draws,
         tune=settings.n_tune,
         target_accept=settings.acceptance,
@@ -88,28 +79,45 @@ def run_chain(
         blocking=False,
     )
     (positions,), (stats,) = _wait(sampler).get_arrow_trace()
-    thetas = _column(positions, "theta").reshape(-1, mixture.n_params)[settings.n_tune :]
+    thetas = _column(positions, "theta").reshape(-1, engine.n_params)[settings.n_tune :]
     if len(thetas) != settings.n_draws:
         raise RuntimeError(f"The sampler stopped after {len(thetas)} of {settings.n_draws} draws.")
     kept = {name: _column(stats, source)[None, settings.n_tune :] for name, source in _STATS.items()}
-    return Draws(kernel.constrain(thetas)[None], kept)
+    return Chains(thetas[None], kept)
 
 
-def _as_nutpie_model(kernel: Kernel, first_point: Callable[[int], np.ndarray]) -> Any:
+def _by_python(engine: Engine, first_point: Callable[[int], np.ndarray]) -> Any:
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    def density(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = engine.evaluate(theta)
+        return value if np.isfinite(gradient.sum()) else np.nan, gradient
+
+    return from_pyfunc(
+        engine.n_params,
+        lambda: density,
+        lambda *_: lambda theta: {"theta": theta},
+        [np.dtype(float)],
+        [(engine.n_params,)],
+        ["theta"],
+        make_initial_point_fn=first_point,
+    )
+
+
+def _by_address(engine: Engine, record: Record, first_point: Callable[[int], np.ndarray]) -> Any:
     from nutpie.compile_pymc import CompiledPyMCModel
 
     model_class: Any = CompiledPyMCModel
-    n_params = kernel.mixture.n_params
-    kernel.linked_for_gradients()
+    n_params = engine.n_params
     return model_class(
         dims={},
         compiled_logp_func=_density,
         compiled_expand_func=_record,
         initial_point_func=first_point,
         # Holding the kernel here keeps its arrays alive for as long as the sampler may touch them.
-        shared_data={"kernel": kernel},
+        shared_data={"kernel": engine},
         shared_var_keys={},
-        user_data=kernel.record.memory,
+        user_data=record.memory,
         n_expanded=n_params,
         shape_info=(["theta"], [slice(n_params)], [(n_params,)]),
         logp_func=None,

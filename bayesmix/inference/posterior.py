@@ -1,18 +1,19 @@
-"""From the EM solutions to relabelled draws, by any method."""
+"""From starting points to relabelled draws, by any method and engine."""
 
-import dataclasses
 import itertools
 
 import numpy as np
 
+from bayesmix.core.symmetry import largest_first, rolled
 from bayesmix.data.limits import require_memory
 from bayesmix.data.sample import Sample
-from bayesmix.families.mixture import Mixture
+from bayesmix.engines.engine import LOG_PRIOR, Engine
 from bayesmix.inference import advi, gibbs, nuts
-from bayesmix.inference.draws import Draws
-from bayesmix.inference.em import Maximum
+from bayesmix.inference.draws import Chains, Draws
+from bayesmix.inference.relabel import Witnesses
 from bayesmix.inference.settings import Settings
 from bayesmix.inference.survey import widen
+from bayesmix.mixture import Mixture
 from bayesmix.tasks import derive_seed, progress_bar, run_tasks
 
 
@@ -22,55 +23,60 @@ def require_feasible(mixture: Mixture, sample: Sample, settings: Settings) -> No
         raise ValueError('method="gibbs" needs categorical items and no covariates. Use method="nuts".')
     if settings.method == "gibbs" and sample.is_weighted:
         raise ValueError('method="gibbs" cannot use sampling weights. Use method="nuts".')
-    advi.require_size(mixture, settings)
+    advi.require_size(mixture.n_params, settings)
     kept = max(3 * settings.n_chains * (settings.n_draws + settings.n_tune), 5 * settings.starts)
-    n_bytes = 8 * (kept * mixture.n_classes * mixture.width + 6 * sample.is_weighted * mixture.n_params**2)
+    n_bytes = 8 * (kept * mixture.layout.size + 6 * sample.is_weighted * mixture.n_params**2)
     require_memory(n_bytes, "This fit", 'Use fewer draws, chains, starts, classes or items, or method="em".')
 
 
+def start_margin(sample: Sample, settings: Settings) -> float:
+    """How far inside any boundary the posterior's mass begins."""
+    return min(0.01, (3 if settings.is_variational else 1) / sample.weights.sum())
+
+
 def run_chains(
-    mixture: Mixture,
-    sample: Sample,
-    starts: list[np.ndarray],
-    settings: Settings,
-    n_jobs: int | None,
-    label: str | None,
-) -> Draws:
-    """Markov chains from these values in turn, not yet relabelled."""
+    engine: Engine, starts: list[np.ndarray], n: float, settings: Settings, n_jobs: int | None, label: str | None
+) -> Chains:
+    """Markov chains from these points in turn, for a sample of `n` people."""
     run_chain = gibbs.run_chain if settings.method == "gibbs" else nuts.run_chain
     with progress_bar(label, settings.chains * (settings.n_tune + settings.n_draws)) as bar:
 
-        def run(chain: int) -> Draws:
+        def run(chain: int) -> Chains:
             seed = derive_seed(settings.seed, 1, chain)
-            return run_chain(mixture, sample, starts[chain % len(starts)], settings, seed, bar.update)
+            return run_chain(engine.fork(), starts[chain % len(starts)], n, settings, seed, bar.update)
 
-        return Draws.join(list(run_tasks(run, range(settings.chains), n_jobs=n_jobs, where="here")))
+        return Chains.join(list(run_tasks(run, range(settings.chains), n_jobs=n_jobs, where="here")))
 
 
 def draw_posterior(
-    maximum: Maximum, sample: Sample, settings: Settings, n_jobs: int | None, label: str | None
-) -> tuple[Draws, Maximum, bool]:
-    """Relabelled draws, largest class first; the maximum labelled like them; whether any optimiser converged."""
-    from bayesmix.inference.relabel import relabel  # SciPy's optimisers are slow to import, and EM needs none
-
-    mixture, optimised = maximum.mixture, True
+    engine: Engine,
+    mixture: Mixture,
+    sample: Sample,
+    origins: list[np.ndarray],
+    settings: Settings,
+    n_jobs: int | None,
+    label: str | None,
+) -> tuple[Draws, Witnesses, bool]:
+    """Relabelled draws, largest class of each kind first; their labels; and whether any optimiser converged."""
+    kinds, optimised = engine.kinds, True
     if settings.is_variational:
-        draws, optimised = advi.approximate(mixture, sample, maximum.values, settings, label)
+        chains, optimised = advi.approximate(engine, origins[0], settings, label)
     else:
-        # Labels are arbitrary, so each chain gets its own: R-hat then tests the relabelling too.
-        modes = itertools.cycle([maximum.values, *maximum.rivals])
-        starts = [np.roll(mode, chain, axis=0) for chain, mode in zip(range(settings.chains), modes)]
-        draws = run_chains(mixture, sample, starts, settings, n_jobs, label)
-    mixture.complete(draws.values, sample)
-    draws, pivot = relabel(mixture, sample, draws, maximum.values)
-    values = draws.values
+        # Each chain gets its own labels where those are arbitrary: R-hat then tests the relabelling too.
+        modes = zip(range(settings.chains), itertools.cycle(origins))
+        starts = [engine.permute(mode, rolled(kinds, chain)) for chain, mode in modes]
+        chains = run_chains(engine, starts, sample.weights.sum(), settings, n_jobs, label)
+    params = engine.constrain(chains.thetas)
+    mixture.structure.complete(params, sample)
+    witnesses = Witnesses(mixture, sample, engine.constrain(origins[0]))
+    orders = witnesses.relabel(params, kinds)
+    params = params.permuted(orders)
     if sample.is_weighted:
-        values = widen(mixture, sample, values, np.random.default_rng(derive_seed(settings.seed, 3)))
-        mixture.complete(values, sample)
-    order = np.argsort(-values[..., 0].mean(axis=(0, 1)), kind="stable")
-    stats = draws.stats | {"sampled_label": draws.stats["sampled_label"][..., order]}
-    return (
-        Draws(values.take(order, axis=2), stats),
-        dataclasses.replace(maximum, values=pivot[order]),
-        optimised,
-    )
+        params = widen(mixture, sample, params, np.random.default_rng(derive_seed(settings.seed, 3)))
+        mixture.structure.complete(params, sample)
+    by_size = largest_first(params.mean()["share"], kinds)
+    orders, witnesses.memberships = orders[..., by_size], witnesses.memberships[by_size]
+    stats, own = chains.stats | {"sampled_label": orders + 1}, engine.own_variables(chains.thetas, orders)
+    if LOG_PRIOR in own:
+        stats["log_prior"] = own.pop(LOG_PRIOR)[1]
+    return Draws(params.permuted(by_size), stats, own), witnesses, optimised

@@ -3,6 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 
+from bayesmix.engines.engine import ENGINES
 from bayesmix.errors import require_choice, require_count
 from bayesmix.inference.em import DEFAULT_STARTS
 
@@ -11,6 +12,12 @@ DEFAULT_DRAWS, DEFAULT_TUNE, DEFAULT_TARGET_ACCEPT = 1000, 400, 0.8
 # Pareto smoothing and split R-hat need this many draws to be defined at all.
 _LEAST_DRAWS = 25
 _TARGETS_WHEN_LONGER = (0.9, 0.97)
+
+
+def resolve_engine(engine: str) -> str:
+    """The kernel fits every family, and unlike PyMC it compiles nothing for another K or data set."""
+    require_choice("engine", engine, ("auto", *ENGINES))
+    return "kernel" if engine == "auto" else engine
 
 
 @dataclass(frozen=True)
@@ -25,10 +32,14 @@ class Settings:
     starts: int = DEFAULT_STARTS
     target_accept: float | None = None
     batch_size: int | None = None
+    engine: str = "kernel"
     effort: int = 0
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)
+        require_choice("engine", self.engine, ENGINES)
+        if self.engine == "pymc" and (self.method in ("em", "gibbs") or self.batch_size is not None):
+            raise ValueError('PyMC models are fitted by method="nuts", "advi" or "fullrank_advi", without minibatches.')
         for name, least in (
             ("chains", 1),
             ("starts", 1),

@@ -6,17 +6,18 @@ sandwich adjustment (after Williams and Savitsky 2021) gives each direction its 
 
 import numpy as np
 
+from bayesmix.core.params import Params
 from bayesmix.data.sample import Sample
-from bayesmix.families.mixture import Mixture
+from bayesmix.engines.kernel import Kernel, row_scores
 from bayesmix.inference.curvature import curvature, principal_curvatures
-from bayesmix.inference.kernel import Kernel, row_scores
+from bayesmix.mixture import Mixture
 
 _MOST_CELLS = 20_000_000
 
 
-def widen(mixture: Mixture, sample: Sample, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Relabelled draws (... x classes x width) with the spread that the weights imply."""
-    thetas = np.array([mixture.unconstrain(draw) for draw in values.reshape(-1, *values.shape[-2:])])
+def widen(mixture: Mixture, sample: Sample, params: Params, rng: np.random.Generator) -> Params:
+    """Relabelled draws with the spread that the weights imply."""
+    thetas = np.array([mixture.unconstrain(draw) for draw in params.each()])
     center = thetas.mean(axis=0)
     part = sample.thinned(_MOST_CELLS // mixture.n_params, rng)
     scores = row_scores(mixture, part.rows, center)
@@ -29,4 +30,4 @@ def widen(mixture: Mixture, sample: Sample, values: np.ndarray, rng: np.random.G
     each = part.squared_weights / part.weights
     stretch = (axes * np.sqrt(np.clip(1 + added, each.min(), 2 * each.max()))) @ axes.T
     moved = (thetas - center) @ (directions * np.sqrt(strengths)) @ stretch @ (directions / np.sqrt(strengths)).T
-    return kernel.constrain(center + moved).reshape(values.shape)
+    return kernel.constrain(center + moved).reshaped(*params.batch)

@@ -5,7 +5,7 @@ classes, items or rows compiles anew. Steps allocate nothing and run without the
 """
 
 from bayesmix.native.arithmetic import copy, exp_nonpositive, fill, is_finite, softmax_columns
-from bayesmix.native.compiling import Compiled, callback, entry, helper, inlined, step
+from bayesmix.native.compiling import Compiled, callback, entry, helper, inlined, standalone, step
 from bayesmix.native.intrinsics import (
     LANES,
     add_lanes,
@@ -48,6 +48,7 @@ __all__ = [
     "layout",
     "matrix",
     "softmax_columns",
+    "standalone",
     "step",
     "vector",
 ]

@@ -11,7 +11,7 @@ from bayesmix.native.notice import announce_compilation
 
 
 def open_cache(function: Any) -> Any:
-    """The cache of a function whose `__qualname__` ends in its fingerprint."""
+    """The cache of a function whose `__qualname__` ends in its fingerprint, or that uses nothing from other files."""
     try:
         return _DiskCache(function)
     except RuntimeError as error:
@@ -33,8 +33,8 @@ class _DiskCache(caching.FunctionCache):
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        # The file's name covers all but the processor. numba's key pickles closures, differently in each process.
-        return codegen.magic_tuple()
+        # The file's name covers the rest. numba's key pickles closures, differently in each process.
+        return str(sig), codegen.magic_tuple()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         loaded = super().load_overload(sig, target_context)

@@ -75,6 +75,13 @@ def inlined(function: Any) -> Any:
     return _njit(function, inline="always")
 
 
+def standalone(function: Any) -> Any:
+    """Compile a function that may allocate, for the types of each call. It must use nothing from other files."""
+    compiled = _njit(function, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+    compiled._cache = open_cache(function)
+    return compiled
+
+
 def callback(signature: Any) -> Callable[[Any], Compiled]:
     """Compile a C function with this numba signature."""
     signature = sigutils.normalize_signature(signature)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesmix.core.params import Params
 from bayesmix.data.frames import Name
 from bayesmix.errors import listing
 from bayesmix.plot.canvas import Target, legend, panels, size_with_legend
@@ -18,7 +19,7 @@ def traces(fit: Fit, item: Name | None = None, parameter: object = None, *, ax: 
     """
     if fit.draws is None:
         raise ValueError('An EM fit has no draws to trace. Refit with method="nuts".')
-    after, title = _quantity(fit, fit.draws.values, item, parameter)
+    after, title = _quantity(fit, fit.draws.params, item, parameter)
     before = np.empty_like(after)
     np.put_along_axis(before, fit.draws.stats["sampled_label"].astype(int) - 1, after, axis=-1)
     n_chains, n_draws, n_classes = after.shape
@@ -48,10 +49,10 @@ def traces(fit: Fit, item: Name | None = None, parameter: object = None, *, ax: 
     return axes
 
 
-def _quantity(fit: Fit, values: np.ndarray, item: Name | None, parameter: object) -> tuple[np.ndarray, str]:
+def _quantity(fit: Fit, values: Params, item: Name | None, parameter: object) -> tuple[np.ndarray, str]:
     """Chains x draws x classes, and their name."""
     if item is None:
-        return values[..., 0], "Share"
+        return values["share"], "Share"
     labels, quantities = fit.mixture.profile(values)
     for place, (name, own) in enumerate(labels):
         if name == item and parameter in (None, own):

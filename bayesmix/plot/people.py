@@ -7,11 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from bayesmix.core.params import evenly_spaced
 from bayesmix.data.frames import Table, as_frame
 from bayesmix.data.weights import row_weights
+from bayesmix.engines.kernel import Kernel
 from bayesmix.errors import DataError
-from bayesmix.inference.draws import spread_out
-from bayesmix.inference.kernel import Kernel
 from bayesmix.plot.canvas import Entries, Target, legend, panel, size_with_legend
 from bayesmix.plot.dots import draw_one_a_class, rows_size
 from bayesmix.plot.style import FAINT, MUTED, class_color, class_style
@@ -75,12 +75,12 @@ def person(fit: Fit, data: Table, row: Hashable, *, ax: Target = None) -> Axes:
     answers = fit.mixture.codebook.encode(found)
     if not answers.usable.all():
         raise DataError(f"Row {row!r} has no answer, or lacks a covariate, so it has no class.")
-    draws = Kernel(fit.mixture, answers).memberships(fit.values)[..., 0]
+    draws = Kernel(fit.mixture, answers).memberships(fit.params)[..., 0]
     names = class_labels(fit.classes)
     width, height = rows_size(names, 8)
     ax = panel(ax, (width, height + 0.3))
     if fit.draws is not None:
-        for position, own in enumerate(spread_out(draws, _DRAWS_SHOWN).T):
+        for position, own in enumerate(draws[evenly_spaced(len(draws), _DRAWS_SHOWN)].T):
             heights = position + np.linspace(0.12, 0.42, len(own))
             ax.scatter(own, heights, 4, class_color(position), alpha=0.3, linewidths=0)
     summary = summarise(draws)

@@ -56,7 +56,12 @@ def fit_panels(fit: Fit, items: Sequence[Name] | None, standardize: bool | None,
     if split and not continuous and (by_category := _scale_panels(categorical, cubes)):
         return by_category
     drawn = [_probability_panel(categorical, cubes)] if categorical else []
-    return drawn + ([_mean_panel(continuous, cubes, standardize)] if continuous else [])
+    # A family leads each item's profile with the parameter that describes it best.
+    leading = table.groupby("item", sort=False)["parameter"].first()
+    for parameter in dict.fromkeys(leading[item.name] for item in continuous):
+        own = [item for item in continuous if leading[item.name] == parameter]
+        drawn.append(_number_panel(own, cubes, parameter, standardize))
+    return drawn
 
 
 def _scale_panels(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -> list[Panel]:
@@ -67,14 +72,16 @@ def _scale_panels(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -
         return []
     cube = np.full((len(scale), len(cubes[items[0].name]), len(items), 3), np.nan)
     for place, item in enumerate(items):
-        cube[list(map(scale.index, item.categories)), :, place] = cubes[item.name].swapaxes(0, 1)
+        cube[list(map(scale.index, item.categories)), :, place] = cubes[item.name][:, : len(item.categories)].swapaxes(
+            0, 1
+        )
     names = [plain(item.name) for item in items]
     return [Panel(names, own, "Probability", True, False, plain(category, 14)) for category, own in zip(scale, cube)]
 
 
 def _probability_panel(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -> Panel:
     # A binary item's first category says nothing that its second does not.
-    shown = [slice(int(len(item.categories) == 2), None) for item in items]
+    shown = [slice(int(len(item.categories) == 2), len(item.categories)) for item in items]
     rows = [(item.name, category) for item, own in zip(items, shown) for category in item.categories[own]]
     cube = np.concatenate([cubes[item.name][:, own] for item, own in zip(items, shown)], axis=1)
     if len({category for _, category in rows}) == 1:
@@ -84,8 +91,12 @@ def _probability_panel(items: list[CategoricalItem], cubes: dict[Name, np.ndarra
     return Panel(names, cube, "Probability", True, joined=len(rows) == len(items))
 
 
-def _mean_panel(items: list[ContinuousItem], cubes: dict[Name, np.ndarray], standardize: bool | None) -> Panel:
+def _number_panel(
+    items: list[ContinuousItem], cubes: dict[Name, np.ndarray], parameter: str, standardize: bool | None
+) -> Panel:
     cube = np.stack([cubes[item.name][:, 0] for item in items], axis=1)
+    if parameter != "mean":
+        return Panel([plain(item.name) for item in items], cube, plain(parameter.replace("_", " ").capitalize()))
     centers, scales = np.array([(item.center, item.scale) for item in items]).T
     if standardize is None:
         standardize = bool(scales.min() < _LEAST_VISIBLE * np.ptp([centers - scales, centers + scales]))

@@ -26,7 +26,8 @@ def ellipses(
 
     `x` and `y` default to the first two continuous items. Without `data`, only the ellipses are drawn.
     """
-    names = [item.name for item in fit.mixture.codebook.continuous]
+    with_moments = (own for own in fit.mixture.families if {"mean", "sd"} <= own.reported(fit.point).keys())
+    names = [name for family in with_moments for name in family.names]
     if len(names) < 2 or (x is not None and x == y):
         raise ValueError("Ellipses need two different continuous items. Use plot.profiles.")
     if not 0 < level < 1:
@@ -60,7 +61,7 @@ def ellipses(
 
 def _moments(fit: Fit, pair: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each class's two means, two SDs and correlation."""
-    variables = {name: draws for name, (_, draws) in fit.mixture.variables(fit.values).items()}
+    variables = {name: draws for name, (_, draws) in fit.mixture.reported(fit.params).items()}
     means, sds = (variables[name][..., pair].mean(axis=0) for name in ("mean", "sd"))
     if "correlation" not in variables:
         return means, sds, np.zeros(len(means))

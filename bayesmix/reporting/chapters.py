@@ -9,7 +9,7 @@ from bayesmix import plot
 from bayesmix.auxiliary.covariates import Covariates
 from bayesmix.auxiliary.outcomes import Outcomes
 from bayesmix.data.limits import MAX_CLASSES
-from bayesmix.reporting.blocks import Block, picture, printed, problems, table
+from bayesmix.reporting.passages import Passage, picture, printed, problems, table
 from bayesmix.results.fit import Fit
 from bayesmix.results.tables import wide_profiles
 from bayesmix.selection import export
@@ -24,40 +24,42 @@ if TYPE_CHECKING:
 _MOST_CURVES = 6
 
 
-def data_summary(fit: Fit) -> list[Block]:
+def data_summary(fit: Fit) -> list[Passage]:
     codebook = fit.mixture.codebook
     values = [", ".join(map(str, item.categories)) for item in codebook.categorical]
-    values += [f"continuous: mean {item.center:.4g}, SD {item.scale:.4g}" for item in codebook.continuous]
+    values += [f"numbers: mean {item.center:.4g}, SD {item.scale:.4g}" for item in codebook.continuous]
     items = pd.DataFrame({"Item": list(map(str, codebook.names)), "Answers": values})
-    return [*printed(fit.data_summary.sections()), Block("words", table(items).content)]
+    return [*printed(fit.data_summary.sections()), Passage("words", table(items).content)]
 
 
-def comparison(result: Comparison) -> list[Block]:
+def comparison(result: Comparison) -> list[Passage]:
     shown = export.readable(result.table, "<strong>{}</strong>".format, html.escape, leave_out=("flags",))
     troubled = result.table[result.table["problems"] != ""]
     return [
-        Block("text", "Lower is better for every information criterion. Bold marks each criterion's choice."),
+        Passage("text", "Lower is better for every information criterion. Bold marks each criterion's choice."),
         table(shown, escaped=True),
         picture("Information criteria against the number of classes", plot.criteria, result),
         *problems(troubled["model"] + ": " + troubled["problems"]),
     ]
 
 
-def criteria(fit: Fit) -> list[Block]:
+def criteria(fit: Fit) -> list[Passage]:
     known = fit.criteria.dropna()
     row = {title: known[name] for name, title in TITLES.items() if name in known}
-    return [table(pd.DataFrame([row]).astype({TITLES["n_params"]: int}))]
+    counts = {TITLES["n_params"]: int} if "n_params" in known else {}
+    return [table(pd.DataFrame([row]).astype(counts))] if row else []
 
 
-def classes(fit: Fit) -> list[Block]:
+def classes(fit: Fit) -> list[Passage]:
     intervals = " Lines and brackets are 95% intervals." * (fit.draws is not None)
+    order = ", largest class first" * fit.shares["estimate"].is_monotonic_decreasing
     # A narrow cell may break before its interval, but not inside it.
     cells = wide_profiles(fit.profiles).map(lambda cell: cell.replace(", ", ",\N{NO-BREAK SPACE}"))
     blocks = [
-        Block("text", " ".join([f"{fit.model.label}, largest class first.{intervals}", *fit.caveats])),
+        Passage("text", " ".join([f"{fit.label}{order}.{intervals}", *fit.caveats])),
         picture("Each class's profile over the items", plot.profiles, fit),
         *printed(["Class shares", fit.shares, "Profiles"]),
-        Block("words", table(cells).content),
+        Passage("words", table(cells).content),
     ]
     if fit.model.n_classes > 1 and fit.model.select_items:
         blocks += printed(["Item relevance", fit.relevance])
@@ -68,7 +70,7 @@ def classes(fit: Fit) -> list[Block]:
     return blocks
 
 
-def classification(quality: Classification) -> list[Block]:
+def classification(quality: Classification) -> list[Passage]:
     explanation = (
         "avepp is the mean probability of a class among those assigned to it, and occ the odds of a correct "
         "assignment against those of guessing. Entropy is 1 when everyone's class is certain."
@@ -76,21 +78,21 @@ def classification(quality: Classification) -> list[Block]:
     separation = picture("How far each item separates the classes", plot.relevance, quality)
     # A probability of 1e-26 is better read as 0.
     tables = [part if isinstance(part, str) else part.round(3) for part in quality.sections()]
-    return [Block("text", explanation), *printed(tables), separation]
+    return [Passage("text", explanation), *printed(tables), separation]
 
 
-def checks(fit: Fit, check: Check | None) -> list[Block]:
+def checks(fit: Fit, check: Check | None) -> list[Passage]:
     blocks = printed(["Convergence", *fit.diagnostics.sections()])
     if check is None:
         reason = "They do not hold under sampling weights" if "design_bic" in fit.criteria else "They need the data"
-        return [*blocks, Block("text", f"The predictive checks were not run. {reason}.")]
+        return [*blocks, Passage("text", f"The predictive checks were not run. {reason}.")]
     blocks += printed(check.sections())
     if len(check.pairs):
         blocks.append(picture("The largest residuals of pairs of items", plot.pairs, check))
     return blocks
 
 
-def baselines(agreement: "Agreement") -> list[Block]:
+def baselines(agreement: "Agreement") -> list[Passage]:
     blocks = printed(agreement.sections())
     first, *others = agreement.ari.index
     for other in others:
@@ -100,7 +102,7 @@ def baselines(agreement: "Agreement") -> list[Block]:
     return blocks
 
 
-def covariates(result: Covariates) -> list[Block]:
+def covariates(result: Covariates) -> list[Passage]:
     curves = [
         picture(f"Class probabilities over {name}", plot.probabilities, result, name)
         for name in result.variables[:_MOST_CURVES]
@@ -109,5 +111,5 @@ def covariates(result: Covariates) -> list[Block]:
     return [*printed(result.sections()), effects, *curves]
 
 
-def outcome(result: Outcomes) -> list[Block]:
+def outcome(result: Outcomes) -> list[Passage]:
     return [*printed(result.sections()), picture(f"{result.column} in each class", plot.outcomes, result)]

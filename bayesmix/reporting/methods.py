@@ -65,9 +65,8 @@ def _count(number: int, noun: str) -> str:
 
 
 def _data(fit: Fit) -> list[str]:
-    codebook, summary = fit.mixture.codebook, fit.data_summary
-    kinds = {"categorical item": codebook.categorical, "continuous item": codebook.continuous}
-    items = _in_words([_count(len(own), kind) for kind, own in kinds.items() if own])
+    summary = fit.data_summary
+    items = _in_words([_count(len(family.names), family.noun) for family in fit.mixture.families])
     sentences = [f"We analysed {items} from {summary.n:,} people."]
     if summary.n_missing:
         missing = _count(summary.n_missing, "missing answer")
@@ -101,9 +100,12 @@ def _selection(comparison: Comparison) -> list[str]:
 
 
 def _search(fit: Fit) -> str:
+    use = "information criteria and classification tables use that maximum"
+    if fit.is_changed:
+        use = "that was before the changes in PyMC, and served only to start the posterior's search"
     return (
         f"Likelihoods were maximised by EM from {_count(fit.settings.starts, 'random start')} and further "
-        "starts around the best; information criteria and classification tables use that maximum."
+        f"starts around the best; {use}."
     )
 
 
@@ -111,6 +113,8 @@ def _model(fit: Fit) -> str:
     unused = " Maximum likelihood does not use the priors." * (fit.draws is None)
     selection = " Items that did not lower BIC by differing between classes were held equal across them."
     lines = "; ".join(fit.model.describe())
+    if fit.extension and fit.extension.changes:
+        lines += f". It was changed in PyMC: {'; '.join(fit.extension.changes)}"
     return f"The reported model is {fit.model.label}: {lines}.{unused}{selection * fit.model.select_items}"
 
 
@@ -118,8 +122,10 @@ def _posterior(fit: Fit) -> list[str]:
     if fit.draws is None:
         return []
     settings, diagnostics = fit.settings, fit.diagnostics
-    density = "bayesmix's compiled log density, which is tested equal to the PyMC model"
-    n_chains, n_draws = fit.draws.values.shape[:2]
+    density = "the PyMC model"
+    if fit.engine == "kernel":
+        density = "bayesmix's compiled log density, which is tested equal to the PyMC model"
+    n_chains, n_draws = fit.draws.params.batch
     run = (
         f"{_count(n_chains, 'chain')} started at the EM solutions, each with {n_draws:,} draws after "
         f"{settings.n_tune:,} warm-up iterations"
@@ -134,7 +140,8 @@ def _posterior(fit: Fit) -> list[str]:
         how = f"sampled by nutpie's NUTS on {density}: {run}, at a target acceptance of {settings.acceptance:g}"
     sentences = [
         f"The posterior was {how}.",
-        *["Draws were relabelled by Stephens' (2000) algorithm."] * (fit.model.n_classes > 1),
+        *["Classes that nothing tells apart were relabelled by Stephens' (2000) algorithm."]
+        * (fit.model.n_classes > 1),
         *["Draws were widened to allow for the sampling weights."] * ("design_bic" in fit.criteria),
     ]
     if not settings.is_variational:

@@ -13,8 +13,8 @@ from bayesmix.data.frames import Table
 from bayesmix.data.output import PathLike, replacing
 from bayesmix.errors import DataError
 from bayesmix.reporting import chapters
-from bayesmix.reporting.blocks import Block, problems
 from bayesmix.reporting.methods import methods_paragraph
+from bayesmix.reporting.passages import Passage, problems
 from bayesmix.results.fit import Fit
 from bayesmix.selection.checks import Check, check
 from bayesmix.selection.classification import Classification, classification
@@ -78,17 +78,17 @@ def _contents(
     agreement: Agreement | None,
     covariates: Covariates | None,
     outcomes: list[Outcomes],
-) -> list[tuple[str, list[Block]]]:
+) -> list[tuple[str, list[Passage]]]:
     comparison = result if isinstance(result, Comparison) else None
     fit: Fit | None
     if isinstance(result, Fit):
         fit = result
-        lead = [Block("lead", f"{fit.model.label}, fitted by {fit.method.upper()}.")]
+        lead = [Passage("lead", f"{fit.label}, fitted by {fit.method.upper()}.")]
         opening = ("Summary", [*lead, *problems(fit.diagnostics.problems), *chapters.criteria(fit)])
     else:
         fit = result.best if result.table["recommended"].any() else None
-        lead = [Block("lead", fit.model.label)] if fit else []
-        opening = ("Recommendation", [*lead, Block("text" if fit else "problem", result.reason)])
+        lead = [Passage("lead", fit.model.label)] if fit else []
+        opening = ("Recommendation", [*lead, Passage("text" if fit else "problem", result.reason)])
     described = fit or _any_fit(result)
     contents = [opening, ("Data", chapters.data_summary(described))]
     if comparison:
@@ -109,7 +109,7 @@ def _contents(
     contents.append(("Covariates", chapters.covariates(covariates) if covariates else []))
     contents += [(f"Outcome: {outcome.column}", chapters.outcome(outcome)) for outcome in outcomes]
     methods = methods_paragraph(described, comparison, checked, agreement, covariates, outcomes)
-    return [(heading, blocks) for heading, blocks in [*contents, ("Methods", [Block("text", methods)])] if blocks]
+    return [(heading, blocks) for heading, blocks in [*contents, ("Methods", [Passage("text", methods)])] if blocks]
 
 
 def _assessments(
@@ -117,7 +117,7 @@ def _assessments(
 ) -> tuple[Check | None, Classification | None]:
     """Those that a comparison carries, or else what the data allow."""
     checked, quality = (comparison.check, comparison.classification) if comparison else (None, None)
-    if data is not None and checked is None and not fit.sample(data).is_weighted:
+    if data is not None and checked is None and not fit.patterns(data).is_weighted:
         checked = check(fit, data)
     if data is not None and quality is None:
         quality = classification(fit, data)

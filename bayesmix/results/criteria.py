@@ -12,8 +12,8 @@ from bayesmix.inference.em import Maximum
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """`confusion` is the total entropy of people's membership probabilities."""
+class Attained:
+    """What a maximum attained. `confusion` is the total entropy of people's membership probabilities."""
 
     loglik: float
     n_params: int
@@ -22,36 +22,36 @@ class Evidence:
     design_effect: float = 1.0
 
 
-def aic(fit: Evidence) -> float:
+def aic(fit: Attained) -> float:
     return -2 * fit.loglik + 2 * fit.n_params
 
 
-def bic(fit: Evidence) -> float:
+def bic(fit: Attained) -> float:
     return -2 * fit.loglik + fit.n_params * math.log(fit.n)
 
 
-def abic(fit: Evidence) -> float:
+def abic(fit: Attained) -> float:
     return -2 * fit.loglik + fit.n_params * math.log((fit.n + 2) / 24)
 
 
-def caic(fit: Evidence) -> float:
+def caic(fit: Attained) -> float:
     return bic(fit) + fit.n_params
 
 
-def awe(fit: Evidence) -> float:
+def awe(fit: Attained) -> float:
     return -2 * fit.loglik + 2 * fit.n_params * (math.log(fit.n) + 1.5)
 
 
-def icl(fit: Evidence) -> float:
+def icl(fit: Attained) -> float:
     return bic(fit) + 2 * fit.confusion
 
 
-def design_bic(fit: Evidence) -> float:
+def design_bic(fit: Attained) -> float:
     """BIC at the effective sample size, because unequal weights exaggerate every gain in likelihood."""
-    return bic(Evidence(fit.loglik / fit.design_effect, fit.n_params, fit.n / fit.design_effect))
+    return bic(Attained(fit.loglik / fit.design_effect, fit.n_params, fit.n / fit.design_effect))
 
 
-CRITERIA: tuple[Callable[[Evidence], float], ...] = (aic, bic, abic, caic, awe, icl)
+CRITERIA: tuple[Callable[[Attained], float], ...] = (aic, bic, abic, caic, awe, icl)
 
 
 def confusion(memberships: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -66,15 +66,15 @@ def relative_entropy(total: float | np.ndarray, n: float, n_classes: int) -> np.
 
 def likelihood_criteria(maximum: Maximum, sample: Sample) -> dict[str, float]:
     mixture = maximum.mixture
-    total = float(confusion(mean_memberships(mixture, sample.rows, maximum.values[None]).T, sample.weights))
-    evidence = Evidence(maximum.loglik, mixture.n_params, sample.n, total, sample.design_effect)
+    total = float(confusion(mean_memberships(mixture, sample.rows, maximum.point).T, sample.weights))
+    attained = Attained(maximum.loglik, mixture.n_params, sample.n, total, sample.design_effect)
     criteria = (*CRITERIA, design_bic) if sample.is_weighted else CRITERIA
     return {
         "n_classes": mixture.n_classes,
         "n": sample.n,
         "n_params": mixture.n_params,
         "loglik": maximum.loglik,
-        **{criterion.__name__: criterion(evidence) for criterion in criteria},
+        **{criterion.__name__: criterion(attained) for criterion in criteria},
         "entropy": float(relative_entropy(total, sample.n, mixture.n_classes)),
-        "smallest_class": float(maximum.values[:, 0].min()),
+        "smallest_class": float(maximum.point["share"].min()),
     }

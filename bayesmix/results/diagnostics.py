@@ -10,9 +10,10 @@ from bayesmix.data.frames import Name
 from bayesmix.data.sample import Sample
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing
-from bayesmix.inference.draws import Draws, mean_memberships, spread_out
+from bayesmix.inference.draws import Draws, mean_memberships
 from bayesmix.inference.em import Maximum
 from bayesmix.inference.identification import unidentified
+from bayesmix.results.specification import Extension
 
 MOST_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.01, 400, 0.0025
 _SHARE_GAP, _MEMBERSHIP_GAP = 0.05, 0.1
@@ -75,8 +76,25 @@ class Diagnostics(Displayed):
         ]
 
 
-def diagnose(maximum: Maximum, sample: Sample, draws: Draws | None, optimised: bool) -> Diagnostics:
-    flags = _solution_flags(maximum, sample)
+def diagnose(
+    maximum: Maximum,
+    sample: Sample,
+    draws: Draws | None,
+    optimised: bool,
+    doubtful: tuple[int, ...] = (),
+    extension: Extension | None = None,
+) -> Diagnostics:
+    """`doubtful` are the classes whose numbers the posterior barely decides."""
+    is_changed = bool(extension and extension.changes)
+    flags = _identification_flags(maximum, sample, draws is not None, is_changed)
+    # The maximum of the model as built says nothing of a changed one.
+    flags |= {} if is_changed else _solution_flags(maximum, sample)
+    if doubtful:
+        flags["labels"] = (
+            f"The priors and constraints barely tell classes {listing(k + 1 for k in doubtful)} apart: they fit "
+            "nearly as well in each other's places. The results are for the likelier numbering. Check the "
+            "profiles, or say more about these classes."
+        )
     if not (maximum.settled if draws is None else optimised):
         flags["optimiser"] = (
             "The optimiser was still moving when it stopped, so the data barely determine some parameter. "
@@ -84,24 +102,42 @@ def diagnose(maximum: Maximum, sample: Sample, draws: Draws | None, optimised: b
         )
     if draws is None:
         return Diagnostics(maximum.n_starts, maximum.n_at_best, flags)
+    if not is_changed and "identified by priors" not in flags:
+        flags = _gap_flags(maximum, sample, draws) | flags
     flags = _posterior_flags(maximum, sample, draws) | flags
     if "log_q" in draws.stats:
         return Diagnostics(maximum.n_starts, maximum.n_at_best, flags)
     from bayesmix.inference.convergence import mixing  # EM needs none of SciPy's FFT
 
-    mixed = mixing(draws.values.reshape(*draws.values.shape[:2], -1))
+    free = [draws.own[name][1].reshape(*draws.params.batch, -1) for name in (extension.free if extension else ())]
+    mixed = mixing(np.concatenate([draws.params.packed, *free], axis=-1) if free else draws.params.packed)
     r_hat, bulk, tail = float(mixed.r_hat.max()), float(mixed.ess_bulk.min()), float(mixed.ess_tail.min())
     divergences = int(draws.stats.get("diverging", np.zeros(1)).sum())
     flags |= _chain_flags(draws, r_hat, min(bulk, tail), divergences)
-    relative_ess = float(mixed.ess_bulk.mean() / len(draws.flat))
+    relative_ess = float(mixed.ess_bulk.mean() / draws.params.count)
     return Diagnostics(maximum.n_starts, maximum.n_at_best, flags, r_hat, bulk, tail, divergences, relative_ess)
 
 
+def _identification_flags(maximum: Maximum, sample: Sample, uses_priors: bool, is_changed: bool) -> dict[str, str]:
+    if (gap := unidentified(maximum.mixture, sample.rows)) is None:
+        return {}
+    if is_changed or (uses_priors and gap.closed_by_priors):
+        source = "your priors and additions in PyMC" if is_changed else "your priors"
+        return {
+            "identified by priors": f"The answers alone do not identify this model: {gap.reason}. The rest comes "
+            f"only from {source}, however many people answer, so report those with the estimates."
+        }
+    remedy = (
+        'Its priors would identify it: use method="nuts".'
+        if gap.closed_by_priors
+        else "Use fewer classes or a simpler model."
+    )
+    return {"unidentified": f"The model is not identified: {gap.reason}. {remedy}"}
+
+
 def _solution_flags(maximum: Maximum, sample: Sample) -> dict[str, str]:
-    mixture, values, flags = maximum.mixture, maximum.values, {}
-    smallest = values[:, 0].min() * sample.n
-    if reason := unidentified(mixture, sample.rows):
-        flags["unidentified"] = f"The model is not identified: {reason}. Use fewer classes or a simpler model."
+    mixture, values, flags = maximum.mixture, maximum.point, {}
+    smallest = values["share"].min() * sample.n
     if tied := mixture.on_bound(values):
         flags["ties"] = (
             f"A class has collapsed onto tied values of {listing(tied)}: its spread is on the lower bound that "
@@ -128,7 +164,7 @@ def _solution_flags(maximum: Maximum, sample: Sample) -> dict[str, str]:
             f"Only one of {maximum.n_starts} EM starts reached the best log-likelihood, so a better one may "
             "exist. Raise starts=, or use fewer classes."
         )
-    for problem in mixture.class_block.problems(values[:, : mixture.class_block.width]):
+    for problem in mixture.structure.problems(values):
         flags["separation"] = problem
     return flags
 
@@ -138,21 +174,26 @@ def _unasked(maximum: Maximum, sample: Sample) -> list[Name]:
     observed = part.rows.observed
     if observed.all():
         return []
-    people = mean_memberships(maximum.mixture, part.rows, maximum.values[None]).T * part.counts
+    people = mean_memberships(maximum.mixture, part.rows, maximum.point).T * part.counts
     lacking = ((people @ observed < 2) & (people.sum(axis=1, keepdims=True) >= 10)).any(axis=0)
     return [name for name, lacks in zip(maximum.mixture.codebook.names, lacking) if lacks]
 
 
 def _posterior_flags(maximum: Maximum, sample: Sample, draws: Draws) -> dict[str, str]:
-    mixture, shares, flags = maximum.mixture, draws.flat[..., 0], {}
+    mixture, shares, flags = maximum.mixture, draws.params.flat["share"], {}
     if empty := (np.flatnonzero(np.quantile(shares, 0.05, axis=0) * sample.n < 1) + 1).tolist():
         flags["empty class"] = f"Class {listing(empty)} may hold nobody at all. Use fewer classes."
-    if tied := mixture.on_bound(draws.flat.mean(axis=0), slack=0.1):
+    if tied := mixture.on_bound(draws.params.mean(), slack=0.1):
         flags["ties"] = f"In the posterior, a class has collapsed onto tied values of {listing(tied)}."
+    return flags
+
+
+def _gap_flags(maximum: Maximum, sample: Sample, draws: Draws) -> dict[str, str]:
+    mixture, flags = maximum.mixture, {}
     part = sample.thinned(2000, np.random.default_rng(0))
-    at_maximum = mean_memberships(mixture, part.rows, maximum.values[None])
-    moved = np.abs(mean_memberships(mixture, part.rows, spread_out(draws.flat, 200)) - at_maximum).sum(axis=1) / 2
-    posterior, best = shares.mean(axis=0), maximum.values[:, 0]
+    at_maximum = mean_memberships(mixture, part.rows, maximum.point)
+    moved = np.abs(mean_memberships(mixture, part.rows, draws.params.spread_out(200)) - at_maximum).sum(axis=1) / 2
+    posterior, best = draws.params.mean()["share"], maximum.point["share"]
     if np.abs(posterior - best).max() > _SHARE_GAP or np.average(moved, weights=part.weights) > _MEMBERSHIP_GAP:
         flags["far from ML"] = (
             f"The posterior is far from the maximum-likelihood solution: shares {_shares(posterior)} against "
@@ -180,6 +221,6 @@ def _chain_flags(draws: Draws, r_hat: float, ess: float, divergences: int) -> di
         flags["r-hat"] = f"R-hat is {r_hat:.3f}, above {MOST_R_HAT}. Raise draws=, or use fewer classes."
     if ess < LEAST_ESS:
         flags["ess"] = f"The smallest effective sample size is {ess:.0f}, below {LEAST_ESS}. Raise draws=."
-    if divergences > MOST_DIVERGENT * len(draws.flat):
+    if divergences > MOST_DIVERGENT * draws.params.count:
         flags["divergences"] = f"{divergences} transitions diverged. Raise target_accept=, or use fewer classes."
     return flags

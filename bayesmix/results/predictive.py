@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmix.data.sample import Sample
-from bayesmix.families.mixture import Mixture
+from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.draws import Draws, over_row_blocks
-from bayesmix.inference.kernel import Kernel
+from bayesmix.mixture import Mixture
 from bayesmix.results.psis import log_sum_exp, smooth
 from bayesmix.tasks import derive_seed
 
@@ -35,7 +35,7 @@ def predictive(
     mixture: Mixture, sample: Sample, draws: Draws, relative_ess: float, seed: int, n_jobs: int | None = 1
 ) -> Predictive:
     """Exact for up to `EXACT_UP_TO` patterns; beyond that, a subsample corrects a cheap approximation."""
-    values = draws.flat
+    values = draws.params.flat
     correction, log_weights, approximation_k = _variational_correction(draws, sample)
     weights = np.exp(log_weights)
 
@@ -50,10 +50,10 @@ def predictive(
     chosen = np.arange(len(sample))
     if len(sample) > EXACT_UP_TO:
         chosen = _subsample(sample, np.random.default_rng(derive_seed(seed, 4)))
-    exact = over_row_blocks(summarise, mixture, sample.rows[chosen], 20 * len(values), n_jobs)
+    exact = over_row_blocks(summarise, mixture, sample.rows[chosen], 20 * values.count, n_jobs)
     densities, subsample_error = exact[:, :3], 0.0
     if len(chosen) < len(sample):
-        center = values.mean(axis=0)[None]
+        center = values.mean().flat
         rough = over_row_blocks(lambda kernel: kernel.log_likelihoods(center).T, mixture, sample.rows, 1, n_jobs)
         densities, subsample_error = _extend(rough, densities, chosen, sample)
     loo, waic, fitted = sample.weights @ densities
@@ -71,7 +71,7 @@ def _variational_correction(draws: Draws, sample: Sample) -> tuple[np.ndarray, n
     Ratios with a heavy tail rest on a few draws and bias LOO more than no correction does, so those are
     dropped and only their k is reported.
     """
-    n_draws, pareto_k = len(draws.flat), np.nan
+    n_draws, pareto_k = draws.params.count, np.nan
     if {"lp", "log_q"} <= draws.stats.keys() and not sample.is_weighted:
         ratios = (draws.stats["lp"] - draws.stats["log_q"]).ravel()
         (log_weights,), (pareto_k,) = smooth(ratios[None])

@@ -3,17 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from bayesmix.core.params import Params
 from bayesmix.data.limits import require_memory
 from bayesmix.data.sample import Rows
-from bayesmix.families.mixture import Mixture
+from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.draws import mean_memberships, over_row_blocks
-from bayesmix.inference.kernel import Kernel
+from bayesmix.mixture import Mixture
 from bayesmix.results.tables import INTERVAL
 
 
 def score(
     mixture: Mixture,
-    values: np.ndarray,
+    values: Params,
     rows: Rows,
     intervals: bool,
     n_jobs: int | None,
@@ -27,16 +28,17 @@ def score(
     if not usable.any():
         return scored
     patterns, pattern_of = rows.distinct(usable)
+    mixture.require_possible(patterns)
 
     def with_bounds(kernel: Kernel) -> np.ndarray:
         draws = np.sort(np.ascontiguousarray(kernel.memberships(values).T), axis=-1)
-        places = np.multiply(INTERVAL, len(values) - 1)
+        places = np.multiply(INTERVAL, values.count - 1)
         below, step = places.astype(int), places % 1
         bounds = draws[..., below] * (1 - step) + draws[..., below + 1] * step
         return np.concatenate([draws.mean(axis=-1, keepdims=True), bounds], axis=-1).transpose(0, 2, 1)
 
-    if intervals and len(values) > 1:
-        cells = 2 * len(values) * mixture.n_classes
+    if intervals and values.count > 1:
+        cells = 2 * values.count * mixture.n_classes
         scored[usable] = over_row_blocks(with_bounds, mixture, patterns, cells, n_jobs, label)[pattern_of[usable]]
     else:
         scored[usable, 0] = mean_memberships(mixture, patterns, values, n_jobs, label)[pattern_of[usable]]

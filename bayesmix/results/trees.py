@@ -1,48 +1,96 @@
-"""A fit's draws as the labelled xarray trees that ArviZ reads."""
+"""A fit's draws as the labelled xarray trees that ArviZ and PyMC read."""
+
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
+from bayesmix.core.params import CLASS, Params, Variables, evenly_spaced
 from bayesmix.data.limits import require_memory
-from bayesmix.data.sample import Rows
-from bayesmix.families.mixture import Mixture
-from bayesmix.inference.draws import Draws
-from bayesmix.inference.kernel import Kernel
+from bayesmix.data.sample import Rows, Sample
+from bayesmix.engines.kernel import Kernel
+from bayesmix.inference.draws import SAMPLED
+from bayesmix.tasks import derive_seed, stop_if_abandoned
+
+# Replicated answers are thinned to about this many cells, but never to fewer draws a chain than a plot needs.
+_REPLICATED_CELLS, _LEAST_REPLICATES, _PRIOR_DRAWS = 20_000_000, 50, 500
+_ANSWERS = ("person", "column")
 
 
-def _dataset(mixture: Mixture, values: np.ndarray, classes: pd.Index) -> xr.Dataset:
-    leading = {dim: np.arange(size) for dim, size in zip(("chain", "draw"), values.shape[:-2])}
-    variables = {
-        name: ((*leading, "latent_class", *dims), array.copy())
-        for name, (dims, array) in mixture.variables(values).items()
-    }
-    return xr.Dataset(variables, coords={**leading, "latent_class": classes.to_list(), **mixture.coords()})
+def _dataset(fit: Any, variables: Variables, batch: tuple[int, ...]) -> xr.Dataset:
+    leading = dict(zip(SAMPLED, map(np.arange, batch)))
+    labels = (
+        fit.mixture.layout.coords | (fit.extension.coords if fit.extension else {}) | {CLASS: fit.classes.to_list()}
+    )
+    coords = {dim: labels[dim] for dims, _ in variables.values() for dim in dims if dim in labels}
+    arrays = {name: ((*leading, *dims), np.array(values)) for name, (dims, values) in variables.items()}
+    return xr.Dataset(arrays, coords=leading | coords)
 
 
-def as_tree(mixture: Mixture, maximum: np.ndarray, draws: Draws | None, classes: pd.Index) -> xr.DataTree:
-    groups = {"maximum_likelihood": _dataset(mixture, maximum, classes)}
-    if draws is not None:
-        posterior = _dataset(mixture, draws.values, classes)
-        coords = {dim: posterior[dim] for dim in ("chain", "draw", "latent_class")}
-        groups = {"posterior": posterior, "sample_stats": xr.Dataset(draws.labelled_stats, coords), **groups}
+def _variables(fit: Any, params: Params) -> Variables:
+    return fit.mixture.reported(params) | fit.mixture.free(params)
+
+
+def as_tree(fit: Any) -> xr.DataTree:
+    groups = {}
+    if draws := fit.draws:
+        # A user's model has its own free variables, which need not be those of `build`.
+        variables = fit.mixture.reported(draws.params) | (draws.own or fit.mixture.free(draws.params))
+        groups["posterior"] = _dataset(fit, variables, draws.params.batch)
+        groups["sample_stats"] = _dataset(fit, draws.labelled_stats, draws.params.batch)
+    if fit.maximum is not None:
+        groups["maximum_likelihood"] = _dataset(fit, fit.mixture.reported(fit.maximum), ())
     return xr.DataTree.from_dict(groups)
 
 
-def with_people(tree: xr.DataTree, mixture: Mixture, draws: Draws, people: Rows, positions: np.ndarray) -> xr.DataTree:
-    """A copy with `observed_data` and `log_likelihood`. `positions` are the people's rows in the user's table."""
-    require_memory(
-        24 * len(draws.flat) * len(people),
-        "One log-likelihood a person and draw",
-        "fit.criteria already has LOO and WAIC.",
+def with_people(fit: Any, people: Rows, positions: np.ndarray) -> xr.DataTree:
+    """`idata` with the groups that need the data. `positions` are the people's rows in the user's table."""
+    from bayesmix.definition import draw_prior, log_priors
+
+    mixture, params, tree = fit.mixture, fit.draws.params, fit.idata.copy()
+    n_chains, n_draws = params.batch
+    cells = len(people) * len(mixture.codebook.names)
+    n_replicates = max(_REPLICATED_CELLS // (cells * n_chains), _LEAST_REPLICATES)
+    n_bytes = 24 * params.count * len(people) + 16 * n_chains * min(n_replicates, n_draws) * cells
+    require_memory(n_bytes, "One log-likelihood a person and draw", "fit.criteria already has LOO and WAIC.")
+    by_person = {"person": np.arange(len(people)), "row": ("person", positions)}
+    by_cell = by_person | {"column": [str(name) for name in mixture.codebook.names]}
+    rng = np.random.default_rng(derive_seed(fit.settings.seed, 11))
+
+    def replicated(points: Params, most: int) -> xr.Dataset:
+        kept = evenly_spaced(points.batch[1], most)
+        answers = np.empty((points.batch[0], len(kept), len(people), len(mixture.codebook.names)), np.float32)
+        for chain, draw in np.ndindex(answers.shape[:2]):
+            stop_if_abandoned()
+            answers[chain, draw] = _answers(fit, mixture.generate(points.at((chain, kept[draw])), people, rng)[0])
+        sampled = {"chain": np.arange(len(answers)), "draw": kept}
+        return xr.Dataset({"answers": ((*SAMPLED, *_ANSWERS), answers)}, sampled | by_cell)
+
+    tree["observed_data"] = xr.Dataset({"answers": (_ANSWERS, _answers(fit, people))}, by_cell)
+    log_likelihoods: Variables = {"answers": (("person",), Kernel(mixture, people).log_likelihoods(params))}
+    tree["log_likelihood"] = _dataset(fit, log_likelihoods, params.batch).assign_coords(by_person)
+    tree["posterior_predictive"] = replicated(params, n_replicates)
+    if fit.is_changed:
+        tree["log_prior"] = _dataset(fit, _scalable({"all": ((), fit.draws.stats["log_prior"])}, rng), params.batch)
+        return tree
+    tree["log_prior"] = _dataset(fit, _scalable(log_priors(mixture, people[:1], params), rng), params.batch)
+    prior = draw_prior(mixture, Sample.collapse(people), _PRIOR_DRAWS, int(rng.integers(2**31))).reshaped(
+        1, _PRIOR_DRAWS
     )
-    log_likelihoods = Kernel(mixture, people).log_likelihoods(draws.flat).reshape(*draws.values.shape[:2], -1)
-    scores = (item.decode(column) for item, column in zip(mixture.codebook.continuous, people.scores.T))
-    answers = np.column_stack([np.where(people.codes < 0, np.nan, people.codes), *scores])
-    coords = {"person": np.arange(len(people)), "row": ("person", positions)}
-    columns = {"column": [str(name) for name in mixture.codebook.names]}
-    sampled = {dim: tree["posterior"][dim] for dim in ("chain", "draw")}
-    tree = tree.copy()
-    tree["observed_data"] = xr.Dataset({"answers": (("person", "column"), answers)}, coords | columns)
-    tree["log_likelihood"] = xr.Dataset({"answers": (("chain", "draw", "person"), log_likelihoods)}, coords | sampled)
+    tree["prior"] = _dataset(fit, _variables(fit, prior), prior.batch)
+    tree["prior_predictive"] = replicated(prior, n_chains * n_replicates)
     return tree
+
+
+def _scalable(log_priors: Variables, rng: np.random.Generator) -> Variables:
+    """ArviZ raises on a log prior that is constant. A trace of noise lets it report the true sensitivity, zero."""
+    return {
+        name: (dims, values + rng.normal(0, 1e-8, values.shape) if np.ptp(values) < 1e-10 else values)
+        for name, (dims, values) in log_priors.items()
+    }
+
+
+def _answers(fit: Any, people: Rows) -> np.ndarray:
+    """Categories by their position, numbers in their own units, and NaN where missing."""
+    scores = (item.decode(column) for item, column in zip(fit.mixture.codebook.continuous, people.scores.T))
+    return np.column_stack([np.where(people.codes < 0, np.nan, people.codes), *scores])

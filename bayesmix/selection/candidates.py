@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bayesmix.errors import DataError
+from bayesmix.fitting.pipeline import estimate, versions
+from bayesmix.fitting.problem import Problem
 from bayesmix.inference.settings import Settings
 from bayesmix.models import Model, model_from_dict
-from bayesmix.results import storage
-from bayesmix.results.estimate import Problem, estimate, versions
+from bayesmix.results import saved
 from bayesmix.results.fit import Fit
 from bayesmix.results.predictive import Predictive, predictive
+from bayesmix.storage import container
 from bayesmix.tasks import single_threaded_blas
 
 
@@ -30,7 +32,8 @@ class Candidate:
     def evidence(self) -> tuple[object, ...]:
         """What was modelled. Likelihoods can be compared only where this is the same."""
         n = self.problem and self.problem.sample.n
-        return frozenset(self.model.categorical or ()), frozenset(self.model.continuous or ()), n
+        items = frozenset((name, family.is_discrete) for family, names in self.model.members for name in names or ())
+        return items, self.model.known, n
 
     @property
     def lineage(self) -> Model:
@@ -58,17 +61,14 @@ class Checkpoints:
     folder: Path
 
     def _path(self, problem: Problem, settings: Settings) -> Path:
-        parts = (problem.model.to_dict(), problem.mixture.codebook.to_dict(), dataclasses.asdict(settings))
-        digest = hashlib.sha256(storage.to_json([*parts, dataclasses.asdict(problem.summary), versions()]).encode())
+        parts = (
+            problem.model.to_dict(),
+            saved.describe_codebook(problem.mixture.codebook),
+            dataclasses.asdict(settings),
+        )
+        digest = hashlib.sha256(container.to_json([*parts, dataclasses.asdict(problem.summary), versions()]).encode())
         sample, rows = problem.sample, problem.sample.rows
-        for array in (
-            rows.codes,
-            rows.scores,
-            rows.design,
-            sample.counts,
-            sample.weights,
-            sample.squared_weights,
-        ):
+        for array in (*rows.arrays, sample.counts, sample.weights, sample.squared_weights):
             digest.update(array.tobytes())
         return self.folder / f"{digest.hexdigest()[:32]}.nc"
 
@@ -82,7 +82,7 @@ class Checkpoints:
             return candidate
         path = self._path(candidate.problem, settings)
         try:
-            fit = storage.read(path, lambda tree: Fit.from_dataset(tree["fit"], model_from_dict))
+            fit = container.read(path, lambda tree: Fit(**saved.from_group(tree["fit"], model_from_dict)))
         except (FileNotFoundError, DataError):
             return candidate
         with single_threaded_blas():

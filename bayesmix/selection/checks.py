@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesmix.core.params import Params
 from bayesmix.data.frames import Table
 from bayesmix.data.sample import Rows, Sample
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import DataError, listing, require_count
 from bayesmix.inference.climb import Climber
-from bayesmix.inference.draws import spread_out
 from bayesmix.results.fit import Fit
 from bayesmix.selection.discrepancies import PairResiduals, shape, table_fit
 from bayesmix.tasks import derive_seed, run_tasks
@@ -76,7 +76,7 @@ def check(fit: Fit, data: Table, *, replicates: int = 200, seed: int | None = No
     Beyond 10,000 people, the replicates use a random 10,000. The seed defaults to the fit's.
     """
     require_count("replicates", replicates, least=50)
-    sample = fit.sample(data)
+    sample = fit.patterns(data)
     if sample.is_weighted:
         raise DataError("Predictive checks do not hold under sampling weights. Check a fit made without them.")
     return check_sample(fit, sample, replicates, fit.settings.seed if seed is None else seed, n_jobs)
@@ -91,15 +91,15 @@ def check_sample(
     tests_table = not codebook.continuous and not (quick and len(checked) > len(people) / 2)
     residuals = PairResiduals(codebook)
 
-    def replicate(values: np.ndarray, *keys: int) -> Rows:
+    def replicate(values: Params, *keys: int) -> Rows:
         return mixture.generate(values, people, np.random.default_rng(derive_seed(seed, 8, *keys)))[0]
 
-    centring = spread_out(fit.values, _CENTRING_DRAWS)
+    centring = list(fit.params.spread_out(_CENTRING_DRAWS).each())
     observed: Any = sum(residuals.covariances(mixture, values, people) for values in centring) / len(centring)
     own_draws = enumerate(itertools.islice(itertools.cycle(centring), _CENTRING_DRAWS))
     typical: Any = sum(residuals.covariances(mixture, v, replicate(v, 0, d)) for d, v in own_draws) / _CENTRING_DRAWS
     scales = residuals.scales(typical, people)
-    draws = spread_out(fit.values, replicates)
+    draws = list(fit.params.spread_out(replicates).each())
 
     def pair_sizes(summed: np.ndarray) -> np.ndarray:
         # The cube root of a sum of squares is close to normal (Wilson and Hilferty 1931).
@@ -111,7 +111,7 @@ def check_sample(
         if tests_table:
             simulated = Sample.collapse(rows)
             # The real data are judged at their own maximum, so without draws a replicate must be too.
-            own = values if fit.draws else Climber(mixture, simulated).climb(values, 30, 1e-3).values
+            own = values if fit.draws else Climber(mixture, simulated).climb(values, 30, 1e-3).point
             worse = table_fit(mixture, own, simulated) >= table_fit(mixture, values, checked)
         return pair_sizes(residuals.covariances(mixture, values, rows)), shape(rows), worse
 
@@ -158,10 +158,10 @@ def _overall_table(fit: Fit, sample: Sample, predictive_p: np.ndarray) -> pd.Dat
     codebook = fit.mixture.codebook
     if codebook.continuous:
         return pd.DataFrame(columns=["value", "df", "chi_square_p", "p"], dtype=float)
-    values = table_fit(fit.mixture, fit.maximum, sample)
+    values = table_fit(fit.mixture, fit.point, sample)
     cells = math.prod(len(item.categories) for item in codebook.categorical)
-    one_table = sample.rows.observed.all() and codebook.design is None and cells < 1e15
-    df = cells - 1 - fit.mixture.n_params if one_table else math.nan
+    one_table = sample.rows.observed.all() and codebook.design is None and codebook.known is None and cells < 1e15
+    df = cells - 1 - fit.criteria["n_params"] if one_table else math.nan
     classical = special.chdtrc(df, values) if df > 0 and sample.n >= 5 * cells else math.nan
     columns = {"value": values, "df": float(df), "chi_square_p": classical, "p": predictive_p}
     return pd.DataFrame(columns, index=pd.Index(["g2", "x2"], name="statistic"))

@@ -9,8 +9,8 @@ import pandas as pd
 from bayesmix.data.frames import Table
 from bayesmix.data.sample import Sample
 from bayesmix.display import Displayed, Section
-from bayesmix.inference.draws import mean_memberships, over_row_blocks, spread_out
-from bayesmix.inference.kernel import Kernel
+from bayesmix.engines.kernel import Kernel
+from bayesmix.inference.draws import mean_memberships, over_row_blocks
 from bayesmix.results.criteria import confusion, relative_entropy
 from bayesmix.results.fit import Fit
 from bayesmix.results.tables import summarise
@@ -21,6 +21,8 @@ _ENTROPY_DRAWS, _ENTROPY_PATTERNS = 400, 5000
 @dataclass(frozen=True, eq=False, repr=False)
 class Classification(Displayed):
     """Classification quality. As in other programs, the tables use the maximum-likelihood probabilities.
+
+    For a model changed in PyMC, they use those at the posterior mean.
 
     Attributes:
         classes: each class's `model_share`, `modal_share`, `modal_count`, `avepp` and `occ`.
@@ -58,12 +60,12 @@ class Classification(Displayed):
 
 def classification(fit: Fit, data: Table, *, n_jobs: int | None = None) -> Classification:
     """Classification tables, AvePP, OCC, entropy, and how far each item separates the classes."""
-    return classify_sample(fit, fit.sample(data), n_jobs)
+    return classify_sample(fit, fit.patterns(data), n_jobs)
 
 
 def classify_sample(fit: Fit, sample: Sample, n_jobs: int | None) -> Classification:
     n_classes = fit.model.n_classes
-    memberships = mean_memberships(fit.mixture, sample.rows, fit.maximum[None], n_jobs)
+    memberships = mean_memberships(fit.mixture, sample.rows, fit.point, n_jobs)
     assigned = memberships.argmax(axis=1)
     joint = np.column_stack([np.bincount(assigned, sample.weights * column, n_classes) for column in memberships.T])
     shares, modal = joint.sum(axis=0) / joint.sum(), joint.sum(axis=1)
@@ -80,7 +82,7 @@ def classify_sample(fit: Fit, sample: Sample, n_jobs: int | None) -> Classificat
         "occ": occ,
     }
     at_maximum = relative_entropy(confusion(memberships.T, sample.weights), sample.n, n_classes)
-    entropy = {"maximum likelihood": summarise(at_maximum[None])}
+    entropy = {} if fit.maximum is None else {"maximum likelihood": summarise(at_maximum[None])}
     if fit.draws is not None:
         entropy["posterior"] = summarise(_entropy_draws(fit, sample, n_jobs))
     entropy_table = pd.concat([pd.DataFrame(row, index=[name]) for name, row in entropy.items()])
@@ -90,7 +92,7 @@ def classify_sample(fit: Fit, sample: Sample, n_jobs: int | None) -> Classificat
 
 def _entropy_draws(fit: Fit, sample: Sample, n_jobs: int | None) -> np.ndarray:
     values, part = (
-        spread_out(fit.values, _ENTROPY_DRAWS),
+        fit.params.spread_out(_ENTROPY_DRAWS),
         sample.thinned(_ENTROPY_PATTERNS, np.random.default_rng(0)),
     )
 
@@ -98,13 +100,13 @@ def _entropy_draws(fit: Fit, sample: Sample, n_jobs: int | None) -> np.ndarray:
         memberships = kernel.memberships(values)
         return -(memberships * np.log(memberships)).sum(axis=1).T
 
-    entropies = over_row_blocks(each_rows, fit.mixture, part.rows, 3 * values[..., 0].size, n_jobs)
+    entropies = over_row_blocks(each_rows, fit.mixture, part.rows, 3 * values["share"].size, n_jobs)
     return relative_entropy(part.weights @ entropies, part.weights.sum(), fit.model.n_classes)
 
 
 def _separation(fit: Fit) -> pd.DataFrame:
-    values = spread_out(fit.values, 1000)
-    measures = [block.separation(own, values[..., 0]) for block, own in fit.mixture.split_items(values)]
+    values = fit.params.spread_out(1000)
+    measures = [family.separation(values) for family in fit.mixture.families]
     explained, difference = (np.hstack(parts) for parts in zip(*measures))
     index = pd.Index(fit.mixture.codebook.names, name="item")
     return pd.DataFrame(summarise(explained) | {"largest_difference": difference.mean(axis=0)}, index=index)

@@ -10,8 +10,9 @@ from bayesmix.data.output import PathLike
 from bayesmix.data.weights import WeightSource
 from bayesmix.errors import require_choice, require_count
 from bayesmix.inference.em import DEFAULT_STARTS
-from bayesmix.inference.settings import Settings
+from bayesmix.inference.settings import Settings, resolve_engine
 from bayesmix.models import Encodings, Model
+from bayesmix.native import compilation_notice
 from bayesmix.selection.candidates import Candidate, Checkpoints, fit_candidate
 from bayesmix.selection.checks import Check, check_sample
 from bayesmix.selection.classification import classify_sample
@@ -32,6 +33,7 @@ def compare(
     replicates: int = 99,
     wbic: bool = False,
     checkpoints: PathLike | None = None,
+    engine: str = "auto",
     seed: int | None = None,
     chains: int = 4,
     draws: int | None = None,
@@ -59,12 +61,25 @@ def compare(
     The other arguments are those of `Model.fit`.
     """
     seed = resolve_seed(1 if checkpoints is not None and seed is None else seed)
-    settings = Settings(seed, method, chains, draws, tune, starts, target_accept, batch_size)
+    settings = Settings(seed, method, chains, draws, tune, starts, target_accept, batch_size, resolve_engine(engine))
     candidates = _prepare(models, data, counts, weights, settings)
     tests = [tests] if isinstance(tests, str) else list(tests)
     _require_testable(candidates, tests, replicates)
     store = None if checkpoints is None else Checkpoints(Path(checkpoints).expanduser())
+    with compilation_notice(progress):
+        return _compare(candidates, settings, tests, replicates, wbic, store, n_jobs, progress)
 
+
+def _compare(
+    candidates: list[Candidate],
+    settings: Settings,
+    tests: list[str],
+    replicates: int,
+    wbic: bool,
+    store: Checkpoints | None,
+    n_jobs: int | None,
+    progress: bool,
+) -> Comparison:
     candidates = _fit_all(candidates, settings, False, store, n_jobs, progress)
     if not any(candidate.fit for candidate in candidates):
         raise next(candidate.error for candidate in candidates if candidate.error)
@@ -77,7 +92,7 @@ def compare(
             chosen = candidates[position] = retried if retried.fit else chosen
         assert chosen.fit and chosen.problem
         sample = chosen.problem.sample
-        check = None if sample.is_weighted else check_sample(chosen.fit, sample, 99, seed, n_jobs, quick=True)
+        check = None if sample.is_weighted else check_sample(chosen.fit, sample, 99, settings.seed, n_jobs, quick=True)
         quality = classify_sample(chosen.fit, sample, n_jobs)
         reasons += _cautions(chosen, check)
 
@@ -114,7 +129,7 @@ def _prepare(
     usable = [candidate.model for candidate in candidates if candidate.problem]
     if not usable:
         raise next(candidate.error for candidate in candidates if candidate.error)
-    if usable[0].continuous and not any(is_one_gaussian(model) for model in usable):
+    if usable[0].continuous and usable[0].known is None and not any(is_one_gaussian(model) for model in usable):
         guard = prepare(usable[0].as_one_gaussian(), added=True)
         candidates += [] if guard.error and any(model.label == guard.model.label for model in models) else [guard]
     return candidates

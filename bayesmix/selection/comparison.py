@@ -11,12 +11,14 @@ from bayesmix.data.output import PathLike, replacing
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import DataError
 from bayesmix.models import model_from_dict
-from bayesmix.results import storage
+from bayesmix.results import saved
 from bayesmix.results.fit import Fit
 from bayesmix.selection import export
 from bayesmix.selection.checks import Check
 from bayesmix.selection.classification import Classification
 from bayesmix.selection.table import best_rows
+from bayesmix.storage import container, schema
+from bayesmix.storage.tables import table_from_dict, table_to_dict, tables_from_dict, tables_to_dict
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,28 +83,30 @@ class Comparison(Displayed):
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file with every fit, which `bayesmix.load` reads back."""
-        groups = {f"/fit_{position}": fit.to_dataset() for position, fit in enumerate(self.fits) if fit}
+        groups: container.Groups = {}
+        for position, fit in enumerate(self.fits):
+            groups |= saved.to_groups(fit, f"fit_{position}") if fit else {}
         description = {
-            "table": storage.table_to_dict(self.table),
+            "table": table_to_dict(self.table),
             "reason": self.reason,
-            "check": self.check and storage.fields_to_dict(self.check),
-            "classification": self.classification and storage.fields_to_dict(self.classification),
+            "check": self.check and tables_to_dict(self.check, schema.CHECK),
+            "classification": self.classification and tables_to_dict(self.classification, schema.CLASSIFICATION),
             "replicates": self.replicates,
         }
-        storage.write(path, "comparison", groups, description)
+        container.write(path, "comparison", groups, description)
 
     @classmethod
     def from_tree(cls, tree: Any) -> "Comparison":
-        saved = storage.description(tree)
-        table = storage.table_from_dict(saved["table"])
-        groups = (tree.children.get(f"fit_{position}") for position in range(len(table)))
+        parts = schema.checked(container.description(tree), schema.COMPARISON)
+        table = table_from_dict(parts["table"])
+        groups = (None if failed else tree[f"fit_{at}"] for at, failed in enumerate(table["flags"] == "failed"))
         return cls(
             table,
-            [None if group is None else Fit.from_dataset(group, model_from_dict) for group in groups],
-            saved["reason"],
-            saved["check"] and Check(**storage.fields_from_dict(saved["check"])),
-            saved["classification"] and Classification(**storage.fields_from_dict(saved["classification"])),
-            saved["replicates"],
+            [None if group is None else Fit(**saved.from_group(group, model_from_dict)) for group in groups],
+            parts["reason"],
+            parts["check"] and Check(**tables_from_dict(parts["check"])),
+            parts["classification"] and Classification(**tables_from_dict(parts["classification"])),
+            parts["replicates"],
         )
 
     def sections(self) -> list[Section]:

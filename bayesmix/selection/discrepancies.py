@@ -1,11 +1,14 @@
 """Measures of what a model leaves unexplained, computed alike for real and for replicated people."""
 
+import dataclasses
+
 import numpy as np
 
+from bayesmix.core.params import Params
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.sample import Rows, Sample
-from bayesmix.families.mixture import Mixture
-from bayesmix.inference.kernel import Kernel
+from bayesmix.engines.kernel import Kernel
+from bayesmix.mixture import Mixture
 
 
 class PairResiduals:
@@ -20,9 +23,9 @@ class PairResiduals:
         self._item_of = np.repeat(np.arange(len(self.widths)), self.widths)
         self.pairs = np.triu_indices(len(self.widths), 1)
 
-    def covariances(self, mixture: Mixture, values: np.ndarray, people: Rows) -> np.ndarray:
+    def covariances(self, mixture: Mixture, values: Params, people: Rows) -> np.ndarray:
         """Indicators x indicators, summed over people."""
-        memberships = np.maximum(Kernel(mixture, people).memberships(values[None])[0], 1e-12).astype(np.float32)
+        memberships = np.maximum(Kernel(mixture, people).memberships(values), 1e-12).astype(np.float32)
         indicators = people.codes.take(self._item_of[: len(self._answers)], axis=1) == self._answers
         features = np.hstack([indicators, np.nan_to_num(people.scores)], dtype=np.float32)
         seen = people.observed
@@ -52,16 +55,17 @@ def shape(people: Rows) -> np.ndarray:
     return np.column_stack([third / variance**1.5, fourth / variance**2 - 3])
 
 
-def table_fit(mixture: Mixture, values: np.ndarray, sample: Sample) -> np.ndarray:
+def table_fit(mixture: Mixture, values: Params, sample: Sample) -> np.ndarray:
     """G-squared and X-squared of categorical answers, from the observed cells alone.
 
-    People with the same items missing and the same covariates form a table of their own.
+    People with the same items missing, covariates and known class form a table of their own.
     """
     rows = sample.rows
-    strata = Rows((rows.codes >= 0).astype(np.int8), rows.scores, rows.design).distinct(np.ones(len(rows), bool))[1]
-    log_expected = (
-        np.log(np.bincount(strata, sample.counts))[strata] + Kernel(mixture, rows).log_likelihoods(values[None])[0]
-    )
+    strata = dataclasses.replace(rows, codes=(rows.codes >= 0).astype(np.int8)).distinct(np.ones(len(rows), bool))[1]
+    log_expected = np.log(np.bincount(strata, sample.counts))[strata] + Kernel(mixture, rows).log_likelihoods(values)
+    for known in rows.known.T:
+        chances = mixture.structure.probabilities(values, rows)[np.arange(len(rows)), known]
+        log_expected -= np.log(chances) * (known >= 0)
     log_ratios = np.log(sample.counts) - log_expected
     with np.errstate(over="ignore"):
         return np.array([2 * sample.counts @ log_ratios, sample.counts @ np.exp(log_ratios) - sample.n])

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesmix.core.params import Params
 from bayesmix.data.sample import Sample
-from bayesmix.families.mixture import Mixture
+from bayesmix.engines.kernel import Kernel, row_scores
 from bayesmix.inference.curvature import curvature
 from bayesmix.inference.em import maximise
-from bayesmix.inference.kernel import Kernel, row_scores
 from bayesmix.inference.settings import Settings
+from bayesmix.mixture import Mixture
 from bayesmix.results.fit import Fit
 from bayesmix.selection.candidates import Candidate
 from bayesmix.tasks import derive_seed, run_tasks
@@ -65,9 +66,7 @@ def _statistic(smaller: Fit, larger: Fit) -> float:
     return float(2 * (larger.criteria["loglik"] - smaller.criteria["loglik"]))
 
 
-def _null_statistic(
-    smaller: Mixture, values: np.ndarray, larger: Mixture, sample: Sample, starts: int, seed: int
-) -> float:
+def _null_statistic(smaller: Mixture, values: Params, larger: Mixture, sample: Sample, starts: int, seed: int) -> float:
     simulated = Sample.collapse(smaller.generate(values, sample.people(), np.random.default_rng(seed))[0])
     null = maximise(smaller, simulated, starts=-(-starts // 5), seed=seed, guess=values)
     # The same search as for the real data: a weaker one would make the observed ratio look extreme.
@@ -85,7 +84,7 @@ def blrt(
 ) -> float:
     """The p value from refits to data simulated from the smaller fit, with the same answers missing."""
     simulate = functools.partial(
-        _null_statistic, smaller.mixture, smaller.maximum, larger.mixture, sample, settings.starts
+        _null_statistic, smaller.mixture, smaller.point, larger.mixture, sample, settings.starts
     )
     seeds = [derive_seed(settings.seed, 6, larger.model.n_classes, replicate) for replicate in range(replicates)]
     null = np.fromiter(run_tasks(simulate, seeds, n_jobs=n_jobs, label=label), float)
@@ -94,11 +93,11 @@ def blrt(
 
 def _scores_and_information(fit: Fit, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """Per-pattern scores and the observed information of the parameters that are off the boundary."""
-    theta = fit.mixture.unconstrain(fit.maximum, margin=1e-12)
+    theta = fit.mixture.unconstrain(fit.point, margin=1e-12)
     scores = row_scores(fit.mixture, sample.rows, theta)
     free = np.flatnonzero(sample.counts @ scores**2 > _LEAST_INFORMATION)
     kernel = Kernel(fit.mixture, sample.rows, sample.counts)
-    information = curvature(lambda thetas: kernel.log_posterior(thetas)[1] - kernel.log_prior(thetas)[1], theta)
+    information = curvature(lambda thetas: kernel.log_likelihood(thetas)[1], theta)
     return scores[:, free], information[np.ix_(free, free)]
 
 

@@ -1,25 +1,18 @@
 """Which model to recommend, and the sentences that say why."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-import pandas as pd
-
-from bayesmix.data.codebook import Codebook
-from bayesmix.data.items import CategoricalItem
-from bayesmix.data.sample import Rows
 from bayesmix.errors import listing
-from bayesmix.families.mixture import Mixture
+from bayesmix.fitting.problem import Problem
 from bayesmix.inference.em import maximise
 from bayesmix.inference.identification import unidentified
 from bayesmix.inference.settings import Settings
 from bayesmix.models import Model
-from bayesmix.results.criteria import Evidence, design_bic
-from bayesmix.results.estimate import Problem
+from bayesmix.results.criteria import Attained, design_bic
 from bayesmix.results.fit import Fit
 from bayesmix.selection.candidates import Candidate
+from bayesmix.selection.coarse import as_categories
 
 # A BIC difference below this is, by Raftery's (1995) scale, not worth more than a mention.
 _AS_GOOD = 2.0
@@ -61,7 +54,7 @@ def _lowest(fits: dict[int, Fit], allowed: Callable[[Fit], bool]) -> int | None:
 
 
 def _has_collapsed(fit: Fit) -> bool:
-    return fit.model.n_classes > 1 and bool(fit.mixture.on_bound(fit.maximum))
+    return fit.model.n_classes > 1 and bool(fit.mixture.on_bound(fit.point))
 
 
 def recommend(candidates: list[Candidate], settings: Settings) -> Recommendation:
@@ -108,7 +101,7 @@ def _despite_ties(fits: dict[int, Fit], lowest: int, problem: Problem, settings:
 
 
 def _against_one_gaussian(candidates: list[Candidate], best: Fit, gaussian: Fit | None) -> list[str]:
-    if not best.mixture.codebook.continuous:
+    if not best.model.continuous:
         return []
     if gaussian is None:
         return ["One correlated Gaussian could not be fitted, so any profiles may only reflect correlation."]
@@ -119,7 +112,7 @@ def _against_one_gaussian(candidates: list[Candidate], best: Fit, gaussian: Fit 
     if fit := min(tied, key=_score, default=None):
         return [
             f"Fits with more classes do better only by collapsing onto tied values of "
-            f"{listing(fit.mixture.on_bound(fit.maximum))}. Try again without those items, or with them as categories."
+            f"{listing(fit.mixture.on_bound(fit.point))}. Try again without those items, or with them as categories."
         ]
     return ["The data show no profiles beyond what correlation between the items explains."]
 
@@ -136,25 +129,13 @@ def _limits(candidates: list[Candidate], fits: dict[int, Fit], best: int) -> lis
 
 def _classes_by_categories(problem: Problem, sizes: list[int], settings: Settings) -> int | None:
     """The K with the lowest BIC when items with few values are categorical; None if no K > 1 is identified."""
-    original, sample = problem.mixture, problem.sample
-    items, columns = list(original.codebook.categorical), [sample.rows.codes]
-    fine = [j for j, item in enumerate(original.codebook.continuous) if item.name not in original.coarse_items]
-    for item, scores in zip(original.codebook.continuous, sample.rows.scores.T):
-        if item.name in original.coarse_items:
-            codes, values = pd.factorize(scores, sort=True)
-            items.append(CategoricalItem(item.name, tuple(range(len(values)))))
-            columns.append(codes[:, None].astype(np.int8))
-    codebook = Codebook(tuple(items), tuple(original.codebook.continuous[j] for j in fine), original.codebook.design)
-    recoded = dataclasses.replace(
-        sample, rows=Rows(np.hstack(columns), sample.rows.scores[:, fine], sample.rows.design)
-    )
-    bics = {}
+    sample, bics = problem.sample, {}
     for n_classes in sizes:
-        mixture = Mixture(n_classes, codebook, original.priors, original.covariance)
+        mixture, recoded = as_categories(problem, n_classes)
         if unidentified(mixture, recoded.rows) is None:
             maximum = maximise(mixture, recoded, starts=settings.starts, seed=settings.seed)
-            if not mixture.is_degenerate(maximum.values, sample.n):
+            if not mixture.is_degenerate(maximum.point, sample.n):
                 bics[n_classes] = design_bic(
-                    Evidence(maximum.loglik, mixture.n_params, sample.n, 0, sample.design_effect)
+                    Attained(maximum.loglik, mixture.n_params, sample.n, 0, sample.design_effect)
                 )
     return min(bics, key=bics.__getitem__) if max(bics, default=1) > 1 else None

@@ -8,9 +8,9 @@ import pandas as pd
 
 from bayesmix.data.frames import Table
 from bayesmix.display import Displayed, Section
+from bayesmix.engines.kernel import Kernel
 from bayesmix.errors import DataError
 from bayesmix.inference.draws import total_log_likelihoods
-from bayesmix.inference.kernel import Kernel
 from bayesmix.results.fit import Fit
 
 SENSITIVE = 0.05
@@ -41,23 +41,28 @@ def sensitivity(fit: Fit, data: Table) -> Sensitivity:
     """How far each estimate moves when the prior, or the likelihood, is raised to a power near 1.
 
     The prior is scaled on the sampler's scale (log odds, log spreads), which for a Dirichlet scales its
-    concentration. On the probability scale a flat prior could not be scaled at all.
+    concentration. On the probability scale a flat prior could not be scaled at all. For a model changed in
+    PyMC, the prior is everything but the answers, on each variable's own scale.
     """
     import arviz_stats
     import xarray as xr
 
-    sample = fit.sample(data)
+    sample = fit.patterns(data)
     if fit.draws is None or fit.settings.is_variational:
         raise ValueError('Power-scaling needs exact posterior draws. Refit with method="nuts" or "gibbs".')
     if sample.is_weighted:
         raise DataError("Power-scaling does not hold under sampling weights. Check a fit made without them.")
-    mixture, values = fit.mixture, fit.draws.flat
-    thetas = np.array([mixture.unconstrain(draw) for draw in values])
-    quantities = np.hstack([values[..., 0], mixture.profile(values)[1].reshape(len(values), -1)])
+    mixture, values = fit.mixture, fit.params
+    if fit.is_changed:
+        log_prior = fit.draws.stats["log_prior"].ravel()
+    else:
+        thetas = np.array([mixture.unconstrain(draw) for draw in values.each()])
+        log_prior = Kernel(mixture, sample.rows[:1]).log_prior(thetas)[0]
+    quantities = np.hstack([values["share"], mixture.profile(values)[1].reshape(values.count, -1)])
     varies = np.ptp(quantities, axis=0) > 1e-12 * np.abs(quantities).max(axis=0)
     groups = {
         "posterior": (("chain", "draw", "quantity"), quantities[None][..., varies]),
-        "log_prior": (("chain", "draw"), Kernel(mixture, sample.rows[:1]).log_prior(thetas)[0][None]),
+        "log_prior": (("chain", "draw"), log_prior[None]),
         "log_likelihood": (("chain", "draw"), total_log_likelihoods(mixture, sample, values)[None]),
     }
     tree = xr.DataTree.from_dict({name: xr.Dataset({"value": variable}) for name, variable in groups.items()})

@@ -8,9 +8,9 @@ import pandas as pd
 
 from bayesmix.baselines.partitions import adjusted_rand, cross_counts
 from bayesmix.baselines.scan import scan
+from bayesmix.fitting.pipeline import estimate
 from bayesmix.inference.settings import Settings
 from bayesmix.models import LCA, Encodings
-from bayesmix.results.estimate import estimate
 from bayesmix.simulate.generators import TRUE_CLASS
 from bayesmix.simulate.papers import masking, masking_parameters
 

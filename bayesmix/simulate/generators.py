@@ -3,17 +3,16 @@
 Each table has a `true_class` column, which models do not take as an item by default.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayesmix.core.params import Params
 from bayesmix.data.frames import Name, Table, as_frame
-from bayesmix.data.sample import Rows
 from bayesmix.errors import require_count
-from bayesmix.families.mixture import Mixture
-from bayesmix.inference.prior import draw_prior
+from bayesmix.mixture import Mixture
 from bayesmix.models import Model
 from bayesmix.results.fit import Fit
 from bayesmix.tasks import derive_seed, resolve_seed
@@ -28,30 +27,33 @@ def from_fit(fit: Fit, n: int | None = None, *, like: Table | None = None, seed:
     answers and covariates.
     """
     rng = np.random.default_rng(seed)
-    values = fit.values[rng.integers(len(fit.values))]
+    values = fit.params.at(rng.integers(fit.params.count))
     return _generate(fit.mixture, values, fit.classes, fit.data_summary.n if n is None else n, like, rng)
 
 
 def from_model(model: Model, like: Table, *, seed: int | None = None) -> pd.DataFrame:
     """New people from parameters drawn from a model's priors, with the items, gaps and covariates of `like`."""
-    rng = np.random.default_rng(seed)
-    problem = model.prepare(like)
-    values = draw_prior(problem.mixture, problem.sample, 1, rng)[0]
-    return _generate(problem.mixture, values, pd.RangeIndex(1, model.n_classes + 1), problem.sample.n, like, rng)
+    return next(_from_priors(model, like, 1, resolve_seed(seed)))
 
 
 def prior_predictive(model: Model, data: Table, draws: int = 20, *, seed: int | None = None) -> pd.DataFrame:
     """`draws` data sets that the priors expect before seeing the answers, indexed by draw and row."""
     require_count("draws", draws)
-    seed = resolve_seed(seed)
-    return pd.concat(
-        {draw: from_model(model, data, seed=derive_seed(seed, draw)) for draw in range(draws)}, names=["draw"]
-    )
+    return pd.concat(dict(enumerate(_from_priors(model, data, draws, resolve_seed(seed)))), names=["draw"])
+
+
+def _from_priors(model: Model, like: Table, count: int, seed: int) -> Iterator[pd.DataFrame]:
+    from bayesmix.definition import draw_prior
+
+    problem, rng = model.prepare(like), np.random.default_rng(derive_seed(seed, 1))
+    labels = pd.RangeIndex(1, model.n_classes + 1)
+    for point in draw_prior(problem.mixture, problem.sample, count, derive_seed(seed, 0)).each():
+        yield _generate(problem.mixture, point, labels, problem.sample.n, like, rng)
 
 
 def _generate(
     mixture: Mixture,
-    values: np.ndarray,
+    values: Params,
     labels: pd.Index,
     n: int,
     like: Table | None,
@@ -62,15 +64,12 @@ def _generate(
     if like is None:
         if codebook.design is not None:
             raise ValueError("A model with covariates needs their values: pass like=data.")
-        rows = Rows(
-            np.zeros((n, len(codebook.categorical)), np.int8),
-            np.zeros((n, len(codebook.continuous))),
-            np.empty((n, 0)),
-        )
+        rows = codebook.blank(n)
         covariates = pd.DataFrame(index=range(n))
     else:
         rows = codebook.encode(frame := as_frame(like))
-        covariates = frame.loc[rows.usable, list(codebook.design.variables if codebook.design else ())]
+        known = [codebook.known.name] if codebook.known and codebook.known.name in frame.columns else []
+        covariates = frame.loc[rows.usable, [*(codebook.design.variables if codebook.design else ()), *known]]
         rows = rows[rows.usable]
     rows, classes = mixture.generate(values, rows, rng)
     table = pd.concat([codebook.decode(rows), covariates.reset_index(drop=True)], axis=1)

@@ -129,7 +129,7 @@ def test_a_missing_code_is_refused_unless_kept(cheating_fit, cheating):
 
 
 def test_without_predictors_the_shares_of_the_fit_come_back(cheating_fit, cheating):
-    shares = cheating_fit.values[..., 0]
+    shares = cheating_fit.params["share"]
     posterior = pd.Series(np.log(shares[:, 1] / shares[:, 0]))
     intercept = slope(bm.covariates(cheating_fit, cheating.assign(x=np.arange(319) % 2), "center(x)"), "Intercept")
     # Counting the first step twice, or not at all, would move the sd by 30% or more.

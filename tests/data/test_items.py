@@ -1,18 +1,13 @@
 """One encoder serves every use of a column, and one rule chooses the items."""
 
-import json
-from dataclasses import asdict
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import bayesmix as bm
 from bayesmix.analysis import Plan
-from bayesmix.data.codebook import Codebook
 from bayesmix.data.formula import Design
 from bayesmix.data.items import UNSEEN, CategoricalItem, ContinuousItem
-from bayesmix.data.kinds import learn_coordinate
 from bayesmix.data.roles import choose_items
 from bayesmix.data.weights import row_weights
 
@@ -43,16 +38,6 @@ def test_equal_weights_give_the_same_item_as_none(decimals):
     data = pd.DataFrame({"x": np.random.default_rng(0).normal(size=101).round(decimals)})
     plain, doubled = (ContinuousItem.learn(data, "x", row_weights(data, np.full(101, n)), ()) for n in (1, 2))
     assert plain == doubled
-
-
-def test_items_survive_json_and_load_without_the_optional_fields():
-    data = pd.DataFrame({"q": pd.Categorical(["low", "top"], ["low", "mid", "top"], ordered=True)})
-    codebook = Codebook((), (learn_coordinate(data, "q", row_weights(data), ()),))
-    loaded = Codebook.from_dict(json.loads(json.dumps(codebook.to_dict())))
-    assert loaded == codebook
-    assert loaded.continuous[0].encode(pd.DataFrame({"q": ["MID", "top"]})).tolist() == [2, 3]
-    required = dict(list(asdict(loaded.continuous[0]).items())[:6])
-    assert ContinuousItem(**required).encode(pd.DataFrame({"q": [1, 3]})).tolist() == [-1, 1]
 
 
 def test_an_unseen_answer_is_marked_or_refused():

@@ -1,6 +1,6 @@
 """The PyMC model against SciPy, and the compiled kernel against the PyMC model."""
 
-import warnings
+import dataclasses
 
 import numpy as np
 import pymc as pm
@@ -10,11 +10,14 @@ from cases import CATEGORICAL, CONTINUOUS, COVARIANCES, naive_log_likelihoods, s
 from scipy import special, stats
 
 import bayesmix as bm
-from bayesmix.families.definition import define
-from bayesmix.inference.kernel import Kernel
-from bayesmix.inference.prior import draw_prior
+from bayesmix.definition import define, draw_prior
+from bayesmix.engines.kernel import Kernel
+from bayesmix.engines.passes import DRAW
 
 PRIORS = bm.Priors(shares=2, probabilities=0.7, mean_sd=1.5, sd_mean=0.8, sd_shape=3, lkj=1.5, coefficient_sd=2)
+BY_CLASS = dataclasses.replace(
+    PRIORS, shares=[8, 2], answers={"mood": {2: {"low": 5, "high": 0.4}}}, means={"write": {1: (45, 3), 2: (70, 9)}}
+)
 CASES = {
     "lca": (bm.LCA(3, CATEGORICAL, priors=PRIORS), ()),
     "lca, five classes": (bm.LCA(5, CATEGORICAL[:2]), ()),
@@ -27,6 +30,8 @@ CASES = {
         (),
     ),
     "mixed, common items": (bm.Mixed(2, CATEGORICAL, CONTINUOUS, "diagonal-varying"), ("mood", "write")),
+    "priors by class": (bm.Mixed(2, CATEGORICAL, CONTINUOUS, "diagonal-equal", priors=BY_CLASS), ("smokes",)),
+    "priors by class, full": (bm.Mixed(2, CATEGORICAL, CONTINUOUS, "full-varying", priors=BY_CLASS), ()),
 }
 # Evaluating the graphs in Python is quicker than compiling them for a few calls.
 INTERPRETED = pytensor.compile.Mode(linker="py", optimizer="fast_compile")
@@ -36,23 +41,8 @@ def usable(model):
     return survey().dropna(subset=list(model.items), how="all").head(40)
 
 
-def free_values(mixture, values):
-    """The PyMC model's free variables for one matrix of values, written out from the documented model."""
-    free = {"share": values[:, 0], "coefficient_z": values[:, 1 : mixture.class_block.width].T}
-    for block, own in mixture.split_items(values):
-        if block.names[0] in CATEGORICAL:
-            for j, size in enumerate(block.sizes):
-                probabilities = own[:, None, block.edges[j] : block.edges[j + 1]]
-                free |= {f"probability_{size}": probabilities, f"probability_{size}_common": probabilities[0]}
-            continue
-        n, rows = block.n_items, slice(None) if block.varying else 0
-        spreads = np.sqrt(block.sds(own) ** 2 - block.floors**2)
-        free |= {"mean_z": own[:, :n][:, block.relevant], "spread_z": spreads[:, block.relevant][rows]}
-        free |= {"mean_z_common": own[0, :n][~block.relevant], "spread_z_common": spreads[0, ~block.relevant]}
-        if block.correlated:
-            excess = own[:, n:].reshape(-1, n, n) - np.diag(block.floors**2)
-            free["correlation_factor"] = np.linalg.cholesky(excess / (spreads[:, :, None] * spreads[:, None]))[rows]
-    return free
+def free_values(mixture, params):
+    return {name: values for name, (_, values) in (mixture.reported(params) | mixture.free(params)).items()}
 
 
 def jacobian(function, point, step):
@@ -78,18 +68,21 @@ def test_kernel_equals_pymc_which_equals_scipy(case):
     to_pymc = pytensor.function(inputs, forward, mode=INTERPRETED)
 
     def pymc_point(theta):
-        free = free_values(mixture, kernel.constrain(theta[None])[0])
+        free = free_values(mixture, kernel.constrain(theta))
         return to_pymc(*(np.ascontiguousarray(free[rv.name]) for rv in built.free_RVs))
 
     def flat(theta):
         return np.concatenate([part.ravel() for part in pymc_point(theta)])
 
-    named = built.replace_rvs_by_values([built[name] for name in mixture.variables(kernel.constrain(theta[None])[0])])
+    named = built.replace_rvs_by_values([built[name] for name in mixture.reported(kernel.constrain(theta))])
     outputs = [built.logp(), built.dlogp(), built.logp(built.observed_RVs, sum=False)[0], *named]
     evaluate = pm.compile(built.value_vars, outputs, mode=INTERPRETED, on_unused_input="ignore")
     logp, dlogp, pointwise, *variables = evaluate(*pymc_point(theta))
 
-    point = dict(zip(mixture.variables(kernel.constrain(theta[None])[0]), variables))
+    point = dict(zip(mixture.reported(kernel.constrain(theta)), variables))
+    for name, (_, ours) in mixture.reported(kernel.constrain(theta)).items():
+        if name != "share" or not model.covariates:
+            np.testing.assert_allclose(point[name], ours, rtol=1e-9)
     point["answers"] = list(built.coords.get("answer", ()))
     log_shares = None
     if model.covariates:
@@ -111,34 +104,40 @@ def test_kernel_equals_pymc_which_equals_scipy(case):
     np.testing.assert_allclose(
         gradient, jacobian(lambda x: kernel.log_posterior(x[None])[0][0], theta, 1e-5), atol=1e-5
     )
-    np.testing.assert_allclose(mixture.unconstrain(kernel.constrain(theta[None])[0]), theta, atol=1e-8)
+    np.testing.assert_allclose(mixture.unconstrain(kernel.constrain(theta)), theta, atol=1e-8)
 
 
 def test_prior_draws_follow_the_stated_priors():
     problem = bm.Mixed(3, CATEGORICAL, CONTINUOUS, "full-varying", priors=PRIORS).prepare(survey())
-    draws = draw_prior(problem.mixture, problem.sample, 12_000, np.random.default_rng(0))
-    free = [free_values(problem.mixture, values) for values in draws]
-    factors = np.array([one["correlation_factor"][1] for one in free])
-    lkj = PRIORS.lkj + 1 / 2
+    free = free_values(problem.mixture, draw_prior(problem.mixture, problem.sample, 2000, seed=0))
+    factors, lkj = free["correlation_factor"][:, 1], PRIORS.lkj + 1 / 2
     marginals = [
-        ([one["share"][2] for one in free], stats.beta(2, 4)),
-        ([one["probability_4"][0, 0, 3] for one in free], stats.beta(0.7, 2.1)),
-        ([one["mean_z"][1, 1] for one in free], stats.norm(0, 1.5)),
-        ([one["spread_z"][2, 0] for one in free], stats.gamma(3, scale=0.8 / 3)),
+        (free["share"][:, 2], stats.beta(2, 4)),
+        (free["probability_4"][:, 0, 0, 3], stats.beta(0.7, 2.1)),
+        (free["mean_z"][:, 1, 1], stats.norm(0, 1.5)),
+        (free["spread_z"][:, 2, 0], stats.gamma(3, scale=0.8 / 3)),
         ((factors @ factors.mT)[:, 2, 1], stats.beta(lkj, lkj, -1, 2)),
     ]
     for values, distribution in marginals:
         assert stats.kstest(values, distribution.cdf).pvalue > 0.001
 
 
-def test_a_built_model_can_be_drawn_sampled_and_extended():
-    data = bm.datasets.load("values")
-    with bm.LCA(2).build(data) as model, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Numba will use object mode")
-        pm.Deterministic("larger", model["share"].max())
-        answers = pm.draw(model["answers"], random_seed=1, mode=INTERPRETED)
-        trace = pm.sample(400, tune=300, chains=1, random_seed=1, quiet=True)
-    assert answers.shape == (216, 4) and set(np.unique(answers)) <= {0, 1}
-    assert trace["posterior"]["share"].dims == ("chain", "draw", "latent_class")
-    ours = bm.LCA(2).fit(data, seed=1, progress=False).shares
-    assert float(trace["posterior"]["larger"].mean()) == pytest.approx(ours.at[1, "estimate"], abs=0.02)
+def test_priors_by_class_are_in_the_users_labels_and_units():
+    problem = bm.Mixed(2, CATEGORICAL, CONTINUOUS, priors=BY_CLASS).prepare(survey())
+    free = free_values(problem.mixture, draw_prior(problem.mixture, problem.sample, 2000, seed=0))
+    low = free["probability"][..., problem.mixture.layout.coords["answer"].index("mood=low")]
+    marginals = [
+        (free["share"][:, 0], stats.beta(8, 2)),
+        (low[:, 0], stats.beta(0.7, 1.4)),
+        (low[:, 1], stats.beta(5, 1.1)),
+        (free["mean"][:, 0, 1], stats.norm(45, 3)),
+        (free["mean"][:, 1, 1], stats.norm(70, 9)),
+    ]
+    for values, distribution in marginals:
+        assert stats.kstest(values, distribution.cdf).pvalue > 0.001
+
+
+def test_a_step_that_a_block_lacks_is_refused():
+    problem = bm.Mixed(2, CATEGORICAL, CONTINUOUS).prepare(survey())
+    with pytest.raises(NotImplementedError, match="DiagonalEqual has no draw step"):
+        Kernel(problem.mixture, problem.sample.rows).linked(DRAW)

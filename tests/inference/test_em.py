@@ -6,7 +6,7 @@ from cases import CATEGORICAL, CONTINUOUS, COVARIANCES, EM, naive_log_likelihood
 from reference import dataset, expected
 
 import bayesmix as bm
-from bayesmix.inference.kernel import Kernel
+from bayesmix.engines.kernel import Kernel
 
 LCA_DATA = ["carcinoma", "cheating", "crdc_arizona", "election", "gss82", "house_votes84", "values"]
 
@@ -61,9 +61,9 @@ def test_em_with_missing_answers_ends_at_a_maximum_of_the_naive_likelihood(covar
     fit = bm.Mixed(2, CATEGORICAL, CONTINUOUS, covariance).fit(data, **EM)
     point = point_of(fit.idata["maximum_likelihood"].to_dataset())
     assert fit.criteria["loglik"] == pytest.approx(naive_log_likelihoods(point, data, CATEGORICAL, CONTINUOUS).sum())
-    sample, theta = fit.sample(data), fit.mixture.unconstrain(fit.maximum)[None]
+    sample, theta = fit.patterns(data), fit.mixture.unconstrain(fit.maximum)[None]
     kernel = Kernel(fit.mixture, sample.rows, sample.weights)
-    assert np.abs(kernel.log_posterior(theta)[1] - kernel.log_prior(theta)[1]).max() < 1e-3
+    assert np.abs(kernel.log_likelihood(theta)[1]).max() < 1e-3
 
 
 @pytest.mark.parametrize("covariance", ["diagonal-varying", "full-varying"])

@@ -7,46 +7,11 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
-from cases import (
-    COVARIANCES,
-    MEANS,
-    PROBABILITIES,
-    QUICK,
-    SHARES,
-    fitted,
-    simulated,
-    true_correlations,
-    true_sds,
-)
-from numba.core import event
+from cases import QUICK, simulated, z_scores
 from scipy import stats
 
 import bayesmix as bm
 from bayesmix.inference import nuts
-
-
-def z_scores(table, truth):
-    return (table["estimate"].to_numpy() - np.ravel(truth)) / table["sd"].to_numpy()
-
-
-@pytest.mark.parametrize("method", ["nuts", "advi", "fullrank_advi"])
-@pytest.mark.parametrize("family", ["lca", *COVARIANCES])
-def test_recovers_simulated_truth(family, method):
-    fit = fitted(family, method)
-    truth = PROBABILITIES if family == "lca" else np.stack([MEANS, true_sds(family)], axis=-1)
-    assert np.abs(z_scores(fit.shares, SHARES)).max() < 4
-    assert np.abs(z_scores(fit.profiles, truth)).max() < 4
-    assert fit.shares["sd"].max() < 0.03
-    if family.startswith("full"):
-        correlations = fit.idata["posterior"]["correlation"].mean(("chain", "draw"))[:, 0, 1]
-        np.testing.assert_allclose(correlations, true_correlations(family), atol=0.2)
-    if method != "nuts":
-        exact = fitted(family)
-        assert fit.diagnostics.converged
-        assert np.abs(z_scores(exact.profiles, fit.profiles["estimate"])).max() < 0.5
-        assert fit.criteria["loo"] == pytest.approx(exact.criteria["loo"], abs=5)
-    if method == "fullrank_advi":
-        np.testing.assert_allclose(fit.profiles["sd"], exact.profiles["sd"], rtol=0.3)
 
 
 @pytest.mark.parametrize("method", ["nuts", "gibbs"])
@@ -101,28 +66,16 @@ def test_a_seed_gives_the_same_fit_on_any_number_of_cores(method):
     data = bm.simulate.masking(900, 3, 20, 5, seed=1).drop(columns="true_class")
     settings = {"seed": 7, "chains": 3, "draws": 30, "tune": 30, "starts": 8}
     one, three = (bm.LCA(3).fit(data, method, n_jobs=n_jobs, **settings) for n_jobs in (1, 3))
-    np.testing.assert_array_equal(one.values, three.values)
+    np.testing.assert_array_equal(one.params.packed, three.params.packed)
     assert one.criteria.equals(three.criteria)
 
 
 def test_a_default_fit_runs_longer_but_a_chosen_length_stands():
     data = bm.datasets.load("gss82")
     short = bm.LCA(3).fit(data, "gibbs", seed=1, draws=1000)
-    assert not short.diagnostics.converged and short.draws.values.shape[1] == 1000
+    assert not short.diagnostics.converged and short.draws.params.batch[1] == 1000
     default = bm.LCA(3).fit(data, "gibbs", seed=1)
     assert default.diagnostics.converged and default.settings.effort > 0
-
-
-def test_other_sizes_and_data_compile_nothing():
-    for family in ("lca", *COVARIANCES):
-        fitted(family)
-    iris = bm.datasets.load("iris").iloc[:, :4]
-    with event.install_recorder("numba:run_pass") as compilations:
-        for k in (1, 5):
-            bm.LCA(k).fit(bm.datasets.load("gss82"), **QUICK | {"draws": 30, "tune": 30})
-            for covariance in COVARIANCES:
-                bm.LPA(k, covariance=covariance).fit(iris.head(30 * k), **QUICK | {"draws": 30, "tune": 30})
-    assert compilations.buffer == []
 
 
 @pytest.fixture

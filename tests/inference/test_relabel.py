@@ -11,7 +11,7 @@ from bayesmix.inference.relabel import stephens
 def test_stephens_undoes_known_permutations():
     reference = expected("relabel")
     draws = dataset("relabel_draws")[["p0", "p1", "p2"]].to_numpy().reshape(reference["shape"]).transpose(0, 2, 1)
-    ours, _ = stephens(draws.__getitem__, len(draws), np.ones(draws.shape[2]), pivot=draws[0])
+    ours, _ = stephens(draws.__getitem__, len(draws), np.ones(draws.shape[2]), draws[0], np.zeros(3, int))
     for name in ("true_permutations", "stephens_permutations"):
         relative = np.take_along_axis(np.argsort(reference[name], axis=1), ours, axis=1)
         assert len(np.unique(relative, axis=0)) == 1

@@ -39,7 +39,7 @@ def test_subsampled_loo_is_within_its_stated_error(monkeypatch):
     monkeypatch.setattr(predictive, "EXACT_UP_TO", 500)
     monkeypatch.setattr(predictive, "SUBSAMPLE", 300)
     totals = pd.DataFrame(
-        predictive.predictive(fit.mixture, fit.sample(data), fit.draws, 1, seed).totals for seed in range(40)
+        predictive.predictive(fit.mixture, fit.patterns(data), fit.draws, 1, seed).totals for seed in range(40)
     )
     assert totals["loo"].mean() == pytest.approx(fit.criteria["loo"], abs=3 * totals["loo"].sem())
     assert totals["loo_subsample_se"].mean() == pytest.approx(totals["loo"].std(), rel=0.35)
@@ -96,13 +96,13 @@ def test_an_empty_class_is_reported():
 
 def test_chains_in_different_modes_and_divergences_are_reported():
     fit, data = fitted("lca"), simulated("lca")[1]
-    sample = fit.sample(data)
+    sample = fit.patterns(data)
     stats = fit.draws.stats | {
         "lp": fit.draws.stats["lp"] - [[0], [50]],
         "diverging": np.arange(600).reshape(2, -1) < 9,
     }
     diagnostics = diagnose(
-        maximise(fit.mixture, sample, starts=5, seed=1), sample, Draws(fit.draws.values, stats), True
+        maximise(fit.mixture, sample, starts=5, seed=1), sample, Draws(fit.draws.params, stats), True
     )
     assert {"modes", "divergences"} <= diagnostics.flags.keys() and not diagnostics.converged
     assert "modes" not in fit.diagnostics.flags

@@ -15,7 +15,7 @@ def test_counts_equal_repeated_rows(method):
         bm.LCA(2).fit(data, method, **QUICK),
         bm.LCA(2).fit(table, method, counts="count", **QUICK),
     )
-    np.testing.assert_array_equal(counted.values, repeated.values)
+    np.testing.assert_array_equal(counted.params.packed, repeated.params.packed)
     assert counted.criteria.equals(repeated.criteria)
     table = table[table["count"] > 0]
     for analysis in (
@@ -36,7 +36,7 @@ def weighted():
 def test_weights_are_unchanged_by_rescaling(weighted):
     data, fit = weighted
     rescaled = bm.LPA(2).fit(data.assign(w=data["w"] * 1234.567), weights="w", **QUICK)
-    np.testing.assert_array_equal(rescaled.values, fit.values)
+    np.testing.assert_array_equal(rescaled.params.packed, fit.params.packed)
 
 
 def test_a_weighted_mean_has_the_design_based_standard_error(weighted):
@@ -55,7 +55,7 @@ def test_equal_weights_change_nothing():
 
 def test_analyses_honour_weights_or_refuse(weighted):
     data, fit = weighted
-    assert bm.classification(fit, data).classes.at[1, "model_share"] == pytest.approx(fit.maximum[0, 0], abs=1e-5)
+    assert bm.classification(fit, data).classes.at[1, "model_share"] == pytest.approx(fit.maximum["share"][0], abs=1e-5)
     for analysis in (bm.check, bm.sensitivity, bm.Fit.to_arviz):
         with pytest.raises(bm.DataError, match="sampling weights"):
             analysis(fit, data)

@@ -41,7 +41,7 @@ def test_fit_and_classification(arizona, k):
 @pytest.mark.parametrize("k", range(2, 6))
 def test_vlmr(arizona, k):
     data, result, theirs = arizona[0], arizona[1], arizona[2][k - 1]
-    ours = vlmr(result.fits[k - 2], result.fits[k - 1], result.best.sample(data))
+    ours = vlmr(result.fits[k - 2], result.fits[k - 1], result.best.patterns(data))
     np.testing.assert_allclose(
         [ours.mean, ours.sd], [theirs["vlmr"]["mean"], theirs["vlmr"]["sd"]], atol=0.002 if k < 4 else 0.05
     )

@@ -24,7 +24,7 @@ def carcinoma():
 def test_criteria_reproduce_the_chemistry_table():
     paper = pd.read_csv(shared_path("reference/expected/chemistry_fit_table.csv"), dtype={"bf": str})
     assert len(paper) == 24
-    evidence = [criteria.Evidence(row.loglik, row.n_params, 269) for row in paper.itertuples()]
+    evidence = [criteria.Attained(row.loglik, row.n_params, 269) for row in paper.itertuples()]
     for criterion in (criteria.bic, criteria.abic, criteria.caic, criteria.awe):
         np.testing.assert_allclose(list(map(criterion, evidence)), paper[criterion.__name__], atol=0.016)
     bic = pd.Series(map(criteria.bic, evidence)).groupby(paper["model"])
@@ -47,7 +47,7 @@ def test_carcinoma_and_gss82_choose_three_classes(carcinoma):
 
 def test_a_grid_member_equals_the_same_fit_alone(carcinoma):
     np.testing.assert_array_equal(
-        bm.LCA(2).fit(CARCINOMA, seed=1, chains=2, draws=600).values, carcinoma.fits[1].values
+        bm.LCA(2).fit(CARCINOMA, seed=1, chains=2, draws=600).params.packed, carcinoma.fits[1].params.packed
     )
 
 

@@ -1,36 +1,39 @@
 """Class probabilities that depend on covariates: P(class k | x) is proportional to exp(x . coefficient[k]).
 
 The coefficients sum to zero over classes, because a prior tied to a reference class would change when
-classes are relabelled. Values: the share averaged over the sample, then the coefficients.
+classes are relabelled. `share` is the class probability averaged over the sample.
 """
 
 import math
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
+from bayesmix.core.assumptions import Assumptions
+from bayesmix.core.block import SHARED_FIELDS, Binding, Steps, Tensor, Tensors, Workspace
+from bayesmix.core.params import CLASS, Coords, Layout, Params, Variables
+from bayesmix.core.priors import Priors
 from bayesmix.data.formula import Design
 from bayesmix.data.sample import Rows, Sample
-from bayesmix.errors import listing
-from bayesmix.families.block import SHARED_FIELDS, Binding, ClassBlock, Steps, Tensor, Variables, Workspace
-from bayesmix.families.priors import Priors
+from bayesmix.errors import DataError, listing
 from bayesmix.native import Fields, cube, fill, layout, matrix, softmax_columns, step, vector
+from bayesmix.structures.structure import Structure
 
-_RECORD = layout(f"{SHARED_FIELDS} design basis chances log_totals totals slopes sizes inverse", "prior_sd")
+_RECORD = layout(f"{SHARED_FIELDS} share coefficient design basis chances log_totals slopes sizes inverse", "prior_sd")
 # Log odds for each standard deviation of a predictor that no real survey reaches without separation.
 _SEPARATED = 10.0
 
 
 @step(_RECORD)
 def _constrain(block: Fields) -> float:
-    theta, values, basis = vector(block.theta), matrix(block.values), matrix(block.basis)
-    n_terms = matrix(block.slopes).shape[1]
-    for k in range(len(values)):
+    theta, coefficients, basis = vector(block.theta), matrix(block.coefficient), matrix(block.basis)
+    n_terms = coefficients.shape[1]
+    for k in range(len(coefficients)):
         for p in range(n_terms):
             coefficient = 0.0
             for m in range(basis.shape[1]):
                 coefficient += basis[k, m] * theta[m * n_terms + p]
-            values[k, 1 + p] = coefficient
+            coefficients[k, p] = coefficient
     return 0.0
 
 
@@ -43,12 +46,12 @@ def _prepare(block: Fields) -> float:
 
 @step(_RECORD)
 def _score(block: Fields, t: int) -> float:
-    tile, values, design = matrix(block.tile), matrix(block.values), cube(block.design)
+    tile, coefficients, design = matrix(block.tile), matrix(block.coefficient), cube(block.design)
     chances, log_totals = matrix(block.chances), vector(block.log_totals)
     fill(chances, 0.0)
     for k in range(len(tile)):
         for p in range(design.shape[1]):
-            coefficient = values[k, 1 + p]
+            coefficient = coefficients[k, p]
             for i in range(tile.shape[1]):
                 chances[k, i] += coefficient * design[t, p, i]
         for i in range(tile.shape[1]):
@@ -82,12 +85,12 @@ def _collect(block: Fields, t: int) -> float:
 def _differentiate(block: Fields) -> float:
     theta, gradient = vector(block.theta), vector(block.gradient)
     basis, slopes = matrix(block.basis), matrix(block.slopes)
-    log_prior = 0.0
+    precision, log_prior = vector(block.prior_weight)[0] / block.prior_sd**2, 0.0
     for m in range(basis.shape[1]):
         for p in range(slopes.shape[1]):
             at = m * slopes.shape[1] + p
-            log_prior -= 0.5 * (theta[at] / block.prior_sd) ** 2
-            gradient[at] = -theta[at] / block.prior_sd**2
+            log_prior -= 0.5 * precision * theta[at] ** 2
+            gradient[at] = -precision * theta[at]
             for k in range(len(basis)):
                 gradient[at] += basis[k, m] * slopes[k, p]
     return log_prior
@@ -96,32 +99,32 @@ def _differentiate(block: Fields) -> float:
 @step(_RECORD)
 def _maximise(block: Fields) -> float:
     # Böhning's (1992) fixed bound on the Hessian gives a step that never lowers the likelihood.
-    values, slopes, sizes = matrix(block.values), matrix(block.slopes), vector(block.sizes)
+    coefficients, slopes, sizes = matrix(block.coefficient), matrix(block.slopes), vector(block.sizes)
     inverse = matrix(block.inverse)
     n = 0.0
     for k in range(len(sizes)):
         n += sizes[k]
     for k in range(len(sizes)):
-        values[k, 0] = sizes[k] / n
+        vector(block.share)[k] = sizes[k] / n
         for p in range(len(inverse)):
             for q in range(len(inverse)):
-                values[k, 1 + p] += 2.0 * inverse[p, q] * slopes[k, q]
+                coefficients[k, p] += 2.0 * inverse[p, q] * slopes[k, q]
     return 0.0
 
 
-class Regression(ClassBlock):
+class Regression(Structure):
     steps = Steps(_constrain, _prepare, _score, _collect, _differentiate, _maximise)
 
-    def __init__(self, n_classes: int, design: Design, priors: Priors) -> None:
+    def __init__(self, assumptions: Assumptions, design: Design) -> None:
         from scipy.linalg import helmert
 
-        self.n_classes = n_classes
+        if np.ndim(assumptions.priors.shares):
+            raise DataError("With covariates= the shares follow from the coefficients, so shares= cannot go by class.")
+        self.n_classes = assumptions.n_classes
         self.design = design
-        self.prior_sd = priors.coefficient_sd
-        self.width = 1 + len(design.terms)
-        self.n_params = (n_classes - 1) * len(design.terms)
+        self.prior_sd = assumptions.priors.coefficient_sd
         self.log_prior_constant = -self.n_params * math.log(self.prior_sd * math.sqrt(2 * math.pi))
-        self._basis = np.ascontiguousarray(helmert(n_classes).T)
+        self._basis = np.ascontiguousarray(helmert(self.n_classes).T)
 
     @staticmethod
     def describe(priors: Priors, formula: str) -> list[str]:
@@ -130,75 +133,81 @@ class Regression(ClassBlock):
             f"coefficient ~ ZeroSumNormal({priors.coefficient_sd:g}) over classes, for standardised terms",
         ]
 
-    def coords(self) -> dict[str, list[Any]]:
-        return {"term": list(self.design.terms)}
+    @cached_property
+    def layout(self) -> Layout:
+        coords: Coords = {CLASS: list(range(1, self.n_classes + 1)), "term": list(self.design.terms)}
+        return Layout({"share": (CLASS,), "z_coefficient": (CLASS, "term")}, coords)
 
-    def variables(self, values: np.ndarray) -> Variables:
+    @property
+    def n_params(self) -> int:
+        return (self.n_classes - 1) * len(self.design.terms)
+
+    def reported(self, params: Params) -> Variables:
         return {
-            "share": ((), values[..., 0]),
-            "coefficient": (("term",), self.design.unscale(values[..., 1:])),
+            "share": ((CLASS,), params["share"]),
+            "coefficient": ((CLASS, "term"), self.design.unscale(params["z_coefficient"])),
         }
 
-    def define_priors(self, rows: Rows) -> Tensor:
+    def free(self, params: Params) -> Variables:
+        return {"coefficient_z": (("term", CLASS), params["z_coefficient"].mT)} if self.n_classes > 1 else {}
+
+    def define(self, rows: Rows) -> Tensors:
         import pymc as pm
         import pytensor.tensor as pt
 
-        scaled = pt.zeros((1, self.width - 1))
+        scaled = pt.zeros((1, len(self.design.terms)))
         if self.n_classes > 1:
-            scaled = pm.ZeroSumNormal("coefficient_z", self.prior_sd, dims=("term", "latent_class")).T
-        unscale = self.design.unscale(np.eye(self.width - 1))
-        pm.Deterministic("coefficient", scaled @ unscale, dims=("latent_class", "term"))
+            scaled = pm.ZeroSumNormal("coefficient_z", self.prior_sd, dims=("term", CLASS)).T
+        unscale = self.design.unscale(np.eye(len(self.design.terms)))
+        # Going through the reported variable lets a user replace that one too.
+        scaled = pm.Deterministic("coefficient", scaled @ unscale, dims=(CLASS, "term")) @ np.linalg.inv(unscale)
         chances = pt.special.softmax(rows.design @ scaled.T, axis=1)
-        share = pm.Deterministic("share", chances.mean(axis=0), dims="latent_class")
-        return pt.concatenate([share[:, None], scaled], axis=1)
+        return {"share": pm.Deterministic("share", chances.mean(axis=0), dims=CLASS), "z_coefficient": scaled}
 
-    def define_log_density(self, values: Tensor, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
+    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
         import pytensor.tensor as pt
 
-        return pt.special.log_softmax(rows.design @ values[:, 1:].T, axis=1)
+        return pt.special.log_softmax(rows.design @ params["z_coefficient"].T, axis=1)
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
-        log_totals, totals = np.zeros((2, space.tile.shape[1]))
         products = rows.design.T @ (rows.design * space.weights[:, None])
         record = space.record(
             _RECORD,
+            share=space.params["share"],
+            coefficient=space.params["z_coefficient"],
             design=space.tiled(rows.design),
             basis=self._basis,
             chances=np.zeros_like(space.tile),
-            log_totals=log_totals,
-            totals=totals,
-            slopes=np.zeros((self.n_classes, self.width - 1)),
+            log_totals=np.zeros(space.tile.shape[1]),
+            slopes=np.zeros((self.n_classes, len(self.design.terms))),
             sizes=np.zeros(self.n_classes),
             inverse=np.ascontiguousarray(np.linalg.pinv(products, hermitian=True)),
             prior_sd=self.prior_sd,
         )
         return Binding(record)
 
-    def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return rng.normal(0, self.prior_sd, (count, self.n_params))
-
-    def unconstrain(self, values: np.ndarray, margin: float) -> np.ndarray:
+    def unconstrain(self, point: Params, margin: float) -> np.ndarray:
         # Separation sends maximum-likelihood coefficients far outside the posterior.
         reach = -math.log(margin)
-        return np.clip(self._basis.T @ values[:, 1:], -reach, reach).ravel()
+        return np.clip(self._basis.T @ point["z_coefficient"], -reach, reach).ravel()
 
-    def start(self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
-        values = np.zeros((len(sharpness), self.n_classes, self.width))
-        values[..., 0] = 1 / self.n_classes
-        return values
+    def start(
+        self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
+    ) -> None:
+        starts["share"][:] = 1 / self.n_classes
 
-    def probabilities(self, values: np.ndarray, rows: Rows) -> np.ndarray:
-        logits = values[:, 1:] @ rows.design.T
+    def probabilities(self, point: Params, rows: Rows) -> np.ndarray:
+        logits = point["z_coefficient"] @ rows.design.T
         odds = np.exp(logits - logits.max(axis=0))
         return (odds / odds.sum(axis=0)).T
 
-    def complete(self, values: np.ndarray, sample: Sample) -> None:
-        for draw in np.ndindex(values.shape[:-2]):
-            values[draw][:, 1:] -= values[draw][:, 1:].mean(axis=0)
-            values[draw][:, 0] = sample.weights @ self.probabilities(values[draw], sample.rows) / sample.weights.sum()
+    def complete(self, params: Params, sample: Sample) -> None:
+        for point in map(params.at, np.ndindex(params.batch)):
+            point["z_coefficient"][:] -= point["z_coefficient"].mean(axis=0)
+            point["share"][:] = sample.weights @ self.probabilities(point, sample.rows) / sample.weights.sum()
 
-    def problems(self, values: np.ndarray) -> list[str]:
-        spans = np.ptp(values[:, 2:], axis=0)
+    def problems(self, point: Params) -> list[str]:
+        spans = np.ptp(point["z_coefficient"][:, 1:], axis=0)
         separated = [term for term, span in zip(self.design.terms[1:], spans) if span > _SEPARATED]
         if not separated:
             return []

@@ -20,7 +20,7 @@ _PIXELS_AN_INCH = 96
 
 
 @dataclass(frozen=True)
-class Block:
+class Passage:
     """`kind` is a style of paragraph or table in the template, or "picture" with a data URL."""
 
     kind: str
@@ -29,31 +29,31 @@ class Block:
     width: int = 0
 
 
-def table(frame: pd.DataFrame, *, escaped: bool = False) -> Block:
+def table(frame: pd.DataFrame, *, escaped: bool = False) -> Passage:
     """A whole table. Its cells are escaped here, unless they are `escaped` already."""
     labelled = not isinstance(frame.index, pd.RangeIndex) or frame.index.name is not None
     html = frame.to_html(float_format=number, na_rep="", index=labelled, border=0, escape=not escaped)
-    return Block("table", Markup(html))
+    return Passage("table", Markup(html))
 
 
-def printed(sections: Iterable[Section]) -> list[Block]:
+def printed(sections: Iterable[Section]) -> list[Passage]:
     """What a result prints."""
     return [block for section in sections for block in _blocks(section)]
 
 
-def _blocks(section: Section) -> list[Block]:
+def _blocks(section: Section) -> list[Passage]:
     if not isinstance(section, str):
         return [table(section.dropna(axis=1, how="all"))]
     if section.startswith("- "):
         return problems(section.removeprefix("- ").split("\n- "))
-    return [Block("text" if section.endswith(".") else "caption", section)]
+    return [Passage("text" if section.endswith(".") else "caption", section)]
 
 
-def problems(sentences: Iterable[str]) -> list[Block]:
-    return [Block("problem", sentence) for sentence in sentences]
+def problems(sentences: Iterable[str]) -> list[Passage]:
+    return [Passage("problem", sentence) for sentence in sentences]
 
 
-def picture(description: str, draw: Callable[..., Any], *arguments: Any) -> Block:
+def picture(description: str, draw: Callable[..., Any], *arguments: Any) -> Passage:
     """A plot as an SVG inside the page, whatever the user's matplotlib style or backend."""
     with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
@@ -61,4 +61,4 @@ def picture(description: str, draw: Callable[..., Any], *arguments: Any) -> Bloc
         draw(*arguments, ax=figure)
         figure.savefig(drawing, format="svg", metadata={"Date": None, "Creator": None})
     address = "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
-    return Block("picture", address, description, round(figure.get_figwidth() * _PIXELS_AN_INCH))
+    return Passage("picture", address, description, round(figure.get_figwidth() * _PIXELS_AN_INCH))

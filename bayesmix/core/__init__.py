@@ -1,0 +1,1 @@
+"""What families and structures are made of: named parameters, blocks, priors and PyTensor graphs."""

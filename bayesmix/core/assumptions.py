@@ -1,0 +1,39 @@
+"""All that a block needs to know of a model beside its items."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bayesmix.core.priors import Priors
+from bayesmix.core.statements import Statements, match
+from bayesmix.data.answers import Label
+from bayesmix.data.frames import Name
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """`common` names the items that have one distribution in all classes; `class_labels` name the first classes."""
+
+    n_classes: int
+    priors: Priors = Priors()
+    fixed: Mapping[Any, Any] = Statements()
+    class_labels: tuple[Label, ...] = ()
+    common: frozenset[Name] = frozenset()
+
+    @property
+    def by_item(self) -> dict[str, Mapping[Any, Any]]:
+        """The settings that go by item and class, under the names that a user knows."""
+        return {"answers": self.priors.answers, "means": self.priors.means, "fixed": self.fixed}
+
+    def stated(self, setting: str, item: Name) -> dict[int, Any]:
+        """What one of those settings says of an item, by the position of the class."""
+        for name, by_class in self.by_item[setting].items():
+            # TOML's keys are always text.
+            if str(name) == str(item):
+                classes: dict[Any, int] = {k + 1: k for k in range(self.n_classes)}
+                classes |= {label: k for k, label in enumerate(self.class_labels) if isinstance(label, str)}
+                return match(by_class, classes, f"For {item!r}, {setting}=", "class", "the model")
+        return {}
+
+    def mentions(self, item: Name) -> bool:
+        return any(self.stated(setting, item) for setting in self.by_item)

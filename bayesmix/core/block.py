@@ -1,0 +1,166 @@
+"""A mixture is a sum of blocks, each adding a term to every class's log density.
+
+A block's parameters take two forms: named arrays in a `Params`, and the unconstrained vector `theta`.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bayesmix.core.params import Layout, Params, Variables
+from bayesmix.data.sample import Rows, Sample
+from bayesmix.native import Compiled, Fields, Record, layout, step
+
+type Tensor = Any
+type Tensors = dict[str, Tensor]
+
+# The fields that every block's record starts with, so that a step which needs no others suits any block.
+SHARED_FIELDS = "theta gradient tile log_densities totals penalty prior_weight"
+SHARED = layout(SHARED_FIELDS)
+# EM keeps probabilities off zero, from where they could never return.
+TINY_PROBABILITY = 1e-12
+# Keeps an M step defined for a class that has lost everyone.
+TINY_COUNT = 1e-200
+# Stands for a probability of zero, whose log would turn products with zero into NaN.
+IMPOSSIBLE = 1e-300
+
+
+@step(SHARED)
+def nothing(block: Fields) -> float:
+    return 0.0
+
+
+@step(SHARED)
+def nothing_at(block: Fields, _: int) -> float:
+    return 0.0
+
+
+class Steps(NamedTuple):
+    """A block's compiled steps. Each returns a number, 0 unless said otherwise."""
+
+    constrain: Compiled  # theta -> parameters
+    prepare: Compiled  # parameters -> natural parameters; clears the statistics
+    score: Compiled  # adds one tile's log densities to `tile`
+    collect: Compiled  # adds one tile's expected sufficient statistics, given weighted memberships in `tile`
+    differentiate: Compiled  # statistics -> gradient; returns log prior + log Jacobian, less its constant
+    maximise: Compiled  # statistics -> parameters (the M step); returns the item-selection penalty
+    draw: Compiled | None = None  # statistics -> a conjugate draw of the parameters
+
+
+class GraphSteps(Protocol):
+    """The steps that PyTensor takes for a block without compiled ones, before and after the kernel's pass."""
+
+    def constrain(self) -> None: ...
+    def prepare(self, tiles: np.ndarray) -> None: ...
+    def differentiate(self, tiles: np.ndarray) -> float: ...
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """The arrays that a block shares with the kernel."""
+
+    params: Params
+    theta: np.ndarray
+    gradient: np.ndarray
+    tile: np.ndarray  # classes x the rows of one tile
+    log_densities: np.ndarray  # of those rows
+    totals: np.ndarray  # scratch, one a row of the tile
+    penalty: np.ndarray  # one number: the cost of a parameter while items are being selected, else 0
+    prior_weight: np.ndarray  # one number: 1 for the posterior, 0 for the likelihood alone
+    weights: np.ndarray  # one a row
+
+    @property
+    def n_tiles(self) -> int:
+        return -(-len(self.weights) // self.tile.shape[1])
+
+    def record(self, dtype: np.dtype, **fields: Any) -> Record:
+        return Record(dtype, **{name: getattr(self, name) for name in SHARED_FIELDS.split()}, **fields)
+
+    def tiled(self, array: np.ndarray) -> np.ndarray:
+        """Rows x columns as tiles x columns x rows, padded with copies of the last row."""
+        size = self.tile.shape[1]
+        padded = array.take(np.arange(self.n_tiles * size), axis=0, mode="clip")
+        return np.ascontiguousarray(padded.reshape(self.n_tiles, size, -1).transpose(0, 2, 1))
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A block tied to rows. `margins` receives each item's gain less its penalty during item selection."""
+
+    record: Record
+    margins: np.ndarray = field(default_factory=lambda: np.empty(0))
+    graph: GraphSteps | None = None
+
+
+class Block(ABC):
+    """One term of the class-conditional log density, with its prior. Methods take the whole mixture's parameters."""
+
+    steps: Steps
+    # Whether `steps` do everything; if not, PyTensor supplies the gradient.
+    is_compiled = True
+    log_prior_constant = 0.0
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout:
+        """This block's parameters, and the labels of every dimension that it reports."""
+
+    @property
+    @abstractmethod
+    def n_params(self) -> int:
+        """The length of `theta`."""
+
+    @abstractmethod
+    def define(self, rows: Rows) -> Tensors:
+        """Add the priors to the current PyMC model, and return the parameters of `layout`."""
+
+    @abstractmethod
+    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
+        """Rows x classes. `rows` supplies all but the answers, and says which of those are missing."""
+
+    @abstractmethod
+    def bind(self, rows: Rows, space: Workspace) -> Binding:
+        """Lay the rows out for the steps."""
+
+    @abstractmethod
+    def unconstrain(self, point: Params, margin: float) -> np.ndarray:
+        """`theta` for one point, first moved about `margin` away from any boundary.
+
+        A block with a `draw` step also takes a batch of points.
+        """
+
+    @abstractmethod
+    def start(
+        self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
+    ) -> None:
+        """Fill in `starts`, each class leaning on its seed row by that start's sharpness (0 to 1)."""
+
+    def reported(self, params: Params) -> Variables:
+        """The named variables on the user's scale, as the PyMC model has them."""
+        return {name: (dims, params[name]) for name, dims in self.layout.dims.items()}
+
+    def free(self, params: Params) -> Variables:
+        """The PyMC model's free variables, where they are not among the reported ones."""
+        return {}
+
+    def is_valid(self, params: Params) -> bool:
+        """Whether these finite numbers are values that the parameters can take."""
+        return True
+
+    def class_constraints(self) -> list[np.ndarray]:
+        """Arrays over classes in which those that the likelihood tells apart differ."""
+        return []
+
+    def class_priors(self) -> list[np.ndarray]:
+        """Arrays over classes in which those that the priors tell apart differ."""
+        return []
+
+    def informed(self, params: Params) -> np.ndarray:
+        """Points x the quantities on which the user has put an informative prior."""
+        return np.empty((params.count, 0))
+
+    def rules_out(self, rows: Rows) -> np.ndarray | None:
+        """Rows x classes: where this block makes a class impossible. None if it never does."""
+        return None

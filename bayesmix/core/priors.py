@@ -1,0 +1,68 @@
+"""The priors' settings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesmix.core.statements import Statements, is_number, statements
+
+SCALAR_SETTINGS = ("probabilities", "mean_sd", "sd_mean", "sd_shape", "lkj", "coefficient_sd")
+
+
+@dataclass(frozen=True)
+class Priors:
+    """Prior settings. Continuous items and covariates are standardised, so only `means` has units.
+
+    A class is named by its number, from 1, or by its label in the model's `known` column. Classes whose priors
+    differ keep their numbers.
+
+    Attributes:
+        shares: Dirichlet concentration of the class shares: one number, or one a class.
+        probabilities: Dirichlet concentration of each item's probabilities in a class.
+        mean_sd: standard deviation of the zero-centred normal prior on class means.
+        sd_mean: mean of the gamma prior on within-class standard deviations.
+        sd_shape: shape of that gamma prior.
+        lkj: LKJ concentration of within-class correlations; 1 is uniform.
+        coefficient_sd: scale of the zero-sum normal prior on covariate coefficients.
+        answers: item -> class -> answer -> concentration, as in `{"A": {1: {"neg": 4, "pos": 36}}}`. Any answer
+            left out has `probabilities`.
+        means: item -> class -> (mean, sd) of a normal prior in the item's own units, as in `{"bmi": {1: (22, 2)}}`.
+    """
+
+    shares: float | Sequence[float] = 1.0
+    probabilities: float = 1.0
+    mean_sd: float = 2.5
+    sd_mean: float = 1.0
+    sd_shape: float = 2.0
+    lkj: float = 2.0
+    coefficient_sd: float = 2.5
+    answers: Mapping[Any, Any] = Statements()
+    means: Mapping[Any, Any] = Statements()
+
+    def __post_init__(self) -> None:
+        for name in SCALAR_SETTINGS:
+            object.__setattr__(self, name, _positive(name, getattr(self, name)))
+        shares: Any = self.shares
+        by_class = isinstance(shares, list | tuple | np.ndarray) and len(shares) > 0
+        shares = tuple(_positive("shares", one) for one in shares) if by_class else _positive("shares", shares)
+        object.__setattr__(self, "shares", shares)
+        answers = statements("answers", self.answers, ("item", "class", "answer"), "a positive number", _is_positive)
+        means = statements("means", self.means, ("item", "class"), "(mean, sd) with a positive sd", _is_normal)
+        object.__setattr__(self, "answers", answers)
+        object.__setattr__(self, "means", means)
+
+
+def _is_positive(value: Any) -> bool:
+    return is_number(value) and value > 0
+
+
+def _is_normal(value: Any) -> bool:
+    return isinstance(value, tuple) and len(value) == 2 and is_number(value[0]) and _is_positive(value[1])
+
+
+def _positive(name: str, value: Any) -> float:
+    if not _is_positive(value):
+        raise ValueError(f"The prior setting {name} must be a positive number, not {value!r}.")
+    return float(value)

@@ -1,0 +1,79 @@
+"""Which classes may trade places. `kinds` has a number for each class, equal for those that may."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+_MOST_ORDERS = 24
+
+
+def kinds_by_traits(n_classes: int, traits: Iterable[np.ndarray]) -> np.ndarray:
+    """Classes are of one kind if they agree in every array, each of which has a first axis of classes."""
+    arrays = [np.nan_to_num(np.reshape(trait, (n_classes, -1)), nan=np.inf) for trait in traits]
+    first: dict[bytes, int] = {}
+    return np.array([first.setdefault(b"".join(a[k].tobytes() for a in arrays), k) for k in range(n_classes)])
+
+
+def kinds_by_trial(n_classes: int, changes_nothing: Callable[[np.ndarray], bool]) -> np.ndarray:
+    """Classes are of one kind if the order that swaps them changes nothing."""
+    kinds: list[int] = []
+    for k in range(n_classes):
+        kinds.append(next((first for first in sorted(set(kinds)) if changes_nothing(swap(n_classes, first, k))), k))
+    return np.array(kinds)
+
+
+def swap(n_classes: int, a: int, b: int) -> np.ndarray:
+    order = np.arange(n_classes)
+    order[[a, b]] = b, a
+    return order
+
+
+def _within(kinds: np.ndarray, arrange: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    order = np.arange(len(kinds))
+    for kind in set(kinds.tolist()):
+        order[kinds == kind] = arrange(np.flatnonzero(kinds == kind))
+    return order
+
+
+def largest_first(shares: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """The order that sorts each kind's classes by falling share, among their own places."""
+    return _within(kinds, lambda own: own[np.argsort(-shares[own], kind="stable")])
+
+
+def rolled(kinds: np.ndarray, steps: int) -> np.ndarray:
+    return _within(kinds, lambda own: np.roll(own, steps))
+
+
+def best_match(agreement: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """The allowed order with the highest total of `agreement[new class, old class]`."""
+    from scipy.optimize import linear_sum_assignment  # slow to import, and EM needs none of it
+
+    allowed = np.where(kinds[:, None] == kinds, agreement, -np.inf) if kinds.any() else agreement
+    return linear_sum_assignment(allowed, maximize=True)[1]
+
+
+def try_orders[T](kinds: np.ndarray, attempt: Callable[[np.ndarray], T], score: Callable[[T], float]) -> list[T]:
+    """`attempt` on the orders that differ in more than swaps within a kind, best first.
+
+    It tries them all if they are few, and otherwise swaps pairs for as long as that helps.
+    """
+    n_classes, tried = len(kinds), {}
+    n_orders = math.factorial(n_classes) // math.prod(map(math.factorial, np.bincount(kinds).tolist()))
+    pairs = [(a, b) for a, b in itertools.combinations(range(n_classes), 2) if kinds[a] != kinds[b]]
+    waiting = [np.arange(n_classes)]
+    while waiting:
+        for order in waiting:
+            if (key := _places(order, kinds)) not in tried:
+                tried[key] = order, attempt(order)
+        ranked = sorted(tried.values(), key=lambda entry: -score(entry[1]))
+        sources = ranked if n_orders <= _MOST_ORDERS else ranked[:1]
+        swapped = (order[swap(n_classes, a, b)] for order, _ in sources for a, b in pairs)
+        waiting = [order for order in swapped if _places(order, kinds) not in tried]
+    return [result for _, result in ranked]
+
+
+def _places(order: np.ndarray, kinds: np.ndarray) -> tuple[int, ...]:
+    """The kind of place that each old class takes."""
+    return tuple(kinds[np.argsort(order)].tolist())

@@ -1,0 +1,99 @@
+"""A mixture as an ordinary PyMC model. This is the definition; the compiled kernel is tested equal to it."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import graph_replace
+
+from bayesmix.core import graphs
+from bayesmix.core.block import Tensor
+from bayesmix.core.params import CLASS, Params, Variables
+from bayesmix.data.sample import Rows, Sample
+from bayesmix.mixture import Mixture
+
+PERSON = "person"
+
+
+def _add_coords(model: pm.Model, coords: dict[str, Any]) -> None:
+    # Lengths that could change would make PyMC redraw from the prior once a fit's classes have names.
+    for dim, labels in coords.items():
+        model.add_coord(dim, labels, length=pt.constant(np.int64(len(labels))))
+
+
+def _define_priors(mixture: Mixture, rows: Rows) -> Tensor:
+    """Add every block's priors to the current model, and return the packed parameters."""
+    _add_coords(pm.modelcontext(None), mixture.layout.coords)
+    params = {name: tensor for block in mixture.blocks for name, tensor in block.define(rows).items()}
+    return pt.concatenate([params[name].ravel() for name in mixture.layout.dims]).astype(float)
+
+
+def define(mixture: Mixture, rows: Rows, weights: np.ndarray | None = None) -> pm.Model:
+    """The model of these rows, with the class summed out and one log-likelihood a row, times its weight."""
+    codebook, layout = mixture.codebook, mixture.layout
+    n_coded = len(codebook.categorical)
+    origins = np.array([item.center * item.standardized for item in codebook.continuous])
+    units = np.array([item.unit for item in codebook.continuous])
+
+    def as_answers(encoded: Rows) -> np.ndarray:
+        # PyMC would impute a NaN; the log density ignores these stand-ins instead.
+        return np.hstack([encoded.codes, origins + units * np.nan_to_num(encoded.scores)])
+
+    def log_joint(answers: Tensor, packed: Tensor) -> Tensor:
+        codes, scores, flat = answers[:, :n_coded], (answers[:, n_coded:] - origins) / units, packed.ravel()
+        params = {name: flat[place].reshape(layout.shapes[name]) for name, place in layout.places.items()}
+        terms = (block.define_term(params, codes, scores, rows) for block in mixture.blocks)
+        return sum(terms, pt.as_tensor(mixture.log_unit(rows)[:, None]))
+
+    def logp(answers: Tensor, packed: Tensor, _: Tensor) -> Tensor:
+        log_likelihoods = mixture.structure.define_log_likelihoods(log_joint(answers, packed))
+        return log_likelihoods if weights is None else weights * log_likelihoods
+
+    def random(packed: np.ndarray, _: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
+        return as_answers(mixture.generate(Params(layout, packed.ravel()), rows, rng)[0])
+
+    with graphs.building(), pm.Model() as model:
+        _add_coords(model, {PERSON: range(len(rows)), "column": [str(name) for name in codebook.names]})
+        packed, observed = _define_priors(mixture, rows), as_answers(rows)
+        pm.CustomDist(
+            "answers",
+            packed,
+            np.zeros_like(observed),
+            logp=logp,
+            random=random,
+            signature="(p),(j)->(j)",
+            observed=observed,
+            dims=(PERSON, "column"),
+        )
+        # Named but no Deterministic, which every sampler would store for each draw.
+        exposed = log_joint(pt.as_tensor(observed), packed).copy(model.name_for("log_joint"))
+        model.add_named_variable(exposed, dims=(PERSON, CLASS))
+    return model
+
+
+def packed_parameters(answers: Tensor) -> Tensor:
+    """What the observed variable depends on, however its priors have been changed."""
+    return answers.owner.op.dist_params(answers.owner)[0].ravel()
+
+
+def draw_prior(mixture: Mixture, sample: Sample, count: int, seed: int) -> Params:
+    """Independent draws from the prior."""
+    with graphs.building(), pm.Model(model=None):
+        draw = graphs.interpreted([], [_define_priors(mixture, sample.rows)], random_seed=seed)
+    params = Params(mixture.layout, np.array([draw()[0] for _ in range(count)]))
+    mixture.structure.complete(params, sample)
+    return params
+
+
+def log_priors(mixture: Mixture, rows: Rows, params: Params) -> Variables:
+    """Each free variable's log prior density, on its own scale."""
+    with graphs.building(), pm.Model(model=None) as model:
+        _define_priors(mixture, rows)
+        free = model.free_RVs
+        values = [variable.type() for variable in free]
+        densities = [pm.logp(variable, value, warn_rvs=False).sum() for variable, value in zip(free, values)]
+        evaluate = graphs.for_each(values, graph_replace(densities, dict(zip(free, values)), strict=False))
+    known = mixture.reported(params.flat) | mixture.free(params.flat)
+    found = evaluate(*(known[variable.name][1] for variable in free))
+    return {variable.name: ((), own.reshape(params.batch)) for variable, own in zip(free, found)}

@@ -1,0 +1,1 @@
+"""What evaluates a model for EM, NUTS and ADVI: the kernel, or the PyMC model itself."""

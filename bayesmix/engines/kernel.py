@@ -1,0 +1,207 @@
+"""The compiled engine. A family without compiled steps joins it through PyTensor, before and after each pass."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesmix.core.block import Steps, Workspace
+from bayesmix.core.params import Params, Variables
+from bayesmix.data.sample import Rows
+from bayesmix.engines import passes
+from bayesmix.engines.passes import COLLECT, CONSTRAIN, DIFFERENTIATE, KERNEL, PREPARE, RECORD, SCORE
+from bayesmix.mixture import Mixture
+from bayesmix.native import Fields, Record, aligned_zeros
+
+_LONGEST_TILE = 128
+_FOR_GRADIENTS = (CONSTRAIN, PREPARE, SCORE, COLLECT, DIFFERENTIATE)
+
+
+class Kernel:
+    """A mixture bound to weighted rows. It has scratch space, so each thread needs its own."""
+
+    def __init__(
+        self, mixture: Mixture, rows: Rows, weights: np.ndarray | None = None, tile_size: int | None = None
+    ) -> None:
+        self.mixture, self.rows, self.n_rows, self.n_params = mixture, rows, len(rows), mixture.n_params
+        self.weights = np.ones(len(rows)) if weights is None else weights
+        # Tiles of nearly equal length, in whole vector registers, waste the least on padding.
+        self.tile_size = tile_size or 16 * -(-len(rows) // (16 * -(-len(rows) // _LONGEST_TILE)))
+        self.n_tiles = -(-len(rows) // self.tile_size)
+        self.params, self.penalty, self._prior_weight = mixture.layout.zeros(), np.zeros(1), np.ones(1)
+        self._theta, self._gradient = np.zeros((2, self.n_params))
+        tile = aligned_zeros(mixture.n_classes, self.tile_size)
+        log_densities, totals = aligned_zeros(2, self.tile_size)
+        shared = (tile, log_densities, totals, self.penalty, self._prior_weight, self.weights)
+        self.bindings, at = [], 0
+        for block in mixture.blocks:
+            own, at = slice(at, at + block.n_params), at + block.n_params
+            space = Workspace(self.params, self._theta[own], self._gradient[own], *shared)
+            self.bindings.append(block.bind(rows, space))
+        self._graphs = [binding.graph for binding in self.bindings if binding.graph is not None]
+        self._blocks = np.zeros((len(self.bindings), RECORD + 1), dtype=np.int64)
+        self._blocks[:, RECORD] = [binding.record.address for binding in self.bindings]
+        self._log_units = mixture.log_unit(rows)
+        self.log_unit = float(self.weights @ self._log_units)
+        self._active = np.arange(self.n_tiles, dtype=np.int64)
+        self._tiled_weights = np.zeros((self.n_tiles, self.tile_size))
+        self._tiled_weights.ravel()[: len(rows)] = self.weights
+        self.record = Record(
+            KERNEL,
+            blocks=self._blocks,
+            combine=mixture.structure.combine.address,
+            theta=self._theta,
+            gradient=self._gradient,
+            params=self.params.packed,
+            tile=tile,
+            weights=self._tiled_weights,
+            active=self._active,
+            log_densities=log_densities,
+            prior_weight=self._prior_weight,
+            log_unit=self.log_unit,
+            prior_constant=sum(block.log_prior_constant for block in mixture.blocks),
+        )
+
+    @property
+    def kinds(self) -> np.ndarray:
+        return self.mixture.kinds
+
+    @property
+    def keeps_margins(self) -> bool:
+        return self.mixture.is_compiled
+
+    def fork(self) -> "Kernel":
+        return Kernel(self.mixture, self.rows, self.weights)
+
+    def linked(self, *steps: int) -> Fields:
+        """The record for compiled code, once these steps are compiled. Unused steps never are."""
+        for step in steps:
+            if not self._blocks[0, step]:
+                addresses = []
+                for block in self.mixture.blocks:
+                    if (function := block.steps[step]) is None:
+                        raise NotImplementedError(f"{type(block).__name__} has no {Steps._fields[step]} step.")
+                    addresses.append(function.address)
+                self._blocks[:, step] = addresses
+        return self.record.fields
+
+    def native(self) -> Record | None:
+        self.linked(*_FOR_GRADIENTS)
+        return None if self._graphs else self.record
+
+    def load(self, point: Params) -> None:
+        """Make these the current parameters, for compiled code that leaves PyTensor's families as they are."""
+        self.params.packed[:] = point.packed
+        for graph in self._graphs:
+            graph.prepare(self._active)
+
+    def _graphs_constrain(self, theta: np.ndarray) -> None:
+        self._theta[:] = theta
+        for graph in self._graphs:
+            graph.constrain()
+
+    def evaluate(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
+        self._graphs_constrain(theta)
+        for graph in self._graphs:
+            graph.prepare(self._active)
+        density = np.empty(1)
+        passes.log_posteriors(self.linked(*_FOR_GRADIENTS), self._theta[None], density, self._gradient[None])
+        log_priors = sum(graph.differentiate(self._active) for graph in self._graphs)
+        return float(density[0]) + log_priors, self._gradient.copy()
+
+    @contextlib.contextmanager
+    def restricted(self, *, prior: bool = True, tiles: np.ndarray | None = None) -> Iterator[None]:
+        """Inside, the log density leaves out the prior, or all tiles but these."""
+        former = self._active, self._prior_weight[0]
+        self._active, self._prior_weight[0] = former[0] if tiles is None else tiles.astype(np.int64), prior
+        self.record.update(active=self._active)
+        try:
+            yield
+        finally:
+            self._active, self._prior_weight[0] = former
+            self.record.update(active=self._active)
+
+    def log_posterior(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        densities, gradients = np.empty(len(thetas)), np.empty(thetas.shape)
+        if self._graphs:
+            for d, theta in enumerate(thetas):
+                densities[d], gradients[d] = self.evaluate(theta)
+        else:
+            passes.log_posteriors(self.linked(*_FOR_GRADIENTS), np.array(thetas, order="C"), densities, gradients)
+        return densities, gradients
+
+    def log_likelihood(self, thetas: np.ndarray, tiles: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Like `log_posterior` without the prior, from all rows or only from some tiles."""
+        with self.restricted(prior=False, tiles=tiles):
+            return self.log_posterior(thetas)
+
+    def log_prior(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Like `log_posterior` with no rows, Jacobian included."""
+        with self.restricted(tiles=np.empty(0)):
+            densities, gradients = self.log_posterior(thetas)
+        return densities - self.log_unit, gradients
+
+    def information(self, theta: np.ndarray, rng: np.random.Generator, probes: int = 6) -> np.ndarray:
+        """A rough diagonal of the Fisher information: with random signs on the rows, squared gradients estimate it."""
+        weights, squares = self._tiled_weights.copy(), np.zeros(self.n_params)
+        try:
+            for _ in range(probes):
+                self._tiled_weights[:] = np.sqrt(weights) * rng.choice([-1, 1], weights.shape)
+                squares += self.log_likelihood(theta[None])[1][0] ** 2
+        finally:
+            self._tiled_weights[:] = weights
+        return squares / probes
+
+    def _batches(self, count: int) -> list[slice]:
+        """Compiled code takes all points at once, unless PyTensor has to see each first."""
+        return [slice(d, d + 1) for d in range(count)] if self._graphs else [slice(0, count)]
+
+    def constrain(self, thetas: np.ndarray) -> Params:
+        flat = np.array(thetas, order="C").reshape(-1, self.n_params)
+        points = self.mixture.layout.zeros(len(flat))
+        for batch in self._batches(len(flat)):
+            self._graphs_constrain(flat[batch.start])
+            passes.constrain(self.linked(CONSTRAIN), flat[batch], points.packed[batch])
+        return points.reshaped(*thetas.shape[:-1])
+
+    def unconstrain(self, point: Params, margin: float) -> np.ndarray:
+        return self.mixture.unconstrain(point, margin)
+
+    def permute(self, theta: np.ndarray, order: np.ndarray) -> np.ndarray:
+        return self.mixture.unconstrain(self.constrain(theta).permuted(order), margin=1e-12)
+
+    def own_variables(self, thetas: np.ndarray, orders: np.ndarray) -> Variables:
+        return {}
+
+    def log_likelihoods(self, params: Params) -> np.ndarray:
+        """... x rows, on the user's scale."""
+        return self._classify(params, 0)[0] + self._log_units
+
+    def memberships(self, params: Params) -> np.ndarray:
+        """... x classes x rows."""
+        return self._classify(params, self.mixture.n_classes)[1]
+
+    def _classify(self, params: Params, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+        points, padded = np.require(params.flat.packed, requirements=["C", "W"]), self.n_tiles * self.tile_size
+        if points.shape[1] != self.params.packed.size:
+            raise ValueError("These parameters belong to another model.")
+        log_densities, memberships = np.empty((len(points), padded)), np.empty((len(points), n_classes, padded))
+        for batch in self._batches(len(points)):
+            self.load(Params(params.layout, points[batch.start]))
+            passes.classify(self.linked(PREPARE, SCORE), points[batch], log_densities[batch], memberships[batch])
+        return (
+            log_densities.reshape(*params.batch, padded)[..., : self.n_rows],
+            memberships.reshape(*params.batch, n_classes, padded)[..., : self.n_rows],
+        )
+
+
+def row_scores(mixture: Mixture, rows: Rows, theta: np.ndarray) -> np.ndarray:
+    """Each row's gradient of its log-likelihood, rows x parameters."""
+    kernel = Kernel(mixture, rows, tile_size=1)
+    if kernel.native() is None:
+        return np.array([kernel.log_likelihood(theta[None], tile)[1][0] for tile in np.arange(len(rows))[:, None]])
+    scores = np.empty((len(rows), len(theta)))
+    with kernel.restricted(prior=False, tiles=np.empty(0)):
+        kernel.evaluate(theta)
+        passes.tile_gradients(kernel.record.fields, scores)
+    return scores

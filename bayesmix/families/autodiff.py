@@ -1,0 +1,169 @@
+"""A family's parameters, gradient and starts, derived from its PyMC code.
+
+With the kernel's expected statistics held fixed, the gradient of the expected log-likelihood is that of the
+log-likelihood itself (Fisher's identity). So PyTensor differentiates a graph that knows nothing of the mixture.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from scipy import special
+
+from bayesmix.core import graphs
+from bayesmix.core.ascent import ascend
+from bayesmix.core.block import Tensor, Tensors
+from bayesmix.core.params import Layout, Params
+from bayesmix.core.symmetry import kinds_by_trial
+from bayesmix.data.sample import Rows, Sample
+from bayesmix.families.family import Family, Outline
+
+# The prior SD that the engines' step sizes and tolerances expect of an unconstrained parameter.
+_USUAL_SD = 2.5
+_FAR = 35.0
+_START_ROWS, _START_STEPS = 1000, 8
+
+
+class _Sketch(pm.Model):
+    """One family's priors alone, with every length and constant left open."""
+
+
+def constant(values: object) -> Tensor:
+    is_open = isinstance(pm.Model.get_context(error_if_none=False), _Sketch)
+    return pytensor.shared(np.array(values)) if is_open else pt.as_tensor(np.array(values))
+
+
+class Traced:
+    """Each function compiles when first called. `own` is the family's part of the packed parameters."""
+
+    def __init__(self, family: Family) -> None:
+        self._family = family
+        with graphs.building(), _Sketch(model=None, coords=family.coords) as self._model:
+            self._params = family.define(None)
+            self._coordinates = graphs.Coordinates(self._model)
+            self.outline = Outline(self._layout(), len(self._coordinates.initial))
+            self._center, self._unit = self._coordinates.initial, self._units()
+            self._standardised = constant(self._center) + constant(self._unit) * self._coordinates.theta
+        if family.__dict__.get("outline", self.outline).layout.shapes != self.outline.layout.shapes:
+            raise ValueError(f"The family {family.name!r} now has other variables than when this fit was saved.")
+        if not family.is_valid(self.point(np.zeros(self.outline.n_params))):
+            raise ValueError(f"The table of the family {family.name!r} does not sum to 1 over each item's answers.")
+
+    def _layout(self) -> Layout:
+        model, dims = self._model, {}
+        for name, variable in self._params.items():
+            dims[name] = tuple(model.named_vars_to_dims.get(name, ()))
+            if len(dims[name]) != variable.ndim or not all(model.coords.get(dim) for dim in dims[name]):
+                raise TypeError(f"Give the variable {name!r} labelled dims=, since classes are relabelled by name.")
+        return Layout(dims, {dim: list(labels) for dim, labels in model.coords.items() if labels})
+
+    def _units(self) -> np.ndarray:
+        """1 where PyMC transforms a variable. Any other may be in the user's units, which its prior reveals."""
+        free, transforms = self._model.free_RVs, self._model.rvs_to_transforms
+        draw = graphs.interpreted([], free, random_seed=0)
+        largest = max(1.0, *(getattr(item, "scale", 1.0) for item in self._family.items))
+        units = []
+        for variable, first, draws in zip(free, self._coordinates.firsts, zip(*(draw() for _ in range(40)))):
+            if transforms.get(variable) is None:
+                sds = np.subtract(*np.quantile(np.array(draws), [0.75, 0.25], axis=0)) / 1.35
+                units.append(np.minimum(sds / _USUAL_SD, largest).ravel())
+            else:
+                units.append(np.ones(first.size))
+        return np.concatenate(units)
+
+    def _of_theta(self, tensors: list[Tensor]) -> list[Tensor]:
+        return self._coordinates.of_theta(tensors, self._standardised)
+
+    @cached_property
+    def constrain(self) -> graphs.Function:
+        """theta -> (own,)."""
+        with graphs.building():
+            own = pt.concatenate([variable.ravel() for variable in self._params.values()]).astype(float)
+            return graphs.compiled([self._coordinates.theta], self._of_theta([own]))
+
+    @cached_property
+    def slope(self) -> graphs.Function:
+        """theta, the prior's weight, statistics -> the weighted log prior, the whole objective, its gradient."""
+        theta, weight = self._coordinates.theta, pt.vector()
+        with graphs.building(), self._model as model:
+            statistics, expectation = self._family.define_expectation(self._params)
+            log_prior, expectation = self._of_theta([model.logp() + constant(np.log(self._unit).sum()), expectation])
+            log_prior *= weight[0]
+            outputs = [log_prior, *graphs.with_gradient(log_prior + expectation, theta)]
+            return graphs.compiled([theta, weight, *statistics], outputs)
+
+    @cached_property
+    def log_densities(self) -> graphs.Function:
+        """own, answers, seen -> (rows x classes,), for a family with a log density."""
+        own, answers, seen = pt.vector(), pt.matrix(), pt.matrix(dtype=bool)
+        with graphs.building(), self._model:
+            log_density = self._family.log_density(self._unpack(own), answers, seen)  # type: ignore[attr-defined]
+            return graphs.compiled([own, answers, seen], [log_density])
+
+    def _unpack(self, own: Tensor) -> Tensors:
+        params, at = {}, 0
+        for name, dims in self.outline.layout.dims.items():
+            shape = [self._model.dim_lengths[dim] for dim in dims]
+            params[name] = own[at : at + math.prod(shape)].reshape(shape)
+            at += math.prod(shape)
+        return params
+
+    @cached_property
+    def _inverse(self) -> graphs.Function:
+        with graphs.building():
+            stand_ins, theta = self._coordinates.inverse()
+            return graphs.compiled(stand_ins, [theta])
+
+    def point(self, theta: np.ndarray) -> Params:
+        return Params(self.outline.layout, self.constrain(theta)[0])
+
+    def unconstrain(self, point: Params) -> np.ndarray:
+        (theta,) = self._inverse(*(np.array(point[variable.name], order="C") for variable in self._model.free_RVs))
+        # An estimate on a boundary can round to it.
+        return np.nan_to_num((theta - self._center) / self._unit, nan=0.0, posinf=_FAR, neginf=-_FAR)
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        """The classes that the family's own priors treat alike."""
+        family = self._family
+        statistics = family.statistics(Rows.blank(0, family.columns.stop, family.columns.stop))
+        nobody, point = statistics(np.empty((family.n_classes, 0))), self.point(self._somewhere())
+
+        def log_prior(order: np.ndarray) -> float:
+            return float(self.slope(self.unconstrain(point.permuted(order)), np.ones(1), *nobody)[0])
+
+        unmoved = log_prior(np.arange(family.n_classes))
+        return kinds_by_trial(family.n_classes, lambda order: math.isclose(log_prior(order), unmoved, abs_tol=1e-7))
+
+    def _somewhere(self) -> np.ndarray:
+        return np.random.default_rng(0).normal(0, 0.5, self.outline.n_params)
+
+    def _step(self, statistics: tuple[np.ndarray, ...], theta: np.ndarray, steps: int) -> np.ndarray:
+        """An M step, under the prior so that it stays off the boundaries."""
+
+        def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
+            _, height, gradient = self.slope(theta, np.ones(1), *statistics)
+            return float(height), gradient
+
+        return ascend(objective, theta, steps, tolerance=1e-3).theta
+
+    def start(
+        self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
+    ) -> None:
+        """Each class is fitted to the people who are like its seed row."""
+        family, part = self._family, sample.thinned(_START_ROWS, rng)
+        n_classes, statistics = family.n_classes, family.statistics(part.rows)
+        people, centers = family.numbers(part.rows), family.numbers(seeds).reshape(len(sharpness), n_classes, -1)
+        sds = np.ma.masked_invalid(people).std(axis=0).filled(0) + 1e-12
+        even = np.full((n_classes, len(part)), 1 / n_classes)
+        pooled = self._step(tuple(statistics(even * part.weights)), np.zeros(self.outline.n_params), 200)
+        for start, center, lean in zip(starts.each(), centers, sharpness):
+            distances = np.nansum(((people - center[:, None]) / sds) ** 2, axis=-1)
+            # The noise parts classes whose seeds gave the same answers.
+            closeness = rng.normal(0, 0.3, even.shape) - (1 + 5 * lean) * distances / (distances.std() + 1e-12)
+            memberships = 0.02 * even + 0.98 * special.softmax(closeness, axis=0)
+            found = self.point(self._step(tuple(statistics(memberships * part.weights)), pooled, _START_STEPS))
+            start.packed[start.layout.span(found.layout)] = found.packed

@@ -1,0 +1,147 @@
+"""The compiled steps of the diagonal Gaussian family."""
+
+import numpy as np
+
+from bayesmix.core.block import TINY_COUNT, Steps
+from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, mean_prior, spread_prior
+from bayesmix.native import Fields, cube, fill, helper, index_vector, matrix, step, vector
+
+# `sizes`, `sums` and `squares` are the statistics of the residuals from the current means.
+RECORD = gaussian_layout("sd relevant selectable margins log_peaks sizes sums squares")
+_FEWEST_ANSWERS = 2.5
+
+
+@helper
+def _n_free(block: Fields, j: int) -> tuple[int, int]:
+    """How many means and how many spreads an item has."""
+    n_means = len(matrix(block.mean)) if index_vector(block.relevant)[j] else 1
+    return n_means, n_means if block.varying else 1
+
+
+@step(RECORD)
+def _constrain(block: Fields) -> float:
+    theta, means, sds, floors = vector(block.theta), matrix(block.mean), matrix(block.sd), vector(block.floors)
+    at = 0
+    for j in range(len(floors)):
+        n_means, n_spreads = _n_free(block, j)
+        for k in range(len(means)):
+            means[k, j] = theta[at + min(k, n_means - 1)]
+            excess = np.exp(2 * theta[at + n_means + min(k, n_spreads - 1)])
+            sds[k, j] = np.sqrt(floors[j] * floors[j] + excess)
+        at += n_means + n_spreads
+    return 0.0
+
+
+@step(RECORD)
+def _prepare(block: Fields) -> float:
+    sds, log_peaks = matrix(block.sd), matrix(block.log_peaks)
+    n_classes, n_items = log_peaks.shape
+    for k in range(n_classes):
+        for j in range(n_items):
+            log_peaks[k, j] = -np.log(sds[k, j]) - HALF_LOG_TAU
+    fill(matrix(block.sizes), TINY_COUNT)
+    fill(matrix(block.sums), 0.0)
+    fill(matrix(block.squares), 0.0)
+    return 0.0
+
+
+@step(RECORD)
+def _score(block: Fields, t: int) -> float:
+    tile, means, sds, scores = matrix(block.tile), matrix(block.mean), matrix(block.sd), cube(block.scores)
+    for k in range(len(tile)):
+        for j in range(scores.shape[1]):
+            mean, sd = means[k, j], sds[k, j]
+            log_peak, decay = matrix(block.log_peaks)[k, j], 0.5 / (sd * sd)
+            for i in range(tile.shape[1]):
+                score = scores[t, j, i]
+                tile[k, i] += log_peak - decay * (score - mean) * (score - mean) if score == score else 0.0
+    return 0.0
+
+
+@step(RECORD)
+def _collect(block: Fields, t: int) -> float:
+    tile, means, scores = matrix(block.tile), matrix(block.mean), cube(block.scores)
+    for k in range(len(tile)):
+        for j in range(scores.shape[1]):
+            mean = means[k, j]
+            size, total, squares = 0.0, 0.0, 0.0
+            for i in range(tile.shape[1]):
+                score, weight = scores[t, j, i], tile[k, i]
+                residual = score - mean if score == score else 0.0
+                size += weight if score == score else 0.0
+                total += weight * residual
+                squares += weight * residual * residual
+            matrix(block.sizes)[k, j] += size
+            matrix(block.sums)[k, j] += total
+            matrix(block.squares)[k, j] += squares
+    return 0.0
+
+
+@step(RECORD)
+def _differentiate(block: Fields) -> float:
+    theta, gradient, sds = vector(block.theta), vector(block.gradient), matrix(block.sd)
+    sizes, sums, squares = matrix(block.sizes), matrix(block.sums), matrix(block.squares)
+    n_classes, n_items = sizes.shape
+    at, log_prior = 0, 0.0
+    for j in range(n_items):
+        n_means, n_spreads = _n_free(block, j)
+        for m in range(at, at + n_means + n_spreads):
+            term, gradient[m] = mean_prior(block, m - at, j) if m < at + n_means else spread_prior(block, theta[m])
+            log_prior += term
+        for k in range(n_classes):
+            sd = sds[k, j]
+            precision, spread_at = 1.0 / (sd * sd), at + n_means + min(k, n_spreads - 1)
+            gradient[at + min(k, n_means - 1)] += sums[k, j] * precision
+            gradient[spread_at] += (squares[k, j] * precision - sizes[k, j]) * precision * np.exp(2 * theta[spread_at])
+        at += n_means + n_spreads
+    return log_prior
+
+
+@helper
+def _best_variance(size: float, scatter: float, floor: float) -> tuple[float, float]:
+    """The variance that is best within the bound, and its expected log-likelihood."""
+    variance = max(scatter / size, floor * floor)
+    return variance, -0.5 * (size * np.log(variance) + scatter / variance)
+
+
+@step(RECORD)
+def _maximise(block: Fields) -> float:
+    means, sds = matrix(block.mean), matrix(block.sd)
+    floors, relevant = vector(block.floors), index_vector(block.relevant)
+    sizes, sums, squares = matrix(block.sizes), matrix(block.sums), matrix(block.squares)
+    penalty, paid = vector(block.penalty)[0], 0.0
+    n_classes, n_items = sizes.shape
+    for j in range(n_items):
+        size, grand_mean, within, own_fit = 0.0, 0.0, 0.0, 0.0
+        for k in range(n_classes):
+            shift = sums[k, j] / sizes[k, j]
+            scatter = squares[k, j] - shift * sums[k, j]
+            variance, fit = _best_variance(sizes[k, j], scatter, floors[j])
+            means[k, j] += shift
+            sds[k, j] = np.sqrt(variance)
+            size += sizes[k, j]
+            grand_mean += sizes[k, j] * means[k, j]
+            within += scatter
+            own_fit += fit
+        grand_mean /= size
+        variance, pooled_fit = _best_variance(size, within, floors[j])
+        own_fit = own_fit if block.varying else pooled_fit
+        for k in range(n_classes):
+            # A class that was hardly asked this item has no spread of its own to estimate.
+            if not block.varying or sizes[k, j] < _FEWEST_ANSWERS:
+                sds[k, j] = np.sqrt(variance)
+        between = 0.0
+        for k in range(n_classes):
+            between += sizes[k, j] * (means[k, j] - grand_mean) ** 2
+        variance, common_fit = _best_variance(size, within + between, floors[j])
+        if penalty > 0 and index_vector(block.selectable)[j]:
+            cost = penalty * (n_classes - 1) * (1 + block.varying)
+            vector(block.margins)[j] = own_fit - common_fit - cost
+            relevant[j] = own_fit - common_fit > cost
+            paid += cost * relevant[j]
+        for k in range(0 if relevant[j] else n_classes):
+            means[k, j], sds[k, j] = grand_mean, np.sqrt(variance)
+    return paid
+
+
+STEPS = Steps(_constrain, _prepare, _score, _collect, _differentiate, _maximise)

@@ -1,0 +1,209 @@
+"""What every family of items has. A new one subclasses `TableFamily` or `DensityFamily`.
+
+The defaults here derive everything from the family's PyMC priors. A family with compiled steps replaces them.
+"""
+
+import functools
+import importlib
+import inspect
+import pkgutil
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.core.assumptions import Assumptions
+from bayesmix.core.block import Block, Tensor, Tensors
+from bayesmix.core.params import CLASS, Coords, Layout, Params
+from bayesmix.core.priors import Priors
+from bayesmix.data.frames import Name
+from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.weights import RowWeights
+
+if TYPE_CHECKING:
+    from bayesmix.families.autodiff import Traced
+
+type Profile = tuple[list[tuple[Name, Any]], np.ndarray]
+
+_registered: dict[str, type["Family"]] = {}
+
+
+@functools.cache
+def _import_own_families() -> None:
+    package = importlib.import_module(__package__)
+    for module in pkgutil.iter_modules(package.__path__):
+        # That one is no family, and imports PyMC.
+        if module.name != "autodiff":
+            importlib.import_module(f"{__package__}.{module.name}")
+
+
+def families() -> dict[str, type["Family"]]:
+    """Every family by name: those in this folder, and any that the user's program has defined."""
+    _import_own_families()
+    return _registered
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A family's parameters and the number that are free. It is saved, so that loading needs no PyMC."""
+
+    layout: Layout
+    n_params: int
+
+
+class Family(Block):
+    """A block of answers. Giving a subclass a `name` registers it.
+
+    Attributes:
+        names: the items' names.
+        n_classes: the number of classes.
+        item_dim: the PyMC dimension of this family's items.
+    """
+
+    name: ClassVar[str]
+    is_compiled = False
+    # Whether the likelihood is a probability. Those of a density cannot be compared with it.
+    is_discrete: ClassVar[bool]
+    # Whether items may depend on each other within a class.
+    correlated: ClassVar[bool] = False
+    selects_items: ClassVar[bool] = False
+    # Which of the settings that go by item and class it honours.
+    takes: ClassVar[tuple[str, ...]] = ()
+    # The expected class size below which a fit is degenerate.
+    least_class_size: float = 0
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            _registered[cls.name] = cls
+
+    def __init__(self, items: Sequence[Any], columns: slice, assumptions: Assumptions) -> None:
+        self.items, self.columns, self.assumptions = items, columns, assumptions
+        self.names = [item.name for item in items]
+        self.n_classes = assumptions.n_classes
+        # The items that differ between classes, and those that item selection may make common.
+        self.relevant = np.array([name not in assumptions.common for name in self.names])
+        self.selectable = np.array([not assumptions.mentions(name) for name in self.names])
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> Any:
+        """The item that a column is."""
+
+    @classmethod
+    def describe(cls, priors: Priors) -> list[str]:
+        """The likelihood and priors, a line each. By default, the first paragraph of the class's docstring."""
+        return inspect.cleandoc(cls.__doc__ or f"answer | class ~ {cls.name}").split("\n\n")[0].splitlines()
+
+    @property
+    def noun(self) -> str:
+        return f"{self.name.replace('_', ' ')} item"
+
+    @property
+    def item_dim(self) -> str:
+        return f"{self.name}_item"
+
+    @property
+    def coords(self) -> Coords:
+        """The dimensions that `priors` can use at once."""
+        return {CLASS: list(range(1, self.n_classes + 1)), self.item_dim: list(map(str, self.names))}
+
+    def priors(self) -> None:
+        """Create the parameters as PyMC variables, each with `dims=`."""
+        raise NotImplementedError
+
+    @staticmethod
+    def constant(values: Any) -> Tensor:
+        """Numbers that depend on the data, in a form that lets one compilation serve every data set."""
+        from bayesmix.families.autodiff import constant
+
+        return constant(values)
+
+    def define(self, rows: Rows | None) -> Tensors:
+        import pymc as pm
+
+        model = pm.modelcontext(None)
+        before = set(model.named_vars)
+        self.priors()
+        return {v.name: v for v in (*model.free_RVs, *model.deterministics) if v.name not in before}
+
+    @abstractmethod
+    def define_expectation(self, params: Tensors) -> tuple[list[Tensor], Tensor]:
+        """Stand-ins for the expected statistics, and the expected log-likelihood given those."""
+
+    @abstractmethod
+    def statistics(self, rows: Rows) -> Callable[[np.ndarray], Sequence[np.ndarray]]:
+        """What turns weighted memberships of these rows (classes x rows) into those statistics."""
+
+    @abstractmethod
+    def numbers(self, rows: Rows) -> np.ndarray:
+        """This family's answers as floats, rows x items, NaN where missing."""
+
+    @abstractmethod
+    def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+        """`rows` with this family's observed answers redrawn for people in these classes."""
+
+    @abstractmethod
+    def separation(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
+        """Draws x items: the share of variation that the classes explain, and their largest difference."""
+
+    @cached_property
+    def traced(self) -> "Traced":
+        from bayesmix.families.autodiff import Traced
+
+        return Traced(self)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return self.traced.outline
+
+    @property
+    def layout(self) -> Layout:
+        return self.outline.layout
+
+    @property
+    def n_params(self) -> int:
+        return self.outline.n_params
+
+    def unconstrain(self, point: Params, margin: float) -> np.ndarray:
+        return self.traced.unconstrain(point)
+
+    def start(
+        self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
+    ) -> None:
+        self.traced.start(starts, seeds, sharpness, sample, rng)
+
+    def class_priors(self) -> list[np.ndarray]:
+        return [self.traced.kinds]
+
+    def profile(self, params: Params) -> Profile:
+        """The profile table's (item, parameter) labels, and their values on the user's scale: ... x classes x labels.
+
+        By default these are the variables over items, with or without classes. Plots show an item's first.
+        """
+        reported, shape = self.reported(params), (*params.batch, self.n_classes, len(self.names))
+        shown = {name: own for name, (dims, own) in reported.items() if dims == (CLASS, self.item_dim)}
+        common = {name: own for name, (dims, own) in reported.items() if dims == (self.item_dim,)}
+        shown |= {name: np.broadcast_to(own[..., None, :], shape) for name, own in common.items()}
+        labels = [(item, parameter) for item in self.names for parameter in shown]
+        values = np.stack(list(shown.values()), axis=-1) if shown else np.empty(0)
+        return labels, values.reshape(*params.batch, self.n_classes, len(labels))
+
+    def identifies_classes(self, rows: Rows) -> bool:
+        """Whether theory alone shows that these items identify the mixture."""
+        return False
+
+    def unidentified(self, rows: Rows) -> str | None:
+        """Why these rows leave one of the family's own parameters open, if they do."""
+        return None
+
+    def require_estimable(self, rows: Rows) -> None:
+        """Refuse rows that this family cannot describe at all."""
+        return
+
+    def on_bound(self, point: Params, slack: float) -> list[Name]:
+        """The items whose spread in some class is within a fraction `slack` of its lower bound."""
+        return []

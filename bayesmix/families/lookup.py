@@ -1,0 +1,93 @@
+"""Table in, expected counts out: the compiled pass over rows for any items with few distinct answers."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesmix.core.block import SHARED_FIELDS, Workspace
+from bayesmix.families.packing import packing
+from bayesmix.native import (
+    LANES,
+    Fields,
+    add_lanes,
+    aligned_zeros,
+    code_cube,
+    cube,
+    fill,
+    helper,
+    index_matrix,
+    layout,
+    matrix,
+    step,
+)
+
+# `logs` and `counts` go by answer, `table` and `tallies` by packed entry. Class k is at [k // LANES, :, k % LANES].
+LOOKUP_FIELDS = f"{SHARED_FIELDS} packs members logs counts table tallies lanes"
+_RECORD = layout(LOOKUP_FIELDS)
+
+
+def lookup_fields(codes: np.ndarray, sizes: np.ndarray, space: Workspace) -> dict[str, Any]:
+    n_classes, tile_size = space.tile.shape
+    # A larger table than this costs more to fill than its lookups save.
+    most = min(len(codes) // 10, 2 * tile_size)
+    packs = packing(tuple(sizes.tolist()), tuple((codes.min(axis=0) < 0).tolist()), most)
+    bands = -(-n_classes // LANES)
+    return {
+        "packs": space.tiled(packs.entries(codes)),
+        "members": packs.members,
+        **{name: aligned_zeros(bands, int(sizes.sum()), LANES) for name in ("logs", "counts")},
+        **{name: aligned_zeros(bands, packs.n_entries, LANES) for name in ("table", "tallies")},
+        "lanes": aligned_zeros(tile_size, LANES),
+    }
+
+
+@helper
+def pack_logs(block: Fields) -> None:
+    """Sum the answers' `logs` into the packs' table, and clear the tallies."""
+    members, logs, table = index_matrix(block.members), cube(block.logs), cube(block.table)
+    fill(table, 0.0)
+    fill(cube(block.tallies), 0.0)
+    for band in range(len(table)):
+        band_table, band_logs = table[band], logs[band]
+        for m in range(len(members)):
+            add_lanes(band_table, members[m, 0], band_logs, members[m, 1])
+
+
+@helper
+def unpack_counts(block: Fields) -> None:
+    """Turn the packs' tallies into each answer's count."""
+    members, counts, tallies = index_matrix(block.members), cube(block.counts), cube(block.tallies)
+    fill(counts, 0.0)
+    for band in range(len(counts)):
+        band_counts, band_tallies = counts[band], tallies[band]
+        for m in range(len(members)):
+            add_lanes(band_counts, members[m, 1], band_tallies, members[m, 0])
+
+
+@step(_RECORD)
+def score(block: Fields, t: int) -> float:
+    tile, packs, table, lanes = matrix(block.tile), code_cube(block.packs), cube(block.table), matrix(block.lanes)
+    for band in range(len(table)):
+        band_table = table[band]
+        fill(lanes, 0.0)
+        for pack in range(packs.shape[1]):
+            for i in range(len(lanes)):
+                add_lanes(lanes, i, band_table, packs[t, pack, i])
+        for lane in range(min(LANES, len(tile) - band * LANES)):
+            for i in range(len(lanes)):
+                tile[band * LANES + lane, i] += lanes[i, lane]
+    return 0.0
+
+
+@step(_RECORD)
+def collect(block: Fields, t: int) -> float:
+    tile, packs, tallies, lanes = matrix(block.tile), code_cube(block.packs), cube(block.tallies), matrix(block.lanes)
+    for band in range(len(tallies)):
+        band_tallies = tallies[band]
+        for lane in range(min(LANES, len(tile) - band * LANES)):
+            for i in range(len(lanes)):
+                lanes[i, lane] = tile[band * LANES + lane, i]
+        for pack in range(packs.shape[1]):
+            for i in range(len(lanes)):
+                add_lanes(band_tallies, packs[t, pack, i], lanes, i)
+    return 0.0

@@ -1,0 +1,193 @@
+"""Families whose items have few possible answers, so that a table of log probabilities describes them."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.core import simplex
+from bayesmix.core.assumptions import Assumptions
+from bayesmix.core.block import IMPOSSIBLE, Binding, Steps, Tensor, Tensors, Workspace, nothing
+from bayesmix.core.params import CLASS, Coords, Params
+from bayesmix.data.answers import Label
+from bayesmix.data.frames import Name
+from bayesmix.data.items import CategoricalItem
+from bayesmix.data.limits import MAX_CATEGORIES, require_at_most
+from bayesmix.data.sample import Rows
+from bayesmix.data.weights import RowWeights
+from bayesmix.families import lookup
+from bayesmix.families.family import Family, Profile
+from bayesmix.families.lookup import pack_logs, unpack_counts
+from bayesmix.native import LANES, Fields, cube, layout, matrix, step
+
+_RECORD = layout(f"{lookup.LOOKUP_FIELDS} log_probability expected")
+
+
+@step(_RECORD)
+def _prepare(block: Fields) -> float:
+    table, logs = matrix(block.log_probability), cube(block.logs)
+    for k in range(len(table)):
+        for c in range(table.shape[1]):
+            logs[k // LANES, c, k % LANES] = table[k, c]
+    pack_logs(block)
+    return 0.0
+
+
+@step(_RECORD)
+def _count(block: Fields) -> float:
+    expected, counts = matrix(block.expected), cube(block.counts)
+    unpack_counts(block)
+    for k in range(len(expected)):
+        for c in range(expected.shape[1]):
+            expected[k, c] = counts[k // LANES, c, k % LANES]
+    return 0.0
+
+
+class _GraphSteps:
+    def __init__(self, family: Family, space: Workspace, expected: np.ndarray) -> None:
+        self._family, self._space, self._expected = family, space, expected
+        self._own = space.params.packed[space.params.layout.span(family.layout)]
+
+    def constrain(self) -> None:
+        self._own[:] = self._family.traced.constrain(self._space.theta)[0]
+
+    def prepare(self, tiles: np.ndarray) -> None:
+        return
+
+    def differentiate(self, tiles: np.ndarray) -> float:
+        space = self._space
+        log_prior, _, space.gradient[:] = self._family.traced.slope(space.theta, space.prior_weight, self._expected)
+        return float(log_prior)
+
+
+class TableFamily(Family):
+    """The base of a family whose items are independent in a class and have at most 100 possible answers each.
+
+    A subclass sets `name` and writes `priors` and `table`; see the architecture page.
+
+    Attributes:
+        sizes: each item's number of possible answers.
+    """
+
+    is_discrete = True
+    steps = Steps(nothing, _prepare, lookup.score, lookup.collect, _count, nothing)
+
+    def __init__(self, items: Sequence[CategoricalItem], columns: slice, assumptions: Assumptions) -> None:
+        super().__init__(items, columns, assumptions)
+        self.sizes = np.array([len(item.categories) for item in items])
+        self.edges = np.concatenate([[0], np.cumsum(self.sizes)])
+        self.width = int(self.edges[-1])
+        # The item of each of the table's columns, and its answer's position in that item.
+        self._item_of = np.repeat(np.arange(len(items)), self.sizes)
+        self._answer_of = np.arange(self.width) - self.edges[self._item_of]
+
+    @classmethod
+    def support(cls, name: Name, seen: tuple[Label, ...]) -> Iterable[Label]:
+        """An item's possible answers in order, given those in the data."""
+        return seen
+
+    def table(self, params: Tensors, items: Tensor, answers: Tensor) -> Tensor:
+        """Log probabilities, classes x columns. Column c is answer number `answers[c]` of item `items[c]`, from 0."""
+        raise NotImplementedError
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> CategoricalItem:
+        item = CategoricalItem.learn(frame, name, weights, keep)
+        answers = tuple(cls.support(name, item.categories))
+        require_at_most(len(answers), MAX_CATEGORIES, f"possible answers in column {name!r}", "Merge some.")
+        return dataclasses.replace(item, categories=answers)
+
+    @property
+    def _table_name(self) -> str:
+        return f"{self.name}_log_probability"
+
+    @property
+    def answer_dim(self) -> str:
+        return f"{self.name}_answer"
+
+    @property
+    def labels(self) -> list[tuple[Name, Any]]:
+        return [(item.name, category) for item in self.items for category in item.categories]
+
+    @property
+    def coords(self) -> Coords:
+        return super().coords | {self.answer_dim: [f"{name}={category}" for name, category in self.labels]}
+
+    def probabilities(self, params: Params) -> np.ndarray:
+        """... x classes x every item's answers, side by side."""
+        return np.exp(params[self._table_name])
+
+    def define(self, rows: Rows | None) -> Tensors:
+        import pymc as pm
+
+        params = super().define(rows)
+        table = self.table(params, self.constant(self._item_of), self.constant(self._answer_of))
+        # The table is saved with the parameters, so that scoring a saved fit needs no PyMC.
+        finite = pm.math.maximum(table, math.log(IMPOSSIBLE))
+        return params | {self._table_name: pm.Deterministic(self._table_name, finite, dims=(CLASS, self.answer_dim))}
+
+    def define_table(self, params: Tensors) -> Tensor:
+        return params[self._table_name]
+
+    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
+        import pytensor.tensor as pt
+
+        chosen = pt.eq(codes[:, self.columns.start + self._item_of], self._answer_of)
+        return chosen.astype(float) @ self.define_table(params).T
+
+    def define_expectation(self, params: Tensors) -> tuple[list[Tensor], Tensor]:
+        import pytensor.tensor as pt
+
+        counts = pt.matrix()
+        return [counts], (counts * self.define_table(params)).sum()
+
+    def statistics(self, rows: Rows) -> Callable[[np.ndarray], Sequence[np.ndarray]]:
+        chosen = self.chosen(rows).astype(float)
+        return lambda memberships: [memberships @ chosen]
+
+    def chosen(self, rows: Rows) -> np.ndarray:
+        """Rows x the table's columns: whether that answer was given."""
+        return rows.codes[:, self.columns][:, self._item_of] == self._answer_of
+
+    def numbers(self, rows: Rows) -> np.ndarray:
+        codes = rows.codes[:, self.columns]
+        return np.where(codes < 0, np.nan, codes)
+
+    def bind(self, rows: Rows, space: Workspace) -> Binding:
+        expected = np.zeros((self.n_classes, self.width))
+        fields = lookup.lookup_fields(rows.codes[:, self.columns], self.sizes, space)
+        record = space.record(_RECORD, log_probability=space.params[self._table_name], expected=expected, **fields)
+        return Binding(record, graph=_GraphSteps(self, space, expected))
+
+    def is_valid(self, params: Params) -> bool:
+        table = self.probabilities(params)
+        return table.shape[-2:] == (self.n_classes, self.width) and simplex.are_probabilities(table, self.edges[:-1])
+
+    def profile(self, params: Params) -> Profile:
+        labels, values = super().profile(params)
+        labels, values = self.labels + labels, np.concatenate([self.probabilities(params), values], axis=-1)
+        place = {name: j for j, name in enumerate(self.names)}
+        order = sorted(range(len(labels)), key=lambda c: place[labels[c][0]])
+        return [labels[c] for c in order], values[..., order]
+
+    def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+        cumulative = np.hstack([np.zeros((self.n_classes, 1)), self.probabilities(point).cumsum(axis=1)])
+        drawn, codes = rows.codes.copy(), rows.codes[:, self.columns]
+        answers, uniform = np.zeros_like(codes), rng.random(codes.shape)
+        for c in range(1, self.sizes.max()):
+            below = cumulative[:, self.edges[:-1] + np.minimum(c, self.sizes)] - cumulative[:, self.edges[:-1]]
+            answers += uniform > np.where(c < self.sizes, below, 1)[classes]
+        answers[codes < 0] = -1
+        drawn[:, self.columns] = answers
+        return dataclasses.replace(rows, codes=drawn)
+
+    def separation(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
+        # Goodman and Kruskal's tau, and the largest gap in any answer's probability.
+        values, weights, starts = self.probabilities(params), params["share"][..., None], self.edges[:-1]
+        overall = (weights * values).sum(axis=1)
+        between = np.add.reduceat((weights * (values - overall[:, None]) ** 2).sum(axis=1), starts, axis=1)
+        total = np.add.reduceat(overall * (1 - overall), starts, axis=1)
+        return between / total, np.maximum.reduceat(np.ptp(values, axis=1), starts, axis=1)

@@ -1,0 +1,180 @@
+"""A whole mixture: a codebook, a structure for the classes, and a family for each group of items."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesmix.core.assumptions import Assumptions
+from bayesmix.core.block import Block
+from bayesmix.core.params import Layout, Params, Variables
+from bayesmix.core.symmetry import kinds_by_traits
+from bayesmix.data.codebook import Codebook
+from bayesmix.data.frames import Name
+from bayesmix.data.items import FEW_VALUES
+from bayesmix.data.sample import Rows, Sample
+from bayesmix.errors import DataError, listing, suggestion
+from bayesmix.families.family import Family, Outline, Profile
+from bayesmix.structures.flat import Flat
+from bayesmix.structures.known import Known
+from bayesmix.structures.regression import Regression
+from bayesmix.structures.structure import Structure
+
+type Members = tuple[tuple[type[Family], tuple[Name, ...]], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """`members` pairs each family with its items. `outlines` are saved ones, by the family's name."""
+
+    codebook: Codebook
+    members: Members
+    assumptions: Assumptions
+    outlines: Mapping[str, Outline] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Compiled functions cannot travel to a worker, which makes its own.
+        return Mixture, (self.codebook, self.members, self.assumptions, self.outlines)
+
+    @property
+    def n_classes(self) -> int:
+        return self.assumptions.n_classes
+
+    @cached_property
+    def structure(self) -> Structure:
+        design = self.codebook.design
+        return Flat(self.assumptions) if design is None else Regression(self.assumptions, design)
+
+    @cached_property
+    def families(self) -> list[Family]:
+        """In the order of the codebook's items."""
+        self._require_stated_items()
+        families = []
+        for family, names in sorted(self.members, key=lambda member: self.codebook.names.index(member[1][0])):
+            families.append(family(*self.codebook.select(names), self.assumptions))
+            if family.name in self.outlines:
+                families[-1].outline = self.outlines[family.name]
+        return families
+
+    def _require_stated_items(self) -> None:
+        family_of = {str(name): family for family, names in self.members for name in names}
+        for setting, by_item in self.assumptions.by_item.items():
+            for name in by_item:
+                if (family := family_of.get(str(name))) is None:
+                    raise DataError(f"{setting}= names {name!r}, which is no item. {suggestion(name, family_of)}")
+                if setting not in family.takes:
+                    others = f"It takes {' and '.join(f'{own}=' for own in family.takes)}." * bool(family.takes)
+                    raise DataError(f"{setting}= does not apply to the {family.name} item {name!r}. {others}".strip())
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        known = self.codebook.known
+        return [self.structure, *self.families, *([] if known is None else [Known(self.n_classes, known)])]
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.join(block.layout for block in self.blocks)
+
+    @cached_property
+    def n_params(self) -> int:
+        return sum(block.n_params for block in self.blocks)
+
+    @cached_property
+    def is_compiled(self) -> bool:
+        return all(block.is_compiled for block in self.blocks)
+
+    @property
+    def is_conjugate(self) -> bool:
+        return all(block.steps.draw is not None for block in self.blocks)
+
+    @cached_property
+    def likelihood_kinds(self) -> np.ndarray:
+        """Classes of one kind can trade places without changing the likelihood."""
+        return kinds_by_traits(self.n_classes, (own for block in self.blocks for own in block.class_constraints()))
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        """Classes of one kind can trade places without changing the posterior."""
+        priors = (own for block in self.blocks for own in block.class_priors())
+        return kinds_by_traits(self.n_classes, [self.likelihood_kinds, *priors])
+
+    @cached_property
+    def least_class_size(self) -> float:
+        return max(family.least_class_size for family in self.families)
+
+    @cached_property
+    def coarse_items(self) -> frozenset[Name]:
+        """The continuous items with so few values that they can also be read as categories."""
+        return frozenset(item.name for item in self.codebook.continuous if item.n_values <= FEW_VALUES)
+
+    def with_common(self, names: Iterable[Name]) -> "Mixture":
+        """The same, with these items alike in all classes."""
+        return dataclasses.replace(self, assumptions=dataclasses.replace(self.assumptions, common=frozenset(names)))
+
+    @cached_property
+    def measurement(self) -> "Mixture":
+        """The same without covariates. Its parameters are among this one's."""
+        if self.codebook.design is None:
+            return self
+        return dataclasses.replace(self, codebook=dataclasses.replace(self.codebook, design=None))
+
+    def log_unit(self, rows: Rows) -> np.ndarray:
+        """What turns each row's log density of z-scores into that of the user's own units."""
+        return ~np.isnan(rows.scores) @ -np.log([item.unit for item in self.codebook.continuous])
+
+    def unconstrain(self, point: Params, margin: float = 1e-300) -> np.ndarray:
+        return np.concatenate([block.unconstrain(point, margin) for block in self.blocks], axis=-1)
+
+    def start(self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator) -> Params:
+        starts = self.layout.zeros(len(sharpness))
+        for block in self.blocks:
+            block.start(starts, seeds, sharpness, sample, rng)
+        return starts
+
+    def reported(self, params: Params) -> Variables:
+        return {name: own for block in self.blocks for name, own in block.reported(params).items()}
+
+    def free(self, params: Params) -> Variables:
+        return {name: own for block in self.blocks for name, own in block.free(params).items()}
+
+    def profile(self, params: Params) -> Profile:
+        labels, arrays = zip(*(family.profile(params) for family in self.families))
+        return [label for part in labels for label in part], np.concatenate(arrays, axis=-1)
+
+    def generate(self, point: Params, rows: Rows, rng: np.random.Generator) -> tuple[Rows, np.ndarray]:
+        """New answers with the covariates, gaps and known classes of `rows`, and each row's class (from 0)."""
+        classes = self.structure.draw_classes(point, rows, rng)
+        for known in rows.known.T:
+            classes = np.where(known < 0, classes, known)
+        for family in self.families:
+            rows = family.generate(point, classes, rows, rng)
+        return rows, classes
+
+    def require_possible(self, rows: Rows) -> None:
+        """Refuse rows to which the constraints leave no class."""
+        ruled_out = [own for block in self.blocks if (own := block.rules_out(rows)) is not None]
+        if ruled_out and (impossible := np.any(ruled_out, axis=0).all(axis=1)).any():
+            first = rows[impossible][:1]
+            answers = self.codebook.decode(first).iloc[0].dropna()
+            stated = (name for name in answers.index if self.assumptions.stated("fixed", name))
+            facts = [f"{name}={answers[name]}" for name in stated] + [
+                f"class {k + 1}" for k in first.known[0] if k >= 0
+            ]
+            raise DataError(
+                f"Some rows have {listing(facts)}, which none of the model's {self.n_classes} classes allows. "
+                "Correct those rows, or change fixed= or known=."
+            )
+
+    def on_bound(self, point: Params, slack: float = 1e-6) -> list[Name]:
+        """The items on whose tied values a class has collapsed."""
+        return [name for family in self.families for name in family.on_bound(point, slack)]
+
+    def is_degenerate(self, point: Params, n: float) -> bool:
+        """Whether a class is too small for its own spread, or sits on the ties of an item with many values."""
+        if self.n_classes == 1:
+            return False
+        too_small = point["share"].min() * n < self.least_class_size
+        return bool(too_small or not self.coarse_items.issuperset(self.on_bound(point)))

@@ -1,0 +1,171 @@
+"""A fit as groups of a saved file, and back. Compiled code trusts what is read here, so all of it is checked."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.core.params import Dims, Layout, Params, Variables
+from bayesmix.data.answers import answer_key
+from bayesmix.data.codebook import Codebook
+from bayesmix.data.formula import Design
+from bayesmix.data.items import CategoricalItem, ContinuousItem
+from bayesmix.data.known import KnownClasses
+from bayesmix.data.summary import DataSummary
+from bayesmix.errors import listing
+from bayesmix.families.family import Outline
+from bayesmix.inference.draws import SAMPLED, Draws
+from bayesmix.inference.settings import Settings
+from bayesmix.mixture import Mixture
+from bayesmix.results.diagnostics import Diagnostics
+from bayesmix.results.specification import Extension, Specification
+from bayesmix.storage import container, schema
+from bayesmix.storage.schema import pick
+
+
+def describe_codebook(codebook: Codebook) -> dict[str, Any]:
+    return {
+        "categorical": [pick(item, schema.CATEGORICAL_ITEM) for item in codebook.categorical],
+        "continuous": [pick(item, schema.CONTINUOUS_ITEM) for item in codebook.continuous],
+        "design": codebook.design and pick(codebook.design, schema.DESIGN),
+        "known": codebook.known and pick(codebook.known, schema.KNOWN),
+    }
+
+
+def to_groups(fit: Any, name: str) -> container.Groups:
+    """Parameters are stored as the kernel uses them, so scores come back to the last bit."""
+    mixture = fit.mixture
+    outlines = {family.name: family.outline for family in mixture.families if not family.is_compiled}
+    description = {
+        "model": fit.model.to_dict(),
+        "codebook": describe_codebook(mixture.codebook),
+        "outlines": {
+            family: {"dims": own.layout.dims, "coords": own.layout.coords, "n_params": own.n_params}
+            for family, own in outlines.items()
+        },
+        "common": [item for item in mixture.codebook.names if item in mixture.assumptions.common],
+        "margins": None if fit.margins is None else fit.margins.tolist(),
+        "settings": pick(fit.settings, schema.SETTINGS),
+        "criteria": fit.criteria.to_dict(),
+        "diagnostics": pick(fit.diagnostics, schema.DIAGNOSTICS),
+        "data_summary": pick(fit.data_summary, schema.DATA_SUMMARY),
+        "versions": fit.versions,
+        "class_names": fit.class_names,
+        "extension": fit.extension and pick(fit.extension, schema.EXTENSION),
+    }
+    groups = {name: container.group({}, description=description)}
+    if fit.maximum is not None:
+        groups[f"{name}/maximum"] = container.group(_named(fit.maximum))
+    if fit.draws is not None:
+        groups[f"{name}/posterior"] = container.group(_named(fit.draws.params), SAMPLED)
+        groups[f"{name}/sample_stats"] = container.group(fit.draws.labelled_stats, SAMPLED)
+    if fit.extension is not None:
+        if personal := [own for own in fit.extension.by_person if own in fit.draws.own]:
+            message = f"A saved fit holds nothing about single people, so it leaves out {listing(personal)}."
+            warnings.warn(f"{message} Save fit.idata itself to keep them.", stacklevel=3)
+        shared = {own: variable for own, variable in fit.draws.own.items() if own not in personal}
+        groups[f"{name}/extension"] = container.group(shared, SAMPLED)
+    return groups
+
+
+def _named(params: Params) -> Variables:
+    return {name: (dims, params[name]) for name, dims in params.layout.dims.items()}
+
+
+def _require(holds: object, what: str) -> None:
+    if not holds:
+        raise ValueError(f"The saved {what} cannot be right.")
+
+
+def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return {name: frozen(value) for name, value in fields.items()}
+
+
+def _read_codebook(saved: dict[str, Any]) -> Codebook:
+    codebook = Codebook(
+        tuple(CategoricalItem(**_tuples(item)) for item in saved["categorical"]),
+        tuple(ContinuousItem(**_tuples(item)) for item in saved["continuous"]),
+        saved["design"] and Design.from_dict(saved["design"]),
+        saved["known"] and KnownClasses(**_tuples(saved["known"])),
+    )
+    _require(
+        all(len(set(map(answer_key, own.categories))) == len(own.categories) for own in codebook.categorical), "items"
+    )
+    if design := codebook.design:
+        _require(len(design.terms) == len(design.center) == len(design.scale), "formula")
+    return codebook
+
+
+def _read_params(node: Any, mixture: Mixture, leading: Dims) -> Params:
+    layout = mixture.layout
+    batch = tuple(node.sizes[dim] for dim in leading)
+    _require(set(node.data_vars) == set(layout.dims) and all(batch), "variables")
+    for name, dims in layout.dims.items():
+        found = node[name].dims, node[name].shape, node[name].dtype
+        _require(found == ((*leading, *dims), batch + layout.shapes[name], np.float64), name)
+    params = layout.pack({name: node[name].values for name in layout.dims}, batch)
+    _require(np.isfinite(params.packed).all() and all(own.is_valid(params) for own in mixture.blocks), "values")
+    return params
+
+
+def _read_variables(node: Any, batch: tuple[int, ...]) -> Variables:
+    for name, own in node.data_vars.items():
+        _require(own.dims[:2] == SAMPLED and own.shape[:2] == batch and own.dtype.kind in "biuf", name)
+    return {name: (own.dims[2:], np.ascontiguousarray(own.values)) for name, own in node.data_vars.items()}
+
+
+def _read_draws(node: Any, mixture: Mixture) -> Draws:
+    params = _read_params(node["posterior"], mixture, SAMPLED)
+    stats = {name: values for name, (_, values) in _read_variables(node["sample_stats"], params.batch).items()}
+    labels = stats["sampled_label"]
+    _require(
+        labels.ndim == 3
+        and np.array_equal(
+            np.unique(np.sort(labels).reshape(params.count, -1), axis=0), [np.arange(mixture.n_classes) + 1]
+        ),
+        "labels",
+    )
+    return Draws(params, stats, _read_variables(node["extension"], params.batch) if "extension" in node else {})
+
+
+def from_group(node: Any, rebuild_model: Callable[[dict[str, Any]], Specification]) -> dict[str, Any]:
+    """The fields of the `Fit`."""
+    saved = schema.checked(container.description(node), schema.FIT)
+    model, codebook, settings = (
+        rebuild_model(saved["model"]),
+        _read_codebook(saved["codebook"]),
+        Settings(**saved["settings"]),
+    )
+    outlines = {
+        family: Outline(Layout(_tuples(own["dims"]), own["coords"]), own["n_params"])
+        for family, own in saved["outlines"].items()
+    }
+    mixture = model.mixture(codebook, saved["common"], outlines)
+    names, margins, extension = saved["class_names"], saved["margins"], saved["extension"]
+    _require(sorted(map(str, model.items or ())) == sorted(map(str, codebook.names)), "items")
+    _require((saved["model"]["covariates"] is None) == (codebook.design is None), "formula")
+    _require(
+        set(saved["common"]) <= set(codebook.names) and (margins is None or len(margins) == len(codebook.names)),
+        "selection",
+    )
+    _require(names is None or len(names) == model.n_classes, "class names")
+    is_changed = bool(extension and extension["changes"])
+    return {
+        "model": model,
+        "mixture": mixture,
+        "settings": settings,
+        "maximum": None if is_changed else _read_params(node["maximum"], mixture, ()),
+        "draws": None if settings.method == "em" else _read_draws(node, mixture),
+        "criteria": pd.Series(saved["criteria"], dtype=float),
+        "diagnostics": Diagnostics(**saved["diagnostics"]),
+        "data_summary": DataSummary(**saved["data_summary"]),
+        "versions": saved["versions"],
+        "margins": None if margins is None else np.array(margins, dtype=float),
+        "class_names": names and tuple(names),
+        "extension": extension and Extension(**extension),
+    }

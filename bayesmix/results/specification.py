@@ -1,0 +1,50 @@
+"""What results know of the model that they came from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from bayesmix.core.params import Coords
+from bayesmix.data.codebook import Codebook
+from bayesmix.data.frames import Name
+from bayesmix.families.family import Outline
+from bayesmix.mixture import Mixture
+
+
+class Specification(Protocol):
+    @property
+    def n_classes(self) -> int: ...
+    @property
+    def items(self) -> tuple[Name, ...] | None: ...
+    @property
+    def continuous(self) -> Sequence[Name] | None: ...
+    @property
+    def covariance(self) -> str | None: ...
+    @property
+    def select_items(self) -> bool: ...
+    @property
+    def label(self) -> str: ...
+    def describe(self) -> list[str]: ...
+    def to_dict(self) -> dict[str, Any]: ...
+    def mixture(
+        self, codebook: Codebook, common: Iterable[Name] = (), outlines: Mapping[str, Outline] | None = None
+    ) -> Mixture: ...
+
+
+@dataclass(frozen=True)
+class Extension:
+    """What a user's own PyMC model has beyond the one that `build` made.
+
+    Attributes:
+        changes: a line for each prior or likelihood that was added or removed; none if the posterior is the same.
+        coords: the labels of its own dimensions.
+        free: its free variables.
+        by_person: its variables that have a value for each person, which are never saved.
+        involves_people: whether the changes use anything about individual people.
+    """
+
+    changes: list[str]
+    coords: Coords
+    free: list[str]
+    by_person: list[str]
+    involves_people: bool

@@ -1,0 +1,1 @@
+"""The saved format: its container, its schema, and the migration of earlier versions."""

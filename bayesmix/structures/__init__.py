@@ -1,0 +1,1 @@
+"""How people come by their classes. Each structure is one file."""

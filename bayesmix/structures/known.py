@@ -1,0 +1,71 @@
+"""Classes that are known for some people: a term that rules out their other classes."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bayesmix.core.block import SHARED_FIELDS, Binding, Block, Steps, Tensor, Tensors, Workspace, nothing, nothing_at
+from bayesmix.core.params import Layout, Params
+from bayesmix.data.known import KnownClasses
+from bayesmix.data.sample import Rows, Sample
+from bayesmix.errors import DataError, listing
+from bayesmix.native import Fields, cube, layout, matrix, step
+
+_RECORD = layout(f"{SHARED_FIELDS} known")
+# Finite, so that it can be multiplied by zero, and beyond any difference between two log densities.
+_RULED_OUT = -1e30
+
+
+@step(_RECORD)
+def _score(block: Fields, t: int) -> float:
+    tile, known = matrix(block.tile), cube(block.known)
+    for k in range(len(tile)):
+        for i in range(tile.shape[1]):
+            tile[k, i] += _RULED_OUT if 0 <= known[t, 0, i] != k else 0.0
+    return 0.0
+
+
+class Known(Block):
+    steps = Steps(nothing, nothing, _score, nothing_at, nothing, nothing, nothing)
+
+    def __init__(self, n_classes: int, column: KnownClasses) -> None:
+        self.n_classes, self.column = n_classes, column
+        if beyond := [label for label, k in zip(column.labels, column.positions) if k >= n_classes]:
+            raise DataError(
+                f"Column {column.name!r} holds the classes {listing(column.labels)}, but the model has only "
+                f"{n_classes}, which leaves none for {listing(beyond)}. Correct the column, or use more classes."
+            )
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout({}, {})
+
+    @property
+    def n_params(self) -> int:
+        return 0
+
+    def rules_out(self, rows: Rows) -> np.ndarray:
+        known = rows.known.max(axis=1, initial=-1, keepdims=True)
+        return (known >= 0) & (known != np.arange(self.n_classes))
+
+    def define(self, rows: Rows) -> Tensors:
+        return {}
+
+    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
+        return _RULED_OUT * self.rules_out(rows)
+
+    def bind(self, rows: Rows, space: Workspace) -> Binding:
+        return Binding(
+            space.record(_RECORD, known=space.tiled(rows.known.max(axis=1, initial=-1, keepdims=True) * 1.0))
+        )
+
+    def unconstrain(self, point: Params, margin: float) -> np.ndarray:
+        return np.empty((*point.batch, 0))
+
+    def start(
+        self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
+    ) -> None:
+        return
+
+    def class_constraints(self) -> list[np.ndarray]:
+        return [np.arange(self.n_classes)[:, None] == self.column.positions]
