@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 import sys
 import threading
 import uuid
@@ -10,7 +11,7 @@ from typing import Any, Literal
 
 import joblib
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from bayesmix.errors import require_count
@@ -53,13 +54,19 @@ def stop_if_abandoned() -> None:
         raise Abandoned
 
 
+@functools.lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Finding the loaded libraries takes longer than a small fit, and only an import can add one."""
+    return ThreadpoolController()
+
+
 @contextlib.contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Hold BLAS to one thread, so that tasks share the cores and results do not depend on their number."""
     global _blas_users
     with _blas_lock:
         if _blas_users == 0:
-            _blas_limit.enter_context(threadpool_limits(1, user_api="blas"))
+            _blas_limit.enter_context(_thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"))
         _blas_users += 1
     try:
         yield

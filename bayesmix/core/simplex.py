@@ -59,8 +59,9 @@ def normalise(counts: np.ndarray, probabilities: np.ndarray, cells: np.ndarray, 
     total = 0.0
     for c in range(len(cells)):
         total += counts[cells[c]] + TINY_COUNT
+    factor, least = room / total, room * TINY_PROBABILITY
     for c in range(len(cells)):
-        probabilities[cells[c]] = room * max((counts[cells[c]] + TINY_COUNT) / total, TINY_PROBABILITY)
+        probabilities[cells[c]] = max((counts[cells[c]] + TINY_COUNT) * factor, least)
 
 
 @helper

@@ -46,12 +46,12 @@ def rolled(kinds: np.ndarray, steps: int) -> np.ndarray:
     return _within(kinds, lambda own: np.roll(own, steps))
 
 
-def best_match(agreement: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """The allowed order with the highest total of `agreement[new class, old class]`."""
+def best_matches(agreements: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """For each matrix, the allowed order with the highest total of `agreement[new class, old class]`."""
     from scipy.optimize import linear_sum_assignment  # slow to import, and EM needs none of it
 
-    allowed = np.where(kinds[:, None] == kinds, agreement, -np.inf) if kinds.any() else agreement
-    return linear_sum_assignment(allowed, maximize=True)[1]
+    allowed = np.where(kinds[:, None] == kinds, agreements, -np.inf)
+    return np.array([linear_sum_assignment(own, maximize=True)[1] for own in allowed])
 
 
 def try_orders[T](kinds: np.ndarray, attempt: Callable[[np.ndarray], T], score: Callable[[T], float]) -> list[T]:

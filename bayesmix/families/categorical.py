@@ -41,8 +41,9 @@ class Categorical(TableFamily):
         self._is_free = np.isnan(self.fixed)
         self._n_free = self._by_item(self._is_free.astype(np.int64))
         self._room = 1 - self._by_item(np.nan_to_num(self.fixed))
-        # Within each item, the free columns come first.
-        self._cells = np.argsort(2 * self._item_of + ~self._is_free, axis=1, kind="stable").astype(np.int64)
+        # Classes x items x that item's columns, the free ones first.
+        self._cells = np.zeros((self.n_classes, len(items), self.sizes.max()), np.uint32)
+        self._cells[:, self._item_of, self._answer_of] = np.argsort(2 * self._item_of + ~self._is_free, kind="stable")
         # The vectors of probabilities that are parameters: a common item has only the first class's.
         self._is_own = (self._n_free > 0) & (self.relevant | (np.arange(self.n_classes) == 0)[:, None])
         beyond_flat = self._by_item(self._is_free * (self.concentration - 1)) > 0
@@ -95,9 +96,8 @@ class Categorical(TableFamily):
     @cached_property
     def _vectors(self) -> list[np.ndarray]:
         """For each vector in the order of `theta`, its free cells in the flattened table."""
-        cells = (self._cells + self.width * np.arange(self.n_classes)[:, None]).ravel()
-        starts = self.width * np.arange(self.n_classes)[:, None] + self.edges[:-1]
-        return [cells[at : at + n] for at, n in zip(starts.T[self._is_own.T], self._n_free.T[self._is_own.T])]
+        cells = self._cells + self.width * np.arange(self.n_classes)[:, None, None]
+        return [cells[k, j, : self._n_free[k, j]] for j, k in np.argwhere(self._is_own.T).tolist()]
 
     @cached_property
     def log_prior_constant(self) -> float:  # type: ignore[override]
@@ -159,7 +159,8 @@ class Categorical(TableFamily):
             cells=self._cells,
             n_free=self._n_free,
             room=self._room,
-            fixed=np.nan_to_num(self.fixed),
+            fixed=self.fixed[~self._is_free],
+            fixed_at=np.ascontiguousarray(np.argwhere(~self._is_free), np.int64),
             edges=self.edges.astype(np.int64),
             relevant=self.relevant.astype(np.int64),
             selectable=self.selectable.astype(np.int64),

@@ -9,6 +9,7 @@ from bayesmix.families.lookup import pack_logs, unpack_counts
 from bayesmix.native import (
     LANES,
     Fields,
+    code_cube,
     cube,
     fill,
     helper,
@@ -22,15 +23,14 @@ from bayesmix.native import (
 )
 
 RECORD = layout(
-    f"{lookup.LOOKUP_FIELDS} probability concentration cells n_free room fixed edges relevant selectable margins "
-    "weights pooled"
+    f"{lookup.LOOKUP_FIELDS} probability concentration cells n_free room fixed fixed_at edges relevant selectable "
+    "margins weights pooled"
 )
 
 
 @inlined
 def _free_cells(block: Fields, k: int, j: int) -> np.ndarray:
-    start = index_vector(block.edges)[j]
-    return index_matrix(block.cells)[k, start : start + index_matrix(block.n_free)[k, j]]
+    return code_cube(block.cells)[k, j, : index_matrix(block.n_free)[k, j]]
 
 
 @helper
@@ -42,11 +42,10 @@ def _n_own(block: Fields, j: int) -> int:
 @helper
 def _impose(block: Fields) -> None:
     """Write the fixed probabilities, and give each common item the first class's in all classes."""
-    table, edges, cells = matrix(block.probability), index_vector(block.edges), index_matrix(block.cells)
+    table, edges, fixed_at = matrix(block.probability), index_vector(block.edges), index_matrix(block.fixed_at)
+    for m in range(len(fixed_at)):
+        table[fixed_at[m, 0], fixed_at[m, 1]] = vector(block.fixed)[m]
     for j in range(len(edges) - 1):
-        for k in range(len(table)):
-            for c in range(edges[j] + index_matrix(block.n_free)[k, j], edges[j + 1]):
-                table[k, cells[k, c]] = matrix(block.fixed)[k, cells[k, c]]
         for k in range(_n_own(block, j), len(table)):
             for c in range(edges[j], edges[j + 1]):
                 table[k, c] = table[0, c]

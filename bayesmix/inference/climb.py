@@ -1,6 +1,7 @@
 """One run of accelerated EM from one start."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import types
@@ -73,7 +74,7 @@ class Summit:
     settled: bool
     degenerate: bool
 
-    @property
+    @cached_property
     def rank(self) -> tuple[bool, bool, float]:
         valid = bool(np.isfinite(self.objective))
         return not valid, self.degenerate, -self.objective if valid else 0.0

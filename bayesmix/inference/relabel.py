@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesmix.core.params import Params
-from bayesmix.core.symmetry import best_match
+from bayesmix.core.symmetry import best_matches
 from bayesmix.data.sample import Sample
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.draws import mean_memberships
@@ -32,9 +32,8 @@ def stephens(
         for at in range(0, n_draws, _DRAWS_A_CHUNK):
             stop_if_abandoned()
             chunk = memberships(slice(at, at + _DRAWS_A_CHUNK))
-            for d, (draw, fit) in enumerate(zip(chunk, chunk @ target), at):
-                orders[d] = best_match(fit.T, kinds)
-                total += draw[orders[d]]
+            orders[at : at + len(chunk)] = found = best_matches((chunk @ target).mT, kinds)
+            total += chunk[np.arange(len(chunk))[:, None], found].sum(axis=0)
         average = total / n_draws
         # In an overfitted model a few draws trade places between empty classes for ever.
         if (orders != former).any(axis=1).mean() < 0.01:
@@ -65,7 +64,7 @@ class Witnesses:
 
     def order(self, point: Params, kinds: np.ndarray) -> np.ndarray:
         """The order that gives one point these labels."""
-        return best_match((self.memberships * self._weights) @ self._kernel.memberships(point).T, kinds)
+        return best_matches((self.memberships * self._weights) @ self._kernel.memberships(point.flat).mT, kinds)[0]
 
     def align(self, params: Params) -> Params:
         """Maximum-likelihood estimates, each under these labels."""

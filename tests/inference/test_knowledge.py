@@ -71,7 +71,7 @@ def test_a_prior_on_a_mean_gives_the_conjugate_shrinkage():
 
 
 def naive_maximum(data, table_of, n_free, known=None):
-    """The best of a few runs of a general optimiser, for two classes and `table_of(free)`, classes x items x answers."""
+    """The best of a few runs of BFGS, for two classes and `table_of(free)`, classes x items x answers."""
     codes = data.fillna(-1).to_numpy(int)
 
     def loss(free):
