@@ -105,7 +105,10 @@ class Plan:
             roles = [source_column(frame, self.fit.get(role)) for role in ("counts", "weights")] + [
                 settings.get("known")
             ]
-            roles += formula_columns(settings["covariates"], frame) if "covariates" in settings else []
+            direct = kind(1, direct=settings.get("direct", {})).direct.values()
+            roles += [
+                name for own in (settings.get("covariates"), *direct) if own for name in formula_columns(own, frame)
+            ]
             # A bundled example lists its items, and its other columns are there to follow up.
             unlisted = set(frame.columns) - set(frame.attrs.get("items", frame.columns))
             settings["items"] = choose_items(frame, None, roles, skip=[*followed_up, *unlisted])

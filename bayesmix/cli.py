@@ -2,6 +2,7 @@
 
 import argparse
 import fnmatch
+import re
 import sys
 import tomllib
 import warnings
@@ -12,7 +13,11 @@ from typing import Any, NoReturn
 import bayesmix
 
 _READING = ("missing", "encoding", "sheet", "separator", "decimal", "header_row")
-_MODELLING = ("items", "max_classes", "n_classes", "covariance", "select_items", "keep", "known", "fixed", "priors")
+_FAMILIES = ("categorical", "continuous", "ordinal", "poisson", "negative_binomial")
+_MODELLING = (
+    *("items", "max_classes", "n_classes", "covariance", "family", "select_items", "keep"),
+    *("known", "fixed", "priors", "dependent", "direct", *_FAMILIES),
+)
 _FITTING = ("method", "engine", "seed", "chains", "draws", "tune", "starts", "counts", "weights", "tests", "wbic")
 _DESIGN = {
     "n": int,
@@ -50,6 +55,33 @@ class _Settings(argparse.Action):
             setattr(namespace, self.dest, tomllib.loads("\n".join(lines)))
         except tomllib.TOMLDecodeError as error:
             parser.error(f"{option} takes settings such as {self.const!r}, not {' '.join(values)!r}: {error}")
+
+
+class _Pairs(argparse.Action):
+    """Pairs given as `a:b c:d`, or as `a b` with the option repeated."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        pairs = [re.split("[:,]", value) for value in values]
+        pairs = [values] if all(len(pair) == 1 for pair in pairs) else pairs
+        if any(len(pair) != 2 for pair in pairs):
+            parser.error(f"{option} takes pairs such as q2:q5, not {' '.join(values)!r}")
+        setattr(namespace, self.dest, (getattr(namespace, self.dest) or []) + pairs)
+
+
+class _Formulas(argparse.Action):
+    """A formula for each item, given as `item=formula`."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        formulas = getattr(namespace, self.dest) or {}
+        for item, *formula in (re.split("[=~:]", value, maxsplit=1) for value in values):
+            if not formula:
+                parser.error(f"{option} takes effects such as q1=sex, not {item!r}")
+            formulas.setdefault(item.strip(), []).append(formula[0].strip())
+        setattr(namespace, self.dest, formulas)
+
+
+def _add_columns(parser: Any, option: str, description: str, nargs: str = "+") -> None:
+    parser.add_argument(option, nargs=nargs, action="extend", metavar="X", help=description)
 
 
 def _add_settings(parser: Any, option: str, description: str, example: str) -> None:
@@ -97,15 +129,22 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--wbic", action="store_true", default=None, help="add WBIC")
 
 
-def _add_model_command(commands: Any, name: str, description: str) -> argparse.ArgumentParser:
+def _add_model_command(commands: Any, name: str, description: str) -> None:
     parser = commands.add_parser(name, help=description, description=description)
     _add_reading(parser)
+    if name == "mixed":
+        for family in _FAMILIES:
+            _add_columns(parser, f"--{family.replace('_', '-')}", "such columns, or patterns like 'Q1_*'")
+    else:
+        _add_columns(parser, "--items", "columns, or patterns like 'Q1_*' (default: all)")
+    if name == "lca":
+        _add_columns(parser, "--ordinal", "the items whose answers are ordered (default, if given: all)", "*")
+    else:
+        _add_list(parser, "--covariance", "diagonal-equal, diagonal-varying, full-equal, full-varying (default: all)")
+        parser.add_argument("--family", help="of the continuous items: gaussian (default) or student")
+    parser.add_argument("--dependent", nargs="+", action=_Pairs, metavar="A:B", help="items associated within a class")
     parser.add_argument(
-        "--items",
-        nargs="+",
-        action="extend",
-        metavar="X",
-        help="columns, or patterns like 'Q1_*' (default: all)",
+        "--direct", nargs="+", action=_Formulas, metavar="ITEM=X", help="a covariate's effect on an item"
     )
     parser.add_argument("--max-classes", type=int, metavar="K", help="fit 1 to K classes (default: 5)")
     _add_list(parser, "--n-classes", "fit only these numbers of classes", int)
@@ -122,7 +161,6 @@ def _add_model_command(commands: Any, name: str, description: str) -> argparse.A
     _add_list(parser, "--outcomes", "columns to compare between the classes")
     _add_fitting(parser)
     parser.set_defaults(run=_analyse)
-    return parser
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -130,8 +168,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"bayesmix {bayesmix.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     _add_model_command(commands, "lca", "latent class analysis of categorical items")
-    lpa = _add_model_command(commands, "lpa", "latent profile analysis of continuous items")
-    _add_list(lpa, "--covariance", "diagonal-equal, diagonal-varying, full-equal, full-varying (default: all)")
+    _add_model_command(commands, "lpa", "latent profile analysis of continuous items")
+    _add_model_command(commands, "mixed", "categorical, ordinal, count and continuous items together")
 
     run = commands.add_parser("run", help="carry out the analysis in a TOML file")
     run.add_argument("plan", type=Path, help="the TOML file; options given here override it")
@@ -190,8 +228,9 @@ def _analyse(arguments: argparse.Namespace) -> int:
             outcomes=[{"column": name} for name in arguments.outcomes or ()],
         )
     frame = analysis.read_source(plan.data)
-    if items := getattr(arguments, "items", None):
-        plan = replace(plan, model=plan.model | {"items": _match_columns(items, frame.columns)})
+    # A bare --ordinal stands for all items.
+    for role, wanted in _given(arguments, ("items", *_FAMILIES)).items():
+        plan = replace(plan, model=plan.model | {role: _match_columns(wanted, frame.columns) or True})
     running = {"progress": False} if arguments.quiet else {}
     running |= {"n_jobs": arguments.jobs} if arguments.jobs is not None else {}
     findings = analysis.run(replace(plan, fit=plan.fit | _given(arguments, _FITTING) | running), frame, arguments.out)

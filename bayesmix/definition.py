@@ -51,7 +51,9 @@ def define(mixture: Mixture, rows: Rows, weights: np.ndarray | None = None) -> p
         return log_likelihoods if weights is None else weights * log_likelihoods
 
     def random(packed: np.ndarray, _: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
-        return as_answers(mixture.generate(Params(layout, packed.ravel()), rows, rng)[0])
+        return np.where(
+            rows.observed, as_answers(mixture.generate(Params(layout, packed.ravel()), rows, rng)[0]), np.nan
+        )
 
     with graphs.building(), pm.Model() as model:
         _add_coords(model, {PERSON: range(len(rows)), "column": [str(name) for name in codebook.names]})

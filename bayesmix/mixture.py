@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesmix.core.assumptions import Assumptions
-from bayesmix.core.block import Block
+from bayesmix.core.block import Block, Listing, Steps, nothing
 from bayesmix.core.params import Layout, Params, Variables
 from bayesmix.core.symmetry import kinds_by_traits
 from bayesmix.data.codebook import Codebook
@@ -17,6 +17,8 @@ from bayesmix.data.frames import Name
 from bayesmix.data.items import FEW_VALUES
 from bayesmix.data.sample import Rows, Sample
 from bayesmix.errors import DataError, listing, suggestion
+from bayesmix.families.clusters import Cluster
+from bayesmix.families.dependence import attach
 from bayesmix.families.family import Family, Outline, Profile
 from bayesmix.structures.flat import Flat
 from bayesmix.structures.known import Known
@@ -48,31 +50,53 @@ class Mixture:
         design = self.codebook.design
         return Flat(self.assumptions) if design is None else Regression(self.assumptions, design)
 
-    @cached_property
+    @property
     def families(self) -> list[Family]:
         """In the order of the codebook's items."""
+        return self._item_blocks[1]
+
+    @property
+    def clusters(self) -> list[Cluster]:
+        return self._item_blocks[2]
+
+    @cached_property
+    def _item_blocks(self) -> tuple[list[Block], list[Family], list[Cluster]]:
         self._require_stated_items()
         families = []
         for family, names in sorted(self.members, key=lambda member: self.codebook.names.index(member[1][0])):
             families.append(family(*self.codebook.select(names), self.assumptions))
             if family.name in self.outlines:
                 families[-1].outline = self.outlines[family.name]
-        return families
+        effects, clusters = attach(families, self.codebook, self.assumptions)
+        return effects, families, clusters
 
     def _require_stated_items(self) -> None:
         family_of = {str(name): family for family, names in self.members for name in names}
-        for setting, by_item in self.assumptions.by_item.items():
-            for name in by_item:
+        entangled = {"dependent": sum(self.assumptions.dependent, ()), "direct": self.assumptions.direct}
+        for setting, names in (self.assumptions.by_item | entangled).items():
+            for name in names:
                 if (family := family_of.get(str(name))) is None:
                     raise DataError(f"{setting}= names {name!r}, which is no item. {suggestion(name, family_of)}")
                 if setting not in family.takes:
                     others = f"It takes {' and '.join(f'{own}=' for own in family.takes)}." * bool(family.takes)
                     raise DataError(f"{setting}= does not apply to the {family.name} item {name!r}. {others}".strip())
+                if setting in entangled and "fixed" in family.takes and self.assumptions.mentions(name):
+                    raise DataError(
+                        f"{name!r} cannot have both {setting}= and probabilities of its own in fixed= or answers=, "
+                        "which would then not be its probabilities."
+                    )
 
     @cached_property
     def blocks(self) -> list[Block]:
         known = self.codebook.known
-        return [self.structure, *self.families, *([] if known is None else [Known(self.n_classes, known)])]
+        items = [own for family in self.families for own in (family, *family.companions)]
+        return [
+            self.structure,
+            *self._item_blocks[0],
+            *items,
+            *self.clusters,
+            *([] if known is None else [Known(self.n_classes, known)]),
+        ]
 
     @cached_property
     def layout(self) -> Layout:
@@ -85,6 +109,16 @@ class Mixture:
     @cached_property
     def is_compiled(self) -> bool:
         return all(block.is_compiled for block in self.blocks)
+
+    @cached_property
+    def steps(self) -> list[Steps]:
+        """Each block's. A family's own counts do not give the M step of items that a cluster scores."""
+        held = {member.family for cluster in self.clusters for member in cluster.members}
+        return [own.steps._replace(maximise=nothing) if own in held else own.steps for own in self.blocks]
+
+    @cached_property
+    def has_m_step(self) -> bool:
+        return all(block.has_m_step for block in self.blocks)
 
     @property
     def is_conjugate(self) -> bool:
@@ -116,7 +150,7 @@ class Mixture:
 
     @cached_property
     def measurement(self) -> "Mixture":
-        """The same without covariates. Its parameters are among this one's."""
+        """The same without covariates of the class. Its parameters are among this one's."""
         if self.codebook.design is None:
             return self
         return dataclasses.replace(self, codebook=dataclasses.replace(self.codebook, design=None))
@@ -140,8 +174,20 @@ class Mixture:
     def free(self, params: Params) -> Variables:
         return {name: own for block in self.blocks for name, own in block.free(params).items()}
 
+    def listings(self, params: Params) -> dict[str, Listing]:
+        return {name: own for block in self.blocks for name, own in block.listings(params).items()}
+
+    def marginal(self, params: Params) -> Params:
+        """For describing items one at a time: a paired item's table is replaced by its distribution in each class."""
+        paired = [cluster for cluster in self.clusters if cluster.pairs]
+        marginal = params.copy() if paired else params
+        for cluster in paired:
+            cluster.marginalise(params, marginal)
+        return marginal
+
     def profile(self, params: Params) -> Profile:
-        labels, arrays = zip(*(family.profile(params) for family in self.families))
+        marginal = self.marginal(params)
+        labels, arrays = zip(*(family.profile(marginal) for family in self.families))
         return [label for part in labels for label in part], np.concatenate(arrays, axis=-1)
 
     def generate(self, point: Params, rows: Rows, rng: np.random.Generator) -> tuple[Rows, np.ndarray]:
@@ -149,12 +195,15 @@ class Mixture:
         classes = self.structure.draw_classes(point, rows, rng)
         for known in rows.known.T:
             classes = np.where(known < 0, classes, known)
-        for family in self.families:
-            rows = family.generate(point, classes, rows, rng)
+        parts: list[Family | Cluster] = [*self.families, *self.clusters]
+        for part in parts:
+            rows = part.generate(point, classes, rows, rng)
         return rows, classes
 
     def require_possible(self, rows: Rows) -> None:
-        """Refuse rows to which the constraints leave no class."""
+        """Refuse answers that the model cannot have, and rows to which the constraints leave no class."""
+        for block in self.blocks:
+            block.require_valid(rows)
         ruled_out = [own for block in self.blocks if (own := block.rules_out(rows)) is not None]
         if ruled_out and (impossible := np.any(ruled_out, axis=0).all(axis=1)).any():
             first = rows[impossible][:1]

@@ -56,6 +56,8 @@ class Model:
         keep: values such as 99 that are real answers, although they look like missing codes.
         fixed: item -> class -> answer -> a probability that is no parameter, as in `{"A": {1: {"pos": 1.0}}}`.
         known: a column with some people's class, as a number from 1 or a name, and blank for the rest.
+        dependent: pairs of categorical or ordinal items that are associated within a class, as in `[("q2", "q5")]`.
+        direct: item -> the covariates that affect it within a class, as in `{"q1": "sex + age"}`.
     """
 
     n_classes: int
@@ -66,6 +68,8 @@ class Model:
     keep: Sequence[float] = ()
     fixed: Mapping[Any, Any] = Statements()
     known: Name | None = None
+    dependent: Sequence[tuple[Name, Name]] = ()
+    direct: Mapping[Name, Any] = Statements()
 
     # The fields that name items; where one is None, it stands for every column that has no other role.
     _item_fields: ClassVar[tuple[str, ...]] = ("items",)
@@ -76,6 +80,8 @@ class Model:
         def items(self) -> Any: ...
         @property
         def covariance(self) -> str | None: ...
+        @property
+        def family(self) -> str | None: ...
         @property
         def categorical(self) -> Names: ...
         @property
@@ -100,6 +106,13 @@ class Model:
             object.__setattr__(self, "known", _as_names([self.known])[0])
         if self.continuous != ():
             require_choice("covariance", self.covariance, COVARIANCES)
+            require_choice("family", self.family, ("gaussian", "student"))
+        object.__setattr__(self, "dependent", _as_pairs(self.dependent))
+        direct = statements("direct", self.direct, ("item",), 'a formula such as "age + sex"', _is_formula)
+        formulas = {name: own if isinstance(own, str) else " + ".join(own) for name, own in direct.items()}
+        object.__setattr__(self, "direct", Statements(formulas))
+        if self.select_items and (self.dependent or self.direct):
+            raise ValueError("select_items=True needs independent items, so it cannot go with dependent= or direct=.")
         for family, _ in self.members:
             if self.select_items and not family.selects_items:
                 raise ValueError(
@@ -114,7 +127,7 @@ class Model:
     @property
     def members(self) -> list[tuple[type[Family], Any]]:
         """Each family with its items."""
-        named = {"continuous": str(self.covariance)}
+        named = {"continuous": f"{'student ' * (self.family == 'student')}{self.covariance}"}
         return [(families()[named.get(role, role)], names) for role, names in self.roles.items() if names != ()]
 
     @classmethod
@@ -138,7 +151,12 @@ class Model:
         """A short name, such as "LPA(3, full-equal)"."""
         others = (role for role in self.roles if role not in ("categorical", "continuous"))
         parts = [str(self.n_classes), self.covariance if self.continuous != () else None, *others]
+        parts += ["student" * (self.family == "student" and self.continuous != ())]
         parts += ["selected items" * self.select_items, "fixed" * bool(self.fixed)]
+        by_class = self.priors.answers or self.priors.means or np.ndim(self.priors.shares)
+        parts += ["known" * (self.known is not None), "priors by class" * bool(by_class)]
+        parts += [f"{a} with {b}" for a, b in self.dependent]
+        parts += [f"{item} on {formula.lstrip('~ ')}" for item, formula in self.direct.items()]
         parts.append(self.covariates and f"~ {self.covariates.lstrip('~ ')}")
         return f"{type(self).__name__}({', '.join(filter(None, parts))})"
 
@@ -161,6 +179,9 @@ class Model:
         )
         lines += [f"class is known where {self.known} gives it"] * (self.known is not None)
         lines += [line for family, _ in self.members for line in family.describe(self.priors)]
+        normal = f"Normal(0, {self.priors.effect_sd:g}), common to the classes"
+        lines += [f"log odds ratio of {a} with {b} ~ {normal}" for a, b in self.dependent]
+        lines += [f"effect of standardised [{own}] on {item} ~ {normal}" for item, own in self.direct.items()]
         return lines + [
             f"P({item} = {answer} | class {k}) is fixed at {p:g}" for item, k, answer, p in as_rows(self.fixed)
         ]
@@ -173,10 +194,12 @@ class Model:
         """The saved form."""
         by_item = {"answers": as_rows(self.priors.answers), "means": as_rows(self.priors.means)}
         return {
-            **{name: getattr(self, name) for name in ("n_classes", "covariance", *_PLAIN_SETTINGS)},
+            **{name: getattr(self, name) for name in ("n_classes", "covariance", "family", *_PLAIN_SETTINGS)},
             "kind": type(self).__name__,
             "items": {role: names for role, names in self.roles.items() if names != ()},
+            "ordinal": False,
             "fixed": as_rows(self.fixed),
+            "direct": as_rows(self.direct),
             "priors": schema.pick(self.priors, schema.PRIORS) | by_item,
         }
 
@@ -184,7 +207,8 @@ class Model:
         self, codebook: Codebook, common: Iterable[Name] = (), outlines: Mapping[str, Outline] | None = None
     ) -> Mixture:
         labels = codebook.known.labels if codebook.known else ()
-        assumptions = Assumptions(self.n_classes, self.priors, self.fixed, labels, frozenset(common))
+        links = tuple(self.dependent), tuple(self.direct)
+        assumptions = Assumptions(self.n_classes, self.priors, self.fixed, labels, frozenset(common), *links)
         return Mixture(codebook, tuple(self.members), assumptions, outlines or {})
 
     def prepare(
@@ -198,7 +222,7 @@ class Model:
         frame, shared = as_frame(data), {} if shared is None else shared
         model = self._with_items(frame, [source_column(frame, source) for source in (counts, weights)])
         learners = tuple((name, family.learn) for family, names in model.members for name in names)
-        key = (learners, model.covariates, model.keep, model.known)
+        key = (learners, model.covariates, model.keep, model.known, tuple(model.direct.items()))
         if key not in shared:
             per_row = row_weights(frame, counts, weights)
             codebook = Codebook.learn(frame, per_row, *key)
@@ -214,15 +238,22 @@ class Model:
         return Problem(model, model.mixture(codebook), sample, summary)
 
     def _with_items(self, frame: pd.DataFrame, weight_columns: list[Name | None]) -> Self:
-        predictors = [] if self.covariates is None else formula_columns(self.covariates, frame)
-        changes: dict[str, Any] = {"items": choose_items(frame, self.items, [*weight_columns, *predictors, self.known])}
-        return dataclasses.replace(self, **changes) if self.items is None else self
+        formulas = filter(None, [self.covariates, *self.direct.values()])
+        predictors = [name for formula in formulas for name in formula_columns(formula, frame)]
+        items = choose_items(frame, self.items, [*weight_columns, *predictors, self.known])
+        # An item that is no text, such as an array's column, has to be written as text in TOML.
+        name_of = {str(name): name for name in items}
+        changes: dict[str, Any] = {"items": items} if self.items is None else {}
+        changes["dependent"] = [[name_of.get(str(name), name) for name in pair] for pair in self.dependent]
+        changes["direct"] = {name_of.get(str(name), name): formula for name, formula in self.direct.items()}
+        return dataclasses.replace(self, **changes)
 
     def build(self, data: Table, *, counts: WeightSource = None, seed: int = 0) -> "pm.Model":
         """This model of the data as an ordinary `pm.Model`, to sample, draw, or extend for `from_pymc`.
 
         Its `person` dimension has the rows that hold an answer, in order, repeated by their counts. With
-        `select_items=True`, EM chooses the items first, from `seed`.
+        `select_items=True`, EM chooses the items first, from `seed`. To use a fit's draws with other data, see
+        `Fit.build`.
         """
         frame = as_frame(data)
         problem, per_row = self.prepare(frame, counts), row_weights(frame, counts)
@@ -273,7 +304,23 @@ class Model:
             return estimate(self.prepare(data, counts, weights), settings, n_jobs=n_jobs, progress=progress)[0]
 
 
-_PLAIN_SETTINGS = ("covariates", "select_items", "keep", "known")
+_PLAIN_SETTINGS = ("covariates", "select_items", "keep", "known", "dependent")
+
+
+def _as_pairs(pairs: Any) -> tuple[tuple[Name, ...], ...]:
+    found: dict[frozenset[Name], tuple[Name, ...]] = {}
+    for pair in [pairs] if isinstance(pairs, str) else pairs or ():
+        if not isinstance(pair, list | tuple | np.ndarray) or len(pair) != 2 or pair[0] == pair[1]:
+            raise ValueError(f'dependent= takes pairs of two different items, as in [("a", "b")], not {pair!r}.')
+        if frozenset(pair) in found:
+            raise ValueError(f"dependent= names the pair {listing(pair)} twice.")
+        found[frozenset(pair)] = _as_names(pair)
+    return tuple(found.values())
+
+
+def _is_formula(value: Any) -> bool:
+    parts = value if isinstance(value, tuple) else (value,)
+    return bool(parts) and all(isinstance(part, str) and part.strip() for part in parts)
 
 
 def _is_probability(value: Any) -> bool:
@@ -293,27 +340,50 @@ def _as_names(names: Iterable[Any] | str) -> tuple[Name, ...]:
 class LCA(Model):
     """Latent class analysis: categorical items, independent within each class.
 
-    `items` defaults to every column that is not a count, weight or covariate.
+    `items` defaults to every column that is not a count, weight or covariate. `ordinal=True`, or a list of items,
+    takes their answers as ordered: a cumulative logit with common thresholds and a location for each class.
     """
 
     items: Names = None
+    ordinal: bool | Sequence[Name] = field(default=False, kw_only=True)
     covariance: ClassVar[None] = None
+    family: ClassVar[None] = None
     continuous: ClassVar[tuple[()]] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.ordinal, bool):
+            object.__setattr__(self, "ordinal", _as_names(self.ordinal) or False)
+        super().__post_init__()
+        for name in self.roles.get("ordinal") or ():
+            if self.items is not None and name not in self.items:
+                raise DataError(f"ordinal= names {name!r}, which is no item. {suggestion(name, self.items)}")
 
     @property
     def categorical(self) -> Names:
-        return self.items
+        if isinstance(self.ordinal, bool):
+            return () if self.ordinal else self.items
+        return self.items and tuple(name for name in self.items if name not in self.ordinal)
+
+    @property
+    def roles(self) -> dict[str, Names]:
+        ordinal = self.items if isinstance(self.ordinal, bool) else self.ordinal
+        return super().roles | ({"ordinal": ordinal} if self.ordinal else {})
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"items": {"categorical": self.items}, "ordinal": self.ordinal}
 
 
 @dataclass(frozen=True, repr=False)
 class LPA(Model):
     """Latent profile analysis: continuous items, Gaussian within each class.
 
-    `covariance` is "diagonal-equal", "diagonal-varying", "full-equal" or "full-varying".
+    `covariance` is "diagonal-equal", "diagonal-varying", "full-equal" or "full-varying". With `family="student"`,
+    each class is a multivariate t, with one estimated df for all.
     """
 
     items: Names = None
     covariance: str = "diagonal-equal"
+    family: str = field(default="gaussian", kw_only=True)
     categorical: ClassVar[tuple[()]] = ()
 
     @property
@@ -325,12 +395,14 @@ class LPA(Model):
 class Mixed(Model):
     """Items of several families in one model; the groups are independent within each class.
 
-    The items of any further family go under its name, as in `Mixed(2, ["a"], binomial=["b", "c"])`.
+    Further items go under their family's name: `ordinal=`, `poisson=`, `negative_binomial=`, or that of a family of
+    your own. `covariance` and `family` are those of the continuous items, as in `LPA`. Other keywords are `Model`'s.
     """
 
     categorical: Sequence[Name] = ()
     continuous: Sequence[Name] = ()
     covariance: str = "diagonal-equal"
+    family: str = "gaussian"
     further: Mapping[str, Sequence[Name]] = Statements()
     _item_fields: ClassVar[tuple[str, ...]] = ("categorical", "continuous")
 
@@ -340,6 +412,8 @@ class Mixed(Model):
         categorical: Sequence[Name] = (),
         continuous: Sequence[Name] = (),
         covariance: str = "diagonal-equal",
+        *,
+        family: str = "gaussian",
         **settings: Any,
     ) -> None:
         shared = [setting.name for setting in dataclasses.fields(Model)]
@@ -351,7 +425,7 @@ class Mixed(Model):
                 )
             further[name] = settings.pop(name)
         further = {name: items for name in sorted(further) if (items := _as_names(further[name]))}
-        own = {"categorical": categorical, "continuous": continuous, "covariance": covariance}
+        own = {"categorical": categorical, "continuous": continuous, "covariance": covariance, "family": family}
         for name, value in (own | {"further": Statements(further)}).items():
             object.__setattr__(self, name, value)
         super().__init__(n_classes, **settings)
@@ -369,7 +443,7 @@ class Mixed(Model):
 
 def further_families() -> list[str]:
     """The families that `Mixed` takes by their own name."""
-    return [name for name in families() if name != "categorical" and name not in COVARIANCES]
+    return [name for name, family in families().items() if family.has_keyword]
 
 
 def model_from_dict(saved: dict[str, Any]) -> Model:
@@ -379,6 +453,7 @@ def model_from_dict(saved: dict[str, Any]) -> Model:
     by_item = {name: from_rows(saved["priors"][name]) for name in ("answers", "means")}
     settings = {name: saved[name] for name in _PLAIN_SETTINGS}
     settings |= {"priors": Priors(**saved["priors"] | by_item), "fixed": from_rows(saved["fixed"])}
-    settings |= {} if saved["covariance"] is None else {"covariance": saved["covariance"]}
+    settings |= {name: saved[name] for name in (("ordinal",) if kind is LCA else ("covariance", "family"))}
+    settings["direct"] = from_rows(saved["direct"])
     (only,) = [items] if kind is Mixed else ({"items": names} for names in items.values())
     return kind(saved["n_classes"], **only, **settings)

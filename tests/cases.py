@@ -87,6 +87,35 @@ def gaussian_case(covariance):
     return Case(bm.LPA(2, covariance=covariance), truth, draw, naive_gaussian)
 
 
+def student_case(covariance):
+    gaussian = gaussian_case(covariance)
+    truth = {"scale" if name == "sd" else name: own for name, own in gaussian.truth.items()} | {"df": 5.0}
+    sds, correlations = truth["scale"], truth.get("correlation", [np.eye(3)] * 2)
+
+    def answers(rng, classes):
+        shapes = [own * np.outer(sd, sd) for own, sd in zip(correlations, sds)]
+        by_class = [stats.multivariate_t.rvs(*own, 5, len(classes), rng) for own in zip(MEANS, shapes)]
+        return np.where(classes[:, None], by_class[1], by_class[0])
+
+    def naive(point, k, x):
+        seen, scale = ~np.isnan(x), point["scale"][k]
+        shape = (point["correlation"][k] if "correlation" in point else np.eye(3)) * np.outer(scale, scale)
+        return stats.multivariate_t.logpdf(x[seen], point["mean"][k][seen], shape[np.ix_(seen, seen)], point["df"])
+
+    return Case(bm.LPA(2, covariance=covariance, family="student"), truth, drawn_by(answers), naive)
+
+
+def naive_ordinal(point, k, x):
+    cuts = np.pad(point["threshold"].reshape(len(x), -1), ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
+    chances = np.diff(special.expit(cuts - point["location"][k][:, None]))
+    return sum(np.log(chances[j, int(x[j])]) for j in np.flatnonzero(x == x))
+
+
+def naive_negative_binomial(point, k, x):
+    size = 1 / point["dispersion"][k]
+    return np.nansum(stats.nbinom.logpmf(x, size, size / (size + point["negative_binomial_mean"][k])))
+
+
 def drawn_by(answers):
     """From `answers(rng, classes)`, which knows nothing of the package."""
 
@@ -102,6 +131,9 @@ def drawn_by(answers):
 
 THREE = ["item_1", "item_2", "item_3"]
 TRIALS, CHANCES, WIDTHS = np.array([4, 6, 9]), np.array([[0.2, 0.3, 0.6], [0.8, 0.7, 0.2]]), np.array([0.5, 6, 0.5])
+LOCATIONS, CUTS = np.outer([1, -1], [1.5, -1.5, 2, 1, -1.8]), np.array([-1.5, 0.2, 1.2])
+RATES, DISPERSIONS = np.array([[0.3, 9, 2400], [2, 3, 2460]]), np.array([[0.5, 0.1, 0.01], [0.2, 0.3, 0.03]])
+WIDE_RATES = np.array([[0.5, 20, 2400], [4, 3, 1200]])
 FAMILIES = {
     "lca": Case(
         bm.LCA(2),
@@ -110,6 +142,25 @@ FAMILIES = {
         lambda point, k, x: sum(np.log(point["probability"][k, 3 * j + int(x[j])]) for j in np.flatnonzero(x == x)),
     ),
     **{covariance: gaussian_case(covariance) for covariance in COVARIANCES},
+    **{f"student {covariance}": student_case(covariance) for covariance in COVARIANCES},
+    "ordinal": Case(
+        bm.LCA(2, ordinal=True),
+        {"location": LOCATIONS, "threshold": np.tile(CUTS, 5)},
+        drawn_by(lambda rng, classes: np.digitize(rng.logistic(LOCATIONS[classes]), CUTS)),
+        naive_ordinal,
+    ),
+    "poisson": Case(
+        bm.Mixed(2, poisson=THREE),
+        {"poisson_mean": RATES},
+        drawn_by(lambda rng, classes: rng.poisson(RATES[classes])),
+        lambda point, k, x: np.nansum(stats.poisson.logpmf(x, point["poisson_mean"][k])),
+    ),
+    "negative_binomial": Case(
+        bm.Mixed(2, negative_binomial=THREE),
+        {"negative_binomial_mean": WIDE_RATES, "dispersion": DISPERSIONS},
+        drawn_by(lambda rng, z: rng.negative_binomial(1 / DISPERSIONS[z], 1 / (1 + (DISPERSIONS * WIDE_RATES)[z]))),
+        naive_negative_binomial,
+    ),
     "binomial": Case(
         bm.Mixed(2, binomial=THREE),
         {"chance": CHANCES},

@@ -4,6 +4,7 @@ Only the item parameters are carried over. Class shares, and the coefficients of
 people of the fit, who need not be those of the analysis.
 """
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 
@@ -83,7 +84,7 @@ def _plausible_values(
     sample = Sample.collapse(mixture.codebook.encode(frame), weights)
     size = round(fit.data_summary.n / sample.design_effect)
     seeds = [derive_seed(seed, 6, replicate) for replicate in range(count)]
-    refits = run_tasks(functools.partial(_refit_simulated, mixture, maximum, size), seeds, n_jobs=n_jobs)
+    refits = run_tasks(functools.partial(_refit_simulated, mixture, maximum, sample, size), seeds, n_jobs=n_jobs)
     return Witnesses(mixture, sample, maximum).align(Params.stack(list(refits)))
 
 
@@ -100,6 +101,8 @@ def _fitted_sample(fit: Fit, frame: pd.DataFrame, weights: RowWeights) -> Sample
     return sample if np.isclose(loglik, fit.criteria["loglik"], rtol=1e-6) else None
 
 
-def _refit_simulated(mixture: Mixture, maximum: Params, size: int, seed: int) -> Params:
-    rows, _ = mixture.generate(maximum, mixture.codebook.blank(size), np.random.default_rng(seed))
+def _refit_simulated(mixture: Mixture, maximum: Params, sample: Sample, size: int, seed: int) -> Params:
+    rng = np.random.default_rng(seed)
+    direct = sample.rows.direct[rng.choice(len(sample), size, p=sample.weights / sample.weights.sum())]
+    rows, _ = mixture.generate(maximum, dataclasses.replace(mixture.codebook.blank(size), direct=direct), rng)
     return Climber(mixture, Sample.collapse(rows)).refit(maximum)

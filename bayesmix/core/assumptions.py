@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from bayesmix.core.priors import Priors
@@ -19,6 +20,13 @@ class Assumptions:
     fixed: Mapping[Any, Any] = Statements()
     class_labels: tuple[Label, ...] = ()
     common: frozenset[Name] = frozenset()
+    dependent: tuple[tuple[Name, Name], ...] = ()
+    direct: tuple[Name, ...] = ()
+
+    @cached_property
+    def entangled(self) -> frozenset[Name]:
+        """The items in a pair or with a direct effect."""
+        return frozenset([*self.direct, *(name for pair in self.dependent for name in pair)])
 
     @property
     def by_item(self) -> dict[str, Mapping[Any, Any]]:

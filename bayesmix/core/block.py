@@ -4,8 +4,9 @@ A block's parameters take two forms: named arrays in a `Params`, and the unconst
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ type Tensor = Any
 type Tensors = dict[str, Tensor]
 
 # The fields that every block's record starts with, so that a step which needs no others suits any block.
-SHARED_FIELDS = "theta gradient tile log_densities totals penalty prior_weight"
+SHARED_FIELDS = "params cotangents theta gradient tile log_densities totals penalty prior_weight"
 SHARED = layout(SHARED_FIELDS)
 # EM keeps probabilities off zero, from where they could never return.
 TINY_PROBABILITY = 1e-12
@@ -38,7 +39,10 @@ def nothing_at(block: Fields, _: int) -> float:
 
 
 class Steps(NamedTuple):
-    """A block's compiled steps. Each returns a number, 0 unless said otherwise."""
+    """A block's compiled steps. Each returns a number, 0 unless said otherwise.
+
+    `collect` and `differentiate` go through the blocks backwards, so a block can hand slopes to those before it.
+    """
 
     constrain: Compiled  # theta -> parameters
     prepare: Compiled  # parameters -> natural parameters; clears the statistics
@@ -49,19 +53,15 @@ class Steps(NamedTuple):
     draw: Compiled | None = None  # statistics -> a conjugate draw of the parameters
 
 
-class GraphSteps(Protocol):
-    """The steps that PyTensor takes for a block without compiled ones, before and after the kernel's pass."""
-
-    def constrain(self) -> None: ...
-    def prepare(self, tiles: np.ndarray) -> None: ...
-    def differentiate(self, tiles: np.ndarray) -> float: ...
-
-
 @dataclass(frozen=True)
 class Workspace:
     """The arrays that a block shares with the kernel."""
 
     params: Params
+    # The log-likelihood's slope in each parameter (for a probability, in its log), as far as later blocks know it.
+    cotangents: Params
+    # Tiles that blocks hand each other, by name.
+    tiles: dict[str, np.ndarray]
     theta: np.ndarray
     gradient: np.ndarray
     tile: np.ndarray  # classes x the rows of one tile
@@ -76,30 +76,46 @@ class Workspace:
         return -(-len(self.weights) // self.tile.shape[1])
 
     def record(self, dtype: np.dtype, **fields: Any) -> Record:
-        return Record(dtype, **{name: getattr(self, name) for name in SHARED_FIELDS.split()}, **fields)
+        shared = {name: getattr(self, name) for name in SHARED_FIELDS.split()}
+        return Record(dtype, **shared | {"params": self.params.packed, "cotangents": self.cotangents.packed}, **fields)
+
+    def shared_tile(self, name: str) -> np.ndarray:
+        return self.tiles.setdefault(name, np.zeros_like(self.tile))
 
     def tiled(self, array: np.ndarray) -> np.ndarray:
         """Rows x columns as tiles x columns x rows, padded with copies of the last row."""
         size = self.tile.shape[1]
         padded = array.take(np.arange(self.n_tiles * size), axis=0, mode="clip")
-        return np.ascontiguousarray(padded.reshape(self.n_tiles, size, -1).transpose(0, 2, 1))
+        return np.ascontiguousarray(padded.reshape(self.n_tiles, size, array.shape[1]).transpose(0, 2, 1))
 
 
 @dataclass(frozen=True)
 class Binding:
-    """A block tied to rows. `margins` receives each item's gain less its penalty during item selection."""
+    """A block tied to rows. `margins` receives each item's gain less its penalty during item selection.
+
+    `link` is told a step's name before that step first runs.
+    """
 
     record: Record
     margins: np.ndarray = field(default_factory=lambda: np.empty(0))
-    graph: GraphSteps | None = None
+    link: Callable[[str], None] = lambda step: None
+
+
+class Listing(NamedTuple):
+    """Parameters common to the classes, as a table: its label columns, each row's labels, and ... x rows of values."""
+
+    columns: tuple[str, ...]
+    labels: list[tuple[Any, ...]]
+    values: np.ndarray
 
 
 class Block(ABC):
     """One term of the class-conditional log density, with its prior. Methods take the whole mixture's parameters."""
 
     steps: Steps
-    # Whether `steps` do everything; if not, PyTensor supplies the gradient.
+    # Whether `steps` need no PyTensor, and whether `maximise` covers all of the block's parameters.
     is_compiled = True
+    has_m_step = True
     log_prior_constant = 0.0
 
     @property
@@ -112,30 +128,30 @@ class Block(ABC):
     def n_params(self) -> int:
         """The length of `theta`."""
 
-    @abstractmethod
     def define(self, rows: Rows) -> Tensors:
         """Add the priors to the current PyMC model, and return the parameters of `layout`."""
+        return {}
 
-    @abstractmethod
     def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
         """Rows x classes. `rows` supplies all but the answers, and says which of those are missing."""
+        return 0.0
 
     @abstractmethod
     def bind(self, rows: Rows, space: Workspace) -> Binding:
         """Lay the rows out for the steps."""
 
-    @abstractmethod
     def unconstrain(self, point: Params, margin: float) -> np.ndarray:
         """`theta` for one point, first moved about `margin` away from any boundary.
 
         A block with a `draw` step also takes a batch of points.
         """
+        return np.empty((*point.batch, 0))
 
-    @abstractmethod
     def start(
         self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
     ) -> None:
         """Fill in `starts`, each class leaning on its seed row by that start's sharpness (0 to 1)."""
+        return
 
     def reported(self, params: Params) -> Variables:
         """The named variables on the user's scale, as the PyMC model has them."""
@@ -143,6 +159,10 @@ class Block(ABC):
 
     def free(self, params: Params) -> Variables:
         """The PyMC model's free variables, where they are not among the reported ones."""
+        return {}
+
+    def listings(self, params: Params) -> dict[str, Listing]:
+        """What is reported beside the profiles, by the name under which a fit has it."""
         return {}
 
     def is_valid(self, params: Params) -> bool:
@@ -160,6 +180,14 @@ class Block(ABC):
     def informed(self, params: Params) -> np.ndarray:
         """Points x the quantities on which the user has put an informative prior."""
         return np.empty((params.count, 0))
+
+    def unidentified(self, rows: Rows) -> str | None:
+        """Why these rows leave one of the block's own parameters open, if they do."""
+        return None
+
+    def require_valid(self, rows: Rows) -> None:
+        """Refuse answers that this block cannot have."""
+        return
 
     def rules_out(self, rows: Rows) -> np.ndarray | None:
         """Rows x classes: where this block makes a class impossible. None if it never does."""

@@ -17,6 +17,7 @@ from pytensor.graph import graph_inputs, graph_replace, rewrite_graph, vectorize
 from pytensor.graph.basic import equal_computations
 
 from bayesmix.core.block import Tensor
+from bayesmix.native import Record, address_of, layout
 from bayesmix.tasks import stop_if_abandoned
 
 type Function = Callable[..., Sequence[np.ndarray]]
@@ -73,6 +74,48 @@ def compiled(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Function:
         outputs = graph_replace(list(outputs), dict(zip(shared, stand_ins))) if shared else list(outputs)
         function = _recall([*stand_ins, *inputs], outputs)
     return functools.partial(function, *(np.array(variable.get_value(), order="C") for variable in shared))
+
+
+class Graph:
+    """A function from three float vectors to one, for Python or, through `link`, for compiled steps.
+
+    The graph's shared variables travel in two more vectors, so that every graph has the same signature.
+    """
+
+    def __init__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Missing `inputs` are ignored arguments, and the `outputs` are flattened and joined."""
+        with building():
+            output = pt.concatenate([own.ravel().astype(float) for own in outputs])
+            sources = pt.lvector(), pt.dvector()
+            shared: list[Tensor] = [own for own in graph_inputs([output]) if isinstance(own, SharedVariable)]
+            self._constants, stand_ins = _pack(shared, *sources)
+            output = graph_replace(output, dict(zip(shared, stand_ins)), strict=False)
+            self._function = _recall([*sources, *inputs, *(pt.vector() for _ in range(3 - len(inputs)))], [output])
+            self._record = Record(layout("words reals"), words=self._constants[0], reals=self._constants[1])
+            self.link = np.array([address_of(self._function), *self._record.fields.tolist()])
+
+    def __call__(self, *vectors: np.ndarray) -> np.ndarray:
+        given = [np.array(own, float, order="C").ravel() for own in vectors]
+        return self._function(*self._constants, *given, *given[:1] * (3 - len(given)))[0]
+
+
+def _pack(shared: list[Tensor], words: Tensor, reals: Tensor) -> tuple[tuple[np.ndarray, np.ndarray], list[Tensor]]:
+    """The values as whole and real numbers, and each as a graph of those. The words start with places and shapes."""
+    values = [np.asarray(variable.get_value()) for variable in shared]
+    header: list[int] = []
+    stores: dict[bool, list[np.ndarray]] = {False: [np.empty(0, int)], True: [np.empty(0)]}
+    filled, stand_ins = {False: sum(2 + value.ndim for value in values), True: 0}, []
+    for variable, value in zip(shared, values):
+        is_real, at = value.dtype.kind == "f", len(header)
+        header += [filled[is_real], filled[is_real] + value.size, *value.shape]
+        filled[is_real] += value.size
+        stores[is_real].append(value.ravel())
+        source = reals if is_real else words
+        own = source[words[at]] if value.ndim == 0 else source[words[at] : words[at + 1]]
+        own = own.reshape([words[at + 2 + axis] for axis in range(value.ndim)]) if value.ndim > 1 else own
+        stand_ins.append(variable.type.filter_variable(own.astype(variable.dtype)))
+    packed = np.concatenate([np.array(header, int), *stores[False]]).astype(np.int64), np.concatenate(stores[True])
+    return packed, stand_ins
 
 
 def _recall(inputs: list[Tensor], outputs: list[Tensor]) -> Function:

@@ -8,7 +8,17 @@ import numpy as np
 
 from bayesmix.core.statements import Statements, is_number, statements
 
-SCALAR_SETTINGS = ("probabilities", "mean_sd", "sd_mean", "sd_shape", "lkj", "coefficient_sd")
+SCALAR_SETTINGS = (
+    "probabilities",
+    "mean_sd",
+    "sd_mean",
+    "sd_shape",
+    "lkj",
+    "coefficient_sd",
+    "effect_sd",
+    "dispersion_sd",
+    "df_mean",
+)
 
 
 @dataclass(frozen=True)
@@ -21,7 +31,7 @@ class Priors:
     Attributes:
         shares: Dirichlet concentration of the class shares: one number, or one a class.
         probabilities: Dirichlet concentration of each item's probabilities in a class.
-        mean_sd: standard deviation of the zero-centred normal prior on class means.
+        mean_sd: standard deviation of the zero-centred normal prior on class means; for counts, on log means.
         sd_mean: mean of the gamma prior on within-class standard deviations.
         sd_shape: shape of that gamma prior.
         lkj: LKJ concentration of within-class correlations; 1 is uniform.
@@ -29,6 +39,10 @@ class Priors:
         answers: item -> class -> answer -> concentration, as in `{"A": {1: {"neg": 4, "pos": 36}}}`. Any answer
             left out has `probabilities`.
         means: item -> class -> (mean, sd) of a normal prior in the item's own units, as in `{"bmi": {1: (22, 2)}}`.
+            For a count, the prior is the lognormal with that mean and SD.
+        effect_sd: scale of the normal priors on ordinal locations, associations and direct effects.
+        dispersion_sd: standard deviation of the normal prior on a negative binomial's log dispersion.
+        df_mean: mean of the prior on Student-t degrees of freedom, between 2 and 1,000.
     """
 
     shares: float | Sequence[float] = 1.0
@@ -40,10 +54,15 @@ class Priors:
     coefficient_sd: float = 2.5
     answers: Mapping[Any, Any] = Statements()
     means: Mapping[Any, Any] = Statements()
+    effect_sd: float = 2.5
+    dispersion_sd: float = 1.5
+    df_mean: float = 20.0
 
     def __post_init__(self) -> None:
         for name in SCALAR_SETTINGS:
             object.__setattr__(self, name, _positive(name, getattr(self, name)))
+        if not 2 < self.df_mean < 1000:
+            raise ValueError(f"The prior setting df_mean must lie between 2 and 1,000, not {self.df_mean:g}.")
         shares: Any = self.shares
         by_class = isinstance(shares, list | tuple | np.ndarray) and len(shares) > 0
         shares = tuple(_positive("shares", one) for one in shares) if by_class else _positive("shares", shares)

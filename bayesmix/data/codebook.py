@@ -30,6 +30,8 @@ class Codebook:
     continuous: tuple[ContinuousItem, ...]
     design: Design | None = None
     known: KnownClasses | None = None
+    # Each item that has direct effects, with its own covariates.
+    direct: tuple[tuple[Name, Design], ...] = ()
 
     @classmethod
     def learn(
@@ -40,18 +42,17 @@ class Codebook:
         formula: str | None = None,
         keep: Sequence[float] = (),
         known: Name | None = None,
+        direct: Sequence[tuple[Name, str]] = (),
     ) -> Self:
         """Describe the items from the rows that a fit will use."""
         require_at_most(len(frame), MAX_ROWS, "rows", _FEWER_ROWS)
         require_memory(len(frame) * (100 + 8 * len(learners)), "This table", _FEWER_ROWS)
-        weights, design = weights.among(np.ones(len(frame), bool)), None
-        if formula is not None or known is not None:
+        weights, formulas = weights.among(np.ones(len(frame), bool)), [formula, *(own for _, own in direct)]
+        if any(formulas) or known is not None:
             weights = weights.among(np.any([factorize_answers(column(frame, name))[0] >= 0 for name, _ in learners], 0))
-        if formula is not None:
-            design = Design.learn(formula, frame, weights.total, keep=tuple(keep))
-            used = weights.total > 0
-            used[used] = ~np.isnan(design.matrix(frame[used])).any(axis=1)
-            weights = weights.among(used)
+        for own in filter(None, formulas):
+            weights = weights.among(Design.has_variables(own, frame))
+        design, *designs = (None if own is None else Design.learn(own, frame, weights.total, keep) for own in formulas)
         items = [learn(frame, name, weights, keep) for name, learn in learners]
         continuous = tuple(item for item in items if isinstance(item, ContinuousItem))
         require_memory(len(frame) * (100 + 8 * len(items) + 32 * len(continuous)), "This table", _FEWER_ROWS)
@@ -60,6 +61,7 @@ class Codebook:
             continuous,
             design,
             None if known is None else KnownClasses.learn(frame, known, weights.total > 0),
+            tuple((name, own) for (name, _), own in zip(direct, designs) if own),
         )
 
     @property
@@ -78,6 +80,12 @@ class Codebook:
         column = start if start < len(self.categorical) else start - len(self.categorical)
         return self.items[start : start + len(names)], slice(column, column + len(names))
 
+    @property
+    def variables(self) -> list[str]:
+        """The columns of all the covariates."""
+        designs = filter(None, [self.design, *(design for _, design in self.direct)])
+        return list(dict.fromkeys(name for design in designs for name in design.variables))
+
     def blank(self, n: int) -> Rows:
         return Rows.blank(n, len(self.categorical), len(self.continuous))
 
@@ -92,13 +100,15 @@ class Codebook:
         scores = np.empty((len(frame), len(self.continuous)))
         for target, item in zip((*codes.T, *scores.T), self.items):
             target[:] = item.encode(frame)
-        design = np.empty((len(frame), 0))
-        if self.design is not None or self.known is not None:
+        if self.variables or self.known is not None:
             counted &= (codes != -1).any(axis=1) | ~np.isnan(scores).all(axis=1)
-        if self.design is not None:
-            design = np.full((len(frame), len(self.design.terms)), np.nan)
-            design[counted] = self.design.matrix(frame[counted])
-            counted &= ~np.isnan(design[:, 0])
+        designs = [self.design, *(design for _, design in self.direct)]
+        for own in filter(None, designs):
+            counted &= own.is_complete(frame)
+        design, *direct = (np.full((len(frame), len(own.terms) if own else 0), np.nan) for own in designs)
+        for source, matrix in zip(designs, (design, *direct)):
+            if source:
+                matrix[counted] = source.matrix(frame[counted])
         if codes.min(initial=0) == UNSEEN:
             unseen = (codes == UNSEEN).any(axis=1)
             for row in np.flatnonzero(unseen & counted):
@@ -106,7 +116,7 @@ class Codebook:
                 unknown.refuse_unseen(frame[unknown.name].iloc[row])
             codes[unseen], scores[unseen] = -1, np.nan
         known = np.empty((len(frame), 0), np.int8) if self.known is None else self.known.encode(frame, counted)[:, None]
-        return Rows(codes, scores, design, known)
+        return Rows(codes, scores, design, known, np.hstack([design[:, :0], *(own[:, 1:] for own in direct)]))
 
     def decode(self, rows: Rows) -> pd.DataFrame:
         """The items of encoded rows, with the user's names, labels and units."""

@@ -55,10 +55,7 @@ class Design:
             raise DataError(f"The weights must be {len(frame)} numbers of zero or more, one for each row.")
         table = _variables_table(frame, parsed.variables)
         used = _complete(table) & (weights > 0)
-        if not used.any():
-            raise DataError(
-                f"No row has a value for all of {listing(parsed.variables)}. Remove the emptiest from the formula."
-            )
+        _require_rows(used, parsed.variables)
         # Weights stand for numbers of people, of whom there are at least as many as rows.
         weights = weights[used] / min(1.0, weights[used].mean())
         rows = Evaluator(table[used], weights, {})
@@ -71,6 +68,17 @@ class Design:
         _refuse_collinear((raw - center) / scale, terms)
         scaling = tuple(center.tolist()), tuple(scale.tolist())
         return cls(formula, terms, parsed.variables, predictors, *scaling, levels, quoted, rows.states)
+
+    @staticmethod
+    def has_variables(formula: str, frame: pd.DataFrame) -> np.ndarray:
+        """The rows that have every variable of a formula. It is an error if none has."""
+        variables = parse(quote_columns(formula, [str(name) for name in frame.columns])).variables
+        complete = _complete(_variables_table(frame, variables))
+        _require_rows(complete, variables)
+        return complete
+
+    def is_complete(self, frame: pd.DataFrame) -> np.ndarray:
+        return _complete(_variables_table(frame, self.variables))
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """Rows x terms, standardised except for the intercept; all NaN in a row that lacks a variable."""
@@ -107,6 +115,11 @@ def formula_columns(formula: str, frame: pd.DataFrame) -> list[Any]:
     """The columns of the table that a formula uses."""
     name_of = {str(name): name for name in frame.columns}
     return [name_of[name] for name in parse(quote_columns(formula, list(name_of))).variables]
+
+
+def _require_rows(used: np.ndarray, variables: Sequence[str]) -> None:
+    if not used.any():
+        raise DataError(f"No row has a value for all of {listing(variables)}. Remove the emptiest from the formula.")
 
 
 def _variables_table(frame: pd.DataFrame, variables: Sequence[str]) -> pd.DataFrame:

@@ -52,8 +52,11 @@ class Tally:
 
 @dataclass(frozen=True)
 class CategoricalItem:
+    """`scores` are the numbers that ordered categories stand for."""
+
     name: Name
     categories: tuple[Label, ...]
+    scores: tuple[float, ...] = ()
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> Self:
@@ -104,7 +107,7 @@ class CategoricalItem:
         _refuse_unseen(self.name, answer, self.categories)
 
     def decode(self, codes: np.ndarray) -> pd.Series:
-        answers = pd.Series(pd.Categorical.from_codes(codes, pd.Index(self.categories)))
+        answers = pd.Series(pd.Categorical.from_codes(codes, pd.Index(self.categories), bool(self.scores)))
         numeric = all(type(category) in (int, float) for category in self.categories)
         return pd.to_numeric(answers.astype(object)) if numeric else answers
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesmix.data.answers import Label, answer_key, answer_label
@@ -11,6 +13,28 @@ from bayesmix.data.items import CategoricalItem, ContinuousItem, Item, Tally, sc
 from bayesmix.data.roles import COORDINATE, OUTCOME, PREDICTOR, Role
 from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError, listing
+
+
+def learn_ordered(frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> CategoricalItem:
+    """Categories in the order of a file's codes, an ordered Categorical or their numbers, with those as scores."""
+    labels, values = CategoricalItem.learn(frame, name, weights, keep).categories, column(frame, name)
+    file_codes = frame.attrs.get("codes", {}).get(name, {})
+    # Codes such as "f" and "m" have only the alphabet's order.
+    is_declared = _is_ordered(values) and not any(isinstance(code, str) for code in file_codes.values())
+    score_of = {answer_key(label): score for label, score in (file_codes or _ranks(values)).items()}
+    scores: list[Any] = [score_of.get(answer_key(label), answer_key(label)) for label in labels]
+    words = [label for label, score in zip(labels, scores) if isinstance(score, str)]
+    # Two answers fit alike in either order.
+    if words and len(labels) > 2:
+        raise DataError(
+            f"The order of the answers {listing(words)} in column {name!r} is not known, so it cannot be ordinal. "
+            f"Give the order, as in data[{name!r}] = pd.Categorical(data[{name!r}], [lowest, ..., highest], "
+            "ordered=True), or number the answers in the file."
+        )
+    if words or (is_declared and scores != sorted(scores)):
+        scores = list(range(1, len(labels) + 1))
+    order = np.argsort(scores, kind="stable")
+    return CategoricalItem(name, tuple(labels[c] for c in order), tuple(float(scores[c]) for c in order))
 
 
 def learn_coordinate(

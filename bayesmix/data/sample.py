@@ -12,24 +12,24 @@ from bayesmix.data.weights import RowWeights
 class Rows:
     """Category codes (-1 is missing), numbers (NaN is missing), covariates, and any known class (-1 is none).
 
-    Each is rows x columns.
+    Each is rows x columns. `design` has the covariates of the class, and `direct` those of single items.
     """
 
     codes: np.ndarray
     scores: np.ndarray
     design: np.ndarray
     known: np.ndarray
+    direct: np.ndarray
 
     @classmethod
     def blank(cls, n: int, n_codes: int, n_scores: int) -> Self:
         """Complete rows with nothing in them yet, to simulate into."""
-        return cls(
-            np.zeros((n, n_codes), np.int8), np.zeros((n, n_scores)), np.empty((n, 0)), np.empty((n, 0), np.int8)
-        )
+        codes, nothing = np.zeros((n, n_codes), np.int8), np.empty((n, 0))
+        return cls(codes, np.zeros((n, n_scores)), nothing, codes[:, :0], nothing)
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
-        return self.codes, self.scores, self.design, self.known
+        return self.codes, self.scores, self.design, self.known, self.direct
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -45,13 +45,13 @@ class Rows:
     @property
     def usable(self) -> np.ndarray:
         """Rows with at least one answer and all their covariates."""
-        return self.observed.any(axis=1) & ~np.isnan(self.design).any(axis=1)
+        return self.observed.any(axis=1) & ~np.isnan(self.design).any(axis=1) & ~np.isnan(self.direct).any(axis=1)
 
     def distinct(self, used: np.ndarray) -> tuple["Rows", np.ndarray]:
         """The used rows' patterns in a canonical order, and each row's pattern (-1 if not used)."""
         kept = self if used.all() else self[used]
         # One bit pattern for every NaN and for both zeros, so that equal rows have equal bytes.
-        reals = np.hstack([kept.scores, kept.design]) + 0.0
+        reals = np.hstack([kept.scores, kept.design, kept.direct]) + 0.0
         reals[np.isnan(reals)] = np.inf
         parts = (np.ascontiguousarray(part).view(np.uint8) for part in (kept.codes, reals, kept.known))
         packed = np.hstack(list(parts))

@@ -26,11 +26,14 @@ class Engine(Protocol):
     def keeps_margins(self) -> bool:
         """Whether `unconstrain` moves a point off every boundary, so that a chain can start there."""
 
+    def orient(self, solution: Params) -> None:
+        """Told the EM solution before `kinds` is asked for."""
+
     def fork(self) -> Self:
         """The same engine for another thread."""
 
     def native(self) -> Record | None:
-        """The kernel's record, if the gradient needs no Python."""
+        """The kernel's record, through which nutpie needs no Python. None for any other engine."""
 
     def evaluate(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
         """The log density and its gradient."""

@@ -1,4 +1,4 @@
-"""The compiled engine. A family without compiled steps joins it through PyTensor, before and after each pass."""
+"""The compiled engine: a mixture's blocks bound to rows, and what Python asks of their passes."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from bayesmix.mixture import Mixture
 from bayesmix.native import Fields, Record, aligned_zeros
 
 _LONGEST_TILE = 128
-_FOR_GRADIENTS = (CONSTRAIN, PREPARE, SCORE, COLLECT, DIFFERENTIATE)
+FOR_GRADIENTS = (CONSTRAIN, PREPARE, SCORE, COLLECT, DIFFERENTIATE)
 
 
 class Kernel:
@@ -33,12 +33,12 @@ class Kernel:
         tile = aligned_zeros(mixture.n_classes, self.tile_size)
         log_densities, totals = aligned_zeros(2, self.tile_size)
         shared = (tile, log_densities, totals, self.penalty, self._prior_weight, self.weights)
+        cotangents, tiles = mixture.layout.zeros(), dict[str, np.ndarray]()
         self.bindings, at = [], 0
         for block in mixture.blocks:
             own, at = slice(at, at + block.n_params), at + block.n_params
-            space = Workspace(self.params, self._theta[own], self._gradient[own], *shared)
+            space = Workspace(self.params, cotangents, tiles, self._theta[own], self._gradient[own], *shared)
             self.bindings.append(block.bind(rows, space))
-        self._graphs = [binding.graph for binding in self.bindings if binding.graph is not None]
         self._blocks = np.zeros((len(self.bindings), RECORD + 1), dtype=np.int64)
         self._blocks[:, RECORD] = [binding.record.address for binding in self.bindings]
         self._log_units = mixture.log_unit(rows)
@@ -53,6 +53,7 @@ class Kernel:
             theta=self._theta,
             gradient=self._gradient,
             params=self.params.packed,
+            cotangents=cotangents.packed,
             tile=tile,
             weights=self._tiled_weights,
             active=self._active,
@@ -70,6 +71,9 @@ class Kernel:
     def keeps_margins(self) -> bool:
         return self.mixture.is_compiled
 
+    def orient(self, solution: Params) -> None:
+        return
+
     def fork(self) -> "Kernel":
         return Kernel(self.mixture, self.rows, self.weights)
 
@@ -78,36 +82,21 @@ class Kernel:
         for step in steps:
             if not self._blocks[0, step]:
                 addresses = []
-                for block in self.mixture.blocks:
-                    if (function := block.steps[step]) is None:
+                for block, own, binding in zip(self.mixture.blocks, self.mixture.steps, self.bindings):
+                    if (function := own[step]) is None:
                         raise NotImplementedError(f"{type(block).__name__} has no {Steps._fields[step]} step.")
+                    binding.link(Steps._fields[step])
                     addresses.append(function.address)
                 self._blocks[:, step] = addresses
         return self.record.fields
 
-    def native(self) -> Record | None:
-        self.linked(*_FOR_GRADIENTS)
-        return None if self._graphs else self.record
-
-    def load(self, point: Params) -> None:
-        """Make these the current parameters, for compiled code that leaves PyTensor's families as they are."""
-        self.params.packed[:] = point.packed
-        for graph in self._graphs:
-            graph.prepare(self._active)
-
-    def _graphs_constrain(self, theta: np.ndarray) -> None:
-        self._theta[:] = theta
-        for graph in self._graphs:
-            graph.constrain()
+    def native(self) -> Record:
+        self.linked(*FOR_GRADIENTS)
+        return self.record
 
     def evaluate(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
-        self._graphs_constrain(theta)
-        for graph in self._graphs:
-            graph.prepare(self._active)
-        density = np.empty(1)
-        passes.log_posteriors(self.linked(*_FOR_GRADIENTS), self._theta[None], density, self._gradient[None])
-        log_priors = sum(graph.differentiate(self._active) for graph in self._graphs)
-        return float(density[0]) + log_priors, self._gradient.copy()
+        (density,), (gradient,) = self.log_posterior(theta[None])
+        return density, gradient
 
     @contextlib.contextmanager
     def restricted(self, *, prior: bool = True, tiles: np.ndarray | None = None) -> Iterator[None]:
@@ -123,11 +112,7 @@ class Kernel:
 
     def log_posterior(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         densities, gradients = np.empty(len(thetas)), np.empty(thetas.shape)
-        if self._graphs:
-            for d, theta in enumerate(thetas):
-                densities[d], gradients[d] = self.evaluate(theta)
-        else:
-            passes.log_posteriors(self.linked(*_FOR_GRADIENTS), np.array(thetas, order="C"), densities, gradients)
+        passes.log_posteriors(self.linked(*FOR_GRADIENTS), np.array(thetas, order="C"), densities, gradients)
         return densities, gradients
 
     def log_likelihood(self, thetas: np.ndarray, tiles: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -152,16 +137,10 @@ class Kernel:
             self._tiled_weights[:] = weights
         return squares / probes
 
-    def _batches(self, count: int) -> list[slice]:
-        """Compiled code takes all points at once, unless PyTensor has to see each first."""
-        return [slice(d, d + 1) for d in range(count)] if self._graphs else [slice(0, count)]
-
     def constrain(self, thetas: np.ndarray) -> Params:
         flat = np.array(thetas, order="C").reshape(-1, self.n_params)
         points = self.mixture.layout.zeros(len(flat))
-        for batch in self._batches(len(flat)):
-            self._graphs_constrain(flat[batch.start])
-            passes.constrain(self.linked(CONSTRAIN), flat[batch], points.packed[batch])
+        passes.constrain(self.linked(CONSTRAIN), flat, points.packed)
         return points.reshaped(*thetas.shape[:-1])
 
     def unconstrain(self, point: Params, margin: float) -> np.ndarray:
@@ -186,9 +165,7 @@ class Kernel:
         if points.shape[1] != self.params.packed.size:
             raise ValueError("These parameters belong to another model.")
         log_densities, memberships = np.empty((len(points), padded)), np.empty((len(points), n_classes, padded))
-        for batch in self._batches(len(points)):
-            self.load(Params(params.layout, points[batch.start]))
-            passes.classify(self.linked(PREPARE, SCORE), points[batch], log_densities[batch], memberships[batch])
+        passes.classify(self.linked(PREPARE, SCORE), points, log_densities, memberships)
         return (
             log_densities.reshape(*params.batch, padded)[..., : self.n_rows],
             memberships.reshape(*params.batch, n_classes, padded)[..., : self.n_rows],
@@ -197,11 +174,11 @@ class Kernel:
 
 def row_scores(mixture: Mixture, rows: Rows, theta: np.ndarray) -> np.ndarray:
     """Each row's gradient of its log-likelihood, rows x parameters."""
-    kernel = Kernel(mixture, rows, tile_size=1)
-    if kernel.native() is None:
-        return np.array([kernel.log_likelihood(theta[None], tile)[1][0] for tile in np.arange(len(rows))[:, None]])
     scores = np.empty((len(rows), len(theta)))
-    with kernel.restricted(prior=False, tiles=np.empty(0)):
-        kernel.evaluate(theta)
-        passes.tile_gradients(kernel.record.fields, scores)
+    # Every row prepares its kernel's whole table, which for some families grows with the rows.
+    for at in range(0, len(rows), _LONGEST_TILE):
+        kernel = Kernel(mixture, rows[at : at + _LONGEST_TILE], tile_size=1)
+        with kernel.restricted(prior=False, tiles=np.empty(0)):
+            kernel.evaluate(theta)
+            passes.tile_gradients(kernel.record.fields, scores[at : at + _LONGEST_TILE])
     return scores

@@ -25,7 +25,8 @@ from bayesmix.native import (
 
 # A row of `blocks` holds the addresses of one block's steps, then that of its record. The structure's is first.
 KERNEL = layout(
-    "blocks combine theta gradient params tile weights active log_densities prior_weight", "log_unit prior_constant"
+    "blocks combine theta gradient params cotangents tile weights active log_densities prior_weight",
+    "log_unit prior_constant",
 )
 CONSTRAIN, PREPARE, SCORE, COLLECT, DIFFERENTIATE, MAXIMISE, DRAW, RECORD = range(len(Steps._fields) + 1)
 VECTOR, MATRIX, CUBE = types.float64[::1], types.float64[:, ::1], types.float64[:, :, ::1]
@@ -34,7 +35,8 @@ VECTOR, MATRIX, CUBE = types.float64[::1], types.float64[:, ::1], types.float64[
 @helper
 def run(kernel: Fields, step: int) -> float:
     blocks, total = index_matrix(kernel.blocks), 0.0
-    for b in range(len(blocks)):
+    for turn in range(len(blocks)):
+        b = len(blocks) - 1 - turn if step == DIFFERENTIATE else turn
         total += call(blocks[b, step], blocks[b, RECORD])
     return total
 
@@ -42,7 +44,8 @@ def run(kernel: Fields, step: int) -> float:
 @helper
 def run_on_tile(kernel: Fields, step: int, t: int) -> None:
     blocks = index_matrix(kernel.blocks)
-    for b in range(len(blocks)):
+    for turn in range(len(blocks)):
+        b = len(blocks) - 1 - turn if step == COLLECT else turn
         call_at(blocks[b, step], blocks[b, RECORD], t)
 
 
@@ -63,6 +66,7 @@ def classify_tile(kernel: Fields, t: int) -> float:
 def sweep(kernel: Fields) -> float:
     """The E step over the active tiles at the current parameters. Returns their log-likelihood."""
     tile, weights, active = matrix(kernel.tile), matrix(kernel.weights), index_vector(kernel.active)
+    fill(vector(kernel.cotangents), 0.0)
     total = run(kernel, PREPARE)
     for position in range(len(active)):
         t = active[position]
@@ -116,6 +120,7 @@ def classify(kernel: Fields, points: np.ndarray, log_densities: np.ndarray, memb
 def tile_gradients(kernel: Fields, gradients: np.ndarray) -> None:
     """Each tile's own gradient, at the parameters of the last evaluation."""
     for t in range(len(gradients)):
+        fill(vector(kernel.cotangents), 0.0)
         run(kernel, PREPARE)
         classify_tile(kernel, t)
         run_on_tile(kernel, COLLECT, t)

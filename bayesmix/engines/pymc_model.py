@@ -16,7 +16,7 @@ from bayesmix.definition import packed_parameters
 from bayesmix.engines.engine import LOG_PRIOR
 from bayesmix.mixture import Mixture
 
-_TRIALS = 3
+_SPREADS = (0.5, 0.5, 1.5, 1.5, 1.5, 1.5)
 
 
 class ModelEngine:
@@ -47,6 +47,9 @@ class ModelEngine:
     @property
     def kinds(self) -> np.ndarray:
         return self.mixture.kinds
+
+    def orient(self, solution: Params) -> None:
+        return
 
     def fork(self) -> Self:
         return self
@@ -90,34 +93,39 @@ class ModelEngine:
 class ExtendedEngine(ModelEngine):
     """A model that the user has changed, of which nothing can be assumed: its symmetries are found by trial."""
 
-    @cached_property
+    @property
     def kinds(self) -> np.ndarray:
+        return self._kinds
+
+    def orient(self, solution: Params) -> None:
         named, n_classes = self._class_axes, self.mixture.n_classes
-        kinds = self._kinds_by_trial()
+        # A constraint may bite only far from the initial point, or only with one of the real classes in its place.
+        rolls = [self.unconstrain(solution.permuted(np.roll(np.arange(n_classes), k)), 0) for k in range(n_classes)]
+        noise = np.random.default_rng(0).normal(size=(len(_SPREADS), self.n_params))
+        thetas = np.vstack([*rolls, self.coordinates.initial + np.array(_SPREADS)[:, None] * noise])
+        self._kinds = self._kinds_by_trial(thetas)
         # The user may have given a variable one entry a class without naming that dimension.
         shapes = (values.shape[1:] for values in self._free(self.coordinates.initial[None]))
         self._class_axes = [
             tuple(CLASS if dim not in self.model.coords and n == n_classes else dim for dim, n in zip(dims, shape))
             for dims, shape in zip(named, shapes)
         ]
-        if self._class_axes != named and len(set(guessed := self._kinds_by_trial())) < len(set(kinds)):
-            return guessed
-        self._class_axes = named
-        return kinds
+        guessed = self._kinds if self._class_axes == named else self._kinds_by_trial(thetas)
+        if len(set(guessed)) < len(set(self._kinds)):
+            self._kinds = guessed
+        else:
+            self._class_axes = named
 
-    def _kinds_by_trial(self) -> np.ndarray:
-        """A swap must swap the mixture's parameters and leave the density as it was, at several random points."""
-        thetas = np.random.default_rng(0).normal(self.coordinates.initial, 0.5, (20 * _TRIALS, self.n_params))
-        densities = self.log_posterior(thetas)[0]
-        usable = np.flatnonzero(np.isfinite(densities))[:_TRIALS]
-        if not usable.size:
-            raise ValueError("The model's log density is not finite near its initial point. Run model.debug().")
-        thetas, densities, params = thetas[usable], densities[usable], self.constrain(thetas[usable])
+    def _kinds_by_trial(self, thetas: np.ndarray) -> np.ndarray:
+        """At each of these points, a swap must swap the mixture's parameters and leave the density as it was."""
+        # Both sides go through the transforms, and so through the same rounding.
+        unmoved = self._permuted(thetas, np.arange(self.mixture.n_classes))
+        densities, params = self.log_posterior(unmoved)[0], self.constrain(unmoved)
 
         def changes_nothing(order: np.ndarray) -> bool:
             moved = self._permuted(thetas, order)
-            swaps = np.allclose(self.constrain(moved).packed, params.permuted(order).packed, rtol=1e-7, atol=1e-9)
-            return swaps and np.allclose(self.log_posterior(moved)[0], densities, rtol=1e-11, atol=1e-6)
+            swaps = np.allclose(self.constrain(moved).packed, params.permuted(order).packed, 1e-7, 1e-9, equal_nan=True)
+            return swaps and np.allclose(self.log_posterior(moved)[0], densities, 1e-9, 1e-5, equal_nan=True)
 
         return kinds_by_trial(self.mixture.n_classes, changes_nothing)
 

@@ -6,6 +6,7 @@ log-likelihood itself (Fisher's identity). So PyTensor differentiates a graph th
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -41,7 +42,7 @@ class Traced:
 
     def __init__(self, family: Family) -> None:
         self._family = family
-        with graphs.building(), _Sketch(model=None, coords=family.coords) as self._model:
+        with graphs.building(), _Sketch(model=None, coords=family.coords, check_bounds=False) as self._model:
             self._params = family.define(None)
             self._coordinates = graphs.Coordinates(self._model)
             self.outline = Outline(self._layout(), len(self._coordinates.initial))
@@ -77,31 +78,45 @@ class Traced:
     def _of_theta(self, tensors: list[Tensor]) -> list[Tensor]:
         return self._coordinates.of_theta(tensors, self._standardised)
 
-    @cached_property
-    def constrain(self) -> graphs.Function:
-        """theta -> (own,)."""
-        with graphs.building():
-            own = pt.concatenate([variable.ravel() for variable in self._params.values()]).astype(float)
-            return graphs.compiled([self._coordinates.theta], self._of_theta([own]))
+    def _own(self) -> Tensor:
+        return pt.concatenate([variable.ravel() for variable in self._params.values()]).astype(float)
 
     @cached_property
-    def slope(self) -> graphs.Function:
-        """theta, the prior's weight, statistics -> the weighted log prior, the whole objective, its gradient."""
-        theta, weight = self._coordinates.theta, pt.vector()
-        with graphs.building(), self._model as model:
-            statistics, expectation = self._family.define_expectation(self._params)
-            log_prior, expectation = self._of_theta([model.logp() + constant(np.log(self._unit).sum()), expectation])
-            log_prior *= weight[0]
-            outputs = [log_prior, *graphs.with_gradient(log_prior + expectation, theta)]
-            return graphs.compiled([theta, weight, *statistics], outputs)
-
-    @cached_property
-    def log_densities(self) -> graphs.Function:
-        """own, answers, seen -> (rows x classes,), for a family with a log density."""
-        own, answers, seen = pt.vector(), pt.matrix(), pt.matrix(dtype=bool)
+    def constrain(self) -> graphs.Graph:
+        """theta -> own."""
         with graphs.building(), self._model:
-            log_density = self._family.log_density(self._unpack(own), answers, seen)  # type: ignore[attr-defined]
-            return graphs.compiled([own, answers, seen], [log_density])
+            return graphs.Graph([self._coordinates.theta], self._of_theta([self._own()]))
+
+    @cached_property
+    def pull(self) -> graphs.Graph:
+        """theta, cotangents, the prior's weight -> the weighted log prior, that plus own . cotangents, its gradient."""
+        theta, cotangents, weight = self._coordinates.theta, pt.vector(), pt.vector()
+        with graphs.building(), self._model as model:
+            log_prior, own = self._of_theta([model.logp() + constant(np.log(self._unit).sum()), self._own()])
+            log_prior *= weight[0]
+            outputs = [log_prior, *graphs.with_gradient(log_prior + (own * cotangents).sum(), theta)]
+            return graphs.Graph([theta, cotangents, weight], outputs)
+
+    def _log_densities(self, own: Tensor, rows: Tensor) -> Tensor:
+        """Classes x rows, flattened. `rows` has the answers, then whether each was seen."""
+        family: Any = self._family
+        both = rows.reshape((2, -1, self._model.dim_lengths[family.item_dim]))
+        return family.log_density(self._unpack(own), both[0], both[1] > 0).T.ravel()
+
+    @cached_property
+    def log_densities(self) -> graphs.Graph:
+        """own, rows -> their log densities, for a family that has those."""
+        own, rows = pt.vector(), pt.vector()
+        with graphs.building(), self._model:
+            return graphs.Graph([own, rows], [self._log_densities(own, rows)])
+
+    @cached_property
+    def expectation(self) -> graphs.Graph:
+        """own, rows, weighted memberships -> the expected log-likelihood and its cotangents."""
+        own, rows, memberships = pt.vector(), pt.vector(), pt.vector()
+        with graphs.building(), self._model:
+            expectation = (memberships * self._log_densities(own, rows)).sum()
+            return graphs.Graph([own, rows, memberships], graphs.with_gradient(expectation, own))
 
     def _unpack(self, own: Tensor) -> Tensors:
         params, at = {}, 0
@@ -118,7 +133,7 @@ class Traced:
             return graphs.compiled(stand_ins, [theta])
 
     def point(self, theta: np.ndarray) -> Params:
-        return Params(self.outline.layout, self.constrain(theta)[0])
+        return Params(self.outline.layout, self.constrain(theta))
 
     def unconstrain(self, point: Params) -> np.ndarray:
         (theta,) = self._inverse(*(np.array(point[variable.name], order="C") for variable in self._model.free_RVs))
@@ -128,42 +143,29 @@ class Traced:
     @cached_property
     def kinds(self) -> np.ndarray:
         """The classes that the family's own priors treat alike."""
-        family = self._family
-        statistics = family.statistics(Rows.blank(0, family.columns.stop, family.columns.stop))
-        nobody, point = statistics(np.empty((family.n_classes, 0))), self.point(self._somewhere())
+        family, nobody = self._family, np.zeros(self.outline.layout.size)
+        point = self.point(np.random.default_rng(0).normal(0, 0.5, self.outline.n_params))
 
         def log_prior(order: np.ndarray) -> float:
-            return float(self.slope(self.unconstrain(point.permuted(order)), np.ones(1), *nobody)[0])
+            return self.pull(self.unconstrain(point.permuted(order)), nobody, np.ones(1))[0]
 
         unmoved = log_prior(np.arange(family.n_classes))
         return kinds_by_trial(family.n_classes, lambda order: math.isclose(log_prior(order), unmoved, abs_tol=1e-7))
 
-    def _somewhere(self) -> np.ndarray:
-        return np.random.default_rng(0).normal(0, 0.5, self.outline.n_params)
-
-    def _step(self, statistics: tuple[np.ndarray, ...], theta: np.ndarray, steps: int) -> np.ndarray:
-        """An M step, under the prior so that it stays off the boundaries."""
-
-        def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
-            _, height, gradient = self.slope(theta, np.ones(1), *statistics)
-            return float(height), gradient
-
-        return ascend(objective, theta, steps, tolerance=1e-3).theta
-
     def start(
         self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
     ) -> None:
-        """Each class is fitted to the people who are like its seed row."""
+        """Each class is fitted to the people who are like its seed row, under the prior so as to stay inside."""
         family, part = self._family, sample.thinned(_START_ROWS, rng)
-        n_classes, statistics = family.n_classes, family.statistics(part.rows)
+        n_classes, expectation = family.n_classes, family.expectation(part.rows)
         people, centers = family.numbers(part.rows), family.numbers(seeds).reshape(len(sharpness), n_classes, -1)
         sds = np.ma.masked_invalid(people).std(axis=0).filled(0) + 1e-12
         even = np.full((n_classes, len(part)), 1 / n_classes)
-        pooled = self._step(tuple(statistics(even * part.weights)), np.zeros(self.outline.n_params), 200)
+        pooled = ascend(expectation(even * part.weights), np.zeros(self.outline.n_params), 200, 1e-3).theta
         for start, center, lean in zip(starts.each(), centers, sharpness):
             distances = np.nansum(((people - center[:, None]) / sds) ** 2, axis=-1)
             # The noise parts classes whose seeds gave the same answers.
             closeness = rng.normal(0, 0.3, even.shape) - (1 + 5 * lean) * distances / (distances.std() + 1e-12)
             memberships = 0.02 * even + 0.98 * special.softmax(closeness, axis=0)
-            found = self.point(self._step(tuple(statistics(memberships * part.weights)), pooled, _START_STEPS))
+            found = self.point(ascend(expectation(memberships * part.weights), pooled, _START_STEPS, 1e-3).theta)
             start.packed[start.layout.span(found.layout)] = found.packed

@@ -21,7 +21,6 @@ from bayesmix.data.sample import Rows, Sample
 from bayesmix.errors import DataError
 from bayesmix.families.categorical_steps import RECORD, STEPS
 from bayesmix.families.family import Outline
-from bayesmix.families.lookup import lookup_fields
 from bayesmix.families.tabulated import TableFamily
 
 _ROUNDING = 1e-9
@@ -29,8 +28,10 @@ _ROUNDING = 1e-9
 
 class Categorical(TableFamily):
     name = "categorical"
-    is_compiled, selects_items, takes, steps = True, True, ("answers", "fixed"), STEPS
-    answer_dim = "answer"
+    steps, takes = STEPS, ("answers", "fixed", *TableFamily.takes)
+    is_compiled = has_m_step = selects_items = True
+    table_name, answer_dim, keeps_logs = "probability", "answer", False
+    has_keyword = False
 
     def __init__(self, items: Sequence[CategoricalItem], columns: slice, assumptions: Assumptions) -> None:
         super().__init__(items, columns, assumptions)
@@ -153,7 +154,8 @@ class Categorical(TableFamily):
         margins = np.full(len(self.items), np.nan)
         record = space.record(
             RECORD,
-            **lookup_fields(rows.codes[:, self.columns], self.sizes, space),
+            **self._lookup_fields(rows, space),
+            handed=space.cotangents["probability"],
             probability=space.params["probability"],
             concentration=self.concentration * self._is_free,
             cells=self._cells,
@@ -214,10 +216,5 @@ class Categorical(TableFamily):
         given = rows.codes[:, self.columns.start + self._item_of[columns]] == self._answer_of[columns]
         return given @ never[:, columns].T
 
-    def identifies_classes(self, rows: Rows) -> bool:
-        # Kruskal's condition on three groups of items (Allman, Matias and Rhodes 2009, theorem 4).
-        seen = (rows.codes[:, self.columns] >= 0) & self.relevant & (self._n_free == self.sizes).all(axis=0)
-        together, cells = seen[seen.sum(axis=1).argmax()], [1, 1, 1]
-        for size in sorted(self.sizes[together].tolist(), reverse=True):
-            cells[cells.index(min(cells))] *= size
-        return sum(min(self.n_classes, count) for count in cells) >= 2 * self.n_classes + 2
+    def free_sizes(self) -> np.ndarray:
+        return np.where((self._n_free == self.sizes).all(axis=0), self.sizes, 1)

@@ -23,8 +23,8 @@ from bayesmix.native import (
 )
 
 RECORD = layout(
-    f"{lookup.LOOKUP_FIELDS} probability concentration cells n_free room fixed fixed_at edges relevant selectable "
-    "margins weights pooled"
+    f"{lookup.LOOKUP_FIELDS} probability handed concentration cells n_free room fixed fixed_at edges relevant "
+    "selectable margins weights pooled"
 )
 
 
@@ -122,6 +122,9 @@ def _differentiate(block: Fields) -> float:
     gradient, logs, edges = vector(block.gradient), cube(block.logs), index_vector(block.edges)
     prior_weight, at, log_prior = vector(block.prior_weight)[0], 0, 0.0
     _weigh(block, prior_weight)
+    for k in range(len(weights)):
+        for c in range(weights.shape[1]):
+            weights[k, c] += matrix(block.handed)[k, c]
     for j in range(len(edges) - 1):
         _pool(block, j)
         for k in range(_n_own(block, j)):

@@ -22,7 +22,7 @@ from bayesmix.data.screening import refuse_linear_dependence
 from bayesmix.errors import DataError
 from bayesmix.families.correlated_steps import RECORD, STEPS
 from bayesmix.families.family import Outline
-from bayesmix.families.gaussian import BY_ITEM, HALF_LOG_TAU, Gaussian
+from bayesmix.families.gaussian import BY_ITEM, Gaussian
 from bayesmix.native import aligned_zeros
 
 _BY_PAIR = (*BY_ITEM, "other_item")
@@ -100,21 +100,19 @@ class CorrelatedGaussian(Gaussian):
         correlations = pm.Deterministic("correlation", correlations, dims=_BY_PAIR)
         return {"z_mean": means, "z_covariance": correlations * sds[:, :, None] * sds[:, None, :]}
 
-    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
+    def define_distances(self, params: Tensors, residuals: Tensor, seen: np.ndarray) -> tuple[Tensor, Tensor]:
         import pytensor.tensor as pt
 
         # A missing item gets a unit variance, no covariance and a zero residual, so it adds nothing.
-        n, seen = self.n_items, ~np.isnan(self.numbers(rows))
+        n = self.n_items
         masks, mask_of = np.unique(seen, axis=0, return_inverse=True)
         kept = (masks[:, :, None] & masks[:, None, :])[:, None]
         covariances = pt.where(kept, params["z_covariance"], np.eye(n))
         roots = pt.linalg.cholesky(covariances)
         whiteners = pt.linalg.solve_triangular(roots, pt.eye(n), lower=True, b_ndim=2)
-        residuals = (scores[:, None, self.columns] - params["z_mean"]) * seen[:, None]
         whitened = (whiteners[mask_of] * residuals[:, :, None, :]).sum(axis=-1)
         half_log_determinants = pt.diagonal(roots, axis1=-2, axis2=-1).log().sum(axis=-1)
-        constants = HALF_LOG_TAU * seen.sum(axis=1, keepdims=True)
-        return -0.5 * (whitened**2).sum(axis=-1) - half_log_determinants[mask_of] - constants
+        return (whitened**2).sum(axis=-1), half_log_determinants[mask_of]
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
         n_classes, n, n_rows = self.n_classes, self.n_items, space.tile.shape[1]
@@ -132,6 +130,7 @@ class CorrelatedGaussian(Gaussian):
             residuals=aligned_zeros(n_classes, n, n_rows),
             conditionals=np.zeros((n_classes * n_rows, most, most)),
             sizes=np.zeros(n_classes),
+            pulled=np.zeros(n_classes),
             sums=np.zeros((n_classes, n)),
             work=np.zeros((3, n, n)),
             line=aligned_zeros(max(n, n_rows)),

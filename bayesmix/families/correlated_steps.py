@@ -8,13 +8,13 @@ expected statistics give the gradient as well as the M step.
 import numpy as np
 
 from bayesmix.core.block import TINY_COUNT, Steps
-from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, mean_prior, spread_prior
+from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, mean_prior, remove_effects, spread_prior
 from bayesmix.families.matrices import diagonalise, inverse_cholesky, lower_gram, product
 from bayesmix.native import Fields, copy, cube, fill, helper, index_matrix, is_finite, matrix, step, vector
 
 RECORD = gaussian_layout(
     "covariance n_missing gaps roots whiteners precisions log_peaks residuals conditionals sizes sums products "
-    "work line",
+    "pulled work line",
     "lkj",
 )
 
@@ -64,6 +64,7 @@ def _prepare(block: Fields) -> float:
         vector(block.log_peaks)[k] = -inverse_cholesky(whiteners[k], n) - n * HALF_LOG_TAU
         lower_gram(whiteners[k], cube(block.precisions)[k], n)
     fill(vector(block.sizes), TINY_COUNT)
+    fill(vector(block.pulled), TINY_COUNT)
     fill(matrix(block.sums), 0.0)
     fill(cube(block.products), 0.0)
     return 0.0
@@ -106,6 +107,10 @@ def _score(block: Fields, t: int) -> float:
     tile, means, scores = matrix(block.tile), matrix(block.mean), cube(block.scores)
     residuals, whiteners, line = cube(block.residuals), cube(block.whiteners), vector(block.line)
     n_classes, n, n_rows = residuals.shape
+    distances, decay = matrix(block.distances), 0.0 if block.has_tails else 0.5
+    remove_effects(block, t)
+    if block.has_tails:
+        fill(distances, 0.0)
     for k in range(n_classes):
         for j in range(n):
             mean = means[k, j]
@@ -127,7 +132,9 @@ def _score(block: Fields, t: int) -> float:
                 for i in range(n_rows):
                     line[i] += factor * residuals[k, b, i]
             for i in range(n_rows):
-                tile[k, i] += share_of_peak - 0.5 * line[i] * line[i]
+                tile[k, i] += share_of_peak - decay * line[i] * line[i]
+            for i in range(n_rows if block.has_tails else 0):
+                distances[k, i] += line[i] * line[i]
     return 0.0
 
 
@@ -135,26 +142,34 @@ def _score(block: Fields, t: int) -> float:
 def _collect(block: Fields, t: int) -> float:
     tile, residuals, products = matrix(block.tile), cube(block.residuals), cube(block.products)
     gaps, conditionals, line = index_matrix(block.gaps), cube(block.conditionals), vector(block.line)
+    effects = index_matrix(block.effects)
     n_classes, n, n_rows = residuals.shape
     for k in range(n_classes):
         for a in range(n):
             total = 0.0
             for i in range(n_rows):
-                line[i] = tile[k, i] * residuals[k, a, i]
+                line[i] = matrix(block.pulls)[k, i] * residuals[k, a, i]
                 total += line[i]
             matrix(block.sums)[k, a] += total
+            for e in range(len(effects)):
+                total = 0.0
+                for i in range(n_rows):
+                    total += line[i] * cube(block.covariates)[t, e, i]
+                vector(block.cotangents)[effects[e, 1]] += cube(block.precisions)[k, effects[e, 0], a] * total
             for b in range(a + 1):
                 total = 0.0
                 for i in range(n_rows):
                     total += line[i] * residuals[k, b, i]
                 products[k, a, b] += total
-        size = 0.0
+        size, pulled = 0.0, 0.0
         for i in range(n_rows):
             size += tile[k, i]
+            pulled += matrix(block.pulls)[k, i]
             for a in range(index_matrix(block.n_missing)[t, i]):
                 for b in range(a + 1):
                     products[k, gaps[i, a], gaps[i, b]] += tile[k, i] * conditionals[k * n_rows + i, a, b]
         vector(block.sizes)[k] += size
+        vector(block.pulled)[k] += pulled
     return 0.0
 
 
@@ -229,14 +244,14 @@ def _raise_to_floors(block: Fields, covariance: np.ndarray) -> None:
 
 @step(RECORD)
 def _maximise(block: Fields) -> float:
-    means, sums, sizes = matrix(block.mean), matrix(block.sums), vector(block.sizes)
+    means, sums, pulled = matrix(block.mean), matrix(block.sums), vector(block.pulled)
     products, covariance = cube(block.products), cube(block.work)[0]
     n_classes, n = sums.shape
     for k in range(n_classes):
         for a in range(n):
-            means[k, a] += sums[k, a] / sizes[k]
+            means[k, a] += sums[k, a] / pulled[k]
             for b in range(a + 1):
-                products[k, a, b] -= sums[k, a] * sums[k, b] / sizes[k]
+                products[k, a, b] -= sums[k, a] * sums[k, b] / pulled[k]
     for k in range(_n_covariances(block)):
         size = _scatter(block, k, covariance)
         for a in range(n):

@@ -1,11 +1,13 @@
 """Families whose answers are too many for a table, so that each row's log density is computed."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
+from bayesmix.core.ascent import Objective
 from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import SHARED_FIELDS, Binding, Steps, Tensor, Tensors, Workspace, nothing
 from bayesmix.core.params import Params
@@ -14,54 +16,52 @@ from bayesmix.data.items import ContinuousItem
 from bayesmix.data.sample import Rows
 from bayesmix.data.weights import RowWeights
 from bayesmix.families.family import Family, Profile
-from bayesmix.native import Fields, layout, matrix, step
+from bayesmix.families.graph_steps import (
+    EXPECTATION,
+    GRAPH_FIELDS,
+    LOG_DENSITIES,
+    constrain_by_graph,
+    graph_fields,
+    pull_by_graph,
+)
+from bayesmix.native import Fields, call_graph, index_matrix, layout, matrix, step, vector
 
-# `terms` and `memberships` are classes x all rows.
-_RECORD = layout(f"{SHARED_FIELDS} terms memberships")
+# A row of `rows` has one tile's answers, then whether each was seen.
+_RECORD = layout(f"{SHARED_FIELDS} {GRAPH_FIELDS} rows flat_tile terms slopes")
 _SIMULATED_PEOPLE = 500
 
 
 @step(_RECORD)
+def _constrain(block: Fields) -> float:
+    constrain_by_graph(block)
+    return 0.0
+
+
+@step(_RECORD)
 def _score(block: Fields, t: int) -> float:
-    tile, terms = matrix(block.tile), matrix(block.terms)
-    for k in range(len(tile)):
-        for i in range(tile.shape[1]):
-            tile[k, i] += terms[k, t * tile.shape[1] + i]
+    tile, terms = vector(block.flat_tile), vector(block.terms)
+    call_graph(index_matrix(block.links)[LOG_DENSITIES], vector(block.own), matrix(block.rows)[t], tile, terms)
+    for i in range(len(tile)):
+        tile[i] += terms[i]
     return 0.0
 
 
 @step(_RECORD)
 def _collect(block: Fields, t: int) -> float:
-    tile, memberships = matrix(block.tile), matrix(block.memberships)
-    for k in range(len(tile)):
-        for i in range(tile.shape[1]):
-            memberships[k, t * tile.shape[1] + i] = tile[k, i]
+    link, slopes, cotangents = (
+        index_matrix(block.links)[EXPECTATION],
+        vector(block.slopes),
+        vector(block.own_cotangents),
+    )
+    call_graph(link, vector(block.own), matrix(block.rows)[t], vector(block.flat_tile), slopes)
+    for i in range(len(cotangents)):
+        cotangents[i] += slopes[1 + i]
     return 0.0
 
 
-class _GraphSteps:
-    def __init__(self, family: "DensityFamily", rows: Rows, space: Workspace) -> None:
-        self._family, self._space = family, space
-        self._own = space.params.packed[space.params.layout.span(family.layout)]
-        self._places = np.arange(space.n_tiles * space.tile.shape[1]).reshape(space.n_tiles, -1)
-        self._answers, self._seen = family.filled(rows[np.minimum(self._places.ravel(), len(rows) - 1)])
-        self.terms, self.memberships = np.zeros((2, family.n_classes, self._places.size))
-
-    def _rows(self, tiles: np.ndarray) -> np.ndarray | slice:
-        return slice(None) if len(tiles) == len(self._places) else self._places[tiles].ravel()
-
-    def constrain(self) -> None:
-        self._own[:] = self._family.traced.constrain(self._space.theta)[0]
-
-    def prepare(self, tiles: np.ndarray) -> None:
-        rows = self._rows(tiles)
-        self.terms[:, rows] = self._family.traced.log_densities(self._own, self._answers[rows], self._seen[rows])[0].T
-
-    def differentiate(self, tiles: np.ndarray) -> float:
-        space, rows = self._space, self._rows(tiles)
-        statistics = np.ascontiguousarray(self.memberships[:, rows]), self._answers[rows], self._seen[rows]
-        log_prior, _, space.gradient[:] = self._family.traced.slope(space.theta, space.prior_weight, *statistics)
-        return float(log_prior)
+@step(_RECORD)
+def _differentiate(block: Fields) -> float:
+    return pull_by_graph(block)
 
 
 class DensityFamily(Family):
@@ -74,7 +74,7 @@ class DensityFamily(Family):
     """
 
     is_discrete = False
-    steps = Steps(nothing, nothing, _score, _collect, nothing, nothing)
+    steps = Steps(_constrain, nothing, _score, _collect, _differentiate, nothing)
 
     def __init__(self, items: Sequence[ContinuousItem], columns: slice, assumptions: Assumptions) -> None:
         super().__init__(items, columns, assumptions)
@@ -111,19 +111,21 @@ class DensityFamily(Family):
         stand_ins, seen = self.filled(rows)
         return self.log_density(params, pt.where(seen, scores[:, self.columns], stand_ins), pt.as_tensor(seen))
 
-    def define_expectation(self, params: Tensors) -> tuple[list[Tensor], Tensor]:
-        import pytensor.tensor as pt
+    def expectation(self, rows: Rows) -> Callable[[np.ndarray], Objective]:
+        filled, traced = np.array(self.filled(rows)), self.traced
 
-        memberships, answers, seen = pt.matrix(), pt.matrix(), pt.matrix(dtype=bool)
-        return [memberships, answers, seen], (memberships.T * self.log_density(params, answers, seen)).sum()
+        def objective(memberships: np.ndarray, theta: np.ndarray) -> tuple[float, np.ndarray]:
+            expected = traced.expectation(traced.constrain(theta), filled, memberships)
+            pulled = traced.pull(theta, expected[1:], np.ones(1))
+            return expected[0] + pulled[0], pulled[2:]
 
-    def statistics(self, rows: Rows) -> Callable[[np.ndarray], Sequence[np.ndarray]]:
-        answers, seen = self.filled(rows)
-        return lambda memberships: [np.ascontiguousarray(memberships), answers, seen]
+        return lambda memberships: functools.partial(objective, memberships)
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
-        graph = _GraphSteps(self, rows, space)
-        return Binding(space.record(_RECORD, terms=graph.terms, memberships=graph.memberships), graph=graph)
+        fields, link = graph_fields(self, space, {"score": LOG_DENSITIES, "collect": EXPECTATION})
+        tiled = np.hstack([space.tiled(own).mT.reshape(space.n_tiles, -1) for own in self.filled(rows)])
+        scratch = {"terms": np.zeros(space.tile.size), "slopes": np.zeros(1 + self.layout.size)}
+        return Binding(space.record(_RECORD, **fields, **scratch, rows=tiled, flat_tile=space.tile.ravel()), link=link)
 
     def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
         scores = rows.scores.copy()

@@ -19,6 +19,7 @@ from bayesmix.families.gaussian import BY_ITEM, Gaussian
 
 class DiagonalGaussian(Gaussian):
     steps, selects_items = STEPS, True
+    pair_remedy = 'Let continuous items correlate within a class with covariance="full-equal".'
 
     def __init__(self, items: Sequence[ContinuousItem], columns: slice, assumptions: Assumptions) -> None:
         super().__init__(items, columns, assumptions)
@@ -60,11 +61,8 @@ class DiagonalGaussian(Gaussian):
             means, spreads = means[:, items].set(mean), spreads[:, items].set(spread)
         return dict(zip(("z_mean", "z_sd"), self._define_reported(means, pt.sqrt(self.floors**2 + spreads**2))))
 
-    def log_density(self, params: Tensors, answers: Tensor, seen: Tensor) -> Tensor:
-        import pymc as pm
-
-        normal = pm.Normal.dist(params["z_mean"], params["z_sd"])
-        return (pm.logp(normal, answers[:, None]) * seen[:, None]).sum(axis=-1)
+    def define_distances(self, params: Tensors, residuals: Tensor, seen: np.ndarray) -> tuple[Tensor, Tensor]:
+        return ((residuals / params["z_sd"]) ** 2).sum(axis=-1), 1.0 * seen @ params["z_sd"].log().T
 
     def _spreads(self, params: Params, margin: float) -> np.ndarray:
         return np.sqrt(np.maximum(params["z_sd"] ** 2 - self.floors**2, margin * self.floors**2))
@@ -82,7 +80,9 @@ class DiagonalGaussian(Gaussian):
         record = space.record(
             RECORD,
             **self._fields(rows, space),
-            **dict(zip(("log_peaks", "sizes", "sums", "squares"), np.zeros((4, self.n_classes, self.n_items)))),
+            **dict(
+                zip(("log_peaks", "sizes", "pulled", "sums", "squares"), np.zeros((5, self.n_classes, self.n_items)))
+            ),
             sd=space.params["z_sd"],
             relevant=self.relevant.astype(np.int64),
             selectable=self.selectable.astype(np.int64),

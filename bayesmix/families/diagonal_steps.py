@@ -3,11 +3,11 @@
 import numpy as np
 
 from bayesmix.core.block import TINY_COUNT, Steps
-from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, mean_prior, spread_prior
-from bayesmix.native import Fields, cube, fill, helper, index_vector, matrix, step, vector
+from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, mean_prior, remove_effects, spread_prior
+from bayesmix.native import Fields, cube, fill, helper, index_matrix, index_vector, matrix, step, vector
 
-# `sizes`, `sums` and `squares` are the statistics of the residuals from the current means.
-RECORD = gaussian_layout("sd relevant selectable margins log_peaks sizes sums squares")
+# `sums` and `squares` are of the residuals from the current means, weighted by the pulls, whose total is `pulled`.
+RECORD = gaussian_layout("sd relevant selectable margins log_peaks sizes pulled sums squares")
 _FEWEST_ANSWERS = 2.5
 
 
@@ -40,6 +40,7 @@ def _prepare(block: Fields) -> float:
         for j in range(n_items):
             log_peaks[k, j] = -np.log(sds[k, j]) - HALF_LOG_TAU
     fill(matrix(block.sizes), TINY_COUNT)
+    fill(matrix(block.pulled), TINY_COUNT)
     fill(matrix(block.sums), 0.0)
     fill(matrix(block.squares), 0.0)
     return 0.0
@@ -48,10 +49,19 @@ def _prepare(block: Fields) -> float:
 @step(RECORD)
 def _score(block: Fields, t: int) -> float:
     tile, means, sds, scores = matrix(block.tile), matrix(block.mean), matrix(block.sd), cube(block.scores)
+    distances = matrix(block.distances)
+    remove_effects(block, t)
+    if block.has_tails:
+        fill(distances, 0.0)
     for k in range(len(tile)):
         for j in range(scores.shape[1]):
             mean, sd = means[k, j], sds[k, j]
             log_peak, decay = matrix(block.log_peaks)[k, j], 0.5 / (sd * sd)
+            if block.has_tails:
+                for i in range(tile.shape[1]):
+                    score = scores[t, j, i]
+                    distances[k, i] += 2 * decay * (score - mean) * (score - mean) if score == score else 0.0
+                decay = 0.0
             for i in range(tile.shape[1]):
                 score = scores[t, j, i]
                 tile[k, i] += log_peak - decay * (score - mean) * (score - mean) if score == score else 0.0
@@ -60,20 +70,33 @@ def _score(block: Fields, t: int) -> float:
 
 @step(RECORD)
 def _collect(block: Fields, t: int) -> float:
-    tile, means, scores = matrix(block.tile), matrix(block.mean), cube(block.scores)
+    tile, pulls, means, scores = matrix(block.tile), matrix(block.pulls), matrix(block.mean), cube(block.scores)
+    effects = index_matrix(block.effects)
     for k in range(len(tile)):
         for j in range(scores.shape[1]):
             mean = means[k, j]
-            size, total, squares = 0.0, 0.0, 0.0
+            pulled, total, squares = 0.0, 0.0, 0.0
             for i in range(tile.shape[1]):
-                score, weight = scores[t, j, i], tile[k, i]
+                score, pull = scores[t, j, i], pulls[k, i]
                 residual = score - mean if score == score else 0.0
-                size += weight if score == score else 0.0
-                total += weight * residual
-                squares += weight * residual * residual
+                pulled += pull if score == score else 0.0
+                total += pull * residual
+                squares += pull * residual * residual
+            size = 0.0 if block.has_tails else pulled
+            for i in range(tile.shape[1] if block.has_tails else 0):
+                size += tile[k, i] if scores[t, j, i] == scores[t, j, i] else 0.0
             matrix(block.sizes)[k, j] += size
+            matrix(block.pulled)[k, j] += pulled
             matrix(block.sums)[k, j] += total
             matrix(block.squares)[k, j] += squares
+        for e in range(len(effects)):
+            j, slope = effects[e, 0], 0.0
+            for i in range(tile.shape[1]):
+                score = scores[t, j, i]
+                slope += (
+                    pulls[k, i] * (score - means[k, j]) * cube(block.covariates)[t, e, i] if score == score else 0.0
+                )
+            vector(block.cotangents)[effects[e, 1]] += slope / matrix(block.sd)[k, j] ** 2
     return 0.0
 
 
@@ -114,7 +137,7 @@ def _maximise(block: Fields) -> float:
     for j in range(n_items):
         size, grand_mean, within, own_fit = 0.0, 0.0, 0.0, 0.0
         for k in range(n_classes):
-            shift = sums[k, j] / sizes[k, j]
+            shift = sums[k, j] / matrix(block.pulled)[k, j]
             scatter = squares[k, j] - shift * sums[k, j]
             variance, fit = _best_variance(sizes[k, j], scatter, floors[j])
             means[k, j] += shift

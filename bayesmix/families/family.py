@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from bayesmix.core.ascent import Objective
 from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import Block, Tensor, Tensors
 from bayesmix.core.params import CLASS, Coords, Layout, Params
@@ -65,16 +66,21 @@ class Family(Block):
     """
 
     name: ClassVar[str]
-    is_compiled = False
+    is_compiled = has_m_step = False
     # Whether the likelihood is a probability. Those of a density cannot be compared with it.
     is_discrete: ClassVar[bool]
     # Whether items may depend on each other within a class.
     correlated: ClassVar[bool] = False
     selects_items: ClassVar[bool] = False
-    # Which of the settings that go by item and class it honours.
+    # Which of the settings that go by item it honours.
     takes: ClassVar[tuple[str, ...]] = ()
     # The expected class size below which a fit is degenerate.
     least_class_size: float = 0
+    # Whether `Mixed` takes its items under its name.
+    has_keyword: ClassVar[bool] = True
+    # What to try when a check finds that two of its items depend on each other, or that one has another shape.
+    pair_remedy: ClassVar[str] = ""
+    shape_remedy: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -87,6 +93,10 @@ class Family(Block):
         # The items that differ between classes, and those that item selection may make common.
         self.relevant = np.array([name not in assumptions.common for name in self.names])
         self.selectable = np.array([not assumptions.mentions(name) for name in self.names])
+        # Each item's direct effects, as rows of (answer, column of `rows.direct`, position among all such effects).
+        self.effects = [np.empty((0, 3), np.int64)] * len(items)
+        # Further blocks that complete its density.
+        self.companions: list[Block] = []
 
     @classmethod
     @abstractmethod
@@ -131,12 +141,8 @@ class Family(Block):
         return {v.name: v for v in (*model.free_RVs, *model.deterministics) if v.name not in before}
 
     @abstractmethod
-    def define_expectation(self, params: Tensors) -> tuple[list[Tensor], Tensor]:
-        """Stand-ins for the expected statistics, and the expected log-likelihood given those."""
-
-    @abstractmethod
-    def statistics(self, rows: Rows) -> Callable[[np.ndarray], Sequence[np.ndarray]]:
-        """What turns weighted memberships of these rows (classes x rows) into those statistics."""
+    def expectation(self, rows: Rows) -> Callable[[np.ndarray], Objective]:
+        """From these rows' weighted memberships (classes x rows) to what an M step climbs, prior included."""
 
     @abstractmethod
     def numbers(self, rows: Rows) -> np.ndarray:
@@ -192,13 +198,13 @@ class Family(Block):
         values = np.stack(list(shown.values()), axis=-1) if shown else np.empty(0)
         return labels, values.reshape(*params.batch, self.n_classes, len(labels))
 
+    def contrast_labels(self, j: int) -> dict[int, Any]:
+        """The answers of an item that get an effect or association of their own. One blank stands for all."""
+        return {0: ""}
+
     def identifies_classes(self, rows: Rows) -> bool:
         """Whether theory alone shows that these items identify the mixture."""
         return False
-
-    def unidentified(self, rows: Rows) -> str | None:
-        """Why these rows leave one of the family's own parameters open, if they do."""
-        return None
 
     def require_estimable(self, rows: Rows) -> None:
         """Refuse rows that this family cannot describe at all."""

@@ -12,14 +12,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesmix.core.assumptions import Assumptions
-from bayesmix.core.block import SHARED_FIELDS, Tensor, Workspace
+from bayesmix.core.block import SHARED_FIELDS, Tensor, Tensors, Workspace
 from bayesmix.core.params import CLASS, Dims, Params, Variables
 from bayesmix.core.priors import Priors
 from bayesmix.core.statements import as_rows
 from bayesmix.data.items import ContinuousItem
 from bayesmix.data.sample import Rows
 from bayesmix.families.densities import DensityFamily
-from bayesmix.native import Fields, helper, layout, matrix, vector
+from bayesmix.families.effects import DIRECT
+from bayesmix.native import Fields, cube, helper, index_matrix, layout, matrix, vector
 
 HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 BY_ITEM = (CLASS, "item")
@@ -28,8 +29,20 @@ _LEAST_FLOOR = 1e-5
 
 
 def gaussian_layout(words: str, reals: str = "") -> np.dtype:
-    shared = "mean prior_means prior_precisions scores floors varying"
+    shared = "mean prior_means prior_precisions scores floors varying has_tails distances pulls effects raw covariates"
     return layout(f"{SHARED_FIELDS} {shared} {words}", f"sd_shape sd_rate {reals}")
+
+
+@helper
+def remove_effects(block: Fields, t: int) -> None:
+    """Take the covariates' direct effects out of a tile's scores. A row of `effects` has the item and the parameter."""
+    scores, effects = cube(block.scores), index_matrix(block.effects)
+    for e in range(len(effects)):
+        for i in range(scores.shape[2]):
+            scores[t, effects[e, 0], i] = cube(block.raw)[t, e, i]
+    for e in range(len(effects)):
+        for i in range(scores.shape[2]):
+            scores[t, effects[e, 0], i] -= vector(block.params)[effects[e, 1]] * cube(block.covariates)[t, e, i]
 
 
 @helper
@@ -50,7 +63,9 @@ def spread_prior(block: Fields, log_spread: float) -> tuple[float, float]:
 class Gaussian(DensityFamily):
     """The parameters are those of the z-scores: `z_mean`, and their covariance in the subclass's own form."""
 
-    is_compiled, takes = True, ("means",)
+    is_compiled = has_m_step = True
+    takes, has_keyword, has_tails, spread_name = ("means", "direct"), False, False, "sd"
+    shape_remedy = 'Heavy tails can pass for extra classes: try family="student".'
     noun, item_dim = "continuous item", "item"
     # Whether the covariance differs between classes.
     varying: ClassVar[bool]
@@ -83,13 +98,49 @@ class Gaussian(DensityFamily):
     def sds(self, params: Params) -> np.ndarray:
         """Standard deviations of the z-scores, ... x classes x items."""
 
+    @abstractmethod
+    def define_distances(self, params: Tensors, residuals: Tensor, seen: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The squared distance and half the log determinant over the items seen, each rows x classes."""
+
+    def define_falloff(self, params: Tensors, distances: Tensor, n_seen: np.ndarray) -> Tensor:
+        return -distances / 2
+
+    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
+        seen = ~np.isnan(self.numbers(rows))
+        residuals = ((scores[:, self.columns] - self._shifts(params, rows))[:, None] - params["z_mean"]) * seen[:, None]
+        (distances, half_log_determinants), n_seen = (
+            self.define_distances(params, residuals, seen),
+            seen.sum(1)[:, None],
+        )
+        return self.define_falloff(params, distances, n_seen) - half_log_determinants - HALF_LOG_TAU * n_seen
+
+    @property
+    def _effect_table(self) -> np.ndarray:
+        """The items, columns of `rows.direct` and positions of the direct effects."""
+        return np.vstack([own + [j, 0, 0] for j, own in enumerate(self.effects)]).T
+
+    def _shifts(self, params: Any, rows: Rows) -> Any:
+        """What the direct effects add to the z-scores, for arrays and tensors alike."""
+        items, columns, positions = self._effect_table
+        to_items = 1.0 * (items[:, None] == np.arange(self.n_items))
+        return (params[DIRECT][positions] * rows.direct[:, columns]) @ to_items if len(items) else 0.0
+
+    def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+        rows = super().generate(point, classes, rows, rng)
+        rows.scores[:, self.columns] += self._shifts(point, rows)
+        return rows
+
+    def radius(self, params: Params, level: float) -> float:
+        """The distance, in spreads, within which `level` of a class lies on two items."""
+        return math.sqrt(-2 * math.log(1 - level))
+
     def moments(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
         return params["z_mean"], self.sds(params)
 
     def reported(self, params: Params) -> Variables:
         return {
             "mean": (BY_ITEM, self.centers + self.scales * params["z_mean"]),
-            "sd": (BY_ITEM, self.scales * self.sds(params)),
+            self.spread_name: (BY_ITEM, self.scales * self.sds(params)),
         }
 
     def _normaliser(self, prior_sds: np.ndarray, n_spreads: int) -> float:
@@ -98,7 +149,16 @@ class Gaussian(DensityFamily):
         return n_spreads * gamma - (HALF_LOG_TAU + np.log(prior_sds)).sum()
 
     def _fields(self, rows: Rows, space: Workspace) -> dict[str, Any]:
+        items, columns, positions = self._effect_table
+        places = positions + (space.params.layout.places[DIRECT].start if len(items) else 0)
         return {
+            "effects": np.column_stack([items, places]),
+            "raw": space.tiled(self.numbers(rows)[:, items]),
+            "covariates": space.tiled(rows.direct[:, columns]),
+            "has_tails": self.has_tails,
+            # With tails, people pull on a class's mean by less than their weight.
+            "distances": space.shared_tile("distances"),
+            "pulls": space.shared_tile("pulls") if self.has_tails else space.tile,
             "mean": space.params["z_mean"],
             "prior_means": self.prior_means,
             "prior_precisions": self.prior_sds**-2,
@@ -128,7 +188,7 @@ class Gaussian(DensityFamily):
         import pymc as pm
 
         means = pm.Deterministic("mean", self.centers + self.scales * means, dims=BY_ITEM)
-        sds = pm.Deterministic("sd", self.scales * sds, dims=BY_ITEM)
+        sds = pm.Deterministic(self.spread_name, self.scales * sds, dims=BY_ITEM)
         return (means - self.centers) / self.scales, sds / self.scales
 
     def _start_means(self, seeds: Rows, sharpness: np.ndarray, rng: np.random.Generator) -> np.ndarray:

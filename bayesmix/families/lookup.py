@@ -22,8 +22,19 @@ from bayesmix.native import (
 )
 
 # `logs` and `counts` go by answer, `table` and `tallies` by packed entry. Class k is at [k // LANES, :, k % LANES].
-LOOKUP_FIELDS = f"{SHARED_FIELDS} packs members logs counts table tallies lanes"
-_RECORD = layout(LOOKUP_FIELDS)
+ENTRY_FIELDS = f"{SHARED_FIELDS} packs table tallies lanes"
+LOOKUP_FIELDS = f"{ENTRY_FIELDS} members logs counts"
+_RECORD = layout(ENTRY_FIELDS)
+
+
+def entry_fields(entries: np.ndarray, n_entries: int, space: Workspace) -> dict[str, Any]:
+    """For `score` and `collect`. Each row's term is the sum of its `entries` in the table."""
+    n_classes, tile_size = space.tile.shape
+    return {
+        "packs": space.tiled(entries.astype(np.uint32, copy=False)),
+        **{name: aligned_zeros(-(-n_classes // LANES), n_entries, LANES) for name in ("table", "tallies")},
+        "lanes": aligned_zeros(tile_size, LANES),
+    }
 
 
 def lookup_fields(codes: np.ndarray, sizes: np.ndarray, space: Workspace) -> dict[str, Any]:
@@ -31,14 +42,8 @@ def lookup_fields(codes: np.ndarray, sizes: np.ndarray, space: Workspace) -> dic
     # A larger table than this costs more to fill than its lookups save.
     most = min(len(codes) // 10, 2 * tile_size)
     packs = packing(tuple(sizes.tolist()), tuple((codes.min(axis=0) < 0).tolist()), most)
-    bands = -(-n_classes // LANES)
-    return {
-        "packs": space.tiled(packs.entries(codes)),
-        "members": packs.members,
-        **{name: aligned_zeros(bands, int(sizes.sum()), LANES) for name in ("logs", "counts")},
-        **{name: aligned_zeros(bands, packs.n_entries, LANES) for name in ("table", "tallies")},
-        "lanes": aligned_zeros(tile_size, LANES),
-    }
+    by_answer = {name: aligned_zeros(-(-n_classes // LANES), int(sizes.sum()), LANES) for name in ("logs", "counts")}
+    return entry_fields(packs.entries(codes), packs.n_entries, space) | by_answer | {"members": packs.members}
 
 
 @helper

@@ -1,14 +1,16 @@
 """Families whose items have few possible answers, so that a table of log probabilities describes them."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from bayesmix.core import simplex
+from bayesmix.core.ascent import Objective
 from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import IMPOSSIBLE, Binding, Steps, Tensor, Tensors, Workspace, nothing
 from bayesmix.core.params import CLASS, Coords, Params
@@ -20,10 +22,17 @@ from bayesmix.data.sample import Rows
 from bayesmix.data.weights import RowWeights
 from bayesmix.families import lookup
 from bayesmix.families.family import Family, Profile
+from bayesmix.families.graph_steps import GRAPH_FIELDS, constrain_by_graph, graph_fields, pull_by_graph
 from bayesmix.families.lookup import pack_logs, unpack_counts
 from bayesmix.native import LANES, Fields, cube, layout, matrix, step
 
-_RECORD = layout(f"{lookup.LOOKUP_FIELDS} log_probability expected")
+_RECORD = layout(f"{lookup.LOOKUP_FIELDS} {GRAPH_FIELDS} log_probability expected")
+
+
+@step(_RECORD)
+def _constrain(block: Fields) -> float:
+    constrain_by_graph(block)
+    return 0.0
 
 
 @step(_RECORD)
@@ -37,30 +46,13 @@ def _prepare(block: Fields) -> float:
 
 
 @step(_RECORD)
-def _count(block: Fields) -> float:
+def _differentiate(block: Fields) -> float:
     expected, counts = matrix(block.expected), cube(block.counts)
     unpack_counts(block)
     for k in range(len(expected)):
         for c in range(expected.shape[1]):
-            expected[k, c] = counts[k // LANES, c, k % LANES]
-    return 0.0
-
-
-class _GraphSteps:
-    def __init__(self, family: Family, space: Workspace, expected: np.ndarray) -> None:
-        self._family, self._space, self._expected = family, space, expected
-        self._own = space.params.packed[space.params.layout.span(family.layout)]
-
-    def constrain(self) -> None:
-        self._own[:] = self._family.traced.constrain(self._space.theta)[0]
-
-    def prepare(self, tiles: np.ndarray) -> None:
-        return
-
-    def differentiate(self, tiles: np.ndarray) -> float:
-        space = self._space
-        log_prior, _, space.gradient[:] = self._family.traced.slope(space.theta, space.prior_weight, self._expected)
-        return float(log_prior)
+            expected[k, c] += counts[k // LANES, c, k % LANES]
+    return pull_by_graph(block)
 
 
 class TableFamily(Family):
@@ -73,12 +65,17 @@ class TableFamily(Family):
     """
 
     is_discrete = True
-    steps = Steps(nothing, _prepare, lookup.score, lookup.collect, _count, nothing)
+    takes: ClassVar[tuple[str, ...]] = ("dependent", "direct")
+    # Whether the answers have an order, and whether the table is kept as logs.
+    is_ordered, keeps_logs = False, True
+    steps = Steps(_constrain, _prepare, lookup.score, lookup.collect, _differentiate, nothing)
 
     def __init__(self, items: Sequence[CategoricalItem], columns: slice, assumptions: Assumptions) -> None:
         super().__init__(items, columns, assumptions)
         self.sizes = np.array([len(item.categories) for item in items])
         self.edges = np.concatenate([[0], np.cumsum(self.sizes)])
+        # The items that it scores itself. Those in a pair or with a direct effect are scored by their cluster.
+        self.is_plain = np.array([name not in assumptions.entangled for name in self.names])
         self.width = int(self.edges[-1])
         # The item of each of the table's columns, and its answer's position in that item.
         self._item_of = np.repeat(np.arange(len(items)), self.sizes)
@@ -101,7 +98,7 @@ class TableFamily(Family):
         return dataclasses.replace(item, categories=answers)
 
     @property
-    def _table_name(self) -> str:
+    def table_name(self) -> str:
         return f"{self.name}_log_probability"
 
     @property
@@ -118,7 +115,7 @@ class TableFamily(Family):
 
     def probabilities(self, params: Params) -> np.ndarray:
         """... x classes x every item's answers, side by side."""
-        return np.exp(params[self._table_name])
+        return np.exp(params[self.table_name])
 
     def define(self, rows: Rows | None) -> Tensors:
         import pymc as pm
@@ -127,40 +124,60 @@ class TableFamily(Family):
         table = self.table(params, self.constant(self._item_of), self.constant(self._answer_of))
         # The table is saved with the parameters, so that scoring a saved fit needs no PyMC.
         finite = pm.math.maximum(table, math.log(IMPOSSIBLE))
-        return params | {self._table_name: pm.Deterministic(self._table_name, finite, dims=(CLASS, self.answer_dim))}
+        return params | {self.table_name: pm.Deterministic(self.table_name, finite, dims=(CLASS, self.answer_dim))}
 
     def define_table(self, params: Tensors) -> Tensor:
-        return params[self._table_name]
+        return params[self.table_name]
 
     def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
         import pytensor.tensor as pt
 
         chosen = pt.eq(codes[:, self.columns.start + self._item_of], self._answer_of)
-        return chosen.astype(float) @ self.define_table(params).T
+        return (chosen & self.is_plain[self._item_of]).astype(float) @ self.define_table(params).T
 
-    def define_expectation(self, params: Tensors) -> tuple[list[Tensor], Tensor]:
-        import pytensor.tensor as pt
+    def expectation(self, rows: Rows) -> Callable[[np.ndarray], Objective]:
+        chosen = (rows.codes[:, self.columns][:, self._item_of] == self._answer_of).astype(float)
 
-        counts = pt.matrix()
-        return [counts], (counts * self.define_table(params)).sum()
+        def objective(counts: Params, theta: np.ndarray) -> tuple[float, np.ndarray]:
+            pulled = self.traced.pull(theta, counts.packed, np.ones(1))
+            return pulled[1], pulled[2:]
 
-    def statistics(self, rows: Rows) -> Callable[[np.ndarray], Sequence[np.ndarray]]:
-        chosen = self.chosen(rows).astype(float)
-        return lambda memberships: [memberships @ chosen]
+        def given(memberships: np.ndarray) -> Objective:
+            counts = self.layout.zeros()
+            counts[self.table_name][:] = memberships @ chosen
+            return functools.partial(objective, counts)
 
-    def chosen(self, rows: Rows) -> np.ndarray:
-        """Rows x the table's columns: whether that answer was given."""
-        return rows.codes[:, self.columns][:, self._item_of] == self._answer_of
+        return given
 
     def numbers(self, rows: Rows) -> np.ndarray:
         codes = rows.codes[:, self.columns]
         return np.where(codes < 0, np.nan, codes)
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
-        expected = np.zeros((self.n_classes, self.width))
-        fields = lookup.lookup_fields(rows.codes[:, self.columns], self.sizes, space)
-        record = space.record(_RECORD, log_probability=space.params[self._table_name], expected=expected, **fields)
-        return Binding(record, graph=_GraphSteps(self, space, expected))
+        fields, link = graph_fields(self, space, {})
+        tables = {"log_probability": space.params[self.table_name], "expected": space.cotangents[self.table_name]}
+        return Binding(space.record(_RECORD, **self._lookup_fields(rows, space), **fields, **tables), link=link)
+
+    def _lookup_fields(self, rows: Rows, space: Workspace) -> dict[str, Any]:
+        codes = rows.codes[:, self.columns]
+        return lookup.lookup_fields(
+            codes if self.is_plain.all() else np.where(self.is_plain, codes, -1), self.sizes, space
+        )
+
+    def contrast_labels(self, j: int) -> dict[int, Any]:
+        return super().contrast_labels(j) if self.is_ordered else dict(enumerate(self.items[j].categories[1:], 1))
+
+    def free_sizes(self) -> np.ndarray:
+        """For each item, the number of groups of answers whose probabilities are free in every class."""
+        return np.ones_like(self.sizes)
+
+    def identifies_classes(self, rows: Rows) -> bool:
+        # Kruskal's condition on three groups of items (Allman, Matias and Rhodes 2009, theorem 4).
+        seen = (rows.codes[:, self.columns] >= 0) & self.relevant & self.is_plain
+        together, cells = seen[seen.sum(axis=1).argmax()], [1, 1, 1]
+        for size in sorted(self.free_sizes()[together].tolist(), reverse=True):
+            cells[cells.index(min(cells))] *= size
+        return sum(min(self.n_classes, count) for count in cells) >= 2 * self.n_classes + 2
 
     def is_valid(self, params: Params) -> bool:
         table = self.probabilities(params)

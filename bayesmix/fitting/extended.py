@@ -28,6 +28,7 @@ class _Origin:
     problem: Problem
     answers: np.ndarray
     terms: dict[str, Tensor]
+    sources: dict[str, set[str]]
 
 
 def build(problem: Problem, people: Rows, seed: int) -> "pm.Model":
@@ -41,7 +42,8 @@ def build(problem: Problem, people: Rows, seed: int) -> "pm.Model":
     model = define(problem.mixture, people)
     (answers,) = model.observed_RVs
     terms = {variable.name: variable for variable in (*model.basic_RVs, *model.deterministics)}
-    answers.owner.op.bayesmix_origin = _Origin(problem, model.rvs_to_values[answers].data, terms)
+    sources = {name: _sources(variable, model) for name, variable in terms.items()}
+    answers.owner.op.bayesmix_origin = _Origin(problem, model.rvs_to_values[answers].data, terms, sources)
     return model
 
 
@@ -79,8 +81,10 @@ def from_pymc(
 
     settings = Settings(resolve_seed(seed), method, chains, draws, tune, starts, target_accept, engine="pymc")
     answers, origin = _find_origin(model)
+    _require_named(model)
     engine = ExtendedEngine(origin.problem.mixture, model, answers)
     with compilation_notice(progress):
+        _require_own_shares(engine, origin.problem)
         extension = _describe(engine, origin)
         return estimate(origin.problem, settings, engine=engine, extension=extension, n_jobs=n_jobs, progress=progress)[
             0
@@ -104,19 +108,53 @@ def _find_origin(model: "pm.Model") -> tuple[Tensor, _Origin]:
     return found[0], origin
 
 
+def _require_named(model: "pm.Model") -> None:
+    from pymc.distributions.distribution import MeasurableOp
+    from pytensor.graph import ancestors
+
+    named = set(model.basic_RVs)
+    for variable in ancestors([*model.deterministics, *model.potentials], blockers=named):
+        if variable not in named and variable.owner and isinstance(variable.owner.op, MeasurableOp):
+            raise ValueError(
+                "The model uses a distribution that is not one of its variables, as .dist() gives. Create the new "
+                'prior by name inside "with model:", then pass that variable to pm.do.'
+            )
+
+
+def _require_own_shares(engine: Any, problem: Problem) -> None:
+    point = engine.constrain(np.random.default_rng(0).normal(engine.coordinates.initial, 0.1))
+    completed = point.copy()
+    problem.mixture.structure.complete(completed, problem.sample)
+    if not np.allclose(point["share"], completed["share"], equal_nan=True):
+        raise ValueError("With covariates=, share only summarises the coefficients. Replace coefficient instead.")
+
+
+def _sources(variable: Tensor, model: "pm.Model") -> set[str]:
+    """The free variables on which this one rests, itself included."""
+    from pytensor.graph import ancestors
+
+    return {str(own.name) for own in set(ancestors([variable])) & set(model.free_RVs)}
+
+
 def _describe(engine: Any, origin: _Origin) -> Extension:
-    from pymc.printing import str_for_dist, str_for_potential_or_deterministic
+    from pymc.printing import str_for_dist
     from pytensor.graph import graph_inputs
 
     model, built, n_people = engine.model, origin.terms, len(origin.answers)
     terms = [*model.basic_RVs, *model.potentials]
     added = [term for term in terms if term.name not in built]
-    changes = [(str_for_potential_or_deterministic if own in model.potentials else str_for_dist)(own) for own in added]
-    gone = (name for name, own in built.items() if name not in model.named_vars or not _is_alike(model[name], own))
-    changes += [f"{name} is replaced" for name in gone if name != engine.answers.name]
+    now = {name: _sources(model[name], model) if name in model.named_vars else set() for name in built}
+    changed = [name for name in built if now[name] != origin.sources[name] and name != engine.answers.name]
+    # What follows from a replaced free variable has not been replaced itself.
+    replaced = [name for name in changed if origin.sources[name].isdisjoint(set(changed) - {name})]
+    changes = [
+        f"{own.name} is added to the log density" if own in model.potentials else str_for_dist(own) for own in added
+    ]
+    changes += [f"{name} is replaced" for name in replaced]
+    informs = bool(changed) or any(_sources(own, model) & built.keys() for own in added)
     # A model rebuilt from its graph may have changed in ways that no name shows.
     if not changes and any(term is not built[term.name] for term in terms):
-        changes = ["the model's graph is rebuilt"]
+        changes, informs = ["the model's graph is rebuilt"], True
     own = engine.own_variables(engine.coordinates.initial[None], np.arange(engine.mixture.n_classes)[None])
     by_person = [name for name, (dims, values) in own.items() if name not in built and n_people in values.shape[1:]]
     inputs = graph_inputs([*added, *(model.rvs_to_values[own] for own in added if own in model.observed_RVs)])
@@ -126,12 +164,7 @@ def _describe(engine: Any, origin: _Origin) -> Extension:
     used = {dim for dims, _ in own.values() for dim in dims} - {"person", *engine.mixture.layout.coords}
     coords = {dim: list(map(_plain, model.coords[dim])) for dim in sorted(used) if model.coords.get(dim)}
     free = [variable.name for variable in model.free_RVs]
-    return Extension(changes, coords, free, by_person, n_people in sizes or bool(set(by_person) & set(free)))
-
-
-def _is_alike(variable: Tensor, built: Tensor) -> bool:
-    """Whether a copy of the model still makes this variable by the same operation."""
-    return variable is built or (variable.owner is not None and type(variable.owner.op) is type(built.owner.op))
+    return Extension(changes, coords, free, by_person, n_people in sizes or bool(set(by_person) & set(free)), informs)
 
 
 def _plain(label: Any) -> Any:

@@ -64,6 +64,7 @@ def estimate(
         priors_label = (mixture.kinds != mixture.likelihood_kinds).any()
         if settings.method != "em" or priors_label:
             engine = engine or make_engine(settings.engine, mixture, sample)
+            engine.orient(best.point)
             origins = find_origins(engine, best, sample, start_margin(sample, settings))
             best = _nearest_maximum(best, sample, engine, origins) if priors_label else best
         maximum = best

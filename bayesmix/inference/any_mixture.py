@@ -1,6 +1,5 @@
 """The same relabelling for the draws of a mixture that bayesmix did not build."""
 
-import re
 import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -30,7 +29,8 @@ def relabel(
     """A copy of any PyMC mixture's draws in which every draw has the same labels, largest class first.
 
     Every variable with a class dimension is permuted, by Stephens' (2000) algorithm. The sampler's own labels are kept
-    in `sample_stats["sampled_label"]`. Use it only where the classes are exchangeable.
+    in `sample_stats["sampled_label"]`. Use it only where the classes are exchangeable. A variable computed from
+    single classes, such as `mu[1] - mu[0]`, has no class dimension to permute: compute it again afterwards.
 
     Args:
         idata: what `pm.sample` returned.
@@ -52,7 +52,7 @@ def relabel(
         if name not in posterior:
             raise ValueError(f"The posterior has no variable {name!r}. {suggestion(name, posterior.data_vars)}")
     orders = _orders(posterior[membership], along, log)
-    _warn_of_unnamed(posterior, along, orders.sizes[along[0]])
+    _warn_of_stale(posterior.drop_vars(labels), along, orders.to_numpy())
     tree = idata.copy()
     for name, node in idata.children.items():
         if not name.startswith(_UNRELATED) and set(SAMPLED) <= set(node.dims):
@@ -106,15 +106,23 @@ def _permuted(group: "xr.Dataset", orders: np.ndarray, along: list[str], labels:
     return group.assign(changed)
 
 
-def _warn_of_unnamed(posterior: "xr.Dataset", along: list[str], n_classes: int) -> None:
-    unnamed = [
-        dim
-        for dim, size in posterior.sizes.items()
-        if size == n_classes and dim not in along and re.search(r"[^_]_dim_\d+$", str(dim))
-    ]
-    if unnamed:
+def _warn_of_stale(posterior: "xr.Dataset", along: list[str], orders: np.ndarray) -> None:
+    """Name the variables without a class dimension that nevertheless follow the sampler's labels."""
+    labelling = np.unique(orders.reshape(-1, orders.shape[-1]), axis=0, return_inverse=True)[1]
+    sizes, stale = np.bincount(labelling), []
+    for name, variable in posterior.data_vars.items():
+        if (
+            set(SAMPLED) <= set(variable.dims)
+            and set(along).isdisjoint(variable.dims)
+            and 1 < len(sizes) < len(labelling)
+        ):
+            values = variable.transpose(*SAMPLED, ...).to_numpy().reshape(len(labelling), -1).astype(float)
+            means = np.array([values[labelling == own].mean(axis=0) for own in range(len(sizes))])
+            within = ((values - means[labelling]) ** 2).sum(axis=0) / (len(values) - len(sizes))
+            stale += [name] * bool((values.var(axis=0, ddof=1) > 2 * within + 1e-20).any())
+    if stale:
         warnings.warn(
-            f"The unnamed dimensions {listing(unnamed)} have one entry a class, but were not permuted. If they are "
-            "the classes, add them to class_dim.",
+            f"{listing(stale)} changed with the labels, but could not be permuted. If one of their dimensions is the "
+            "classes, add it to class_dim; otherwise compute them again from the relabelled draws.",
             stacklevel=3,
         )

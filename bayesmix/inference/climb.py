@@ -6,17 +6,18 @@ from functools import cached_property
 import numpy as np
 from numba import types
 
-from bayesmix.core.ascent import ascend
 from bayesmix.core.params import Params
 from bayesmix.data.sample import Sample
-from bayesmix.engines.kernel import Kernel
+from bayesmix.engines.kernel import FOR_GRADIENTS, Kernel
 from bayesmix.engines.passes import COLLECT, KERNEL, MATRIX, MAXIMISE, PREPARE, SCORE, run, sweep
+from bayesmix.inference.quasi_newton import ascend_kernel, scratch_for
 from bayesmix.mixture import Mixture
 from bayesmix.native import Fields, copy, entry, helper, vector
 from bayesmix.tasks import stop_if_abandoned
 
 # A cycle is three EM steps.
 MOST_CYCLES, _CYCLES_A_CALL = 2000, 40
+_STEPS_A_CALL = 400
 FINAL_TOLERANCE = 1e-10
 
 
@@ -83,8 +84,8 @@ class Summit:
 class Climber:
     """Runs EM on one sample. `penalty` is the cost of a parameter where items are being selected.
 
-    A family without a compiled M step would need an optimiser inside every step. It is quicker to give that
-    optimiser the likelihood itself, whose gradient the E step supplies, and let EM finish the other blocks.
+    Where a parameter has no closed-form M step, an optimiser would be needed inside every step. It is quicker to give
+    that optimiser the likelihood itself, whose gradient the E step supplies, between runs of EM on the rest.
     """
 
     def __init__(self, mixture: Mixture, sample: Sample, penalty: float = 0.0) -> None:
@@ -94,31 +95,54 @@ class Climber:
         self._path = np.empty((3, mixture.layout.size))
 
     def climb(self, start: Params, cycles: int = MOST_CYCLES, tolerance: float = FINAL_TOLERANCE) -> Summit:
-        kernel, optimised = self.kernel, True
-        if not self._mixture.is_compiled:
-            theta = self._mixture.unconstrain(start, margin=1e-9)
-            with kernel.restricted(prior=False):
-                peak = ascend(kernel.evaluate, theta, 2 * cycles, tolerance, self._scales(theta))
-            start, optimised = kernel.constrain(peak.theta), peak.settled
-            cycles = cycles if optimised else 1
-        fields = kernel.linked(PREPARE, SCORE, COLLECT, MAXIMISE)
-        kernel.load(start)
+        kernel = self.kernel
+        kernel.params.packed[:] = start.packed
+        if self._mixture.has_m_step:
+            objective, settled = self._run_em(cycles, tolerance)
+        else:
+            objective, settled = self._alternate(cycles, tolerance)
+        valid = np.isfinite(objective) and np.isfinite(kernel.params.packed).all()
+        degenerate = not valid or self._mixture.is_degenerate(kernel.params, self._n)
+        return Summit(kernel.params.copy(), objective if valid else np.nan, settled, degenerate)
+
+    def _run_em(self, cycles: int, tolerance: float) -> tuple[float, bool]:
+        fields = self.kernel.linked(PREPARE, SCORE, COLLECT, MAXIMISE)
         for done in range(0, cycles, _CYCLES_A_CALL):
             stop_if_abandoned()
             objective, settled = _climb(fields, self._path, min(_CYCLES_A_CALL, cycles - done), tolerance)
             if settled:
                 break
-        valid = np.isfinite(objective) and np.isfinite(kernel.params.packed).all()
-        degenerate = not valid or self._mixture.is_degenerate(kernel.params, self._n)
-        return Summit(kernel.params.copy(), objective if valid else np.nan, settled and optimised, degenerate)
+        return objective, settled
 
-    def _scales(self, theta: np.ndarray) -> np.ndarray:
+    def _alternate(self, cycles: int, tolerance: float) -> tuple[float, bool]:
+        kernel, objective = self.kernel, self._run_em(1, tolerance)[0]
+        # EM reaches a bound that the optimiser only nears, and may so open the way for it again.
+        for _ in range(1 + cycles // 100):
+            if not np.isfinite(kernel.params.packed).all():
+                return np.nan, False
+            theta = self._mixture.unconstrain(kernel.params, margin=1e-10)
+            with kernel.restricted(prior=False):
+                optimised = self._ascend(theta, 3 * cycles, tolerance)
+            kernel.params.packed[:] = kernel.constrain(theta).packed
+            former, (objective, settled) = objective, self._run_em(cycles if optimised else 1, tolerance)
+            if not objective - former > 1e3 * tolerance + 1e-11 * abs(objective):
+                return objective, True
+        return objective, settled and optimised
+
+    def _ascend(self, theta: np.ndarray, steps: int, tolerance: float) -> bool:
+        """Move `theta` up the kernel's density, and return whether it settled."""
         information = self.kernel.information(theta, np.random.default_rng(0), probes=4)
-        return (1 + np.nan_to_num(information)) ** -0.5
+        variances, scratch = 1 / (1 + np.nan_to_num(information)), scratch_for(len(theta))
+        for done in range(0, steps, _STEPS_A_CALL):
+            stop_if_abandoned()
+            fields = self.kernel.linked(*FOR_GRADIENTS)
+            if ascend_kernel(fields, theta, variances, scratch, min(_STEPS_A_CALL, steps - done), tolerance):
+                return True
+        return False
 
     def refit(self, point: Params) -> Params:
         """Climb from an estimate for other data. One on a boundary would stay there, so it is moved inside."""
         theta = self._mixture.unconstrain(point, margin=1e-3)
         if not self.kernel.keeps_margins:
-            theta = ascend(self.kernel.evaluate, theta, 30, 1e-3, self._scales(theta)).theta
+            self._ascend(theta, 30, 1e-3)
         return self.climb(self.kernel.constrain(theta), tolerance=1e-6).point

@@ -73,7 +73,7 @@ def run_chain(
 ) -> Chains:
     """Sample from `start`, reporting finished iterations to `advance`."""
     assert isinstance(kernel, Kernel)
-    kernel.load(kernel.constrain(start))
+    kernel.params.packed[:] = kernel.constrain(start).packed
     fields, mixture = kernel.linked(PREPARE, SCORE, COLLECT, DRAW), kernel.mixture
     total = settings.n_tune + settings.n_draws
     values, log_likelihoods = np.empty((total, mixture.layout.size)), np.empty(total)

@@ -23,10 +23,10 @@ class Gap:
 
 def unidentified(mixture: Mixture, rows: Rows) -> Gap | None:
     """None if the data identify the model."""
-    for family in mixture.families:
-        if reason := family.unidentified(rows):
+    for block in mixture.blocks:
+        if reason := block.unidentified(rows):
             return Gap(reason)
-    is_plain = mixture.n_classes == 1 and mixture.is_compiled
+    is_plain = mixture.n_classes == 1 and mixture.is_compiled and not mixture.clusters
     if is_plain or any(family.identifies_classes(rows) for family in mixture.families):
         return None
     measurement = mixture.measurement
@@ -67,6 +67,7 @@ def _possible_rows(mixture: Mixture, point: Params, answered: Rows, rng: np.rand
     n_rows, codebook = 20 * mixture.n_params + 500, mixture.codebook
     labels = np.unique(answered.known, axis=0) if answered.known.size else answered.known[:1]
     rows = dataclasses.replace(codebook.blank(n_rows), known=labels[rng.integers(len(labels), size=n_rows)])
+    rows = dataclasses.replace(rows, direct=answered.direct[rng.integers(len(answered), size=n_rows)])
     # Without a complete row, only the items that someone answered together inform each other.
     if not answered.observed.all(axis=1).any():
         gaps = np.unique(~answered.observed, axis=0)

@@ -4,8 +4,9 @@ A step is a C function of one `Record`. Shapes live in the record and never in a
 classes, items or rows compiles anew. Steps allocate nothing and run without the GIL.
 """
 
-from bayesmix.native.arithmetic import copy, exp_nonpositive, fill, is_finite, softmax_columns
+from bayesmix.native.arithmetic import copy, digamma, exp_nonpositive, fill, is_finite, log_positive, softmax_columns
 from bayesmix.native.compiling import Compiled, callback, entry, helper, inlined, standalone, step
+from bayesmix.native.foreign import address_of, call_graph
 from bayesmix.native.intrinsics import (
     LANES,
     add_lanes,
@@ -28,14 +29,17 @@ __all__ = [
     "LANES",
     "Record",
     "add_lanes",
+    "address_of",
     "aligned_zeros",
     "call",
     "call_at",
+    "call_graph",
     "callback",
     "code_cube",
     "compilation_notice",
     "copy",
     "cube",
+    "digamma",
     "entry",
     "exp_nonpositive",
     "fill",
@@ -46,6 +50,7 @@ __all__ = [
     "intrinsic",
     "is_finite",
     "layout",
+    "log_positive",
     "matrix",
     "softmax_columns",
     "standalone",

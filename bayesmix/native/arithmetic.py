@@ -7,7 +7,7 @@ from bayesmix.native.intrinsics import binary_exponent, two_to_the
 
 
 @helper
-def _log_positive(x: float) -> float:
+def log_positive(x: float) -> float:
     """log(x) to 1e-15 for a positive, normal x. Unlike the C library's, it vectorises."""
     twos = binary_exponent(x * 1.4142135623730951)
     mantissa = x * two_to_the(-twos)
@@ -26,6 +26,17 @@ def exp_nonpositive(x: float) -> float:
     tail = 1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r / 39916800))))
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * tail)))))
     return series * two_to_the(twos)
+
+
+@helper
+def digamma(x: float) -> float:
+    """For x > 0, to 1e-13: the recurrence up to 12, then the asymptotic series."""
+    total = 0.0
+    while x < 12.0:
+        total -= 1 / x
+        x += 1
+    q = 1 / (x * x)
+    return total + np.log(x) - 0.5 / x - q * (1 / 12 - q * (1 / 120 - q * (1 / 252 - q * (1 / 240 - q / 132))))
 
 
 @helper
@@ -61,7 +72,7 @@ def softmax_columns(scores: np.ndarray, log_totals: np.ndarray, totals: np.ndarr
             scores[k, i] = exp_nonpositive(scores[k, i] - log_totals[i])
             totals[i] += scores[k, i]
     for i in range(n_rows):
-        log_totals[i] += _log_positive(totals[i])
+        log_totals[i] += log_positive(totals[i])
         totals[i] = 1.0 / totals[i]
     for k in range(n_classes):
         for i in range(n_rows):

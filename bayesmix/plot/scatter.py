@@ -1,5 +1,7 @@
 """The classes' Gaussians over two continuous items."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
@@ -26,8 +28,8 @@ def ellipses(
 
     `x` and `y` default to the first two continuous items. Without `data`, only the ellipses are drawn.
     """
-    with_moments = (own for own in fit.mixture.families if {"mean", "sd"} <= own.reported(fit.point).keys())
-    names = [name for family in with_moments for name in family.names]
+    family = next((own for own in fit.mixture.families if hasattr(own, "radius")), None)
+    names = family.names if family else []
     if len(names) < 2 or (x is not None and x == y):
         raise ValueError("Ellipses need two different continuous items. Use plot.profiles.")
     if not 0 < level < 1:
@@ -47,11 +49,10 @@ def ellipses(
             ax.scatter(xs[own], ys[own], s=18, alpha=0.55, linewidths=0, **class_style(k))
         title = f"{people_note(len(people), total)}. {title}"
     angles = np.linspace(0, 2 * np.pi, 120)
-    radius = np.sqrt(-2 * np.log(1 - level))
-    for k, (mean, sd, correlation) in enumerate(zip(*_moments(fit, [names.index(x), names.index(y)]))):
+    for k, (mean, sd, correlation) in enumerate(zip(*_moments(fit, family, level, [names.index(x), names.index(y)]))):
         unit = np.column_stack([np.cos(angles), np.cos(angles - np.arccos(correlation))])
         style = class_style(k)
-        ax.add_patch(Polygon(mean + radius * sd * unit, fill=False, edgecolor=style["color"], linewidth=1.6))
+        ax.add_patch(Polygon(mean + sd * unit, fill=False, edgecolor=style["color"], linewidth=1.6))
         ax.plot(*mean, markersize=9, markeredgecolor="white", **style)
     ax.set(xlabel=plain(x, 55), ylabel=plain(y, 45))
     ax.set_title(title, fontsize="medium")
@@ -59,10 +60,11 @@ def ellipses(
     return ax
 
 
-def _moments(fit: Fit, pair: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each class's two means, two SDs and correlation."""
-    variables = {name: draws for name, (_, draws) in fit.mixture.reported(fit.params).items()}
-    means, sds = (variables[name][..., pair].mean(axis=0) for name in ("mean", "sd"))
+def _moments(fit: Fit, family: Any, level: float, pair: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each class's two means, the ellipse's two half widths, and the correlation."""
+    variables = {name: draws for name, (_, draws) in family.reported(fit.params).items()}
+    means, sds = (variables[name][..., pair].mean(axis=0) for name in ("mean", family.spread_name))
+    sds *= family.radius(fit.params, level)
     if "correlation" not in variables:
         return means, sds, np.zeros(len(means))
     return means, sds, variables["correlation"][..., pair[0], pair[1]].mean(axis=0)

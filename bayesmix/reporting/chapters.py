@@ -11,7 +11,7 @@ from bayesmix.auxiliary.outcomes import Outcomes
 from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.reporting.passages import Passage, picture, printed, problems, table
 from bayesmix.results.fit import Fit
-from bayesmix.results.tables import wide_profiles
+from bayesmix.results.tables import titled, wide_profiles
 from bayesmix.selection import export
 from bayesmix.selection.checks import Check
 from bayesmix.selection.classification import Classification
@@ -60,6 +60,7 @@ def classes(fit: Fit) -> list[Passage]:
         picture("Each class's profile over the items", plot.profiles, fit),
         *printed(["Class shares", fit.shares, "Profiles"]),
         Passage("words", table(cells).content),
+        *printed(titled(fit.listings)),
     ]
     if fit.model.n_classes > 1 and fit.model.select_items:
         blocks += printed(["Item relevance", fit.relevance])

@@ -86,7 +86,7 @@ def diagnose(
 ) -> Diagnostics:
     """`doubtful` are the classes whose numbers the posterior barely decides."""
     is_changed = bool(extension and extension.changes)
-    flags = _identification_flags(maximum, sample, draws is not None, is_changed)
+    flags = _identification_flags(maximum, sample, draws is not None, bool(extension and extension.informs))
     # The maximum of the model as built says nothing of a changed one.
     flags |= {} if is_changed else _solution_flags(maximum, sample)
     if doubtful:
@@ -118,14 +118,15 @@ def diagnose(
     return Diagnostics(maximum.n_starts, maximum.n_at_best, flags, r_hat, bulk, tail, divergences, relative_ess)
 
 
-def _identification_flags(maximum: Maximum, sample: Sample, uses_priors: bool, is_changed: bool) -> dict[str, str]:
+def _identification_flags(maximum: Maximum, sample: Sample, uses_priors: bool, is_informed: bool) -> dict[str, str]:
     if (gap := unidentified(maximum.mixture, sample.rows)) is None:
         return {}
-    if is_changed or (uses_priors and gap.closed_by_priors):
-        source = "your priors and additions in PyMC" if is_changed else "your priors"
+    closed = uses_priors and gap.closed_by_priors
+    if closed or is_informed:
+        source = "your priors" if closed else "your changes in PyMC, if those are enough, which is not checked"
         return {
-            "identified by priors": f"The answers alone do not identify this model: {gap.reason}. The rest comes "
-            f"only from {source}, however many people answer, so report those with the estimates."
+            "identified by priors": f"The answers alone do not identify this model, however many people answer: "
+            f"{gap.reason}. The rest comes only from {source}. Report them with the estimates."
         }
     remedy = (
         'Its priors would identify it: use method="nuts".'

@@ -14,9 +14,9 @@ from bayesmix.data.frames import Table, as_frame
 from bayesmix.data.output import PathLike
 from bayesmix.data.sample import Rows, Sample
 from bayesmix.data.summary import DataSummary
-from bayesmix.data.weights import RowWeights
+from bayesmix.data.weights import RowWeights, row_weights
 from bayesmix.display import Displayed, Section
-from bayesmix.errors import DataError, listing
+from bayesmix.errors import listing
 from bayesmix.inference.draws import Draws
 from bayesmix.inference.settings import Settings
 from bayesmix.mixture import Mixture
@@ -26,6 +26,7 @@ from bayesmix.results.specification import Extension, Specification
 from bayesmix.storage import container
 
 if TYPE_CHECKING:
+    import pymc as pm
     import xarray as xr
 
 
@@ -94,7 +95,7 @@ class Fit(Displayed):
 
     @property
     def profiles(self) -> pd.DataFrame:
-        """A long table: class, item, parameter (a category, "mean" or "sd"), estimate, sd, lower, upper."""
+        """A long table: class, item, parameter (a category, "mean", "sd" and so on), estimate, sd, lower, upper."""
         labels, values = self.mixture.profile(self.params)
         items, parameters = map(list, zip(*labels))
         return tables.by_class_and_label(values, self.classes, {"item": items, "parameter": parameters})
@@ -107,6 +108,36 @@ class Fit(Displayed):
             raise AttributeError("This model has no covariates. Use covariates= or bayesmix.covariates.")
         draws = self.mixture.reported(self.params)["coefficient"][1]
         return tables.log_odds_table(draws, self.classes, list(design.terms), reference=0)
+
+    @property
+    def listings(self) -> dict[str, pd.DataFrame]:
+        """Those of `thresholds`, `tails`, `associations` and `direct_effects` that the model has."""
+        return {name: tables.listed(own) for name, own in self.mixture.listings(self.params).items()}
+
+    def _listing(self, name: str, option: str) -> pd.DataFrame:
+        if name not in (listings := self.listings):
+            raise AttributeError(f"This model has no {name.replace('_', ' ')}. They come with {option}.")
+        return listings[name]
+
+    @property
+    def thresholds(self) -> pd.DataFrame:
+        """For ordinal items: the cumulative logits of a class at location zero."""
+        return self._listing("thresholds", "ordinal=")
+
+    @property
+    def tails(self) -> pd.DataFrame:
+        """For `family="student"`: the degrees of freedom. The fewer, the heavier the tails."""
+        return self._listing("tails", 'family="student"')
+
+    @property
+    def associations(self) -> pd.DataFrame:
+        """For `dependent=`: log odds ratios within a class, of an answer against the first or of one step up."""
+        return tables.with_odds_ratios(self._listing("associations", "dependent="))
+
+    @property
+    def direct_effects(self) -> pd.DataFrame:
+        """For `direct=`: the change for one unit of a term, in log odds or in a continuous item's own units."""
+        return self._listing("direct_effects", "direct=")
 
     @property
     def relevance(self) -> pd.DataFrame:
@@ -175,11 +206,22 @@ class Fit(Displayed):
 
         if self.draws is None:
             raise ValueError('An EM fit has no draws. Refit with method="nuts".')
-        encoded, weights = self.encode(data)
-        if np.ptp(weights.sampling[weights.counts > 0]) > 0:
-            raise DataError("ArviZ would ignore the sampling weights. fit.criteria has the weighted LOO and WAIC.")
-        positions = np.repeat(np.arange(len(encoded)), weights.counts.astype(int))
-        return with_people(self, encoded[positions], positions)
+        return with_people(self, *rows.as_people(*self.encode(data)))
+
+    def build(self, data: Table) -> "pm.Model":
+        """The PyMC model of any rows, read with this fit's categories, scaling and selected items.
+
+        Use it to give `idata` to PyMC with other data than the fitted, for which `Model.build` would scale anew.
+        """
+        from bayesmix.definition import define
+
+        if self.is_changed:
+            raise ValueError("This fit's model was changed in PyMC, so it cannot be built again. Use your own.")
+        frame = as_frame(data)
+        encoded = rows.to_score(self.mixture, self.data_summary, frame)
+        counts = self.data_summary.sources.get("counts")
+        weights = row_weights(frame, counts if counts in frame.columns else None).among(encoded.usable)
+        return define(self.mixture, rows.as_people(encoded, weights)[0])
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, which `bayesmix.load` reads back."""
@@ -192,6 +234,7 @@ class Fit(Displayed):
             "An EM fit has point estimates only.": self.draws is None,
             "Mean-field ADVI's intervals are too narrow; use NUTS to report them.": self.method == "advi",
             "Intervals are conditional on the selection of items.": self.model.select_items and bool(self.draws),
+            "Profiles are those of a person with average covariates.": bool(self.mixture.codebook.direct),
             "Class probabilities come from a person's answers, not from what was added about them in PyMC.": bool(
                 self.extension and self.extension.involves_people
             ),
@@ -209,6 +252,7 @@ class Fit(Displayed):
         ]
         if self.mixture.codebook.design is not None:
             sections += ["Log odds against the first class", self.coefficients.dropna(axis=1)]
+        sections += tables.titled(self.listings)
         if self.model.select_items:
             sections += ["Item relevance", self.relevance]
         return [*sections, *self.diagnostics.sections()]

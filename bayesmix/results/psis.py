@@ -12,6 +12,11 @@ def log_sum_exp(values: np.ndarray) -> np.ndarray:
     return np.log(np.exp(values - top).sum(axis=-1)) + top[..., 0]
 
 
+def scalable(log_prior: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """ArviZ's power-scaling raises on a constant. A trace of noise lets it report the true sensitivity, zero."""
+    return log_prior + rng.normal(0, 1e-8, log_prior.shape) if np.ptp(log_prior) < 1e-10 else log_prior
+
+
 def smooth(log_ratios: np.ndarray, relative_ess: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
     """Normalised log weights for rows x draws, and each row's Pareto k (NaN where no tail can be fitted)."""
     n_draws = log_ratios.shape[1]

@@ -1,5 +1,6 @@
 """A user's table read again as a fit read it."""
 
+import numpy as np
 import pandas as pd
 
 from bayesmix.data.sample import Rows
@@ -25,3 +26,11 @@ def to_score(mixture: Mixture, summary: DataSummary, frame: pd.DataFrame) -> Row
     """New data need no counts or weights, but where they have them, a zero still excuses an unseen answer."""
     sources = [name for name in summary.sources.values() if name in frame.columns]
     return mixture.codebook.encode(frame, frame[sources].isin([0]).any(axis=1).to_numpy())
+
+
+def as_people(rows: Rows, weights: RowWeights) -> tuple[Rows, np.ndarray]:
+    """One row a person, and their positions in the table."""
+    if np.ptp(weights.sampling[weights.counts > 0]) > 0:
+        raise DataError("ArviZ would ignore the sampling weights. fit.criteria has the weighted LOO and WAIC.")
+    positions = np.repeat(np.arange(len(rows)), weights.counts.astype(int))
+    return rows[positions], positions

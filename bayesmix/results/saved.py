@@ -31,6 +31,7 @@ def describe_codebook(codebook: Codebook) -> dict[str, Any]:
         "continuous": [pick(item, schema.CONTINUOUS_ITEM) for item in codebook.continuous],
         "design": codebook.design and pick(codebook.design, schema.DESIGN),
         "known": codebook.known and pick(codebook.known, schema.KNOWN),
+        "direct": [[name, pick(design, schema.DESIGN)] for name, design in codebook.direct],
     }
 
 
@@ -92,11 +93,13 @@ def _read_codebook(saved: dict[str, Any]) -> Codebook:
         tuple(ContinuousItem(**_tuples(item)) for item in saved["continuous"]),
         saved["design"] and Design.from_dict(saved["design"]),
         saved["known"] and KnownClasses(**_tuples(saved["known"])),
+        tuple((name, Design.from_dict(design)) for name, design in saved["direct"]),
     )
     _require(
         all(len(set(map(answer_key, own.categories))) == len(own.categories) for own in codebook.categorical), "items"
     )
-    if design := codebook.design:
+    _require(all(len(own.scores) in (0, len(own.categories)) for own in codebook.categorical), "scores")
+    for design in filter(None, [codebook.design, *(own for _, own in codebook.direct)]):
         _require(len(design.terms) == len(design.center) == len(design.scale), "formula")
     return codebook
 

@@ -41,6 +41,7 @@ class Extension:
         free: its free variables.
         by_person: its variables that have a value for each person, which are never saved.
         involves_people: whether the changes use anything about individual people.
+        informs: whether they bear on the mixture's own parameters at all.
     """
 
     changes: list[str]
@@ -48,3 +49,4 @@ class Extension:
     free: list[str]
     by_person: list[str]
     involves_people: bool
+    informs: bool

@@ -3,10 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from bayesmix.display import number
+from bayesmix.core.block import Listing
+from bayesmix.display import Section, number
 
 INTERVAL = (0.025, 0.975)
 SUMMARY_COLUMNS = ["estimate", "sd", "lower", "upper"]
+_LISTING_TITLES = {
+    "thresholds": "Thresholds, common to the classes",
+    "tails": "Degrees of freedom",
+    "associations": "Associations within a class, as log odds ratios",
+    "direct_effects": "Direct effects, in log odds or in the item's units",
+}
 
 
 def summarise(draws: np.ndarray) -> dict[str, np.ndarray]:
@@ -26,6 +33,16 @@ def by_class_and_label(draws: np.ndarray, classes: pd.Index, labels: dict[str, l
     """A long table of draws x classes x labels, whose leading columns are `class` and those of `labels`."""
     repeated = {name: pd.Series(values * len(classes), dtype=object).infer_objects() for name, values in labels.items()}
     return pd.DataFrame({"class": classes.repeat(draws.shape[-1]), **repeated, **summarise(draws)})
+
+
+def listed(listing: Listing) -> pd.DataFrame:
+    return pd.DataFrame(listing.labels, columns=list(listing.columns)).assign(**summarise(listing.values))
+
+
+def titled(listings: dict[str, pd.DataFrame]) -> list[Section]:
+    """For reading, without the columns that are blank."""
+    shown = {name: table.loc[:, (table.notna() & (table != "")).any()] for name, table in listings.items()}
+    return [part for name, table in shown.items() for part in (_LISTING_TITLES.get(name, name), table)]
 
 
 def wide_profiles(profiles: pd.DataFrame) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from bayesmix.data.limits import require_memory
 from bayesmix.data.sample import Rows, Sample
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.draws import SAMPLED
+from bayesmix.results.psis import scalable
 from bayesmix.tasks import derive_seed, stop_if_abandoned
 
 # Replicated answers are thinned to about this many cells, but never to fewer draws a chain than a plot needs.
@@ -83,11 +84,7 @@ def with_people(fit: Any, people: Rows, positions: np.ndarray) -> xr.DataTree:
 
 
 def _scalable(log_priors: Variables, rng: np.random.Generator) -> Variables:
-    """ArviZ raises on a log prior that is constant. A trace of noise lets it report the true sensitivity, zero."""
-    return {
-        name: (dims, values + rng.normal(0, 1e-8, values.shape) if np.ptp(values) < 1e-10 else values)
-        for name, (dims, values) in log_priors.items()
-    }
+    return {name: (dims, scalable(values, rng)) for name, (dims, values) in log_priors.items()}
 
 
 def _answers(fit: Any, people: Rows) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from bayesmix.core.params import Params
-from bayesmix.data.frames import Table
+from bayesmix.data.frames import Name, Table
 from bayesmix.data.sample import Rows, Sample
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import DataError, listing, require_count
@@ -121,7 +121,7 @@ def check_sample(
     pairs = _pair_table(fit, residuals, (observed - typical) * scales, tests)
     overall = _overall_table(fit, sample, (worse.sum(axis=0) + 1) / (replicates + 1))
     shape_table = _shape_table(fit, shape(people), shapes)
-    return Check(pairs, overall, shape_table, _problems(pairs, overall, shape_table), len(people))
+    return Check(pairs, overall, shape_table, _problems(fit, pairs, overall, shape_table), len(people))
 
 
 def _people(sample: Sample, seed: int) -> Rows:
@@ -160,7 +160,7 @@ def _overall_table(fit: Fit, sample: Sample, predictive_p: np.ndarray) -> pd.Dat
         return pd.DataFrame(columns=["value", "df", "chi_square_p", "p"], dtype=float)
     values = table_fit(fit.mixture, fit.point, sample)
     cells = math.prod(len(item.categories) for item in codebook.categorical)
-    one_table = sample.rows.observed.all() and codebook.design is None and codebook.known is None and cells < 1e15
+    one_table = sample.rows.observed.all() and not codebook.variables and codebook.known is None and cells < 1e15
     df = cells - 1 - fit.criteria["n_params"] if one_table else math.nan
     classical = special.chdtrc(df, values) if df > 0 and sample.n >= 5 * cells else math.nan
     columns = {"value": values, "df": float(df), "chi_square_p": classical, "p": predictive_p}
@@ -176,17 +176,32 @@ def _shape_table(fit: Fit, observed: np.ndarray, replicated: np.ndarray) -> pd.D
     return pd.DataFrame(labels | columns | _calibrate(observed.ravel(), flat, two_sided=True))
 
 
-def _problems(pairs: pd.DataFrame, overall: pd.DataFrame, shapes: pd.DataFrame) -> list[str]:
-    problems = []
+def _problems(fit: Fit, pairs: pd.DataFrame, overall: pd.DataFrame, shapes: pd.DataFrame) -> list[str]:
+    problems, family_of = [], {name: family for family in fit.mixture.families for name in family.names}
     dependent = pairs[pairs["p_adjusted"] <= PAIR_LEVEL]
     if len(dependent):
         named = ", ".join(f"{a!r} with {b!r}" for a, b in zip(dependent["item_a"][:3], dependent["item_b"]))
         more = f", and {len(dependent) - 3} more pairs" if len(dependent) > 3 else ""
-        problems.append(f"The classes do not explain the association of {named}{more}.")
+        worst = list(zip(dependent["item_a"].tolist(), dependent["item_b"].tolist()))[:3]
+        problems.append(
+            " ".join([f"The classes do not explain the association of {named}{more}.", *_remedies(fit, worst)])
+        )
     if overall["p"].get("g2", 1) <= _OTHER_LEVEL:
         problems.append(
             f"The model does not reproduce the response patterns (G2, predictive p = {overall['p']['g2']:.3f})."
         )
     if misshapen := list(dict.fromkeys(shapes.loc[shapes["p_adjusted"] <= _OTHER_LEVEL, "item"])):
-        problems.append(f"The model misses the skew or the tails of {listing(misshapen)}.")
+        remedies = filter(None, dict.fromkeys(family_of[name].shape_remedy for name in misshapen))
+        problems.append(" ".join([f"The model misses the skew or the tails of {listing(misshapen)}.", *remedies]))
     return problems
+
+
+def _remedies(fit: Fit, pairs: list[tuple[Name, Name]]) -> list[str]:
+    """The options that would model these associations."""
+    family_of = {name: family for family in fit.mixture.families for name in family.names}
+    freed = list(fit.mixture.assumptions.dependent)
+    new = [pair for pair in pairs if set(pair) not in map(set, freed)]
+    can_pair = [pair for pair in new if all("dependent" in family_of[name].takes for name in pair)]
+    remedies = [f"Allow for it with dependent={freed + can_pair!r}."] * bool(can_pair)
+    remedies += filter(None, dict.fromkeys(family_of[a].pair_remedy for a, b in new if family_of[a] is family_of[b]))
+    return remedies or ["Try more classes, or leave out one item of each pair."]

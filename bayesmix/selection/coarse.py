@@ -1,6 +1,7 @@
 """A problem's continuous items with few values, read again as categories."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,10 @@ def as_categories(problem: Problem, n_classes: int) -> tuple[Mixture, Sample]:
     coarse = [name for name in roles["continuous"] if name in problem.mixture.coarse_items]
     roles["categorical"] = (*roles["categorical"], *coarse)
     roles["continuous"] = tuple(name for name in roles["continuous"] if name not in coarse)
-    model = Mixed(n_classes, covariance=saved["covariance"], covariates=saved["covariates"], **roles)
+    shared: dict[str, Any] = {name: saved[name] for name in ("covariates", "family", "dependent")} | {
+        "direct": dict(saved["direct"])
+    }
+    model = Mixed(n_classes, covariance=saved["covariance"], **shared, **roles)
 
     columns = dict(zip(codebook.names, [*rows.codes.T, *rows.scores.T]))
     items = dict(zip(codebook.names, codebook.items))

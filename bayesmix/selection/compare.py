@@ -182,5 +182,5 @@ def _cautions(chosen: Candidate, check: Check | None) -> list[str]:
         ]
     sentences += check.problems
     if check.has_dependent_pairs and chosen.model.n_classes > 1:
-        sentences.append("Extra classes may only stand for such overlapping items; try again without one of each pair.")
+        sentences.append("Extra classes may only stand for such overlapping items.")
     return sentences

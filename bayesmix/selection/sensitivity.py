@@ -12,6 +12,7 @@ from bayesmix.engines.kernel import Kernel
 from bayesmix.errors import DataError
 from bayesmix.inference.draws import total_log_likelihoods
 from bayesmix.results.fit import Fit
+from bayesmix.results.psis import scalable
 
 SENSITIVE = 0.05
 
@@ -54,7 +55,7 @@ def sensitivity(fit: Fit, data: Table) -> Sensitivity:
         raise DataError("Power-scaling does not hold under sampling weights. Check a fit made without them.")
     mixture, values = fit.mixture, fit.params
     if fit.is_changed:
-        log_prior = fit.draws.stats["log_prior"].ravel()
+        log_prior = scalable(fit.draws.stats["log_prior"].ravel(), np.random.default_rng(0))
     else:
         thetas = np.array([mixture.unconstrain(draw) for draw in values.each()])
         log_prior = Kernel(mixture, sample.rows[:1]).log_prior(thetas)[0]

@@ -62,14 +62,14 @@ def _generate(
     codebook = mixture.codebook
     require_count("n", n)
     if like is None:
-        if codebook.design is not None:
+        if codebook.variables:
             raise ValueError("A model with covariates needs their values: pass like=data.")
         rows = codebook.blank(n)
         covariates = pd.DataFrame(index=range(n))
     else:
         rows = codebook.encode(frame := as_frame(like))
         known = [codebook.known.name] if codebook.known and codebook.known.name in frame.columns else []
-        covariates = frame.loc[rows.usable, [*(codebook.design.variables if codebook.design else ()), *known]]
+        covariates = frame.loc[rows.usable, [*codebook.variables, *known]]
         rows = rows[rows.usable]
     rows, classes = mixture.generate(values, rows, rng)
     table = pd.concat([codebook.decode(rows), covariates.reset_index(drop=True)], axis=1)

@@ -37,14 +37,17 @@ def _description(saved: dict[str, Any]) -> dict[str, Any]:
     roles = {"LCA": {"categorical": "items"}, "LPA": {"continuous": "items"}}
     fields = roles.get(model["kind"], {"categorical": "categorical", "continuous": "continuous"})
     model["items"] = {role: model.pop(field) for role, field in fields.items()}
-    model |= {"covariance": model.get("covariance"), "known": None, "fixed": []}
-    model |= {"priors": model["priors"] | {"answers": [], "means": []}, "select_items": bool(model["select_items"])}
+    model |= {"covariance": model.get("covariance"), "known": None, "fixed": [], "dependent": [], "direct": []}
+    model |= {"family": None if model["kind"] == "LCA" else "gaussian", "ordinal": False}
+    added = {"answers": [], "means": [], "effect_sd": 2.5, "dispersion_sd": 1.5, "df_mean": 20.0}
+    model |= {"priors": model["priors"] | added, "select_items": bool(model["select_items"])}
+    categorical = [item | {"scores": []} for item in codebook["categorical"]]
     continuous = [
         item | {"standardized": True, "labels": [], "scores": [], "coded": False} for item in codebook["continuous"]
     ]
     return saved | {
         "model": model,
-        "codebook": codebook | {"continuous": continuous, "known": None},
+        "codebook": codebook | {"categorical": categorical, "continuous": continuous, "known": None, "direct": []},
         "outlines": {},
         "settings": saved["settings"] | {"engine": "kernel"},
         "extension": None,

@@ -45,6 +45,7 @@ _TEXTS, _NAMES = _list(_TEXT), _list(_NAME)
 PRIORS = _record(
     shares={"anyOf": [_POSITIVE, _list(_POSITIVE)]},
     **dict.fromkeys(("probabilities", "mean_sd", "sd_mean", "sd_shape", "lkj", "coefficient_sd"), _POSITIVE),
+    **dict.fromkeys(("effect_sd", "dispersion_sd", "df_mean"), _POSITIVE),
     answers=_list(_row(_NAME, _NAME, _NAME, _POSITIVE)),
     means=_list(_row(_NAME, _NAME, _row(_FINITE, _POSITIVE))),
 )
@@ -58,9 +59,15 @@ MODEL = _record(
     keep=_list(_FIGURE),
     known=_optional(_NAME),
     fixed=_list(_row(_NAME, _NAME, _NAME, _FINITE)),
+    family=_optional(_TEXT),
+    ordinal={"anyOf": [_FLAG, _NAMES]},
+    dependent=_list(_row(_NAME, _NAME)),
+    direct=_list(_row(_NAME, _TEXT)),
     priors=PRIORS,
 )
-CATEGORICAL_ITEM = _record(name=_NAME, categories=_list(_NAME, minItems=2, maxItems=MAX_CATEGORIES, uniqueItems=True))
+CATEGORICAL_ITEM = _record(
+    name=_NAME, categories=_list(_NAME, minItems=2, maxItems=MAX_CATEGORIES, uniqueItems=True), scores=_list(_FINITE)
+)
 CONTINUOUS_ITEM = _record(
     name=_NAME,
     center=_FINITE,
@@ -107,7 +114,9 @@ DATA_SUMMARY = _record(
     sources=_by_name(_optional(_NAME)),
     notes=_TEXTS,
 )
-EXTENSION = _record(changes=_TEXTS, coords=_by_name(_NAMES), free=_TEXTS, by_person=_TEXTS, involves_people=_FLAG)
+EXTENSION = _record(
+    changes=_TEXTS, coords=_by_name(_NAMES), free=_TEXTS, by_person=_TEXTS, involves_people=_FLAG, informs=_FLAG
+)
 FIT = _record(
     model=MODEL,
     codebook=_record(
@@ -115,6 +124,7 @@ FIT = _record(
         continuous=_list(CONTINUOUS_ITEM),
         design=_optional(DESIGN),
         known=_optional(KNOWN),
+        direct=_list(_row(_NAME, DESIGN)),
     ),
     outlines=_by_name(_record(dims=_by_name(_TEXTS), coords=_by_name(_NAMES), n_params=_COUNT)),
     common=_NAMES,

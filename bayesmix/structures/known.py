@@ -1,13 +1,11 @@
 """Classes that are known for some people: a term that rules out their other classes."""
 
-from functools import cached_property
-
 import numpy as np
 
 from bayesmix.core.block import SHARED_FIELDS, Binding, Block, Steps, Tensor, Tensors, Workspace, nothing, nothing_at
-from bayesmix.core.params import Layout, Params
+from bayesmix.core.params import Layout
 from bayesmix.data.known import KnownClasses
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.sample import Rows
 from bayesmix.errors import DataError, listing
 from bayesmix.native import Fields, cube, layout, matrix, step
 
@@ -27,6 +25,7 @@ def _score(block: Fields, t: int) -> float:
 
 class Known(Block):
     steps = Steps(nothing, nothing, _score, nothing_at, nothing, nothing, nothing)
+    layout, n_params = Layout({}, {}), 0
 
     def __init__(self, n_classes: int, column: KnownClasses) -> None:
         self.n_classes, self.column = n_classes, column
@@ -36,20 +35,9 @@ class Known(Block):
                 f"{n_classes}, which leaves none for {listing(beyond)}. Correct the column, or use more classes."
             )
 
-    @cached_property
-    def layout(self) -> Layout:
-        return Layout({}, {})
-
-    @property
-    def n_params(self) -> int:
-        return 0
-
     def rules_out(self, rows: Rows) -> np.ndarray:
         known = rows.known.max(axis=1, initial=-1, keepdims=True)
         return (known >= 0) & (known != np.arange(self.n_classes))
-
-    def define(self, rows: Rows) -> Tensors:
-        return {}
 
     def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
         return _RULED_OUT * self.rules_out(rows)
@@ -58,14 +46,6 @@ class Known(Block):
         return Binding(
             space.record(_RECORD, known=space.tiled(rows.known.max(axis=1, initial=-1, keepdims=True) * 1.0))
         )
-
-    def unconstrain(self, point: Params, margin: float) -> np.ndarray:
-        return np.empty((*point.batch, 0))
-
-    def start(
-        self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
-    ) -> None:
-        return
 
     def class_constraints(self) -> list[np.ndarray]:
         return [np.arange(self.n_classes)[:, None] == self.column.positions]

@@ -33,6 +33,25 @@ CASES = {
     "priors by class": (bm.Mixed(2, CATEGORICAL, CONTINUOUS, "diagonal-equal", priors=BY_CLASS), ("smokes",)),
     "priors by class, full": (bm.Mixed(2, CATEGORICAL, CONTINUOUS, "full-varying", priors=BY_CLASS), ()),
 }
+# SciPy checks these in the tests of their own families.
+FURTHER = {
+    "ordinal": bm.LCA(3, ["sleep", "smokes"], ordinal=True, priors=PRIORS),
+    "counts": bm.Mixed(
+        2, poisson=["read"], negative_binomial=["write", "count"], priors=bm.Priors(means={"read": {1: (50, 4)}})
+    ),
+    "student, direct": bm.LPA(2, CONTINUOUS, "diagonal-varying", family="student", direct={"write": "poly(age, 2)"}),
+    "student, full, direct": bm.LPA(
+        2, CONTINUOUS, "full-equal", family="student", direct={"read": "age", "count": "age"}
+    ),
+    "a chain of pairs": bm.LCA(5, CATEGORICAL, dependent=[("smokes", "mood"), ("sleep", "mood")], priors=PRIORS),
+    "pairs and direct": bm.LCA(
+        2,
+        CATEGORICAL,
+        ordinal=["sleep"],
+        dependent=[("sleep", "mood")],
+        direct={"sleep": "age", "mood": "age", "smokes": "age"},
+    ),
+}
 # Evaluating the graphs in Python is quicker than compiling them for a few calls.
 INTERPRETED = pytensor.compile.Mode(linker="py", optimizer="fast_compile")
 
@@ -51,9 +70,9 @@ def jacobian(function, point, step):
     )
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [*CASES, *FURTHER])
 def test_kernel_equals_pymc_which_equals_scipy(case):
-    model, common = CASES[case]
+    model, common = CASES.get(case) or (FURTHER[case], ())
     data = usable(model)
     problem = model.prepare(data)
     mixture = model.mixture(problem.mixture.codebook, common)
@@ -69,7 +88,7 @@ def test_kernel_equals_pymc_which_equals_scipy(case):
 
     def pymc_point(theta):
         free = free_values(mixture, kernel.constrain(theta))
-        return to_pymc(*(np.ascontiguousarray(free[rv.name]) for rv in built.free_RVs))
+        return to_pymc(*(np.array(free[rv.name], order="C") for rv in built.free_RVs))
 
     def flat(theta):
         return np.concatenate([part.ravel() for part in pymc_point(theta)])
@@ -87,7 +106,10 @@ def test_kernel_equals_pymc_which_equals_scipy(case):
     log_shares = None
     if model.covariates:
         log_shares = special.log_softmax(np.c_[np.ones(len(data)), data["age"]] @ point["coefficient"].T, axis=1)
-    expected = naive_log_likelihoods(point, data, list(model.categorical), list(model.continuous), log_shares)
+    if case in CASES:
+        expected = naive_log_likelihoods(point, data, list(model.categorical), list(model.continuous), log_shares)
+    else:
+        expected = Kernel(mixture, mixture.codebook.encode(data)).log_likelihoods(kernel.constrain(theta))
     np.testing.assert_allclose(pointwise, expected, rtol=1e-9)
 
     # The two differ in their coordinates alone, so they agree after the change of variables.

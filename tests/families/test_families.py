@@ -33,7 +33,11 @@ def test_recovers_simulated_truth(family, method):
         exact = fitted(family)
         assert fit.diagnostics.converged
         assert np.abs(z_scores(exact.profiles, fit.profiles["estimate"])).max() < 0.5
-        assert fit.criteria["loo"] == pytest.approx(exact.criteria["loo"], abs=5)
+        if (family, method) == ("ordinal", "advi"):
+            # Thresholds and locations correlate, which mean-field ADVI cannot follow. Its LOO must say so.
+            assert fit.criteria["pareto_k"] > 0.7
+        else:
+            assert fit.criteria["loo"] == pytest.approx(exact.criteria["loo"], abs=5)
     if method == "fullrank_advi":
         np.testing.assert_allclose(fit.profiles["sd"], exact.profiles["sd"], rtol=0.3)
 
@@ -86,6 +90,20 @@ def test_other_sizes_and_data_compile_nothing(family):
         for k in (1, 5):
             type(model)(**vars(model) | further | {"n_classes": k}).fit(other, **QUICK | {"draws": 30, "tune": 30})
     assert compilations.buffer == []
+
+
+def test_saved_fits_of_the_packages_families_score_without_pymc(tmp_path):
+    own = [family for family in FAMILIES if family not in ("binomial", "logistic")]
+    for family in own:
+        fitted(family, "em").save(tmp_path / f"{family}.nc")
+        simulated(family)[1].to_csv(tmp_path / f"{family}.csv", index=False)
+    script = (
+        "import sys, bayesmix as bm\n"
+        "print(sum(len(bm.load(name + '.nc').predict(bm.read(name + '.csv'))) for name in sys.argv[1:]))\n"
+        "print({'pymc', 'pytensor', 'matplotlib'} & set(sys.modules))"
+    )
+    found = subprocess.check_output([sys.executable, "-c", script, *own], text=True, cwd=tmp_path).split()
+    assert int(found[0]) > 790 * len(own) and found[1] == "set()"
 
 
 def test_the_manuals_family_is_short_and_scores_without_pymc(tmp_path):

@@ -6,7 +6,18 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
-from cases import CATEGORICAL, CONTINUOUS, FAMILIES, QUICK, assert_same_posterior, fitted, simulated, survey, z_scores
+from cases import (
+    CATEGORICAL,
+    CONTINUOUS,
+    COVARIANCES,
+    FAMILIES,
+    QUICK,
+    assert_same_posterior,
+    fitted,
+    simulated,
+    survey,
+    z_scores,
+)
 
 import bayesmix as bm
 
@@ -26,7 +37,7 @@ MIXED = bm.Mixed(
 )
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ["lca", *COVARIANCES])
 def test_both_engines_give_the_same_posterior(family):
     model, data, _ = simulated(family, 200)
     by_kernel, by_pymc = model.fit(data, **LONGER), model.fit(data, engine="pymc", **LONGER)
@@ -69,6 +80,13 @@ def test_pymc_computes_our_log_likelihood_from_idata(case):
     np.testing.assert_allclose(theirs["answers"], fit.to_arviz(data)["log_likelihood"]["answers"], rtol=1e-8)
 
 
+def test_a_fit_builds_the_model_of_other_people_on_its_own_scale():
+    fit, (_, data, truth) = fitted("diagonal-varying"), simulated("diagonal-varying")
+    others = data[truth == 2].head(40)
+    theirs = pm.compute_log_likelihood(fit.idata, model=fit.build(others), extend_inferencedata=False, **INTERPRETED)
+    np.testing.assert_allclose(theirs["answers"], fit.to_arviz(others)["log_likelihood"]["answers"], rtol=1e-8)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("family", ["lca", "full-varying"])
 def test_pymc_draws_from_the_posterior_predictive(family):
@@ -77,7 +95,8 @@ def test_pymc_draws_from_the_posterior_predictive(family):
     replicated = pm.sample_posterior_predictive(some, model=model.build(data), random_seed=1, **INTERPRETED)
     answers = replicated["posterior_predictive"]["answers"].to_numpy()
     people = data.dropna(how="all").to_numpy()
-    means = np.nanmean(np.where(np.isnan(people), np.nan, answers), axis=2).reshape(-1, data.shape[1])
+    assert (np.isnan(answers) == np.isnan(people)).all()
+    means = np.nanmean(answers, axis=2).reshape(-1, data.shape[1])
     assert (np.abs(means.mean(axis=0) - data.mean()) < 0.03 * data.std()).all()
     assert (means.std(axis=0) < 0.1 * data.std()).all()
 

@@ -50,7 +50,7 @@ def test_every_later_step_takes_it(validated, tmp_path):
         "outcomes": bm.outcomes(fit, data, "weight", draws=20),
     }
     page = bm.report(fit, tmp_path / "page.html", data=data, **follow_ups).read_text(encoding="utf-8")
-    assert "It was changed in PyMC: stool_study" in page and ">BIC<" not in page and ">LOO<" in page
+    assert "It was changed in PyMC: stool_study is added" in page and ">BIC<" not in page and ">LOO<" in page
     assert len(bm.plot.traces(fit)) == 2 and bm.sensitivity(fit, data).problems
     assert "log_prior" in fit.to_arviz(data).children
 
@@ -70,7 +70,8 @@ def test_an_unchanged_model_keeps_its_criteria_and_deterministics_follow_the_lab
 
 def test_only_the_classes_that_a_change_does_not_tell_apart_are_permuted():
     with bm.LPA(3).build(THREE) as model:
-        pm.Normal("expert", model["mean"][0, 1], 0.5, observed=5.0)
+        # This bites only at the real classes, nowhere near the model's initial point.
+        pm.Potential("expert", -50 * pm.math.maximum(0, 4 - model["mean"][0, 1]) * (model["mean"][:, 0].max() > 4.5))
         pm.Normal("offset", model["mean"][:, 0], 1, shape=3)
     fit = bm.from_pymc(model, **QUICK)
     assert np.abs(z_scores(fit.shares, [0.2, 0.5, 0.3])).max() < 4 and fit.diagnostics.r_hat < 1.05
@@ -84,7 +85,7 @@ def test_a_replaced_prior_equals_the_same_prior_stated():
         masses = pm.Gamma("mass", [20, 50, 30], 1, dims="latent_class")
     fit = bm.from_pymc(pm.do(model, {"share": masses / masses.sum()}), **LONGER)
     assert_same_posterior(fit, bm.LPA(3, priors=bm.Priors(shares=[20, 50, 30])).fit(THREE, **LONGER))
-    assert np.isnan(fit.criteria["bic"]) and "share is replaced" in fit.extension.changes
+    assert np.isnan(fit.criteria["bic"]) and fit.extension.changes[1:] == ["share is replaced"]
 
 
 def test_a_hierarchical_prior_in_place_of_a_reported_variable_starts_from_em():
@@ -122,6 +123,10 @@ def test_other_models_are_refused():
         bm.from_pymc(foreign)
     with pytest.raises(TypeError, match="needs a pm.Model"):
         bm.from_pymc(bm.LCA(2))
+    with pytest.raises(ValueError, match="Create the new prior by name"):
+        bm.from_pymc(pm.do(bm.LCA(2).build(DATA), {"share": pm.Dirichlet.dist([20, 80])}))
+    with pytest.raises(ValueError, match="Replace coefficient instead"):
+        bm.from_pymc(pm.do(bm.LCA(2, covariates="x").build(DATA.assign(x=np.arange(162) % 7)), {"share": [0.9, 0.1]}))
     with bm.LCA(2).build(DATA) as model:
         pm.Bernoulli("coin", 0.5)
     with pytest.raises(ValueError, match="discrete variable 'coin'"):
@@ -159,6 +164,14 @@ def test_relabel_restores_any_mixtures_draws(switching, given):
     found = bm.relabel(shuffled, class_dim=["component", "other"], labels="z", **given)
     xr.testing.assert_allclose(found["posterior"].to_dataset(), ordered["posterior"].to_dataset())
     assert shuffled.identical(before) and found["sample_stats"]["sampled_label"].dims == ("chain", "draw", "component")
+
+
+def test_relabel_warns_of_what_it_cannot_permute(switching):
+    posterior = switching[0]["posterior"].to_dataset().drop_vars(["z", "gap"])
+    noise = (("chain", "draw"), np.random.default_rng(0).normal(size=(2, 80)))
+    tree = xr.DataTree.from_dict({"posterior": posterior.assign(first=posterior["mu"][..., 0], sigma=noise)})
+    with pytest.warns(UserWarning, match="^'first' changed with the labels"):
+        bm.relabel(tree, "p", "component")
 
 
 @pytest.mark.parametrize(
