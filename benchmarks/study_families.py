@@ -19,7 +19,7 @@ LEVELS = np.array([[-1, -1, -1, -1, 0, 0, -1, 1], [1, 1, 0, 0, -1, -1, 1, -1], [
 ITEMS = list("abcdefgh")
 
 # A design gives the answers, their model, and true values of variables in `idata`; the first has the classes.
-type Design = tuple[np.ndarray, bm.LCA | bm.LPA | bm.Mixed, dict[str, np.ndarray]]
+Design = tuple[np.ndarray, bm.LCA | bm.LPA | bm.Mixed, dict[str, np.ndarray]]
 
 
 def ordinal(rng: np.random.Generator, classes: np.ndarray, x: np.ndarray) -> Design:

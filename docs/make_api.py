@@ -26,7 +26,7 @@ UNCALLED = (bm.Fit, bm.Comparison, bm.DataError, bm.TableFamily, bm.DensityFamil
 # Public in Python's sense, but there for other parts of the package.
 INTERNAL = {
     *("prepare", "mixture", "encode", "patterns", "params", "point", "to_dict", "as_one_gaussian", "roles", "members"),
-    *("learn", "chosen", "filled", "moments"),
+    *("learn", "filled", "moments", "free_sizes", "listings"),
 }
 
 

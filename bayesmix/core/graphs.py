@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from pytensor.graph import graph_inputs, graph_replace, rewrite_graph, vectorize
 from pytensor.graph.basic import equal_computations
 
 from bayesmix.core.block import Tensor
-from bayesmix.native import Record, address_of, layout
+from bayesmix.native import Record, address_of, announce_compilation, layout
 from bayesmix.tasks import stop_if_abandoned
 
 type Function = Callable[..., Sequence[np.ndarray]]
@@ -31,7 +32,9 @@ _remembered: list[tuple[list[Tensor], list[Tensor], Function]] = []
 @contextlib.contextmanager
 def building() -> Iterator[None]:
     """PyTensor's settings are global, so one thread builds at a time. A C++ compiler would only add minutes."""
-    with _lock, pytensor.config.change_flags(cxx=""):
+    with _lock, pytensor.config.change_flags(cxx=""), warnings.catch_warnings():
+        # That only leaves a long expression in two loops.
+        warnings.filterwarnings("ignore", "Loop fusion failed")
         yield
 
 
@@ -124,6 +127,7 @@ def _recall(inputs: list[Tensor], outputs: list[Tensor]) -> Function:
         same_types = types == [variable.type for variable in (*own_inputs, *own_outputs)]
         if same_types and equal_computations(outputs, own_outputs, inputs, own_inputs):
             return function
+    announce_compilation("Compiling PyMC code (seconds, or a minute if it is new to this machine) ...")
     function = pm.compile(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
     # Chains are threads, and numba compiles at the first call, so there is still time to ask for this.
     function.targetoptions["nogil"] = True

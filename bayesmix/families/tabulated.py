@@ -114,7 +114,7 @@ class TableFamily(Family):
         return super().coords | {self.answer_dim: [f"{name}={category}" for name, category in self.labels]}
 
     def probabilities(self, params: Params) -> np.ndarray:
-        """... x classes x every item's answers, side by side."""
+        # ... x classes x every item's answers, side by side.
         return np.exp(params[self.table_name])
 
     def define(self, rows: Rows | None) -> Tensors:

@@ -82,8 +82,8 @@ def from_pymc(
     settings = Settings(resolve_seed(seed), method, chains, draws, tune, starts, target_accept, engine="pymc")
     answers, origin = _find_origin(model)
     _require_named(model)
-    engine = ExtendedEngine(origin.problem.mixture, model, answers)
     with compilation_notice(progress):
+        engine = ExtendedEngine(origin.problem.mixture, model, answers)
         _require_own_shares(engine, origin.problem)
         extension = _describe(engine, origin)
         return estimate(origin.problem, settings, engine=engine, extension=extension, n_jobs=n_jobs, progress=progress)[

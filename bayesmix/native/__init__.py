@@ -20,7 +20,7 @@ from bayesmix.native.intrinsics import (
     matrix,
     vector,
 )
-from bayesmix.native.notice import compilation_notice
+from bayesmix.native.notice import announce_compilation, compilation_notice
 from bayesmix.native.records import Fields, Record, aligned_zeros, layout
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "add_lanes",
     "address_of",
     "aligned_zeros",
+    "announce_compilation",
     "call",
     "call_at",
     "call_graph",

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 # Shared by all threads, because the thread that compiles is seldom the one that asked.
 _lock = threading.Lock()
 _listeners = 0
-_shown = False
+_shown: set[str] = set()
 
 
 @contextlib.contextmanager
 def compilation_notice(wanted: bool) -> Iterator[None]:
     """If `wanted`, say on standard error when compilation begins. Blocks that nest or overlap share one line."""
-    global _listeners, _shown
+    global _listeners
     if not wanted:
         yield
         return
@@ -26,12 +26,11 @@ def compilation_notice(wanted: bool) -> Iterator[None]:
         with _lock:
             _listeners -= 1
             if _listeners == 0:
-                _shown = False
+                _shown.clear()
 
 
-def announce_compilation() -> None:
-    global _shown
+def announce_compilation(line: str = "Compiling, once on this machine (about 15 seconds) ...") -> None:
     with _lock:
-        if _listeners and not _shown:
-            _shown = True
-            print("Compiling, once on this machine (about 15 seconds) ...", file=sys.stderr, flush=True)
+        if _listeners and line not in _shown:
+            _shown.add(line)
+            print(line, file=sys.stderr, flush=True)

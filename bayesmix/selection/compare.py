@@ -62,11 +62,11 @@ def compare(
     """
     seed = resolve_seed(1 if checkpoints is not None and seed is None else seed)
     settings = Settings(seed, method, chains, draws, tune, starts, target_accept, batch_size, resolve_engine(engine))
-    candidates = _prepare(models, data, counts, weights, settings)
     tests = [tests] if isinstance(tests, str) else list(tests)
-    _require_testable(candidates, tests, replicates)
     store = None if checkpoints is None else Checkpoints(Path(checkpoints).expanduser())
     with compilation_notice(progress):
+        candidates = _prepare(models, data, counts, weights, settings)
+        _require_testable(candidates, tests, replicates)
         return _compare(candidates, settings, tests, replicates, wbic, store, n_jobs, progress)
 
 
