@@ -2,15 +2,14 @@
 
 import argparse
 import fnmatch
-import re
 import sys
-import tomllib
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import bayesmix
+from bayesmix.options import Formulas, Pairs, add_columns, add_list, add_settings
 
 _READING = ("missing", "encoding", "sheet", "separator", "decimal", "header_row")
 _FAMILIES = ("categorical", "continuous", "ordinal", "poisson", "negative_binomial")
@@ -34,70 +33,10 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"bayesmix: error: {message} (see {self.prog} --help)\n")
 
 
-class _Values(argparse.Action):
-    """Values given as `a b`, as `a,b`, or by repeating the option."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
-        try:
-            parts = [self.const(part.strip()) for value in values for part in value.split(",") if part.strip()]
-        except ValueError:
-            parser.error(f"{option} takes numbers, not {' '.join(values)!r}")
-        setattr(namespace, self.dest, (getattr(namespace, self.dest) or []) + parts)
-
-
-class _Settings(argparse.Action):
-    """Nested settings, each written as a line of TOML."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
-        lines = vars(namespace).setdefault(f"{self.dest}_lines", [])
-        lines += values
-        try:
-            setattr(namespace, self.dest, tomllib.loads("\n".join(lines)))
-        except tomllib.TOMLDecodeError as error:
-            parser.error(f"{option} takes settings such as {self.const!r}, not {' '.join(values)!r}: {error}")
-
-
-class _Pairs(argparse.Action):
-    """Pairs given as `a:b c:d`, or as `a b` with the option repeated."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
-        pairs = [re.split("[:,]", value) for value in values]
-        pairs = [values] if all(len(pair) == 1 for pair in pairs) else pairs
-        if any(len(pair) != 2 for pair in pairs):
-            parser.error(f"{option} takes pairs such as q2:q5, not {' '.join(values)!r}")
-        setattr(namespace, self.dest, (getattr(namespace, self.dest) or []) + pairs)
-
-
-class _Formulas(argparse.Action):
-    """A formula for each item, given as `item=formula`."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
-        formulas = getattr(namespace, self.dest) or {}
-        for item, *formula in (re.split("[=~:]", value, maxsplit=1) for value in values):
-            if not formula:
-                parser.error(f"{option} takes effects such as q1=sex, not {item!r}")
-            formulas.setdefault(item.strip(), []).append(formula[0].strip())
-        setattr(namespace, self.dest, formulas)
-
-
-def _add_columns(parser: Any, option: str, description: str, nargs: str = "+") -> None:
-    parser.add_argument(option, nargs=nargs, action="extend", metavar="X", help=description)
-
-
-def _add_settings(parser: Any, option: str, description: str, example: str) -> None:
-    parser.add_argument(
-        option, nargs="+", action=_Settings, const=example, metavar="X", help=f"{description}, such as '{example}'"
-    )
-
-
-def _add_list(parser: Any, option: str, description: str, kind: type = str) -> None:
-    parser.add_argument(option, nargs="+", action=_Values, const=kind, metavar="X", help=description)
-
-
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", help="a CSV, TSV, Excel, SPSS, Stata or Parquet file, or a bundled example's name")
     group = parser.add_argument_group("reading the file")
-    _add_list(group, "--missing", "codes or words that mean no answer, such as --missing=-99")
+    add_list(group, "--missing", "codes or words that mean no answer, such as --missing=-99")
     group.add_argument("--encoding", help="the text's encoding (default: UTF-8)")
     group.add_argument("--sheet", help="the Excel sheet")
     group.add_argument("--separator", help="the character between cells (default: found in the file)")
@@ -125,7 +64,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     }
     for name, description in counts.items():
         parser.add_argument(f"--{name}", type=int, metavar="N", help=description)
-    _add_list(parser, "--tests", "likelihood-ratio tests: vlmr, blrt")
+    add_list(parser, "--tests", "likelihood-ratio tests: vlmr, blrt")
     parser.add_argument("--wbic", action="store_true", default=None, help="add WBIC")
 
 
@@ -134,31 +73,31 @@ def _add_model_command(commands: Any, name: str, description: str) -> None:
     _add_reading(parser)
     if name == "mixed":
         for family in _FAMILIES:
-            _add_columns(parser, f"--{family.replace('_', '-')}", "such columns, or patterns like 'Q1_*'")
+            add_columns(parser, f"--{family.replace('_', '-')}", "such columns, or patterns like 'Q1_*'")
     else:
-        _add_columns(parser, "--items", "columns, or patterns like 'Q1_*' (default: all)")
+        add_columns(parser, "--items", "columns, or patterns like 'Q1_*' (default: all)")
     if name == "lca":
-        _add_columns(parser, "--ordinal", "the items whose answers are ordered (default, if given: all)", "*")
+        add_columns(parser, "--ordinal", "the items whose answers are ordered (default, if given: all)", "*")
     else:
-        _add_list(parser, "--covariance", "diagonal-equal, diagonal-varying, full-equal, full-varying (default: all)")
+        add_list(parser, "--covariance", "diagonal-equal, diagonal-varying, full-equal, full-varying (default: all)")
         parser.add_argument("--family", help="of the continuous items: gaussian (default) or student")
-    parser.add_argument("--dependent", nargs="+", action=_Pairs, metavar="A:B", help="items associated within a class")
+    parser.add_argument("--dependent", nargs="+", action=Pairs, metavar="A:B", help="items associated within a class")
     parser.add_argument(
-        "--direct", nargs="+", action=_Formulas, metavar="ITEM=X", help="a covariate's effect on an item"
+        "--direct", nargs="+", action=Formulas, metavar="ITEM=X", help="a covariate's effect on an item"
     )
     parser.add_argument("--max-classes", type=int, metavar="K", help="fit 1 to K classes (default: 5)")
-    _add_list(parser, "--n-classes", "fit only these numbers of classes", int)
+    add_list(parser, "--n-classes", "fit only these numbers of classes", int)
     parser.add_argument(
         "--select-items", action="store_true", default=None, help="find the items that separate classes"
     )
-    _add_list(parser, "--keep", "values such as 99 that are real answers", float)
+    add_list(parser, "--keep", "values such as 99 that are real answers", float)
     parser.add_argument("--known", metavar="COLUMN", help="some people's class, blank for the rest")
-    _add_settings(parser, "--fixed", "fixed probabilities by item, class and answer", "A.1.pos=1")
-    _add_settings(parser, "--priors", "settings of bayesmix.Priors", "answers.A.1={neg=4,pos=36}")
+    add_settings(parser, "--fixed", "fixed probabilities by item, class and answer", "A.1.pos=1")
+    add_settings(parser, "--priors", "settings of bayesmix.Priors", "answers.A.1={neg=4,pos=36}")
     parser.add_argument("--counts", metavar="COLUMN", help="how many people each row stands for")
     parser.add_argument("--weights", metavar="COLUMN", help="sampling weights")
     parser.add_argument("--covariates", metavar="FORMULA", help="predictors of class, such as 'age + sex'")
-    _add_list(parser, "--outcomes", "columns to compare between the classes")
+    add_list(parser, "--outcomes", "columns to compare between the classes")
     _add_fitting(parser)
     parser.set_defaults(run=_analyse)
 
@@ -184,8 +123,8 @@ def _parser() -> argparse.ArgumentParser:
 
     study = commands.add_parser("study", help="the masking-items simulation study, or part of it")
     for name, kind in _DESIGN.items():
-        _add_list(study, f"--{name.replace('_', '-')}", "these levels only (default: all three)", kind)
-    _add_list(study, "--methods", "these methods only (default: all but lca_loo and lca_waic), or all")
+        add_list(study, f"--{name.replace('_', '-')}", "these levels only (default: all three)", kind)
+    add_list(study, "--methods", "these methods only (default: all but lca_loo and lca_waic), or all")
     study.add_argument("--replications", type=int, default=50, metavar="N", help="data sets a condition (default: 50)")
     _add_running(study, "keep the rows, tables and figures here; a killed run resumes from it")
     study.set_defaults(run=_study)

@@ -1,4 +1,4 @@
-"""The model specifications: immutable, printable, and ready to `build` in PyMC or to `fit`."""
+"""What all model specifications share. They are immutable, printable, and ready to `build` in PyMC or to `fit`."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.priors import Priors
-from bayesmix.core.statements import Statements, as_rows, from_rows, is_number, statements
+from bayesmix.core.statements import Statements, as_rows
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.formula import formula_columns
 from bayesmix.data.frames import Name, Table, as_frame
@@ -19,7 +19,7 @@ from bayesmix.data.roles import choose_items, refuse_repeats
 from bayesmix.data.sample import Sample
 from bayesmix.data.summary import DataSummary
 from bayesmix.data.weights import WeightSource, row_weights, source_column
-from bayesmix.errors import DataError, listing, require_choice, require_count, suggestion
+from bayesmix.errors import listing, require_choice, require_count
 from bayesmix.families.family import Family, Outline, families
 from bayesmix.fitting import extended
 from bayesmix.fitting.pipeline import estimate
@@ -27,10 +27,10 @@ from bayesmix.fitting.problem import Problem
 from bayesmix.inference.em import DEFAULT_STARTS
 from bayesmix.inference.settings import Settings, resolve_engine
 from bayesmix.mixture import Mixture
+from bayesmix.models.arguments import as_fixed, as_formulas, as_names, as_pairs
 from bayesmix.native import compilation_notice
 from bayesmix.results.fit import Fit
 from bayesmix.storage import schema
-from bayesmix.storage.container import UnknownPart
 from bayesmix.structures.flat import Flat
 from bayesmix.structures.regression import Regression
 from bayesmix.tasks import resolve_seed
@@ -42,6 +42,8 @@ type Names = Sequence[Name] | None
 type Encodings = dict[Any, tuple[Codebook, Sample, DataSummary]]
 
 COVARIANCES = ("diagonal-equal", "diagonal-varying", "full-equal", "full-varying")
+# The settings that are saved just as they are.
+PLAIN_SETTINGS = ("covariates", "select_items", "keep", "known", "dependent")
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,22 +97,19 @@ class Model:
         object.__setattr__(self, "keep", tuple(np.atleast_1d(self.keep).astype(float).tolist()))
         for name in self._item_fields:
             if (names := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _as_names(names))
+                object.__setattr__(self, name, as_names(names))
         refuse_repeats(self.items or ())
-        fixed = statements("fixed", self.fixed, ("item", "class", "answer"), "a probability", _is_probability)
-        object.__setattr__(self, "fixed", fixed)
+        object.__setattr__(self, "fixed", as_fixed(self.fixed))
+        object.__setattr__(self, "dependent", as_pairs(self.dependent))
+        object.__setattr__(self, "direct", as_formulas(self.direct))
         object.__setattr__(self, "select_items", bool(self.select_items))
         if self.known is not None:
             if not isinstance(self.known, str | int):
                 raise TypeError("known= must name a column. Put the classes in one, with blanks for the unknown.")
-            object.__setattr__(self, "known", _as_names([self.known])[0])
+            object.__setattr__(self, "known", as_names([self.known])[0])
         if self.continuous != ():
             require_choice("covariance", self.covariance, COVARIANCES)
             require_choice("family", self.family, ("gaussian", "student"))
-        object.__setattr__(self, "dependent", _as_pairs(self.dependent))
-        direct = statements("direct", self.direct, ("item",), 'a formula such as "age + sex"', _is_formula)
-        formulas = {name: own if isinstance(own, str) else " + ".join(own) for name, own in direct.items()}
-        object.__setattr__(self, "direct", Statements(formulas))
         if self.select_items and (self.dependent or self.direct):
             raise ValueError("select_items=True needs independent items, so it cannot go with dependent= or direct=.")
         for family, _ in self.members:
@@ -143,7 +142,7 @@ class Model:
             selecting, stated = settings.get("select_items"), settings.pop("covariance", None)
             usable = [name for name in COVARIANCES if families()[name].selects_items or not selecting]
             usable = usable if cls(1, *arguments, **settings).continuous != () else usable[:1]
-            variants = [{"covariance": str(name)} for name in _as_names(stated or usable)]
+            variants = [{"covariance": str(name)} for name in as_names(stated or usable)]
         return [cls(k, *arguments, **settings, **variant) for variant in variants for k in range(1, max_classes + 1)]
 
     @property
@@ -194,7 +193,7 @@ class Model:
         """The saved form."""
         by_item = {"answers": as_rows(self.priors.answers), "means": as_rows(self.priors.means)}
         return {
-            **{name: getattr(self, name) for name in ("n_classes", "covariance", "family", *_PLAIN_SETTINGS)},
+            **{name: getattr(self, name) for name in ("n_classes", "covariance", "family", *PLAIN_SETTINGS)},
             "kind": type(self).__name__,
             "items": {role: names for role, names in self.roles.items() if names != ()},
             "ordinal": False,
@@ -302,158 +301,3 @@ class Model:
         settings = Settings(resolve_seed(seed), method, *options)
         with compilation_notice(progress):
             return estimate(self.prepare(data, counts, weights), settings, n_jobs=n_jobs, progress=progress)[0]
-
-
-_PLAIN_SETTINGS = ("covariates", "select_items", "keep", "known", "dependent")
-
-
-def _as_pairs(pairs: Any) -> tuple[tuple[Name, ...], ...]:
-    found: dict[frozenset[Name], tuple[Name, ...]] = {}
-    for pair in [pairs] if isinstance(pairs, str) else pairs or ():
-        if not isinstance(pair, list | tuple | np.ndarray) or len(pair) != 2 or pair[0] == pair[1]:
-            raise ValueError(f'dependent= takes pairs of two different items, as in [("a", "b")], not {pair!r}.')
-        if frozenset(pair) in found:
-            raise ValueError(f"dependent= names the pair {listing(pair)} twice.")
-        found[frozenset(pair)] = _as_names(pair)
-    return tuple(found.values())
-
-
-def _is_formula(value: Any) -> bool:
-    parts = value if isinstance(value, tuple) else (value,)
-    return bool(parts) and all(isinstance(part, str) and part.strip() for part in parts)
-
-
-def _is_probability(value: Any) -> bool:
-    return is_number(value) and 0 <= value <= 1
-
-
-def _as_names(names: Iterable[Any] | str) -> tuple[Name, ...]:
-    plain = tuple(
-        name.item() if isinstance(name, np.generic) else name for name in ([names] if isinstance(names, str) else names)
-    )
-    if odd := [name for name in plain if not isinstance(name, str | int | float)]:
-        raise DataError(f"Column names must be text or numbers, not {listing(odd)}. Rename the columns.")
-    return plain
-
-
-@dataclass(frozen=True, repr=False)
-class LCA(Model):
-    """Latent class analysis: categorical items, independent within each class.
-
-    `items` defaults to every column that is not a count, weight or covariate. `ordinal=True`, or a list of items,
-    takes their answers as ordered: a cumulative logit with common thresholds and a location for each class.
-    """
-
-    items: Names = None
-    ordinal: bool | Sequence[Name] = field(default=False, kw_only=True)
-    covariance: ClassVar[None] = None
-    family: ClassVar[None] = None
-    continuous: ClassVar[tuple[()]] = ()
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.ordinal, bool):
-            object.__setattr__(self, "ordinal", _as_names(self.ordinal) or False)
-        super().__post_init__()
-        for name in self.roles.get("ordinal") or ():
-            if self.items is not None and name not in self.items:
-                raise DataError(f"ordinal= names {name!r}, which is no item. {suggestion(name, self.items)}")
-
-    @property
-    def categorical(self) -> Names:
-        if isinstance(self.ordinal, bool):
-            return () if self.ordinal else self.items
-        return self.items and tuple(name for name in self.items if name not in self.ordinal)
-
-    @property
-    def roles(self) -> dict[str, Names]:
-        ordinal = self.items if isinstance(self.ordinal, bool) else self.ordinal
-        return super().roles | ({"ordinal": ordinal} if self.ordinal else {})
-
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"items": {"categorical": self.items}, "ordinal": self.ordinal}
-
-
-@dataclass(frozen=True, repr=False)
-class LPA(Model):
-    """Latent profile analysis: continuous items, Gaussian within each class.
-
-    `covariance` is "diagonal-equal", "diagonal-varying", "full-equal" or "full-varying". With `family="student"`,
-    each class is a multivariate t, with one estimated df for all.
-    """
-
-    items: Names = None
-    covariance: str = "diagonal-equal"
-    family: str = field(default="gaussian", kw_only=True)
-    categorical: ClassVar[tuple[()]] = ()
-
-    @property
-    def continuous(self) -> Names:
-        return self.items
-
-
-@dataclass(frozen=True, repr=False, init=False)
-class Mixed(Model):
-    """Items of several families in one model; the groups are independent within each class.
-
-    Further items go under their family's name: `ordinal=`, `poisson=`, `negative_binomial=`, or that of a family of
-    your own. `covariance` and `family` are those of the continuous items, as in `LPA`. Other keywords are `Model`'s.
-    """
-
-    categorical: Sequence[Name] = ()
-    continuous: Sequence[Name] = ()
-    covariance: str = "diagonal-equal"
-    family: str = "gaussian"
-    further: Mapping[str, Sequence[Name]] = Statements()
-    _item_fields: ClassVar[tuple[str, ...]] = ("categorical", "continuous")
-
-    def __init__(
-        self,
-        n_classes: int,
-        categorical: Sequence[Name] = (),
-        continuous: Sequence[Name] = (),
-        covariance: str = "diagonal-equal",
-        *,
-        family: str = "gaussian",
-        **settings: Any,
-    ) -> None:
-        shared = [setting.name for setting in dataclasses.fields(Model)]
-        further = dict(settings.pop("further", {}))
-        for name in [name for name in settings if name not in shared]:
-            if name not in further_families():
-                raise TypeError(
-                    f"Mixed has no setting or family {name!r}. {suggestion(name, [*shared, *further_families()])}"
-                )
-            further[name] = settings.pop(name)
-        further = {name: items for name in sorted(further) if (items := _as_names(further[name]))}
-        own = {"categorical": categorical, "continuous": continuous, "covariance": covariance, "family": family}
-        for name, value in (own | {"further": Statements(further)}).items():
-            object.__setattr__(self, name, value)
-        super().__init__(n_classes, **settings)
-        if not self.items:
-            raise ValueError("Mixed needs its items named: categorical=[...], continuous=[...].")
-
-    @property
-    def roles(self) -> dict[str, Names]:
-        return super().roles | dict(self.further)
-
-    @property
-    def items(self) -> tuple[Name, ...]:
-        return tuple(name for names in self.roles.values() for name in names or ())
-
-
-def further_families() -> list[str]:
-    """The families that `Mixed` takes by their own name."""
-    return [name for name, family in families().items() if family.has_keyword]
-
-
-def model_from_dict(saved: dict[str, Any]) -> Model:
-    kind, items = {kind.__name__: kind for kind in (LCA, LPA, Mixed)}[saved["kind"]], saved["items"]
-    for name in items.keys() - {"categorical", "continuous", *further_families()}:
-        raise UnknownPart(f"This fit has items of the family {name!r}. Import the code that defines it, then load.")
-    by_item = {name: from_rows(saved["priors"][name]) for name in ("answers", "means")}
-    settings = {name: saved[name] for name in _PLAIN_SETTINGS}
-    settings |= {"priors": Priors(**saved["priors"] | by_item), "fixed": from_rows(saved["fixed"])}
-    settings |= {name: saved[name] for name in (("ordinal",) if kind is LCA else ("covariance", "family"))}
-    settings["direct"] = from_rows(saved["direct"])
-    (only,) = [items] if kind is Mixed else ({"items": names} for names in items.values())
-    return kind(saved["n_classes"], **only, **settings)

@@ -1,0 +1,138 @@
+"""LCA, LPA and Mixed: the ways to say which items belong to which family."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from bayesmix.core.priors import Priors
+from bayesmix.core.statements import Statements, from_rows
+from bayesmix.data.frames import Name
+from bayesmix.errors import DataError, suggestion
+from bayesmix.families.family import families
+from bayesmix.models.arguments import as_names
+from bayesmix.models.base import PLAIN_SETTINGS, Model, Names
+from bayesmix.storage.container import UnknownPart
+
+
+@dataclass(frozen=True, repr=False)
+class LCA(Model):
+    """Latent class analysis: categorical items, independent within each class.
+
+    `items` defaults to every column that is not a count, weight or covariate. `ordinal=True`, or a list of items,
+    takes their answers as ordered: a cumulative logit with common thresholds and a location for each class.
+    """
+
+    items: Names = None
+    ordinal: bool | Sequence[Name] = field(default=False, kw_only=True)
+    covariance: ClassVar[None] = None
+    family: ClassVar[None] = None
+    continuous: ClassVar[tuple[()]] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.ordinal, bool):
+            object.__setattr__(self, "ordinal", as_names(self.ordinal) or False)
+        super().__post_init__()
+        for name in self.roles.get("ordinal") or ():
+            if self.items is not None and name not in self.items:
+                raise DataError(f"ordinal= names {name!r}, which is no item. {suggestion(name, self.items)}")
+
+    @property
+    def categorical(self) -> Names:
+        if isinstance(self.ordinal, bool):
+            return () if self.ordinal else self.items
+        return self.items and tuple(name for name in self.items if name not in self.ordinal)
+
+    @property
+    def roles(self) -> dict[str, Names]:
+        ordinal = self.items if isinstance(self.ordinal, bool) else self.ordinal
+        return super().roles | ({"ordinal": ordinal} if self.ordinal else {})
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"items": {"categorical": self.items}, "ordinal": self.ordinal}
+
+
+@dataclass(frozen=True, repr=False)
+class LPA(Model):
+    """Latent profile analysis: continuous items, Gaussian within each class.
+
+    `covariance` is "diagonal-equal", "diagonal-varying", "full-equal" or "full-varying". With `family="student"`,
+    each class is a multivariate t, with one estimated df for all.
+    """
+
+    items: Names = None
+    covariance: str = "diagonal-equal"
+    family: str = field(default="gaussian", kw_only=True)
+    categorical: ClassVar[tuple[()]] = ()
+
+    @property
+    def continuous(self) -> Names:
+        return self.items
+
+
+@dataclass(frozen=True, repr=False, init=False)
+class Mixed(Model):
+    """Items of several families in one model; the groups are independent within each class.
+
+    Further items go under their family's name: `ordinal=`, `poisson=`, `negative_binomial=`, or that of a family of
+    your own. `covariance` and `family` are those of the continuous items, as in `LPA`. Other keywords are `Model`'s.
+    """
+
+    categorical: Sequence[Name] = ()
+    continuous: Sequence[Name] = ()
+    covariance: str = "diagonal-equal"
+    family: str = "gaussian"
+    further: Mapping[str, Sequence[Name]] = Statements()
+    _item_fields: ClassVar[tuple[str, ...]] = ("categorical", "continuous")
+
+    def __init__(
+        self,
+        n_classes: int,
+        categorical: Sequence[Name] = (),
+        continuous: Sequence[Name] = (),
+        covariance: str = "diagonal-equal",
+        *,
+        family: str = "gaussian",
+        **settings: Any,
+    ) -> None:
+        shared = [setting.name for setting in dataclasses.fields(Model)]
+        further = dict(settings.pop("further", {}))
+        for name in [name for name in settings if name not in shared]:
+            if name not in further_families():
+                raise TypeError(
+                    f"Mixed has no setting or family {name!r}. {suggestion(name, [*shared, *further_families()])}"
+                )
+            further[name] = settings.pop(name)
+        further = {name: items for name in sorted(further) if (items := as_names(further[name]))}
+        own = {"categorical": categorical, "continuous": continuous, "covariance": covariance, "family": family}
+        for name, value in (own | {"further": Statements(further)}).items():
+            object.__setattr__(self, name, value)
+        super().__init__(n_classes, **settings)
+        if not self.items:
+            raise ValueError("Mixed needs its items named: categorical=[...], continuous=[...].")
+
+    @property
+    def roles(self) -> dict[str, Names]:
+        return super().roles | dict(self.further)
+
+    @property
+    def items(self) -> tuple[Name, ...]:
+        return tuple(name for names in self.roles.values() for name in names or ())
+
+
+def further_families() -> list[str]:
+    """The families that `Mixed` takes by their own name."""
+    return [name for name, family in families().items() if family.has_keyword]
+
+
+def model_from_dict(saved: dict[str, Any]) -> Model:
+    kind, items = {kind.__name__: kind for kind in (LCA, LPA, Mixed)}[saved["kind"]], saved["items"]
+    for name in items.keys() - {"categorical", "continuous", *further_families()}:
+        raise UnknownPart(f"This fit has items of the family {name!r}. Import the code that defines it, then load.")
+    by_item = {name: from_rows(saved["priors"][name]) for name in ("answers", "means")}
+    settings = {name: saved[name] for name in PLAIN_SETTINGS}
+    settings |= {"priors": Priors(**saved["priors"] | by_item), "fixed": from_rows(saved["fixed"])}
+    settings |= {name: saved[name] for name in (("ordinal",) if kind is LCA else ("covariance", "family"))}
+    settings["direct"] = from_rows(saved["direct"])
+    (only,) = [items] if kind is Mixed else ({"items": names} for names in items.values())
+    return kind(saved["n_classes"], **only, **settings)

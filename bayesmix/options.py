@@ -1,0 +1,66 @@
+"""The command line's options that take lists, pairs, formulas or nested settings."""
+
+import argparse
+import re
+import tomllib
+from typing import Any
+
+
+class _Values(argparse.Action):
+    """Values given as `a b`, as `a,b`, or by repeating the option."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        try:
+            parts = [self.const(part.strip()) for value in values for part in value.split(",") if part.strip()]
+        except ValueError:
+            parser.error(f"{option} takes numbers, not {' '.join(values)!r}")
+        setattr(namespace, self.dest, (getattr(namespace, self.dest) or []) + parts)
+
+
+class _Settings(argparse.Action):
+    """Nested settings, each written as a line of TOML."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        lines = vars(namespace).setdefault(f"{self.dest}_lines", [])
+        lines += values
+        try:
+            setattr(namespace, self.dest, tomllib.loads("\n".join(lines)))
+        except tomllib.TOMLDecodeError as error:
+            parser.error(f"{option} takes settings such as {self.const!r}, not {' '.join(values)!r}: {error}")
+
+
+class Pairs(argparse.Action):
+    """Pairs given as `a:b c:d`, or as `a b` with the option repeated."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        pairs = [re.split("[:,]", value) for value in values]
+        pairs = [values] if all(len(pair) == 1 for pair in pairs) else pairs
+        if any(len(pair) != 2 for pair in pairs):
+            parser.error(f"{option} takes pairs such as q2:q5, not {' '.join(values)!r}")
+        setattr(namespace, self.dest, (getattr(namespace, self.dest) or []) + pairs)
+
+
+class Formulas(argparse.Action):
+    """A formula for each item, given as `item=formula`."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        formulas = getattr(namespace, self.dest) or {}
+        for item, *formula in (re.split("[=~:]", value, maxsplit=1) for value in values):
+            if not formula:
+                parser.error(f"{option} takes effects such as q1=sex, not {item!r}")
+            formulas.setdefault(item.strip(), []).append(formula[0].strip())
+        setattr(namespace, self.dest, formulas)
+
+
+def add_columns(parser: Any, option: str, description: str, nargs: str = "+") -> None:
+    parser.add_argument(option, nargs=nargs, action="extend", metavar="X", help=description)
+
+
+def add_settings(parser: Any, option: str, description: str, example: str) -> None:
+    parser.add_argument(
+        option, nargs="+", action=_Settings, const=example, metavar="X", help=f"{description}, such as '{example}'"
+    )
+
+
+def add_list(parser: Any, option: str, description: str, kind: type = str) -> None:
+    parser.add_argument(option, nargs="+", action=_Values, const=kind, metavar="X", help=description)
