@@ -20,6 +20,7 @@ from bayesmix.errors import DataError, listing, suggestion
 from bayesmix.families.clusters import Cluster
 from bayesmix.families.dependence import attach
 from bayesmix.families.family import Family, Outline, Profile
+from bayesmix.families.family import families as families_by_name
 from bayesmix.structures.flat import Flat
 from bayesmix.structures.known import Known
 from bayesmix.structures.regression import Regression
@@ -147,6 +148,24 @@ class Mixture:
     def with_common(self, names: Iterable[Name]) -> "Mixture":
         """The same, with these items alike in all classes."""
         return dataclasses.replace(self, assumptions=dataclasses.replace(self.assumptions, common=frozenset(names)))
+
+    @cached_property
+    def simpler(self) -> list["Mixture"]:
+        """The special cases of this mixture that its families name, each family's simplest first."""
+        return [
+            dataclasses.replace(self, members=(*self.members[:at], (simple, items), *self.members[at + 1 :]))
+            for at, (family, items) in enumerate(self.members)
+            for simple in map(families_by_name().__getitem__, family.simpler)
+        ]
+
+    def adopt(self, solution: Params) -> Params:
+        """A simpler mixture's solution as a point of this one."""
+        start = self.layout.zeros()
+        for name in self.layout.dims.keys() & solution.layout.dims.keys():
+            start[name][...] = solution[name]
+        for family in self.families:
+            family.adopt(start, solution)
+        return start
 
     @cached_property
     def measurement(self) -> "Mixture":

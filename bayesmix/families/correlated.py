@@ -41,7 +41,8 @@ class CorrelatedGaussian(Gaussian):
         power = self.settings.lkj + (n - 1) / 2
         lkj = sum(math.lgamma(power) - math.lgamma(power - a / 2) - a / 2 * math.log(math.pi) for a in range(n))
         self.log_prior_constant = self._normaliser(self.prior_sds, self._n_covariances * n) + self._n_covariances * lkj
-        self.least_class_size = 2 * (n + 1) if self.varying else 0
+        if self.varying:
+            self.least_class_size = max(self.least_class_size, 2 * (n + 1))
 
     @classmethod
     def describe(cls, priors: Priors) -> list[str]:
@@ -170,6 +171,10 @@ class CorrelatedGaussian(Gaussian):
         starts["z_covariance"][:] = covariances[:, None]
         starts["z_mean"][:] = self._start_means(seeds, sharpness, rng)
 
+    def adopt(self, start: Params, solution: Params) -> None:
+        if "z_sd" in solution.layout.dims:
+            start["z_covariance"][:] = solution["z_sd"][..., None] ** 2 * np.eye(self.n_items)
+
     def is_valid(self, params: Params) -> bool:
         covariances = params["z_covariance"]
         return np.allclose(covariances, covariances.mT) and bool((np.linalg.eigvalsh(covariances) > 0).all())
@@ -196,7 +201,9 @@ class CorrelatedGaussian(Gaussian):
 
 class FullEqual(CorrelatedGaussian):
     name, varying = "full-equal", False
+    simpler = ("diagonal-equal",)
 
 
 class FullVarying(CorrelatedGaussian):
     name, varying = "full-varying", True
+    simpler = ("diagonal-equal", "diagonal-varying", "full-equal")

@@ -27,7 +27,6 @@ class DiagonalGaussian(Gaussian):
         first = (np.arange(self.n_classes) == 0)[:, None]
         self._own_means, self._own_spreads = self.relevant | first, (self.relevant & self.varying) | first
         self.log_prior_constant = self._normaliser(self.prior_sds[self._own_means], self._own_spreads.sum())
-        self.least_class_size = 5 if self.varying else 0
 
     @classmethod
     def describe(cls, priors: Priors) -> list[str]:
@@ -114,3 +113,4 @@ class DiagonalEqual(DiagonalGaussian):
 
 class DiagonalVarying(DiagonalGaussian):
     name, varying = "diagonal-varying", True
+    simpler = ("diagonal-equal",)

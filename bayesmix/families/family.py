@@ -76,6 +76,8 @@ class Family(Block):
     takes: ClassVar[tuple[str, ...]] = ()
     # The expected class size below which a fit is degenerate.
     least_class_size: float = 0
+    # The names of families that are special cases of this one, simplest first. Their solutions are starts for it.
+    simpler: ClassVar[tuple[str, ...]] = ()
     # Whether `Mixed` takes its items under its name.
     has_keyword: ClassVar[bool] = True
     # What to try when a check finds that two of its items depend on each other, or that one has another shape.
@@ -181,6 +183,10 @@ class Family(Block):
         self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
     ) -> None:
         self.traced.start(starts, seeds, sharpness, sample, rng)
+
+    def adopt(self, start: Params, solution: Params) -> None:
+        """Fill in those of this family's parameters that a `simpler` family's solution has under other names."""
+        return
 
     def class_priors(self) -> list[np.ndarray]:
         return [self.traced.kinds]

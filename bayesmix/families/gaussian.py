@@ -67,6 +67,8 @@ class Gaussian(DensityFamily):
     takes, has_keyword, has_tails, spread_name = ("means", "direct"), False, False, "sd"
     shape_remedy = 'Heavy tails can pass for extra classes: try family="student".'
     noun, item_dim = "continuous item", "item"
+    # Fewer people are outliers rather than a group, and their class's means would give away their answers.
+    least_class_size: float = 5
     # Whether the covariance differs between classes.
     varying: ClassVar[bool]
     # One function for all structures, so that a grid encodes its data once.

@@ -164,11 +164,14 @@ class StudentDiagonalEqual(Student, DiagonalGaussian):
 
 class StudentDiagonalVarying(Student, DiagonalGaussian):
     name, varying = "student diagonal-varying", True
+    simpler = ("student diagonal-equal",)
 
 
 class StudentFullEqual(Student, CorrelatedGaussian):
     name, varying = "student full-equal", False
+    simpler = ("student diagonal-equal",)
 
 
 class StudentFullVarying(Student, CorrelatedGaussian):
     name, varying = "student full-varying", True
+    simpler = ("student diagonal-equal", "student diagonal-varying", "student full-equal")

@@ -18,6 +18,7 @@ from bayesmix.tasks import stop_if_abandoned
 # A cycle is three EM steps.
 MOST_CYCLES, _CYCLES_A_CALL = 2000, 40
 _STEPS_A_CALL = 400
+_STEPS_TO_MODE, _MODE_TOLERANCE = 200, 0.01
 FINAL_TOLERANCE = 1e-10
 
 
@@ -139,6 +140,13 @@ class Climber:
             if ascend_kernel(fields, theta, variances, scratch, min(_STEPS_A_CALL, steps - done), tolerance):
                 return True
         return False
+
+    def posterior_height(self, point: Params) -> float:
+        """The log posterior density at the mode nearest a solution, which may itself lie where the prior is zero."""
+        theta = self._mixture.unconstrain(point, margin=min(0.01, 1 / self._n))
+        self._ascend(theta, _STEPS_TO_MODE, _MODE_TOLERANCE)
+        height = self.kernel.evaluate(theta)[0]
+        return float(height) if np.isfinite(height) else -np.inf
 
     def refit(self, point: Params) -> Params:
         """Climb from an estimate for other data. One on a boundary would stay there, so it is moved inside."""

@@ -3,19 +3,24 @@
 Starts of several kinds run briefly and the leaders run to convergence. The best solution then has one class
 at a time moved or split, which finds small classes that random starts miss. Where constraints tell classes apart,
 it is also tried with its classes in each other's places.
+
+A model with many parameters for its sample has spurious maxima, whose classes fit chance patterns. The solutions of
+its simpler structures are therefore starts too, and the posterior density says which maxima are sound.
 """
 
+import dataclasses
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from bayesmix.core.params import Params
+from bayesmix.core.priors import Priors
 from bayesmix.core.symmetry import largest_first, try_orders
 from bayesmix.data.sample import Sample
 from bayesmix.inference.climb import FINAL_TOLERANCE, MOST_CYCLES, Climber, Summit
-from bayesmix.mixture import Mixture
+from bayesmix.mixture import Members, Mixture
 from bayesmix.tasks import count_workers, derive_seed, run_tasks
 
 DEFAULT_STARTS = 100
@@ -23,6 +28,8 @@ SAME_OPTIMUM = 0.01
 _RANKING_TOLERANCE = 1e-5
 _SEARCH_ROWS = 20_000
 _SAME_SHARES = 0.02
+# A maximum is spurious if its log posterior density is this far below another's.
+_DECISIVE = 10.0
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,8 @@ class Maximum:
     """The best solution, with the classes of each kind by falling share.
 
     `mixture` has the unselected items as common ones, and `margins` says by how much each item's gain beat its
-    penalty. `rivals` are other optima that fit almost as well.
+    penalty. `rivals` are other optima that fit almost as well, and `denser` those that fit worse but have a
+    higher posterior density. `passed_over` is how much higher the log-likelihood of a spurious maximum was.
     """
 
     mixture: Mixture
@@ -41,6 +49,8 @@ class Maximum:
     n_at_best: int
     rivals: list[Params]
     margins: np.ndarray | None
+    denser: list[Params] = field(default_factory=list)
+    passed_over: float = 0.0
 
 
 class _Search:
@@ -67,7 +77,7 @@ class _Search:
         done = run_tasks(climb_batch, batches, n_jobs=workers, label=self.label, where="here")
         return [solution for batch in done for solution in batch]
 
-    def race(self, starts: Params) -> list[Summit]:
+    def race(self, starts: Params, least_leaders: int = 3) -> list[Summit]:
         """Run every start briefly and the leaders to convergence, going on while all of those degenerate."""
         entrants = list(starts.each())
         self.n_starts += starts.count
@@ -78,7 +88,7 @@ class _Search:
         cycles = int(np.clip(150_000 // (len(self.sample) * self.mixture.n_params), 8, 60))
         screened = sorted(self.climb_all(entrants, cycles, _RANKING_TOLERANCE), key=lambda s: s.rank)
         waiting = _varied(screened)
-        n_leaders = max(3, starts.count // 6)
+        n_leaders = max(least_leaders, starts.count // 6)
         finished: list[Summit] = []
         while waiting and len(finished) < 3 * n_leaders:
             leaders, waiting = waiting[:n_leaders], waiting[n_leaders:]
@@ -94,6 +104,19 @@ class _Search:
         chances = np.sqrt(weights) / np.sqrt(weights).sum()
         seeds = self.sample.rows[rng.choice(len(weights), count * n_classes, p=chances)]
         return self.mixture.start(seeds, rng.uniform(0.05, 1, count), self.sample, rng)
+
+    def from_simpler(self, starts: int, rng: np.random.Generator) -> list[Summit]:
+        """Runs from the best solution of each simpler structure, which is in turn a start for the next."""
+        # Spurious maxima abound once the parameters near the people in number. Until then a few starts will do.
+        count = math.ceil(starts * np.clip(self.mixture.n_params / self.sample.n, 0.2, 1) ** 2)
+        found: dict[Members, Params] = {}
+        for simple in self.mixture.simpler:
+            search = _Search(simple, self.sample, 0.0, self.n_jobs, None)
+            known = [simple.adopt(found[own.members]) for own in simple.simpler if own.members in found]
+            entrants = Params.stack([*search.random_starts(count, rng).each(), *known])
+            found[simple.members] = min(search.race(entrants, 1), key=lambda solution: solution.rank).point
+        self.n_starts += len(found)
+        return self.climb_all(list(map(self.mixture.adopt, found.values())), MOST_CYCLES // 10, _RANKING_TOLERANCE)
 
     def neighbours(self, leaders: list[Summit], count: int, rng: np.random.Generator) -> Params:
         """Copies of the leaders in which one class is replaced by a blend of another and a fresh one."""
@@ -145,7 +168,7 @@ def maximise(
     n_jobs: int | None = 1,
     label: str | None = None,
 ) -> Maximum:
-    """The best solution that is not degenerate, if any run finds one. `guess` is one more start."""
+    """The best solution that is neither degenerate nor spurious, if any run finds one. `guess` is one more start."""
     rng = np.random.default_rng(derive_seed(seed, 0))
     penalty = 0.0
     if select_items and mixture.n_classes > 1:
@@ -157,6 +180,11 @@ def maximise(
     solutions = search.race(search.random_starts(starts, rng))
     if guess is not None:
         solutions += search.climb_all([guess], MOST_CYCLES, _RANKING_TOLERANCE)
+    offered = []
+    # While items are being selected, solutions belong to different models, whose densities do not compare.
+    if mixture.simpler and mixture.n_classes > 1 and not penalty:
+        offered = search.from_simpler(starts, np.random.default_rng(derive_seed(seed, 0, 1)))
+    solutions += offered
     solutions += search.rearrangements(min(solutions, key=lambda solution: solution.rank))
     best = min(solutions, key=lambda solution: solution.rank)
     if not np.isfinite(best.objective):
@@ -171,12 +199,33 @@ def maximise(
         fruitless = fruitless + 1 if abs(best.objective - former.objective) < SAME_OPTIMUM else 0
         if fruitless == patience or len(_distinct(solutions, math.inf)) == 1:
             break
-    n_at_best = sum(abs(solution.objective - best.objective) < SAME_OPTIMUM for solution in solutions)
-    leaders = _distinct(solutions)[: 3 if part is sample else 2]
+    sound, *denser = _sound(mixture, part, solutions, offered)
+    n_at_best = sum(abs(solution.objective - sound.objective) < SAME_OPTIMUM for solution in solutions)
+    leaders = _distinct([own for own in solutions if own.rank >= sound.rank])[: 3 if part is sample else 2]
     final = _Search(mixture, sample, penalty, n_jobs, label).climb_all(
         [leader.point for leader in leaders], MOST_CYCLES, FINAL_TOLERANCE
     )
-    return _conclude(mixture, sample, penalty, _distinct(final), search.n_starts, n_at_best)
+    maximum = _conclude(mixture, sample, penalty, _distinct(final), search.n_starts, n_at_best)
+    return dataclasses.replace(
+        maximum, denser=[own.point for own in denser], passed_over=best.objective - sound.objective
+    )
+
+
+def _sound(mixture: Mixture, sample: Sample, solutions: list[Summit], offered: list[Summit]) -> list[Summit]:
+    """The likeliest solution that is not spurious, then any with a higher posterior density.
+
+    The leaders are judged against the solutions that simpler structures `offered`, unless those all led to the best.
+    """
+    leaders = _distinct(solutions, math.inf)[:3]
+    if len(_distinct([leaders[0], *offered], math.inf)) == 1:
+        return leaders[:1]
+    judged = _distinct([*leaders, *offered], math.inf)
+    # The default priors judge, so that a maximum-likelihood estimate never depends on the user's.
+    neutral = dataclasses.replace(mixture, assumptions=dataclasses.replace(mixture.assumptions, priors=Priors()))
+    climber = Climber(neutral, sample)
+    heights = np.array([climber.posterior_height(solution.point) for solution in judged])
+    first = int(np.argmax(heights >= heights.max() - _DECISIVE))
+    return [judged[first], *(judged[at] for at in np.flatnonzero(heights > heights[first]))]
 
 
 def _varied(ranked: list[Summit]) -> list[Summit]:

@@ -1,4 +1,4 @@
-"""Where chains start: the EM solutions in an engine's coordinates, under the labels that the posterior prefers."""
+"""Where chains start: the EM solutions and the labels that the posterior prefers, in an engine's coordinates."""
 
 from dataclasses import dataclass
 
@@ -26,8 +26,8 @@ class Origins:
 
 
 def find_origins(engine: Engine, maximum: Maximum, sample: Sample, margin: float) -> Origins:
-    solutions = [maximum.point, *maximum.rivals]
-    if engine.keeps_margins and not engine.kinds.any():
+    solutions = [maximum.point, *maximum.rivals, *maximum.denser]
+    if engine.keeps_margins and not engine.kinds.any() and not maximum.denser:
         return Origins([engine.unconstrain(point, margin) for point in solutions])
     ranked = sorted((_labellings(engine, point, margin) for point in solutions), key=lambda peaks: -peaks[0].height)
     best, *others = ranked[0]

@@ -13,6 +13,7 @@ from bayesmix.errors import listing
 from bayesmix.inference.draws import Draws, mean_memberships
 from bayesmix.inference.em import Maximum
 from bayesmix.inference.identification import unidentified
+from bayesmix.results.lumps import lump_flags, small_class_flags, too_small
 from bayesmix.results.specification import Extension
 
 MOST_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.01, 400, 0.0025
@@ -89,6 +90,8 @@ def diagnose(
     flags = _identification_flags(maximum, sample, draws is not None, bool(extension and extension.informs))
     # The maximum of the model as built says nothing of a changed one.
     flags |= {} if is_changed else _solution_flags(maximum, sample)
+    flags = small_class_flags(maximum, sample, draws) | flags
+    flags |= lump_flags(maximum.mixture, sample, maximum.point if draws is None else draws.params)
     if doubtful:
         flags["labels"] = (
             f"The priors and constraints barely tell classes {listing(k + 1 for k in doubtful)} apart: they fit "
@@ -155,12 +158,22 @@ def _solution_flags(maximum: Maximum, sample: Sample) -> dict[str, str]:
             "no data. Ignore them."
         )
     if mixture.is_degenerate(values, sample.n):
-        cause = f"a class of {smallest:.1f} people is too small to estimate its own spread"
-        cause = cause if smallest < mixture.least_class_size else "a class describes tied values, not a group"
-        flags["degenerate"] = f"The fit is degenerate: {cause}. Use fewer classes or an equal covariance."
+        flags["degenerate"] = (
+            too_small(mixture, int(values["share"].argmin()), smallest)
+            if smallest < mixture.least_class_size
+            else "The fit is degenerate: a class describes tied values, not a group. Use fewer classes or an equal "
+            "covariance."
+        )
     if smallest < 0.5:
         flags["empty class"] = "A class is empty. Use fewer classes."
-    if maximum.n_at_best == 1 and mixture.n_classes > 1:
+    if maximum.passed_over:
+        flags["spurious maximum"] = (
+            f"A solution whose log-likelihood is {maximum.passed_over:.1f} higher was passed over as spurious: its "
+            "posterior density is far lower, so its classes fit chance patterns. Other programs may report it. The "
+            f"model has {mixture.n_params} parameters for {sample.n} people: compare it with a simpler covariance "
+            "or fewer classes."
+        )
+    elif maximum.n_at_best == 1 and mixture.n_classes > 1:
         flags["one start"] = (
             f"Only one of {maximum.n_starts} EM starts reached the best log-likelihood, so a better one may "
             "exist. Raise starts=, or use fewer classes."
