@@ -1,7 +1,7 @@
 """Whether `full-varying` finds far-apart classes where its likelihood has spurious maxima.
 
-Prints the mean adjusted Rand index of each method, with `full-equal` by EM as a yardstick. `--only likelihood` names
-no simpler structures, which leaves the search to random starts and the choice to the likelihood.
+Prints the mean (and lowest) adjusted Rand index of each method, with `full-equal` by EM as a yardstick. Choosing by
+"likelihood" names no simpler structures, which leaves the search to random starts.
 """
 
 import functools
@@ -21,11 +21,14 @@ DESIGNS: dict[str, tuple[int, int, list[float], float, float]] = {
     "150 x 10": (150, 10, [0.5, 0.5], 0.0, 1.0),
     "300 x 20": (300, 20, [0.5, 0.5], 0.0, 1.0),
     "300 x 26": (300, 26, [0.5, 0.5], 0.0, 1.0),
+    "300 x 26, `lkj=13`": (300, 26, [0.5, 0.5], 0.0, 1.0),
     "250 x 16, .7/.3, correlated": (250, 16, [0.7, 0.3], 0.5, 1.0),
     "360 x 15, three classes, one wider": (360, 15, [0.4, 0.35, 0.25], 0.2, 1.2),
 }
+PRIORS = {"300 x 26, `lkj=13`": bm.Priors(lkj=13)}
 DISTANCE = 5.0
-RUN: dict[str, Any] = {"chains": 2, "tune": 150, "draws": 100}
+WARNINGS = {"degenerate", "far from ML", "spurious maximum"}
+RUN: dict[str, Any] = {"chains": 1, "draws": 1000}
 
 
 def simulate(design: str, seed: int) -> pd.DataFrame:
@@ -42,28 +45,29 @@ def simulate(design: str, seed: int) -> pd.DataFrame:
 def one(design: str, choice: str, seed: int) -> dict[str, float]:
     data = simulate(design, seed)
 
-    def fitted(covariance: str, method: str, **run: Any) -> tuple[float, bool]:
-        model = bm.LPA(len(DESIGNS[design][2]), data.attrs["items"], covariance)
+    def fitted(covariance: str, method: str, **run: Any) -> tuple[float, dict[str, str]]:
+        model = bm.LPA(len(DESIGNS[design][2]), data.attrs["items"], covariance, priors=PRIORS.get(design, bm.Priors()))
         fit = model.fit(data, method, seed=seed, **run, **QUIET)
         agreement = adjusted_rand_score(data["true_class"], fit.predict(data, **QUIET))
-        return agreement, "spurious maximum" in fit.diagnostics.flags
+        return agreement, fit.diagnostics.flags
 
     varying, equal = (family.simpler * (choice == "density") for family in (FullVarying, FullEqual))
     with mock.patch.object(FullVarying, "simpler", varying), mock.patch.object(FullEqual, "simpler", equal):
-        em, flagged = fitted("full-varying", "em")
-        nuts, yardstick = fitted("full-varying", "nuts", **RUN)[0], fitted("full-equal", "em")[0]
-    return {"EM": em, "NUTS": nuts, "full-equal": yardstick, "flagged": flagged}
+        (em, em_flags), (nuts, nuts_flags) = fitted("full-varying", "em"), fitted("full-varying", "nuts", **RUN)
+        yardstick = fitted("full-equal", "em")[0]
+    silent = (ari < 0.5 and WARNINGS.isdisjoint(flags) for ari, flags in ((em, em_flags), (nuts, nuts_flags)))
+    return {"EM": em, "NUTS": nuts, "full-equal": yardstick, "silent": sum(silent)}
 
 
 def main() -> None:
-    settings, rows = options(__doc__, 20, ("likelihood", "density")), []
+    settings, rows = options(__doc__, 4, ("likelihood", "density")), []
     for design in DESIGNS:
         for choice in settings.only:
             found = replicate(functools.partial(one, design, choice), settings, f"{design}, by {choice}")
             row = {"Design": design, "Chosen by": choice}
             for method in ("EM", "NUTS", "full-equal"):
                 row[method] = f"{found[method].mean():.2f} ({found[method].min():.2f})"
-            rows.append(row | {"Flagged": f"{found['flagged'].sum()} of {len(found)}"})
+            rows.append(row | {"Wrong and unflagged": f"{found['silent'].sum()} of {2 * len(found)}"})
     print_table(rows)
 
 

@@ -43,6 +43,11 @@ class CorrelatedGaussian(Gaussian):
         self.log_prior_constant = self._normaliser(self.prior_sds, self._n_covariances * n) + self._n_covariances * lkj
         if self.varying:
             self.least_class_size = max(self.least_class_size, 2 * (n + 1))
+            self.sparse_remedy = (
+                "A covariance for every class can cost more than real classes gain, so that the chains merge them: "
+                f'try covariance="full-equal", or Priors(lkj={max(self.settings.lkj * 2, n / 2):g}) to expect weaker '
+                "correlations."
+            )
 
     @classmethod
     def describe(cls, priors: Priors) -> list[str]:

@@ -83,6 +83,8 @@ class Family(Block):
     # What to try when a check finds that two of its items depend on each other, or that one has another shape.
     pair_remedy: ClassVar[str] = ""
     shape_remedy: ClassVar[str] = ""
+    # What to try when the parameters outnumber the people and the posterior leaves the maximum.
+    sparse_remedy: str = ""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):

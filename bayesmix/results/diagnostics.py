@@ -214,6 +214,8 @@ def _gap_flags(maximum: Maximum, sample: Sample, draws: Draws) -> dict[str, str]
             f"{_shares(best)}. The data identify these classes weakly, so programs that give point estimates "
             "will disagree with it. Report the intervals, and check the priors with bayesmix.sensitivity."
         )
+        if mixture.n_params > sample.n:
+            flags["far from ML"] += "".join(f" {own.sparse_remedy}" for own in mixture.families if own.sparse_remedy)
     return flags
 
 
