@@ -30,6 +30,8 @@ _SEARCH_ROWS = 20_000
 _SAME_SHARES = 0.02
 # A maximum is spurious if its log posterior density is this far below another's.
 _DECISIVE = 10.0
+# With this many people a parameter, chance patterns hardly outweigh real classes, so the likelihood alone decides.
+_AMPLE = 5
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class _Search:
     def from_simpler(self, starts: int, rng: np.random.Generator) -> list[Summit]:
         """Runs from the best solution of each simpler structure, which is in turn a start for the next."""
         # Spurious maxima abound once the parameters near the people in number. Until then a few starts will do.
-        count = math.ceil(starts * np.clip(self.mixture.n_params / self.sample.n, 0.2, 1) ** 2)
+        count = math.ceil(starts * min(self.mixture.n_params / self.sample.n, 1) ** 2)
         found: dict[Members, Params] = {}
         for simple in self.mixture.simpler:
             search = _Search(simple, self.sample, 0.0, self.n_jobs, None)
@@ -182,7 +184,7 @@ def maximise(
         solutions += search.climb_all([guess], MOST_CYCLES, _RANKING_TOLERANCE)
     offered = []
     # While items are being selected, solutions belong to different models, whose densities do not compare.
-    if mixture.simpler and mixture.n_classes > 1 and not penalty:
+    if mixture.simpler and mixture.n_classes > 1 and sample.n < _AMPLE * mixture.n_params and not penalty:
         offered = search.from_simpler(starts, np.random.default_rng(derive_seed(seed, 0, 1)))
     solutions += offered
     solutions += search.rearrangements(min(solutions, key=lambda solution: solution.rank))

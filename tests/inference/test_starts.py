@@ -60,10 +60,10 @@ def test_chains_start_at_a_denser_solution_than_the_maximum():
 
 
 def test_classes_that_only_the_full_structure_sees_are_kept():
-    correlations = [np.where(np.eye(3), 1, r) for r in (0.9, -0.45)]
-    data = bm.simulate.latent_profiles(600, [0.5, 0.5], np.zeros((2, 3)), 1.0, correlations, seed=1)
+    correlations = [np.where(np.eye(8), 1, r) for r in (0.9, 0)]
+    data = bm.simulate.latent_profiles(300, [0.5, 0.5], np.zeros((2, 8)), 1.0, correlations, seed=1)
     fit = bm.LPA(2, data.attrs["items"], "full-varying").fit(data, **FEW)
-    np.testing.assert_allclose(np.sort(fit.maximum["z_covariance"][:, 0, 1]), [-0.45, 0.9], atol=0.2)
+    np.testing.assert_allclose(np.sort(fit.maximum["z_covariance"][:, 0, 1]), [0, 0.9], atol=0.2)
     assert "spurious maximum" not in fit.diagnostics.flags
 
 
