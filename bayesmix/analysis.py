@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesmix import datasets
@@ -22,7 +23,7 @@ from bayesmix.data.roles import choose_items
 from bayesmix.data.spreadsheets import write
 from bayesmix.data.weights import source_column
 from bayesmix.display import Displayed, Section
-from bayesmix.errors import require_choice, suggestion
+from bayesmix.errors import listing, require_choice, suggestion
 from bayesmix.models import LCA, LPA, Mixed, Model, further_families
 from bayesmix.results.fit import Fit
 from bayesmix.selection.compare import compare
@@ -141,8 +142,18 @@ class Findings(Displayed):
 
     def sections(self) -> list[Section]:
         headings = [text for text in (self.plan.title, self.data.attrs.get("description")) if text]
-        results = (self.comparison, self.comparison.best, self.agreement, self.covariates, *self.outcomes)
-        return [*headings, *(section for result in results if result for section in result.sections())]
+        results = (self.comparison.best, self.agreement, self.covariates, *self.outcomes)
+        verdict, *table = self.comparison.sections()
+        details = (section for result in results if result for section in result.sections())
+        return [verdict, *headings, *table, *self._outlier_note(), *details]
+
+    def _outlier_note(self) -> list[str]:
+        """For the terminal alone, since the report is meant to be shared."""
+        rows = (np.flatnonzero(self.comparison.best.outliers(self.data)) + 1).tolist()
+        where = "counting the first person as 1; membership.csv marks them"
+        return [
+            f"Outliers, far from every class, are in row{'s' * (len(rows) > 1)} {listing(rows, 20)}, {where}."
+        ] * bool(rows)
 
     def write(self, folder: Path) -> None:
         from bayesmix.reporting.page import report
@@ -174,6 +185,8 @@ def read_source(source: dict[str, Any]) -> pd.DataFrame:
 def with_membership(fit: Fit, frame: pd.DataFrame) -> pd.DataFrame:
     """Every row with the user's own columns, then the membership columns, prefixed if their names are taken."""
     membership = fit.membership(frame)
+    if (outliers := fit.outliers(frame)).any():
+        membership["outlier"] = outliers.to_numpy()
     while frame.columns.isin(membership.columns).any():
         membership = membership.add_prefix("latent_")
     return pd.concat([frame.reset_index(drop=True), membership.reset_index(drop=True)], axis=1)

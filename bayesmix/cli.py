@@ -17,7 +17,20 @@ _MODELLING = (
     *("items", "max_classes", "n_classes", "covariance", "family", "select_items", "keep"),
     *("known", "fixed", "priors", "dependent", "direct", *_FAMILIES),
 )
-_FITTING = ("method", "engine", "seed", "chains", "draws", "tune", "starts", "counts", "weights", "tests", "wbic")
+_FITTING = (
+    "method",
+    "engine",
+    "seed",
+    "chains",
+    "draws",
+    "tune",
+    "starts",
+    "counts",
+    "weights",
+    "tests",
+    "wbic",
+    "rule",
+)
 _DESIGN = {
     "n": int,
     "n_classes": int,
@@ -64,6 +77,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     }
     for name, description in counts.items():
         parser.add_argument(f"--{name}", type=int, metavar="N", help=description)
+    parser.add_argument("--rule", help="how the model is chosen: step-up (default) or bic")
     add_list(parser, "--tests", "likelihood-ratio tests: vlmr, blrt")
     parser.add_argument("--wbic", action="store_true", default=None, help="add WBIC")
 

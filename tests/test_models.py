@@ -10,7 +10,7 @@ import bayesmix as bm
 def test_a_model_is_immutable_and_prints_its_priors():
     model = bm.LPA(3, ["a", "b"], "full-varying", priors=bm.Priors(lkj=4))
     assert all(
-        words in repr(model) for words in ("LPA(3, full-varying) of 'a', 'b'", "MvNormal", "LKJ(4)", "Dirichlet(1)")
+        words in repr(model) for words in ("LPA(3, full-varying) of 'a', 'b'", "MvNormal", "LKJ(4)", "Dirichlet(2)")
     )
     with pytest.raises(dataclasses.FrozenInstanceError):
         model.n_classes = 2

@@ -9,7 +9,6 @@ import numpy as np
 from bayesmix.core.statements import Statements, is_number, statements
 
 SCALAR_SETTINGS = (
-    "probabilities",
     "mean_sd",
     "sd_mean",
     "sd_shape",
@@ -29,8 +28,10 @@ class Priors:
     differ keep their numbers.
 
     Attributes:
-        shares: Dirichlet concentration of the class shares: one number, or one a class.
-        probabilities: Dirichlet concentration of each item's probabilities in a class.
+        shares: Dirichlet concentration of the class shares: one number, or one a class. If None, 2; with
+            `answers` or `means`, which can leave the data little to say about the shares, the flat 1.
+        probabilities: Dirichlet concentration of each item's probabilities in a class. If None, each answer has
+            0.5 + (C - 1) x its overall share, for an item of C answers; an ordinal item's have 1.
         mean_sd: standard deviation of the zero-centred normal prior on class means; for counts, on log means.
         sd_mean: mean of the gamma prior on within-class standard deviations.
         sd_shape: shape of that gamma prior.
@@ -45,8 +46,8 @@ class Priors:
         df_mean: mean of the prior on Student-t degrees of freedom, between 2 and 1,000.
     """
 
-    shares: float | Sequence[float] = 1.0
-    probabilities: float = 1.0
+    shares: float | Sequence[float] | None = None
+    probabilities: float | None = None
     mean_sd: float = 2.5
     sd_mean: float = 1.0
     sd_shape: float = 2.0
@@ -59,11 +60,11 @@ class Priors:
     df_mean: float = 20.0
 
     def __post_init__(self) -> None:
-        for name in SCALAR_SETTINGS:
+        for name in (*SCALAR_SETTINGS, *["probabilities"] * (self.probabilities is not None)):
             object.__setattr__(self, name, _positive(name, getattr(self, name)))
         if not 2 < self.df_mean < 1000:
             raise ValueError(f"The prior setting df_mean must lie between 2 and 1,000, not {self.df_mean:g}.")
-        shares: Any = self.shares
+        shares: Any = (1 if self.answers or self.means else 2) if self.shares is None else self.shares
         by_class = isinstance(shares, list | tuple | np.ndarray) and len(shares) > 0
         shares = tuple(_positive("shares", one) for one in shares) if by_class else _positive("shares", shares)
         object.__setattr__(self, "shares", shares)
@@ -71,6 +72,10 @@ class Priors:
         means = statements("means", self.means, ("item", "class"), "(mean, sd) with a positive sd", _is_normal)
         object.__setattr__(self, "answers", answers)
         object.__setattr__(self, "means", means)
+
+    @property
+    def has_shares_by_class(self) -> bool:
+        return isinstance(self.shares, tuple)
 
 
 def _is_positive(value: Any) -> bool:

@@ -52,11 +52,12 @@ class Tally:
 
 @dataclass(frozen=True)
 class CategoricalItem:
-    """`scores` are the numbers that ordered categories stand for."""
+    """`scores` are the numbers that ordered categories stand for, and `margins` the answers' overall shares."""
 
     name: Name
     categories: tuple[Label, ...]
     scores: tuple[float, ...] = ()
+    margins: tuple[float, ...] = ()
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> Self:
@@ -80,7 +81,8 @@ class CategoricalItem:
             screening.refuse_stray_answers(name, labels)
         remedy = f"Merge rare ones. {role.if_labelled.format(name=name)} {role.leave_out}"
         require_at_most(len(labels), MAX_CATEGORIES, f"categories in column {name!r}", remedy)
-        return cls(name, tuple(labels))
+        # Rounding keeps the order of the rows, and so of the sums, from changing any draw.
+        return cls(name, tuple(labels), margins=tuple((tally.weights / tally.weights.sum()).round(6).tolist()))
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """Each row's position among the categories: -1 where missing, `UNSEEN` for any other answer."""

@@ -24,14 +24,13 @@ def learn_ordered(frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Se
     score_of = {answer_key(label): score for label, score in (file_codes or _ranks(values)).items()}
     scores: list[Any] = [score_of.get(answer_key(label), answer_key(label)) for label in labels]
     words = [label for label, score in zip(labels, scores) if isinstance(score, str)]
-    # Two answers fit alike in either order.
-    if words and len(labels) > 2:
+    if words:
         raise DataError(
             f"The order of the answers {listing(words)} in column {name!r} is not known, so it cannot be ordinal. "
             f"Give the order, as in data[{name!r}] = pd.Categorical(data[{name!r}], [lowest, ..., highest], "
             "ordered=True), or number the answers in the file."
         )
-    if words or (is_declared and scores != sorted(scores)):
+    if is_declared and scores != sorted(scores):
         scores = list(range(1, len(labels) + 1))
     order = np.argsort(scores, kind="stable")
     return CategoricalItem(name, tuple(labels[c] for c in order), tuple(float(scores[c]) for c in order))

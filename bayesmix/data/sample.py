@@ -1,5 +1,6 @@
 """Encoded rows, and their collapse to distinct response patterns with counts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -64,12 +65,17 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Distinct patterns, each with its people's number, total weight and total squared weight."""
+    """Distinct patterns, each with its people's number, total weight and total squared weight.
+
+    One that was collapsed from a table knows each row's pattern (-1 if it was not used) and weights.
+    """
 
     rows: Rows
     counts: np.ndarray
     weights: np.ndarray
     squared_weights: np.ndarray
+    pattern_of: np.ndarray | None = None
+    row_weights: RowWeights | None = None
 
     @classmethod
     def collapse(cls, rows: Rows, weights: RowWeights | None = None) -> Self:
@@ -77,7 +83,8 @@ class Sample:
         used = weights.counts > 0
         patterns, pattern_of = rows.distinct(used)
         totals = (weights.counts, weights.total, weights.total * weights.sampling)
-        return cls(patterns, *(np.bincount(pattern_of[used], total[used]) for total in totals))
+        counts, total, squared = (np.bincount(pattern_of[used], own[used]) for own in totals)
+        return cls(patterns, counts, total, squared, pattern_of, weights)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -100,6 +107,13 @@ class Sample:
         """One row a person."""
         return self.rows[np.repeat(np.arange(len(self)), self.counts.astype(int))]
 
+    def people_weights(self) -> np.ndarray:
+        """The sampling weight of each of `people`."""
+        if self.pattern_of is None or self.row_weights is None:
+            return np.repeat(self.weights / self.counts, self.counts.astype(int))
+        order = np.argsort(self.pattern_of, kind="stable")
+        return np.repeat(self.row_weights.sampling[order], self.row_weights.counts[order].astype(int))
+
     def reweighted(self, weights: np.ndarray) -> "Sample":
         return Sample(self.rows, self.counts, weights, weights**2 / self.counts)
 
@@ -110,4 +124,26 @@ class Sample:
         chance = np.minimum(1, self.weights * most / self.weights.sum())
         kept = rng.random(len(self)) < chance
         totals = (self.counts, self.weights, self.squared_weights)
-        return Sample(self.rows[kept], *(total[kept] / chance[kept] for total in totals))
+        counts, weights, squared = (total[kept] / chance[kept] for total in totals)
+        return Sample(self.rows[kept], counts, weights, squared)
+
+    def subsample(self, most: int, rng: np.random.Generator) -> "Sample":
+        """A simple random sample of about `most` people, if there are more patterns than that."""
+        if len(self) <= most:
+            return self
+        counts = rng.binomial(self.counts.astype(int), most / self.n).astype(float)
+        kept, part = counts > 0, counts / self.counts
+        return Sample(self.rows[kept], counts[kept], (part * self.weights)[kept], (part * self.squared_weights)[kept])
+
+
+def common_patterns(samples: Sequence[Sample]) -> tuple[Sample, list[np.ndarray]]:
+    """For samples that encode one table differently: the patterns that any tells apart, and their places in each."""
+    first, weights = samples[0], samples[0].row_weights
+    if weights is None or all(own is first for own in samples):
+        return first, [np.arange(len(first))] * len(samples)
+    places = np.array([own.pattern_of for own in samples])
+    used = (places >= 0).all(axis=0)
+    joint, which = np.unique(places[:, used], axis=1, return_inverse=True)
+    totals = (weights.counts, weights.total, weights.total * weights.sampling)
+    counts, total, squared = (np.bincount(which, own[used]) for own in totals)
+    return Sample(first.rows[joint[0]], counts, total, squared), list(joint)

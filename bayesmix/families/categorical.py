@@ -36,7 +36,7 @@ class Categorical(TableFamily):
     def __init__(self, items: Sequence[CategoricalItem], columns: slice, assumptions: Assumptions) -> None:
         super().__init__(items, columns, assumptions)
         stated = self._stated("answers")
-        self.concentration = np.where(np.isnan(stated), assumptions.priors.probabilities, stated)
+        self.concentration = np.where(np.isnan(stated), assumptions.priors.probabilities or self._default(), stated)
         # NaN where a probability is free.
         self.fixed = self._completed(self._stated("fixed"))
         self._is_free = np.isnan(self.fixed)
@@ -49,6 +49,17 @@ class Categorical(TableFamily):
         self._is_own = (self._n_free > 0) & (self.relevant | (np.arange(self.n_classes) == 0)[:, None])
         beyond_flat = self._by_item(self._is_free * (self.concentration - 1)) > 0
         self._is_informed = (beyond_flat & (self._by_item(1.0 * ~np.isnan(stated)) > 0))[:, self._item_of]
+
+    def _default(self) -> np.ndarray:
+        """Jeffreys' prior, plus a pull towards the item's margins that grows with its number of answers.
+
+        A flat prior expects rare answers to be common, and makes a class of many-answer items so costly that small
+        classes shrink.
+        """
+        margins = np.concatenate(
+            [item.margins or np.full(size, 1 / size) for item, size in zip(self.items, self.sizes)]
+        )
+        return 0.5 + (self.sizes[self._item_of] - 1) * margins
 
     def _by_item(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, self.edges[:-1], axis=-1)
@@ -80,7 +91,9 @@ class Categorical(TableFamily):
 
     @classmethod
     def describe(cls, priors: Priors) -> list[str]:
-        lines = ["answer | class ~ Categorical(probability)", f"probability ~ Dirichlet({priors.probabilities:g})"]
+        default = "0.5 + (answers - 1) x the item's margins"
+        usual = default if priors.probabilities is None else f"{priors.probabilities:g}"
+        lines = ["answer | class ~ Categorical(probability)", f"probability ~ Dirichlet({usual})"]
         for (item, label), rows in itertools.groupby(as_rows(priors.answers), lambda row: row[:2]):
             stated = ", ".join(f"{answer}: {concentration:g}" for *_, answer, concentration in rows)
             lines.append(f"probability of {item} in class {label} ~ Dirichlet({stated})")

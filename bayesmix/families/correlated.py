@@ -63,6 +63,16 @@ class CorrelatedGaussian(Gaussian):
     def sds(self, params: Params) -> np.ndarray:
         return np.sqrt(np.diagonal(params["z_covariance"], axis1=-2, axis2=-1))
 
+    def distances(self, point: Params, rows: Rows) -> np.ndarray:
+        residuals, distances = self._residuals(point, rows), np.empty((self.n_classes, len(rows)))
+        masks, mask_of, sizes = np.unique(
+            ~np.isnan(self.numbers(rows)), axis=0, return_inverse=True, return_counts=True
+        )
+        for mask, members in zip(masks, np.split(np.argsort(mask_of), np.cumsum(sizes))):
+            own = residuals[:, members][..., mask].mT
+            distances[:, members] = (own * np.linalg.solve(point["z_covariance"][:, mask][..., mask], own)).sum(axis=1)
+        return distances
+
     def random(self, params: Params, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         scores = rng.standard_normal((len(classes), self.n_items))
         for k, root in enumerate(np.linalg.cholesky(params["z_covariance"])):

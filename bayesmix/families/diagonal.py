@@ -48,6 +48,9 @@ class DiagonalGaussian(Gaussian):
     def sds(self, params: Params) -> np.ndarray:
         return params["z_sd"]
 
+    def distances(self, point: Params, rows: Rows) -> np.ndarray:
+        return ((self._residuals(point, rows) / point["z_sd"][:, None]) ** 2).sum(axis=-1)
+
     def random(self, params: Params, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return params["z_mean"][classes] + rng.standard_normal((len(classes), self.n_items)) * params["z_sd"][classes]
 

@@ -71,6 +71,8 @@ class Family(Block):
     is_discrete: ClassVar[bool]
     # Whether items may depend on each other within a class.
     correlated: ClassVar[bool] = False
+    # Whether tabulated answers have an order.
+    is_ordered: ClassVar[bool] = False
     selects_items: ClassVar[bool] = False
     # Which of the settings that go by item it honours.
     takes: ClassVar[tuple[str, ...]] = ()
@@ -217,6 +219,10 @@ class Family(Block):
     def require_estimable(self, rows: Rows) -> None:
         """Refuse rows that this family cannot describe at all."""
         return
+
+    def distances(self, point: Params, rows: Rows) -> np.ndarray | None:
+        """Classes x rows: squared Mahalanobis distances over the answers given, for a family that has outliers."""
+        return None
 
     def on_bound(self, point: Params, slack: float) -> list[Name]:
         """The items whose spread in some class is within a fraction `slack` of its lower bound."""

@@ -127,6 +127,10 @@ class Gaussian(DensityFamily):
         to_items = 1.0 * (items[:, None] == np.arange(self.n_items))
         return (params[DIRECT][positions] * rows.direct[:, columns]) @ to_items if len(items) else 0.0
 
+    def _residuals(self, point: Params, rows: Rows) -> np.ndarray:
+        """Classes x rows x items, zero where missing."""
+        return np.nan_to_num(self.numbers(rows) - self._shifts(point, rows) - point["z_mean"][:, None])
+
     def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
         rows = super().generate(point, classes, rows, rng)
         rows.scores[:, self.columns] += self._shifts(point, rows)

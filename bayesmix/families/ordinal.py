@@ -32,7 +32,7 @@ class Ordinal(TableFamily):
         return [
             "answer | class ~ OrderedLogistic(location, thresholds), with thresholds common to the classes",
             f"location ~ ZeroSumNormal({priors.effect_sd:g}) over classes",
-            f"probability at location 0 ~ Dirichlet({priors.probabilities:g})",
+            f"probability at location 0 ~ Dirichlet({priors.probabilities or 1:g})",
         ]
 
     @property
@@ -48,12 +48,15 @@ class Ordinal(TableFamily):
         import pytensor.tensor as pt
 
         settings, item_of = self.assumptions.priors, np.repeat(np.arange(len(self.items)), self.sizes - 1)
-        firsts = (self.edges[:-1] - np.arange(len(self.items)))[item_of]
-        later = (self.sizes - 1)[item_of] - (np.arange(len(item_of)) - firsts)
-        concentration = self.constant(settings.probabilities)
+        places = np.arange(len(item_of)) - (self.edges[:-1] - np.arange(len(self.items)))[item_of]
+        later = (self.sizes - 1)[item_of] - places
+        concentration = self.constant(settings.probabilities or 1.0)
         sticks = pm.Beta("stick", concentration, concentration * self.constant(later), dims="cut")
-        left = pt.concatenate([[0.0], pt.log1p(-sticks)]).cumsum()
-        log_above = left[1:] - left[self.constant(firsts)]
+        # Each item is summed in a row of its own: a running sum over all would swallow a tiny stick.
+        cut_at = np.zeros((len(self.items), places.max() + 1), int)
+        cut_at[item_of, places] = range(len(item_of))
+        left = pt.log1p(-sticks)[self.constant(cut_at)].cumsum(axis=1)
+        log_above = left.ravel()[self.constant(item_of * cut_at.shape[1] + places)]
         pm.Deterministic("threshold", pt.log(-pt.expm1(log_above)) - log_above, dims="cut")
         locations = pm.ZeroSumNormal("location_z", self.constant(settings.effect_sd), dims=(self.item_dim, CLASS))
         pm.Deterministic("location", locations.T, dims=(CLASS, self.item_dim))

@@ -66,8 +66,8 @@ class TableFamily(Family):
 
     is_discrete = True
     takes: ClassVar[tuple[str, ...]] = ("dependent", "direct")
-    # Whether the answers have an order, and whether the table is kept as logs.
-    is_ordered, keeps_logs = False, True
+    # Whether the table is kept as logs.
+    keeps_logs = True
     steps = Steps(_constrain, _prepare, lookup.score, lookup.collect, _differentiate, nothing)
 
     def __init__(self, items: Sequence[CategoricalItem], columns: slice, assumptions: Assumptions) -> None:
@@ -95,7 +95,7 @@ class TableFamily(Family):
         item = CategoricalItem.learn(frame, name, weights, keep)
         answers = tuple(cls.support(name, item.categories))
         require_at_most(len(answers), MAX_CATEGORIES, f"possible answers in column {name!r}", "Merge some.")
-        return dataclasses.replace(item, categories=answers)
+        return item if answers == item.categories else CategoricalItem(name, answers)
 
     @property
     def table_name(self) -> str:

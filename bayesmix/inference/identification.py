@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmix.core.params import Params
+from bayesmix.data.codebook import Codebook
 from bayesmix.data.sample import Rows
 from bayesmix.engines.kernel import Kernel, row_scores
 from bayesmix.mixture import Mixture
@@ -26,6 +27,8 @@ def unidentified(mixture: Mixture, rows: Rows) -> Gap | None:
     for block in mixture.blocks:
         if reason := block.unidentified(rows):
             return Gap(reason)
+    if reason := _open_effect(mixture.codebook, rows):
+        return Gap(reason)
     is_plain = mixture.n_classes == 1 and mixture.is_compiled and not mixture.clusters
     if is_plain or any(family.identifies_classes(rows) for family in mixture.families):
         return None
@@ -35,6 +38,16 @@ def unidentified(mixture: Mixture, rows: Rows) -> Gap | None:
         return None
     reason = f"the items can determine only {rank} of its {measurement.n_params} parameters"
     return Gap(reason, with_priors == measurement.n_params)
+
+
+def _open_effect(codebook: Codebook, rows: Rows) -> str | None:
+    """A direct effect needs its covariates to vary among the people who answered its item."""
+    ends = np.cumsum([len(design.terms) - 1 for _, design in codebook.direct], dtype=int)
+    for (name, design), covariates in zip(codebook.direct, np.split(rows.direct, ends, axis=1)):
+        answered = covariates[rows.observed[:, codebook.names.index(name)]]
+        if _rank(np.column_stack([np.ones(len(answered)), answered])) < len(design.terms):
+            return f"among those who answered {name!r}, {design.formula.lstrip('~ ')} leaves its direct effect open"
+    return None
 
 
 def _jacobian_ranks(mixture: Mixture, answered: Rows) -> tuple[int, int]:

@@ -16,6 +16,7 @@ from bayesmix.tasks import stop_if_abandoned
 
 _FLOATS, _KERNEL = types.CPointer(types.float64), numba.from_dtype(KERNEL)
 _DIVERGENCE = 4  # nutpie's code for a point to reject without giving up
+_HARMLESS_FALL, _LEAST_JITTER = 10.0, 1e-9
 _STATS = {
     "lp": "logp",
     "diverging": "diverging",
@@ -52,11 +53,11 @@ def run_chain(
     """Sample from near `start`, for `n` people, reporting finished iterations to `advance`."""
     import nutpie
 
-    record, reported = engine.native(), 0
+    record, reported, jitter = engine.native(), 0, _harmless_jitter(engine, start, min(0.05, n**-0.5))
 
     def first_point(attempt: int) -> np.ndarray:
         # nutpie rejects a start where any gradient entry is exactly zero.
-        return np.random.default_rng(attempt).normal(start, min(0.05, n**-0.5))
+        return np.random.default_rng(attempt).normal(start, jitter)
 
     def report(finished: int) -> None:
         nonlocal reported
@@ -84,6 +85,14 @@ def run_chain(
         raise RuntimeError(f"The sampler stopped after {len(thetas)} of {settings.n_draws} draws.")
     kept = {name: _column(stats, source)[None, settings.n_tune :] for name, source in _STATS.items()}
     return Chains(thetas[None], kept)
+
+
+def _harmless_jitter(engine: Engine, start: np.ndarray, jitter: float) -> float:
+    """Small enough to stay in the mode. Where classes are narrow, as with large counts, that is very small."""
+    noise, height = np.random.default_rng(0).normal(size=len(start)), engine.evaluate(start)[0]
+    while jitter > _LEAST_JITTER and not engine.evaluate(start + jitter * noise)[0] > height - _HARMLESS_FALL:
+        jitter /= 4
+    return jitter
 
 
 def _by_python(engine: Engine, first_point: Callable[[int], np.ndarray]) -> Any:

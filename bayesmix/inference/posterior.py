@@ -20,7 +20,9 @@ from bayesmix.tasks import derive_seed, progress_bar, run_tasks
 def require_feasible(mixture: Mixture, sample: Sample, settings: Settings) -> None:
     """Refuse at once what would fail, or run out of memory, later."""
     if settings.method == "gibbs" and not mixture.is_conjugate:
-        raise ValueError('method="gibbs" needs categorical items and no covariates. Use method="nuts".')
+        raise ValueError(
+            'method="gibbs" needs categorical items and no covariates, dependent= or direct=. Use method="nuts".'
+        )
     if settings.method == "gibbs" and sample.is_weighted:
         raise ValueError('method="gibbs" cannot use sampling weights. Use method="nuts".')
     advi.require_size(mixture.n_params, settings)

@@ -31,6 +31,8 @@ def _is_probability(value: Any) -> bool:
 
 
 def as_names(names: Iterable[Any] | str) -> tuple[Name, ...]:
+    if not isinstance(names, Iterable):
+        raise TypeError(f"Name the columns in a list, such as ['a', 'b'], not as {names!r}.")
     plain = tuple(
         name.item() if isinstance(name, np.generic) else name for name in ([names] if isinstance(names, str) else names)
     )

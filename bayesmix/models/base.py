@@ -152,7 +152,7 @@ class Model:
         parts = [str(self.n_classes), self.covariance if self.continuous != () else None, *others]
         parts += ["student" * (self.family == "student" and self.continuous != ())]
         parts += ["selected items" * self.select_items, "fixed" * bool(self.fixed)]
-        by_class = self.priors.answers or self.priors.means or np.ndim(self.priors.shares)
+        by_class = self.priors.answers or self.priors.means or self.priors.has_shares_by_class
         parts += ["known" * (self.known is not None), "priors by class" * bool(by_class)]
         parts += [f"{a} with {b}" for a, b in self.dependent]
         parts += [f"{item} on {formula.lstrip('~ ')}" for item, formula in self.direct.items()]
@@ -164,12 +164,15 @@ class Model:
         """Whether continuous items may correlate within a class."""
         return any(family.correlated for family, _ in self.members)
 
+    def changed(self, **settings: Any) -> Self:
+        """A copy with these settings."""
+        return dataclasses.replace(self, **settings)
+
     def as_one_gaussian(self) -> Self:
         """The same items in one class with a full covariance: the model that has no profiles."""
-        changes: dict[str, Any] = {"n_classes": 1, "covariance": "full-equal", "select_items": False}
         # What is stated by class has no meaning without the classes.
-        changes |= {"fixed": {}, "priors": dataclasses.replace(self.priors, shares=1.0, answers={}, means={})}
-        return dataclasses.replace(self, **changes)
+        priors = dataclasses.replace(self.priors, shares=None, answers={}, means={})
+        return self.changed(n_classes=1, covariance="full-equal", select_items=False, fixed={}, priors=priors)
 
     def describe(self) -> list[str]:
         """The likelihood and the priors, a line each."""

@@ -20,7 +20,7 @@ from bayesmix.plot.canvas import (
 from bayesmix.plot.style import CHOSEN, FAINT, MUTED, series_style
 from bayesmix.plot.text import plain
 from bayesmix.selection.comparison import Comparison
-from bayesmix.selection.table import LOWER_IS_BETTER, TITLES, best_rows
+from bayesmix.selection.table import LOWER_IS_BETTER, TITLES, best_rows, lineages
 
 _USUAL = ("aic", "bic", "design_bic", "abic", "icl", "loo")
 
@@ -32,7 +32,7 @@ def criteria(result: Comparison, names: str | Sequence[str] | None = None, *, ax
     as covariance structures, the lines are the kinds and each criterion has a panel; the default is BIC.
     """
     table = result.table[result.table["loglik"].notna()].sort_values("n_classes", kind="stable")
-    kinds = table["model"].str.replace(r"\(\d+", "(K", n=1, regex=True)
+    kinds = lineages(table)
     order = list(kinds.sort_index().unique())
     computed = [name for name in TITLES if name in table and table[name].notna().any()]
     computed = [name for name in computed if name not in ("model", "flags")]

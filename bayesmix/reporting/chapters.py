@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from bayesmix.baselines.agreement import Agreement
 
 _MOST_CURVES = 6
+_RIVAL_TITLES = TITLES | {"n": "N", "aic_diff": "AIC less the classes'"}
 
 
 def data_summary(fit: Fit) -> list[Passage]:
@@ -40,6 +41,7 @@ def comparison(result: Comparison) -> list[Passage]:
         table(shown, escaped=True),
         picture("Information criteria against the number of classes", plot.criteria, result),
         *problems(troubled["model"] + ": " + troubled["problems"]),
+        *printed(["Models without classes", result.rivals.rename(columns=_RIVAL_TITLES)] if len(result.rivals) else []),
     ]
 
 

@@ -8,6 +8,7 @@ from bayesmix.auxiliary.outcomes import Outcomes
 from bayesmix.results.fit import Fit
 from bayesmix.selection.checks import Check
 from bayesmix.selection.comparison import Comparison
+from bayesmix.selection.step_up import REPLICATES
 
 if TYPE_CHECKING:
     from bayesmix.baselines.agreement import Agreement
@@ -88,6 +89,16 @@ def _selection(comparison: Comparison) -> list[str]:
         f"We compared {_count(len(table), 'model')} ({span}) by {name}, among the fits that were identified "
         "and not degenerate."
     ]
+    if comparison.rule == "step-up" and fewest < most:
+        sentences.append(
+            "From the best, a class was added for as long as sample-size adjusted BIC preferred it and its gain was "
+            f"beyond chance, by a parametric bootstrap of {REPLICATES} replicates wherever that was in doubt."
+        )
+    if comparison.verdict:
+        sentences.append(
+            f"The classes were compared by AIC with {_in_words(list(comparison.rivals['model']))}, which have none. "
+            f'The verdict was "{comparison.verdict}".'
+        )
     chosen, lowest = table.loc[table["recommended"], criterion], table.loc[table["eligible"], criterion].min()
     if chosen.empty:
         sentences.append("None could be recommended.")

@@ -87,8 +87,9 @@ def _contents(
         opening = ("Summary", [*lead, *problems(fit.diagnostics.problems), *chapters.criteria(fit)])
     else:
         fit = result.best if result.table["recommended"].any() else None
-        lead = [Passage("lead", fit.model.label)] if fit else []
-        opening = ("Recommendation", [*lead, Passage("text" if fit else "problem", result.reason)])
+        lead = [Passage("lead", result.finding or fit.model.label)] if fit else []
+        reason = result.reason.removeprefix(result.finding).strip() if fit else result.reason
+        opening = ("Recommendation", [*lead, Passage("text" if fit else "problem", reason)])
     described = fit or _any_fit(result)
     contents = [opening, ("Data", chapters.data_summary(described))]
     if comparison:

@@ -22,6 +22,7 @@ from bayesmix.inference.settings import Settings
 from bayesmix.mixture import Mixture
 from bayesmix.results import rows, saved, scoring, tables
 from bayesmix.results.diagnostics import Diagnostics
+from bayesmix.results.outliers import outlying
 from bayesmix.results.specification import Extension, Specification
 from bayesmix.storage import container
 
@@ -105,7 +106,7 @@ class Fit(Displayed):
         """For a model with `covariates=`: log odds of each class against the first, with odds ratios."""
         design = self.mixture.codebook.design
         if design is None:
-            raise AttributeError("This model has no covariates. Use covariates= or bayesmix.covariates.")
+            raise AttributeError("This model has no covariates of the class. Use covariates= or bayesmix.covariates.")
         draws = self.mixture.reported(self.params)["coefficient"][1]
         return tables.log_odds_table(draws, self.classes, list(design.terms), reference=0)
 
@@ -183,6 +184,16 @@ class Fit(Displayed):
         """Each row's `class` with its `probability`, `lower` and `upper`, then those three for every class."""
         frame = as_frame(data)
         return scoring.membership_table(self._score(frame, True, n_jobs, progress), self.classes, frame.index)
+
+    def outliers(self, data: Table) -> pd.Series:
+        """Whether each row's continuous answers are farther from every class than chance allows among so many."""
+        frame = as_frame(data)
+        encoded = rows.to_score(self.mixture, self.data_summary, frame)
+        flagged = np.zeros(len(frame), bool)
+        if encoded.usable.any():
+            sample = Sample.collapse(encoded)
+            flagged = outlying(self.mixture, self.params.mean(), sample)[sample.pattern_of] & encoded.usable
+        return pd.Series(flagged, index=frame.index, name="outlier")
 
     def _score(self, frame: pd.DataFrame, intervals: bool, n_jobs: int | None, progress: bool) -> np.ndarray:
         encoded = rows.to_score(self.mixture, self.data_summary, frame)

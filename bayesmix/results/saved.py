@@ -98,7 +98,8 @@ def _read_codebook(saved: dict[str, Any]) -> Codebook:
     _require(
         all(len(set(map(answer_key, own.categories))) == len(own.categories) for own in codebook.categorical), "items"
     )
-    _require(all(len(own.scores) in (0, len(own.categories)) for own in codebook.categorical), "scores")
+    for own in codebook.categorical:
+        _require({len(own.scores), len(own.margins)} <= {0, len(own.categories)}, "items")
     for design in filter(None, [codebook.design, *(own for _, own in codebook.direct)]):
         _require(len(design.terms) == len(design.center) == len(design.scale), "formula")
     return codebook

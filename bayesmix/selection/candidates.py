@@ -41,6 +41,17 @@ class Candidate:
         return dataclasses.replace(self.model, n_classes=1)
 
 
+def eligible(candidates: list[Candidate]) -> dict[int, Fit]:
+    """The fits that may be recommended: identified, not degenerate, and of the same data as the first."""
+    fitted = [candidate for candidate in candidates if candidate.fit]
+    return {
+        position: fit
+        for position, candidate in enumerate(candidates)
+        if (fit := candidate.fit) and candidate.evidence == fitted[0].evidence
+        if fit.diagnostics.identified and not fit.diagnostics.degenerate
+    }
+
+
 def fit_candidate(
     task: tuple[int, Candidate], settings: Settings, lengthen: bool, n_jobs: int | None, progress: bool
 ) -> tuple[int, Candidate]:

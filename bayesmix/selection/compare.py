@@ -2,26 +2,26 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from bayesmix.data.frames import Table, as_frame
 from bayesmix.data.output import PathLike
 from bayesmix.data.weights import WeightSource
 from bayesmix.errors import require_choice, require_count
+from bayesmix.fitting.problem import Problem
 from bayesmix.inference.em import DEFAULT_STARTS
 from bayesmix.inference.settings import Settings, resolve_engine
-from bayesmix.models import Encodings, Model
+from bayesmix.models import Model
 from bayesmix.native import compilation_notice
-from bayesmix.selection.candidates import Candidate, Checkpoints, fit_candidate
-from bayesmix.selection.checks import Check, check_sample
-from bayesmix.selection.classification import classify_sample
+from bayesmix.selection.candidates import Candidate, Checkpoints, eligible, fit_candidate
 from bayesmix.selection.comparison import Comparison
+from bayesmix.selection.conclusion import conclude
 from bayesmix.selection.likelihood_ratio import TESTS, likelihood_ratio_tests
-from bayesmix.selection.recommendation import is_one_gaussian, recommend
-from bayesmix.selection.table import build_table, disagreements, predecessors
+from bayesmix.selection.recommendation import RULES, Recommendation, recommend
+from bayesmix.selection.table import predecessors
 from bayesmix.selection.wbic import wbic as tempered_deviance
-from bayesmix.tasks import count_workers, resolve_seed, run_tasks
+from bayesmix.tasks import count_workers, resolve_seed, run_tasks, single_threaded_blas
 
 
 def compare(
@@ -29,6 +29,7 @@ def compare(
     data: Table,
     method: str = "nuts",
     *,
+    rule: str = "step-up",
     tests: Sequence[str] = (),
     replicates: int = 99,
     wbic: bool = False,
@@ -46,12 +47,15 @@ def compare(
     progress: bool = True,
     n_jobs: int | None = None,
 ) -> Comparison:
-    """Fit every model and recommend the lowest BIC among the fits that are identified and not degenerate.
+    """Fit every model, judge whether there are classes at all, and recommend one.
 
-    A comparison of continuous items gains one correlated Gaussian, as its last row, if it has none.
+    A comparison of continuous items gains one correlated Gaussian, if it has none. Where items overlap or people are
+    outliers, a model with dependent pairs or Student-t classes is added if it wins.
 
     Args:
         models: any models of the same items, such as `LCA.grid(6)`.
+        rule: "step-up" starts at the lowest BIC and adds classes while the evidence holds. "bic" recommends the
+            lowest BIC among the models given, whatever the verdict.
         tests: "vlmr" and "blrt", each of K - 1 against K classes.
         replicates: simulated data sets for each bootstrap test.
         wbic: also sample each tempered posterior for WBIC.
@@ -64,73 +68,77 @@ def compare(
     settings = Settings(seed, method, chains, draws, tune, starts, target_accept, batch_size, resolve_engine(engine))
     tests = [tests] if isinstance(tests, str) else list(tests)
     store = None if checkpoints is None else Checkpoints(Path(checkpoints).expanduser())
+    require_choice("rule", rule, RULES)
     with compilation_notice(progress):
-        candidates = _prepare(models, data, counts, weights, settings)
+        prepare = functools.partial(Model.prepare, data=as_frame(data), counts=counts, weights=weights, shared={})
+        candidates = _prepare(models, prepare, settings)
         _require_testable(candidates, tests, replicates)
-        return _compare(candidates, settings, tests, replicates, wbic, store, n_jobs, progress)
+        fit_all = functools.partial(_fit_all, store=store, n_jobs=n_jobs, progress=progress)
+        candidates = fit_all(candidates, settings)
+        if not any(candidate.fit for candidate in candidates):
+            raise next(candidate.error for candidate in candidates if candidate.error)
+        candidates, position, recommendation = _settle(candidates, prepare, fit_all, settings, rule, n_jobs)
+        extras = likelihood_ratio_tests(
+            candidates, predecessors(candidates), tests, replicates, settings, n_jobs, progress
+        )
+        if wbic:
+            fitted = {at: (c.fit, c.problem.sample) for at, c in enumerate(candidates) if c.fit and c.problem}
+            label = "WBIC" if progress else None
+            extras["wbic"] = dict(
+                zip(fitted, run_tasks(tempered_deviance, fitted.values(), n_jobs=n_jobs, label=label))
+            )
+        result = conclude(candidates, position, recommendation, extras, n_jobs)
+    return dataclasses.replace(result, replicates=replicates * ("blrt" in tests), rule=rule)
 
 
-def _compare(
+def _settle(
     candidates: list[Candidate],
+    prepare: Callable[[Model], Problem],
+    fit_all: Callable[..., list[Candidate]],
     settings: Settings,
-    tests: list[str],
-    replicates: int,
-    wbic: bool,
-    store: Checkpoints | None,
+    rule: str,
     n_jobs: int | None,
-    progress: bool,
-) -> Comparison:
-    candidates = _fit_all(candidates, settings, False, store, n_jobs, progress)
-    if not any(candidate.fit for candidate in candidates):
-        raise next(candidate.error for candidate in candidates if candidate.error)
-    recommendation = recommend(candidates, settings)
-    position, reasons, check, quality = recommendation.position, recommendation.reasons, None, None
-    if position is not None:
-        chosen = candidates[position]
-        if chosen.fit and not chosen.fit.diagnostics.converged and (longer := settings.longer()):
-            (retried,) = _fit_all([dataclasses.replace(chosen, fit=None)], longer, True, store, n_jobs, progress)
-            chosen = candidates[position] = retried if retried.fit else chosen
-        assert chosen.fit and chosen.problem
-        sample = chosen.problem.sample
-        check = None if sample.is_weighted else check_sample(chosen.fit, sample, 99, settings.seed, n_jobs, quick=True)
-        quality = classify_sample(chosen.fit, sample, n_jobs)
-        reasons += _cautions(chosen, check)
-
-    extras = likelihood_ratio_tests(candidates, predecessors(candidates), tests, replicates, settings, n_jobs, progress)
-    if wbic:
-        fitted = {at: (c.fit, c.problem.sample) for at, c in enumerate(candidates) if c.fit and c.problem}
-        label = "WBIC" if progress else None
-        extras["wbic"] = dict(zip(fitted, run_tasks(tempered_deviance, fitted.values(), n_jobs=n_jobs, label=label)))
-    table = build_table(candidates, position, extras)
-    reason = " ".join([reasons[0], *disagreements(table), *reasons[1:]])
-    fits = [candidate.fit for candidate in candidates]
-    return Comparison(table, fits, reason, check, quality, replicates * ("blrt" in tests))
+) -> tuple[list[Candidate], int | None, Recommendation]:
+    """Recommend until the recommended model has a full fit that is still eligible. Each round rules one model out."""
+    while True:
+        with single_threaded_blas():
+            recommendation = recommend(candidates, prepare, settings, rule, n_jobs)
+        if (model := recommendation.model) is None:
+            return candidates, None, recommendation
+        if not (places := [at for at in eligible(candidates) if candidates[at].model == model]):
+            places = [len(candidates)]
+            # Gibbs sampling cannot fit dependent pairs, and NUTS has the same posterior.
+            own = dataclasses.replace(settings, method="nuts") if settings.method == "gibbs" else settings
+            candidates = candidates + fit_all([_candidate(model, prepare, own, added=True)], own)
+        chosen = candidates[position := places[0]]
+        if chosen.fit and not chosen.fit.diagnostics.converged and (longer := chosen.fit.settings.longer()):
+            (retried,) = fit_all([dataclasses.replace(chosen, fit=None)], longer, lengthen=True)
+            candidates[position] = retried if retried.fit else chosen
+        if position in eligible(candidates):
+            return candidates, position, recommendation
 
 
-def _prepare(
-    models: Iterable[Model], data: Table, counts: WeightSource, weights: WeightSource, settings: Settings
-) -> list[Candidate]:
+def _candidate(model: Model, prepare: Callable[[Model], Problem], settings: Settings, added: bool = False) -> Candidate:
+    try:
+        problem = prepare(model)
+        problem.require_feasible(settings)
+    except ValueError as error:
+        return Candidate(model, error=error, added=added)
+    assert isinstance(problem.model, Model)
+    return Candidate(problem.model, problem, added=added)
+
+
+def _prepare(models: Iterable[Model], prepare: Callable[[Model], Problem], settings: Settings) -> list[Candidate]:
     models = [models] if isinstance(models, Model) else list(models)
     if not models or not all(isinstance(model, Model) for model in models):
         raise ValueError("compare needs a list of models, such as bayesmix.LCA.grid(4), and then the data.")
-    frame = as_frame(data)
-    encodings: Encodings = {}
-
-    def prepare(model: Model, added: bool = False) -> Candidate:
-        try:
-            problem = model.prepare(frame, counts, weights, encodings)
-            problem.require_feasible(settings)
-        except ValueError as error:
-            return Candidate(model, error=error, added=added)
-        assert isinstance(problem.model, Model)
-        return Candidate(problem.model, problem, added=added)
-
-    candidates = [prepare(model) for model in models]
+    candidates = [_candidate(model, prepare, settings) for model in models]
     usable = [candidate.model for candidate in candidates if candidate.problem]
     if not usable:
         raise next(candidate.error for candidate in candidates if candidate.error)
-    if usable[0].continuous and usable[0].known is None and not any(is_one_gaussian(model) for model in usable):
-        guard = prepare(usable[0].as_one_gaussian(), added=True)
+    has_one = any(model.n_classes == 1 and model.correlated for model in usable)
+    if usable[0].continuous and usable[0].known is None and not has_one:
+        guard = _candidate(usable[0].as_one_gaussian(), prepare, settings, added=True)
         candidates += [] if guard.error and any(model.label == guard.model.label for model in models) else [guard]
     return candidates
 
@@ -148,7 +156,8 @@ def _require_testable(candidates: list[Candidate], tests: list[str], replicates:
 def _fit_all(
     candidates: list[Candidate],
     settings: Settings,
-    lengthen: bool,
+    *,
+    lengthen: bool = False,
     store: Checkpoints | None,
     n_jobs: int | None,
     progress: bool,
@@ -171,16 +180,3 @@ def _fit_all(
         if store:
             store.keep(done[at], settings)
     return done
-
-
-def _cautions(chosen: Candidate, check: Check | None) -> list[str]:
-    sentences = list(chosen.fit.diagnostics.problems if chosen.fit else ())
-    if check is None:
-        return [
-            *sentences,
-            "The predictive checks were skipped, because they do not hold under sampling weights.",
-        ]
-    sentences += check.problems
-    if check.has_dependent_pairs and chosen.model.n_classes > 1:
-        sentences.append("Extra classes may only stand for such overlapping items.")
-    return sentences

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -28,10 +28,16 @@ class Comparison(Displayed):
     Attributes:
         table: a row a model, with every criterion; lower is better.
         fits: the fits in the table's order; None where a model failed.
-        reason: a paragraph on why `best` is recommended and where the criteria disagree.
+        reason: a paragraph on the verdict, why `best` is recommended, and where the criteria disagree.
         check: the predictive checks of `best`; None if they could not be run.
         classification: how well `best` separates its classes.
         replicates: the bootstrap test's replicates, 0 if it was not run.
+        rule: how `best` was chosen, "step-up" or "bic".
+        verdict: "classes", "unclear", "continuum" or "one population". None if no fit was eligible, or if the
+            comparison was saved by version 0.1.
+        finding: the verdict in a sentence, with its evidence.
+        rivals: a row for each model without classes; `aic_diff` is its AIC less that of the classes.
+        plausible: the numbers of classes that the evidence allows, as a range.
     """
 
     table: pd.DataFrame
@@ -40,6 +46,11 @@ class Comparison(Displayed):
     check: Check | None
     classification: Classification | None
     replicates: int = 0
+    rule: str = "step-up"
+    verdict: str | None = None
+    finding: str = ""
+    rivals: pd.DataFrame = field(default_factory=pd.DataFrame)
+    plausible: range = range(0)
 
     @property
     def best(self) -> Fit:
@@ -91,7 +102,9 @@ class Comparison(Displayed):
             "reason": self.reason,
             "check": self.check and tables_to_dict(self.check, schema.CHECK),
             "classification": self.classification and tables_to_dict(self.classification, schema.CLASSIFICATION),
-            "replicates": self.replicates,
+            **{name: getattr(self, name) for name in ("replicates", "rule", "verdict", "finding")},
+            "rivals": table_to_dict(self.rivals),
+            "plausible": [self.plausible.start, self.plausible.stop],
         }
         container.write(path, "comparison", groups, description)
 
@@ -106,7 +119,9 @@ class Comparison(Displayed):
             parts["reason"],
             parts["check"] and Check(**tables_from_dict(parts["check"])),
             parts["classification"] and Classification(**tables_from_dict(parts["classification"])),
-            parts["replicates"],
+            **{name: parts[name] for name in ("replicates", "rule", "verdict", "finding")},
+            rivals=table_from_dict(parts["rivals"]),
+            plausible=range(*parts["plausible"]),
         )
 
     def sections(self) -> list[Section]:
@@ -115,7 +130,12 @@ class Comparison(Displayed):
         )
         failures = self.table[self.table["flags"] == "failed"]
         notes = ["* marks each criterion's choice.", *(failures["model"] + ": " + failures["problems"])]
-        return [shown, "\n".join(notes), self.reason]
+        return [
+            *[self.finding] * bool(self.finding),
+            shown,
+            "\n".join(notes),
+            self.reason.removeprefix(self.finding).strip(),
+        ]
 
 
 def _written(text: str, path: PathLike | None) -> str:

@@ -1,141 +1,153 @@
 """Which model to recommend, and the sentences that say why."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from bayesmix.data.frames import Name
 from bayesmix.errors import listing
 from bayesmix.fitting.problem import Problem
-from bayesmix.inference.em import maximise
 from bayesmix.inference.identification import unidentified
 from bayesmix.inference.settings import Settings
 from bayesmix.models import Model
-from bayesmix.results.criteria import Attained, design_bic
-from bayesmix.results.fit import Fit
 from bayesmix.selection.candidates import Candidate
-from bayesmix.selection.coarse import as_categories
+from bayesmix.selection.field import Contender, Field, lowest_bic
+from bayesmix.selection.overlap import PairTables, without_overlap
+from bayesmix.selection.recast import recast
+from bayesmix.selection.step_up import REPLICATES, plausible, step_up
+from bayesmix.selection.tails import with_tails
+from bayesmix.selection.verdict import Verdict, judge
+from bayesmix.selection.weighting import are_informative
 
-# A BIC difference below this is, by Raftery's (1995) scale, not worth more than a mention.
-_AS_GOOD = 2.0
+RULES = ("step-up", "bic")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Recommendation:
-    position: int | None
+    """`model` may be one that was not asked for. Without any eligible fit, there is neither model nor verdict."""
+
+    model: Model | None
     reasons: list[str]
+    verdict: Verdict | None = None
+    plausible: range = range(0)
 
 
-def is_one_gaussian(model: Model) -> bool:
-    """Whether a model is the single correlated Gaussian that profiles have to beat."""
-    return bool(model.continuous) and model.n_classes == 1 and model.correlated
+@dataclass(frozen=True, eq=False)
+class _Choice:
+    """`as_categories` are the items that had to be read as categories to make it."""
+
+    chosen: Contender
+    reasons: list[str]
+    as_categories: frozenset[Name] = frozenset()
 
 
-def eligible(candidates: list[Candidate]) -> dict[int, Fit]:
-    """The fits that may be recommended: identified, not degenerate, and of the same data as the first."""
-    fitted = [candidate for candidate in candidates if candidate.fit]
-    return {
-        position: fit
-        for position, candidate in enumerate(candidates)
-        if (fit := candidate.fit) and candidate.evidence == fitted[0].evidence
-        if fit.diagnostics.identified and not fit.diagnostics.degenerate
-    }
-
-
-def _score(fit: Fit) -> float:
-    # Rounding lets the first of two forms of one model win, such as all structures at K = 1.
-    return round(float(fit.criteria.get("design_bic", fit.criteria["bic"])), 6)
-
-
-def _lowest(fits: dict[int, Fit], allowed: Callable[[Fit], bool]) -> int | None:
-    return min(
-        (position for position in fits if allowed(fits[position])),
-        key=lambda at: _score(fits[at]),
-        default=None,
-    )
-
-
-def _has_collapsed(fit: Fit) -> bool:
-    return fit.model.n_classes > 1 and bool(fit.mixture.on_bound(fit.point))
-
-
-def recommend(candidates: list[Candidate], settings: Settings) -> Recommendation:
-    fits = eligible(candidates)
-    best = _lowest(fits, lambda fit: True)
-    if best is None:
+def recommend(
+    candidates: list[Candidate], prepare: Callable[[Model], Problem], settings: Settings, rule: str, n_jobs: int | None
+) -> Recommendation:
+    field = Field(candidates, prepare, settings, n_jobs)
+    if not field.asked:
         return Recommendation(None, ["No model can be recommended: each is unidentified or degenerate, or failed."])
-    name = "design-adjusted BIC" if "design_bic" in fits[best].criteria else "BIC"
-    reason = f"{fits[best].model.label} has the lowest {name} of the fits that are identified and not degenerate."
-    if (problem := candidates[best].problem) and _has_collapsed(fits[best]):
-        best, remedy = _despite_ties(fits, best, problem, settings)
-        reason = f"{reason[:-1]}, but has collapsed onto tied values, where BIC rewards spurious classes. {remedy}"
-    # An unidentified Gaussian still has its maximised likelihood, so it can veto profiles.
-    gaussian = next(
-        (c.fit for c in candidates if is_one_gaussian(c.model) and c.evidence == candidates[best].evidence),
-        None,
+    sample, choice = field.asked[0].sample, None
+    if sample.is_weighted and rule != "bic":
+        unweighted = Field(candidates, prepare, settings, n_jobs, weighted=False)
+        if unweighted.asked and not are_informative((own := _choose(unweighted, rule)).chosen, sample):
+            note = (
+                "The weights are unrelated to people's answers within a class, so the number of classes was chosen "
+                "without them, which is more precise. The estimates use them."
+            )
+            field, choice = unweighted, dataclasses.replace(own, reasons=[*own.reasons, note])
+    choice = choice or _choose(field, rule)
+    chosen, reasons = choice.chosen, choice.reasons
+    with_classes = [own for own in field.asked if own.n_classes > 1 and (choice.as_categories or not own.has_collapsed)]
+    classes = chosen if chosen.n_classes > 1 else lowest_bic(*with_classes)
+    verdict = judge(field, chosen, classes, choice.as_categories)
+    allowed = range(chosen.n_classes, chosen.n_classes + 1) if choice.as_categories else plausible(field, chosen)
+    if verdict.name == "one population":
+        allowed = range(1, 2)
+        single = lowest_bic(field.resized(chosen, 1), *(own for own in field.asked if own.n_classes == 1))
+        if rule != "bic" and chosen.n_classes > 1 and field.sizes[0] == 1:
+            if single is None:
+                return Recommendation(None, ["No one-class model can be recommended."], verdict, allowed)
+            chosen, reasons = single, [f"So {single.model.label}, the best model with one class, is recommended."]
+    elif verdict.name == "unclear" and chosen.model.continuous:
+        allowed = range(1, allowed.stop)
+    if chosen.n_classes < field.sizes[0]:
+        if (asked := lowest_bic(*(own for own in field.asked if own.n_classes > 1))) is None:
+            return Recommendation(None, ["None of the models asked for can be recommended."], verdict, allowed)
+        chosen, reasons = asked, [f"Of the models asked for, {asked.model.label} has the lowest {_bic_name(asked)}."]
+    return Recommendation(chosen.model, reasons, verdict, allowed)
+
+
+def _bic_name(contender: Contender) -> str:
+    return "design-adjusted BIC" if contender.sample.is_weighted else "BIC"
+
+
+def _choose(field: Field, rule: str) -> _Choice:
+    lowest = lowest_bic(*field.asked)
+    assert lowest
+    if field.sizes[0] > 1:
+        # Whether there are classes at all is not for the user's list to decide.
+        lowest = lowest_bic(lowest, field.resized(lowest, 1)) or lowest
+    reason = (
+        f"{lowest.model.label} has the lowest {_bic_name(lowest)} of the fits that are identified and not degenerate"
     )
-    if gaussian and _score(gaussian) < _score(fits[best]) and fits[best].model.n_classes > 1:
-        reason += f" But one correlated Gaussian has a lower {name} than {fits[best].model.label}."
-        if (best := _lowest(fits, lambda fit: fit.model.n_classes == 1)) is None:
-            return Recommendation(None, [f"No model can be recommended. {reason}"])
-    return Recommendation(
-        best,
-        [reason, *_against_one_gaussian(candidates, fits[best], gaussian), *_limits(candidates, fits, best)],
-    )
-
-
-def _despite_ties(fits: dict[int, Fit], lowest: int, problem: Problem, settings: Settings) -> tuple[int, str]:
-    """The choice when the lowest BIC belongs to a fit that sits on the ties of items with few values."""
-    n_classes = _classes_by_categories(problem, sorted({fit.model.n_classes for fit in fits.values()}), settings)
-    best = _lowest(fits, lambda fit: fit.model.n_classes == n_classes)
-    if best is not None:
-        return best, (
-            f"So an LCA, which reads the items with few values as categories, chose the number of classes: "
-            f"{n_classes}. {fits[best].model.label} is the best profile model with that many."
-        )
-    best = _lowest(fits, lambda fit: not _has_collapsed(fit))
-    if best is None:
-        return lowest, "Every fit has, so treat the classes with doubt."
-    return (
-        best,
-        f"The items are too few for an LCA to choose instead; {fits[best].model.label} is the best fit that has not.",
-    )
-
-
-def _against_one_gaussian(candidates: list[Candidate], best: Fit, gaussian: Fit | None) -> list[str]:
-    if not best.model.continuous:
-        return []
-    if gaussian is None:
-        return ["One correlated Gaussian could not be fitted, so any profiles may only reflect correlation."]
-    if best.model.n_classes > 1:
-        close = _score(gaussian) - _score(best) < _AS_GOOD
-        return ["One correlated Gaussian fits about as well, so the profiles may only reflect correlation."] * close
-    tied = (c.fit for c in candidates if c.fit and _has_collapsed(c.fit) and _score(c.fit) < _score(best))
-    if fit := min(tied, key=_score, default=None):
-        return [
-            f"Fits with more classes do better only by collapsing onto tied values of "
-            f"{listing(fit.mixture.on_bound(fit.point))}. Try again without those items, or with them as categories."
+    if lowest.has_collapsed:
+        return _despite_ties(field, lowest, f"{reason}, but has collapsed onto tied values")
+    if rule == "bic":
+        return _Choice(lowest, [f"{reason}."])
+    start, reasons = with_tails(field, lowest), [f"{reason}."]
+    if start is not lowest:
+        reasons = [
+            f"Some people are outliers, which distort Gaussian classes, so Student-t models were tried too: "
+            f"{start.model.label} has the lowest {_bic_name(start)}. The fit's outliers(data) says who they are."
         ]
-    return ["The data show no profiles beyond what correlation between the items explains."]
+    chosen = step_up(field, start)
+    if chosen is not start:
+        reasons.append(
+            f"BIC misses small and overlapping classes, and {chosen.model.label} is recommended: aBIC prefers it, and "
+            f"its gain is beyond chance, by a bootstrap test of {REPLICATES} replicates wherever that was in doubt."
+        )
+    tables = PairTables(field, chosen)
+    freed = without_overlap(field, chosen, tables)
+    pairs = []
+    if freed and (freed := step_up(field, freed)).n_classes < chosen.n_classes:
+        pairs = [pair for pair in freed.model.dependent if pair not in chosen.model.dependent]
+        reasons = [
+            f"{freed.model.label} is recommended. Without its pairs the choice would be {chosen.model.label}, whose "
+            f"further classes only stand for the overlap of {', '.join(f'{a!r} with {b!r}' for a, b in pairs)}."
+        ]
+        chosen = freed
+    for dummies in tables.dummies():
+        if dummies.are_complete or any(set(pair) <= set(dummies.names) for pair in pairs):
+            reasons.append(
+                f"{listing(dummies.names)} never occur together, like dummies of one question. If they are, replace "
+                "them by that question as one item."
+            )
+    return _Choice(chosen, reasons)
 
 
-def _limits(candidates: list[Candidate], fits: dict[int, Fit], best: int) -> list[str]:
-    asked = {candidate.model.n_classes for candidate in candidates if not candidate.added}
-    n_classes, sentences = fits[best].model.n_classes, []
-    if n_classes == max(asked) and len(asked) > 1:
-        sentences.append(f"K = {n_classes} is the largest tried, so more classes may fit better: extend the grid.")
-    if left_out := [candidate.model.label for position, candidate in enumerate(candidates) if position not in fits]:
-        sentences.append(f"Left out, for the reasons under problems: {', '.join(left_out)}.")
-    return sentences
-
-
-def _classes_by_categories(problem: Problem, sizes: list[int], settings: Settings) -> int | None:
-    """The K with the lowest BIC when items with few values are categorical; None if no K > 1 is identified."""
-    sample, bics = problem.sample, {}
-    for n_classes in sizes:
-        mixture, recoded = as_categories(problem, n_classes)
-        if unidentified(mixture, recoded.rows) is None:
-            maximum = maximise(mixture, recoded, starts=settings.starts, seed=settings.seed)
-            if not mixture.is_degenerate(maximum.point, sample.n):
-                bics[n_classes] = design_bic(
-                    Attained(maximum.loglik, mixture.n_params, sample.n, 0, sample.design_effect)
-                )
-    return min(bics, key=bics.__getitem__) if max(bics, default=1) > 1 else None
+def _despite_ties(field: Field, lowest: Contender, finding: str) -> _Choice:
+    """The choice when the lowest BIC belongs to a fit that sits on the ties of items with few values."""
+    finding, coarse, bics = f"{finding}, where BIC rewards spurious classes.", lowest.mixture.coarse_items, {}
+    coarse &= frozenset(lowest.model.continuous or ())
+    for size in sorted({1, *(own.n_classes for own in field.asked)}):
+        problem = recast(lowest.problem, size, as_categories=coarse)
+        if unidentified(problem.mixture, problem.sample.rows) is None:
+            found = field.maximum(problem, starts=field.settings.starts)
+            if not found.mixture.is_degenerate(found.point, found.sample.n):
+                bics[size] = found.bic
+    n_classes = min(bics, key=bics.__getitem__) if max(bics, default=1) > 1 else None
+    if best := lowest_bic(*(own for own in field.asked if own.n_classes == n_classes)):
+        remedy = (
+            f"So an LCA, which reads the items with few values as categories, chose the number of classes: "
+            f"{n_classes}. {best.model.label} is the best profile model with that many."
+        )
+        return _Choice(best, [finding, remedy], coarse)
+    if (best := lowest_bic(*(own for own in field.asked if not own.has_collapsed))) is None:
+        return _Choice(lowest, [finding, "Every fit has, so treat the classes with doubt."])
+    tied = listing(lowest.mixture.on_bound(lowest.point))
+    remedy = (
+        f"The items are too few for an LCA to choose instead; {best.model.label} is the best fit that has not. Try "
+        f"again without {tied}, or with them as categories."
+    )
+    return _Choice(best, [finding, remedy])

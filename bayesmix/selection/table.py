@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.sample import Sample
+from bayesmix.data.sample import common_patterns
 from bayesmix.results.criteria import CRITERIA, design_bic
 from bayesmix.results.predictive import RELIABLE_K, deviance_error
-from bayesmix.selection.candidates import Candidate
-from bayesmix.selection.recommendation import eligible
+from bayesmix.selection.candidates import Candidate, eligible
 
 _OF_THE_MAXIMUM = [criterion.__name__ for criterion in (*CRITERIA, design_bic)]
 LOWER_IS_BETTER = (*_OF_THE_MAXIMUM, "loo", "waic", "wbic")
@@ -66,8 +65,8 @@ def build_table(candidates: list[Candidate], best: int | None, extras: dict[str,
     table["eligible"], table["recommended"] = table.index.isin(usable), table.index == best
     bics = table["design_bic" if "design_bic" in table else "bic"]
     factors = {fewer: float(bayes_factor(bics[fewer], bics[more])) for more, fewer in predecessors(candidates).items()}
-    lineages = [candidate.lineage for candidate in candidates]
-    structures = [lineages.index(lineages[position]) for position in usable]
+    kinds = [candidate.lineage for candidate in candidates]
+    structures = [kinds.index(kinds[position]) for position in usable]
     columns = {
         "bf": factors,
         "cmp": bics[usable].groupby(np.array(structures)).transform(model_probabilities),
@@ -111,21 +110,23 @@ def _predictive_columns(candidates: list[Candidate], usable: list[int]) -> dict[
     }
     if not scored:
         return columns
-    sample: Sample = scored[min(scored)][1]
-    # Differences are taken person by person, which needs the same patterns in the same order.
-    paired = {position: pointwise for position, (pointwise, own) in scored.items() if own is sample}
-    for name in ("loo", "waic"):
-        densities = {position: getattr(pointwise, name) for position, pointwise in paired.items()}
-        best = max(densities.values(), key=lambda pointwise: pointwise @ sample.weights)
-        lowest = min(pointwise.totals[name] for pointwise, _ in scored.values())
-        columns[f"{name}_diff"] = {position: own.totals[name] - lowest for position, (own, _) in scored.items()}
-        if np.isclose(-2 * best @ sample.weights, lowest, rtol=1e-12):
-            columns[f"{name}_diff_se"] = {
-                position: deviance_error(own - best, sample) for position, own in densities.items()
-            }
-    weights = stacking_weights(np.array([pointwise.loo for pointwise in paired.values()]), sample.weights)
-    columns["stacking"] = dict(zip(paired, weights))
+    # Differences are taken person by person, whatever patterns each model's encoding has.
+    sample, places = common_patterns([own for _, own in scored.values()])
+    for name in ("waic", "loo"):
+        densities = {at: getattr(own, name)[place] for (at, (own, _)), place in zip(scored.items(), places)}
+        totals = {at: own.totals[name] for at, (own, _) in scored.items()}
+        best = min(totals, key=totals.__getitem__)
+        columns[f"{name}_diff"] = {at: total - totals[best] for at, total in totals.items()}
+        columns[f"{name}_diff_se"] = {
+            at: deviance_error(own - densities[best], sample) for at, own in densities.items()
+        }
+    columns["stacking"] = dict(zip(scored, stacking_weights(np.array([*densities.values()]), sample.weights)))
     return columns
+
+
+def lineages(table: pd.DataFrame) -> pd.Series:
+    """Each row's label with K in place of its number of classes."""
+    return table["model"].str.replace(r"\(\d+", "(K", n=1, regex=True)
 
 
 def best_rows(table: pd.DataFrame) -> dict[str, int]:
@@ -134,9 +135,10 @@ def best_rows(table: pd.DataFrame) -> dict[str, int]:
     present = [name for name in usable if usable[name].notna().any()]
     rows = {name: int(usable[name].round(6).idxmin()) for name in LOWER_IS_BETTER if name in present}
     rows |= {name: int(usable[name].idxmax()) for name in HIGHER_IS_BETTER if name in present}
-    # A test adds classes until one is not significant, within the recommended structure.
-    recommended = table.loc[table["recommended"], "covariance"].fillna("")
-    ladder = usable[usable["covariance"].fillna("").isin(recommended)].sort_values("n_classes", kind="stable")
+    # A test adds classes until one is not significant, among the models like the recommended one.
+    kinds = lineages(table)
+    ladder = usable[kinds[usable.index].isin(kinds[table["recommended"]])].sort_values("n_classes", kind="stable")
+    ladder = ladder.drop_duplicates("n_classes")
     for name in (test for test in ("vlmr_p", "lmr_p", "blrt_p") if test in ladder and ladder[test].notna().any()):
         passed = int((ladder[name].iloc[1:] <= _SIGNIFICANT).cumprod().sum())
         rows[name] = int(ladder.index[passed])
@@ -153,7 +155,8 @@ def disagreements(table: pd.DataFrame) -> list[str]:
         if row != best and name not in HIGHER_IS_BETTER:
             others.setdefault(row, []).append(TITLES.get(name, name))
     choices = [f"{table.at[row, 'model']} by {', '.join(names)}" for row, names in others.items()]
-    sentences = [f"Other criteria choose differently: {'; '.join(choices)}." if others else "The criteria agree."]
+    sentences = [f"Other criteria choose differently: {'; '.join(choices)}."] if others else []
+    sentences += ["The criteria agree."] * (not others and int(table["eligible"].sum()) > 1)
     gap, error = table.at[best, "loo_diff"], table.at[best, "loo_diff_se"]
     if 0 < gap < max(2 * error, 4):
         sentences.append(

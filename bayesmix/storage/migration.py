@@ -19,6 +19,8 @@ def from_version_1(tree: "xr.DataTree") -> "xr.DataTree":
     import xarray as xr
 
     groups = {"/": xr.Dataset(attrs=tree.attrs)}
+    if tree.attrs["bayesmix_kind"] == "comparison":
+        groups["/"].attrs["description"] = json.dumps(_comparison(json.loads(tree.attrs["description"])))
     for name, child in tree.children.items():
         node = child.to_dataset()
         saved = json.loads(node.attrs["description"])
@@ -32,6 +34,12 @@ def from_version_1(tree: "xr.DataTree") -> "xr.DataTree":
     return xr.DataTree.from_dict(groups)
 
 
+def _comparison(saved: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 chose by BIC and fitted no rivals."""
+    no_table = {"index": None, "names": [None, None], "table_columns": []}
+    return saved | {"rule": "bic", "verdict": None, "finding": "", "rivals": no_table, "plausible": [0, 0]}
+
+
 def _description(saved: dict[str, Any]) -> dict[str, Any]:
     model, codebook = dict(saved["model"]), saved["codebook"]
     roles = {"LCA": {"categorical": "items"}, "LPA": {"continuous": "items"}}
@@ -41,7 +49,7 @@ def _description(saved: dict[str, Any]) -> dict[str, Any]:
     model |= {"family": None if model["kind"] == "LCA" else "gaussian", "ordinal": False}
     added = {"answers": [], "means": [], "effect_sd": 2.5, "dispersion_sd": 1.5, "df_mean": 20.0}
     model |= {"priors": model["priors"] | added, "select_items": bool(model["select_items"])}
-    categorical = [item | {"scores": []} for item in codebook["categorical"]]
+    categorical = [item | {"scores": [], "margins": []} for item in codebook["categorical"]]
     continuous = [
         item | {"standardized": True, "labels": [], "scores": [], "coded": False} for item in codebook["continuous"]
     ]

@@ -44,7 +44,8 @@ _TEXTS, _NAMES = _list(_TEXT), _list(_NAME)
 
 PRIORS = _record(
     shares={"anyOf": [_POSITIVE, _list(_POSITIVE)]},
-    **dict.fromkeys(("probabilities", "mean_sd", "sd_mean", "sd_shape", "lkj", "coefficient_sd"), _POSITIVE),
+    **dict.fromkeys(("mean_sd", "sd_mean", "sd_shape", "lkj", "coefficient_sd"), _POSITIVE),
+    probabilities=_optional(_POSITIVE),
     **dict.fromkeys(("effect_sd", "dispersion_sd", "df_mean"), _POSITIVE),
     answers=_list(_row(_NAME, _NAME, _NAME, _POSITIVE)),
     means=_list(_row(_NAME, _NAME, _row(_FINITE, _POSITIVE))),
@@ -66,7 +67,10 @@ MODEL = _record(
     priors=PRIORS,
 )
 CATEGORICAL_ITEM = _record(
-    name=_NAME, categories=_list(_NAME, minItems=2, maxItems=MAX_CATEGORIES, uniqueItems=True), scores=_list(_FINITE)
+    name=_NAME,
+    categories=_list(_NAME, minItems=2, maxItems=MAX_CATEGORIES, uniqueItems=True),
+    scores=_list(_FINITE),
+    margins=_list(_FINITE | {"minimum": 0, "maximum": 1}),
 )
 CONTINUOUS_ITEM = _record(
     name=_NAME,
@@ -146,7 +150,16 @@ _TABLE = _record(
 CHECK = _record(pairs=_TABLE, overall=_TABLE, shape=_TABLE, problems=_TEXTS, n_checked=_COUNT)
 CLASSIFICATION = _record(**dict.fromkeys(("classes", "by_assigned", "by_true", "entropy", "separation"), _TABLE))
 COMPARISON = _record(
-    table=_TABLE, reason=_TEXT, check=_optional(CHECK), classification=_optional(CLASSIFICATION), replicates=_COUNT
+    table=_TABLE,
+    reason=_TEXT,
+    check=_optional(CHECK),
+    classification=_optional(CLASSIFICATION),
+    replicates=_COUNT,
+    rule=_TEXT,
+    verdict={"enum": ["classes", "unclear", "continuum", "one population", None]},
+    finding=_TEXT,
+    rivals=_TABLE,
+    plausible=_row(_COUNT, _COUNT | {"maximum": MAX_CLASSES + 1}),
 )
 
 

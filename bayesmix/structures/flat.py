@@ -98,7 +98,7 @@ class Flat(Structure):
 
     @staticmethod
     def describe(priors: Priors) -> list[str]:
-        concentrations = ", ".join(f"{one:g}" for one in np.atleast_1d(priors.shares))
+        concentrations = ", ".join(f"{one:g}" for one in np.array(priors.shares).ravel())
         return ["class ~ Categorical(share)", f"share ~ Dirichlet({concentrations})"]
 
     @cached_property

@@ -118,7 +118,7 @@ class Regression(Structure):
     def __init__(self, assumptions: Assumptions, design: Design) -> None:
         from scipy.linalg import helmert
 
-        if np.ndim(assumptions.priors.shares):
+        if assumptions.priors.has_shares_by_class:
             raise DataError("With covariates= the shares follow from the coefficients, so shares= cannot go by class.")
         self.n_classes = assumptions.n_classes
         self.design = design

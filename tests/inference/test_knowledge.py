@@ -101,7 +101,7 @@ def test_fixed_probabilities_give_the_constrained_maximum():
 @pytest.mark.parametrize("method", ["nuts", "gibbs"])
 def test_the_free_answers_share_what_the_fixed_leave(method):
     data = LCA_DATA[["item_1"]].dropna().head(30)
-    fit = bm.LCA(1, fixed={"item_1": {1: {1: 0.2}}}).fit(data, method, seed=1)
+    fit = bm.LCA(1, fixed={"item_1": {1: {1: 0.2}}}, priors=bm.Priors(probabilities=1)).fit(data, method, seed=1)
     exact = stats.beta(1 + (data["item_1"] == 0).sum(), 1 + (data["item_1"] == 2).sum(), scale=0.8)
     np.testing.assert_allclose(fit.profiles["estimate"], [exact.mean(), 0.2, 0.8 - exact.mean()], atol=0.006)
     np.testing.assert_allclose(fit.profiles["sd"], [exact.std(), 0, exact.std()], atol=0.005)

@@ -106,7 +106,7 @@ def test_methods_say_what_was_run(page, result):
         *("100 draws after 80 warm-up", "seed was 11", "on age by the two-step", "assigned class as known"),
     ):
         assert fact in methods
-    assert not re.search("Gibbs|ADVI|bootstrap|weights|missing", methods)
+    assert not re.search("Gibbs|ADVI|bootstrap likelihood|weights|missing", methods)
     assert "with 19 replicates" in methods_paragraph(result.best, dataclasses.replace(result, replicates=19))
 
 

@@ -85,8 +85,14 @@ def test_names_reach_every_table_and_stay_text():
 
 
 def test_a_weakly_identified_posterior_is_reported():
-    flags = {name: bm.LCA(3).fit(bm.datasets.load(name), seed=1).diagnostics.flags for name in ("gss82", "carcinoma")}
+    model = bm.LCA(3, priors=bm.Priors(shares=1, probabilities=1))
+    flags = {name: model.fit(bm.datasets.load(name), seed=1).diagnostics.flags for name in ("gss82", "carcinoma")}
     assert "far from ML" in flags["gss82"] and flags["carcinoma"] == {}
+
+
+def test_the_default_priors_keep_weakly_identified_shares_near_the_maximum():
+    shares = bm.LCA(3).fit(bm.datasets.load("gss82"), seed=1).shares["estimate"]
+    np.testing.assert_allclose(shares, [0.621, 0.207, 0.172], atol=0.05)
 
 
 def test_an_empty_class_is_reported():

@@ -42,7 +42,7 @@ def test_carcinoma_and_gss82_choose_three_classes(carcinoma):
     gss82 = bm.compare(bm.LCA.grid(4), bm.datasets.load("gss82"), "gibbs", seed=1)
     assert gss82.best.model.n_classes == 3 and gss82.best.diagnostics.converged
     assert [fit.settings.effort > 0 for fit in gss82.fits] == [False, False, True, False]
-    assert "LCA(4) by AIC" in gss82.reason and "far from the maximum-likelihood" in gss82.reason
+    assert "LCA(4) by AIC" in gss82.reason and gss82.verdict == "classes"
 
 
 def test_a_grid_member_equals_the_same_fit_alone(carcinoma):

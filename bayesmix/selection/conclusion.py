@@ -1,0 +1,71 @@
+"""A comparison's result: the recommended fit is checked, and the table and its paragraph are written."""
+
+import dataclasses
+
+import pandas as pd
+
+from bayesmix.selection.candidates import Candidate, eligible
+from bayesmix.selection.checks import PAIR_LEVEL, Check, check_sample
+from bayesmix.selection.classification import classify_sample
+from bayesmix.selection.comparison import Comparison
+from bayesmix.selection.recommendation import Recommendation
+from bayesmix.selection.table import build_table, disagreements
+
+# A short grid may simply end too early, and one or two pairs misfit by chance.
+_LEAST_LADDER, _MANY_PAIRS = 4, 3
+
+
+def conclude(
+    candidates: list[Candidate],
+    position: int | None,
+    recommendation: Recommendation,
+    extras: dict[str, dict[int, float]],
+    n_jobs: int | None,
+) -> Comparison:
+    table, verdict = build_table(candidates, position, extras), recommendation.verdict
+    reasons, check, quality = [*recommendation.reasons, *disagreements(table)], None, None
+    if position is not None:
+        fit, problem = candidates[position].fit, candidates[position].problem
+        assert fit and problem and verdict
+        sample, allowed, n_classes = problem.sample, recommendation.plausible, fit.model.n_classes
+        check = None if sample.is_weighted else check_sample(fit, sample, 99, fit.settings.seed, n_jobs, quick=True)
+        quality = classify_sample(fit, sample, n_jobs)
+        sizes = {candidate.model.n_classes for candidate in candidates if not candidate.added}
+        n_misfits = 0 if check is None else int((check.pairs["p_adjusted"] <= PAIR_LEVEL).sum())
+        reasons += [f"The evidence allows K = {allowed[0]} to {allowed[-1]}."] * (len(allowed) > 1)
+        if n_classes == max(sizes) and len(sizes) > 1:
+            reasons.append(_at_the_end(n_classes, n_misfits))
+            if verdict.name == "classes" and len(sizes) >= _LEAST_LADDER and n_misfits >= _MANY_PAIRS:
+                doubt = "But every added class helps and items still misfit, as when people differ on several scales."
+                verdict = dataclasses.replace(verdict, name="unclear", evidence=f"{verdict.evidence} {doubt}")
+        usable = eligible(candidates)
+        if left_out := [own.model.label for at, own in enumerate(candidates) if at not in usable]:
+            reasons.append(f"Left out, for the reasons under problems: {', '.join(left_out)}.")
+        reasons += [*fit.diagnostics.problems, *_misfit(check)]
+    finding = verdict.sentence if verdict else ""
+    return Comparison(
+        table,
+        [candidate.fit for candidate in candidates],
+        " ".join(filter(None, [finding, *reasons])),
+        check,
+        quality,
+        verdict=verdict.name if verdict else None,
+        finding=finding,
+        rivals=verdict.rivals if verdict else pd.DataFrame(),
+        plausible=recommendation.plausible,
+    )
+
+
+def _at_the_end(n_classes: int, n_misfits: int) -> str:
+    sentence = f"K = {n_classes} is the largest tried, so more classes may fit better"
+    if not n_misfits:
+        return f"{sentence}: extend the grid."
+    return (
+        f"{sentence}. Every added class still helps and items misfit, so the classes are absorbing dependence between "
+        "the items; unless a larger grid ends that, do not read each class as a kind of person."
+    )
+
+
+def _misfit(check: Check | None) -> list[str]:
+    skipped = "The predictive checks were skipped, because they do not hold under sampling weights."
+    return [skipped] if check is None else check.problems

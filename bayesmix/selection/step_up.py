@@ -1,0 +1,50 @@
+"""From BIC's number of classes, which is often too few, upwards for as long as the evidence holds."""
+
+import functools
+import itertools
+import math
+
+from bayesmix.selection.field import TRIAL_STARTS, Contender, Field
+from bayesmix.selection.likelihood_ratio import null_statistic
+from bayesmix.tasks import count_workers, derive_seed, run_tasks
+
+REPLICATES = 19
+# A spurious class gains 2 to 3 for each of its parameters, so a gain beyond this needs no test. From 5,000 people,
+# aBIC asks for more than that by itself.
+_SURE_EACH, _SURE_BEYOND, _MOST_TESTED = 4.0, 10.0, 5000
+# Below this difference, BIC's evidence against a model is not strong (Raftery 1995).
+_STRONG = 6.0
+
+
+def step_up(field: Field, start: Contender) -> Contender:
+    """Add a class while aBIC prefers that and a bootstrap test rejects the smaller model."""
+    # Selected items differ from one K to the next, so those models are not nested.
+    while not start.model.select_items and (larger := field.next_larger(start)) and _is_needed(field, start, larger):
+        start = larger
+    return start
+
+
+def _is_needed(field: Field, smaller: Contender, larger: Contender) -> bool:
+    gain, cost = smaller.deviance - larger.deviance, larger.n_params - smaller.n_params
+    # In a small sample aBIC's penalty falls below AIC's.
+    if gain <= cost * max(2, math.log((smaller.n_effective + 2) / 24)):
+        return False
+    if gain > _SURE_EACH * cost + _SURE_BEYOND or smaller.sample.n > _MOST_TESTED:
+        return True
+    starts, observed = min(TRIAL_STARTS, field.settings.starts), 2 * (larger.loglik - smaller.loglik)
+    simulate = functools.partial(null_statistic, smaller.mixture, smaller.point, larger.mixture, smaller.sample, starts)
+    seeds = (derive_seed(field.settings.seed, 10, larger.n_classes, replicate) for replicate in range(REPLICATES))
+    # One replicate as large settles it, so the rest are never run.
+    batches = itertools.batched(seeds, count_workers(field.n_jobs))
+    return all(max(run_tasks(simulate, batch, n_jobs=field.n_jobs)) < observed for batch in batches)
+
+
+def plausible(field: Field, chosen: Contender) -> range:
+    """From the fewest classes that BIC does not speak strongly against, to the last that lowers AIC."""
+    smaller = [field.resized(chosen, size) for size in field.sizes if size < chosen.n_classes]
+    rivals = [chosen, *filter(None, smaller), *(own for own in field.asked if not own.has_collapsed)]
+    lowest = min(own.bic for own in rivals)
+    fewest, most = min(own.n_classes for own in rivals if own is chosen or own.bic < lowest + _STRONG), chosen
+    while (larger := field.next_larger(most)) and larger.aic < most.aic:
+        most = larger
+    return range(fewest, most.n_classes + 1)
