@@ -121,11 +121,15 @@ class Climber:
         for _ in range(1 + cycles // 100):
             if not np.isfinite(kernel.params.packed).all():
                 return np.nan, False
-            theta = self._mixture.unconstrain(kernel.params, margin=1e-10)
+            before, theta = kernel.params.packed.copy(), self._mixture.unconstrain(kernel.params, margin=1e-10)
             with kernel.restricted(prior=False):
                 optimised = self._ascend(theta, 3 * cycles, tolerance)
             kernel.params.packed[:] = kernel.constrain(theta).packed
             former, (objective, settled) = objective, self._run_em(cycles if optimised else 1, tolerance)
+            if objective < former:
+                # Moving off a boundary can cost more than the steps regain, as with answers that exclude each other.
+                kernel.params.packed[:] = before
+                return former, True
             if not objective - former > 1e3 * tolerance + 1e-11 * abs(objective):
                 return objective, True
         return objective, settled and optimised

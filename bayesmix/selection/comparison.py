@@ -36,7 +36,7 @@ class Comparison(Displayed):
         verdict: "classes", "unclear", "continuum" or "one population". None if no fit was eligible, or if the
             comparison was saved by version 0.1.
         finding: the verdict in a sentence, with its evidence.
-        rivals: a row for each model without classes; `aic_diff` is its AIC less that of the classes.
+        rivals: a row for each model without classes; `aic_diff` and `abic_diff` are less those of the classes.
         plausible: the numbers of classes that the evidence allows, as a range.
     """
 

@@ -40,12 +40,8 @@ class Rival:
     n_traits: int = 0
 
     @property
-    def deviance(self) -> float:
-        return -2 * self.loglik / self.design_effect
-
-    @property
     def aic(self) -> float:
-        return self.deviance + 2 * self.n_params
+        return -2 * self.loglik / self.design_effect + 2 * self.n_params
 
 
 class Rivals:

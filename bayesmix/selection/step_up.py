@@ -9,28 +9,34 @@ from bayesmix.selection.likelihood_ratio import null_statistic
 from bayesmix.tasks import count_workers, derive_seed, run_tasks
 
 REPLICATES = 19
-# A spurious class gains 2 to 3 for each of its parameters, so a gain beyond this needs no test. From 5,000 people,
-# aBIC asks for more than that by itself.
-_SURE_EACH, _SURE_BEYOND, _MOST_TESTED = 4.0, 10.0, 5000
+# A spurious class gains about 2 for each of its parameters. A gain beyond the sure one needs no test, and nor does one
+# that aBIC accepts among very many people.
+_LEAST_EACH, _SURE_EACH, _SURE_BEYOND, _MOST_TESTED = 2.6, 4.0, 10.0, 5000
 # Below this difference, BIC's evidence against a model is not strong (Raftery 1995).
 _STRONG = 6.0
 
 
 def step_up(field: Field, start: Contender) -> Contender:
     """Add a class while aBIC prefers that and a bootstrap test rejects the smaller model."""
-    # Selected items differ from one K to the next, so those models are not nested.
-    while not start.model.select_items and (larger := field.next_larger(start)) and _is_needed(field, start, larger):
+    while (larger := field.next_larger(start)) and gains_beyond_chance(field, start, larger, _abic_penalty(start)):
         start = larger
     return start
 
 
-def _is_needed(field: Field, smaller: Contender, larger: Contender) -> bool:
+def _abic_penalty(contender: Contender) -> float:
+    return max(_LEAST_EACH, math.log((contender.n_effective + 2) / 24))
+
+
+def gains_beyond_chance(field: Field, smaller: Contender, larger: Contender, penalty: float) -> bool:
+    """Whether the larger model gains `penalty` for each parameter, and more than any bootstrap replicate does."""
     gain, cost = smaller.deviance - larger.deviance, larger.n_params - smaller.n_params
-    # In a small sample aBIC's penalty falls below AIC's.
-    if gain <= cost * max(2, math.log((smaller.n_effective + 2) / 24)):
+    # Selected items differ from one K to the next, so those models are not nested.
+    if gain <= cost * penalty or larger.model.select_items:
         return False
-    if gain > _SURE_EACH * cost + _SURE_BEYOND or smaller.sample.n > _MOST_TESTED:
+    if gain > _SURE_EACH * cost + _SURE_BEYOND:
         return True
+    if smaller.sample.n > _MOST_TESTED:
+        return gain > cost * _abic_penalty(smaller)
     starts, observed = min(TRIAL_STARTS, field.settings.starts), 2 * (larger.loglik - smaller.loglik)
     simulate = functools.partial(null_statistic, smaller.mixture, smaller.point, larger.mixture, smaller.sample, starts)
     seeds = (derive_seed(field.settings.seed, 10, larger.n_classes, replicate) for replicate in range(REPLICATES))

@@ -4,19 +4,20 @@ import dataclasses
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from bayesmix.data.frames import Name
 from bayesmix.families.clusters import linked_sets
-from bayesmix.results.criteria import Attained, design_bic
+from bayesmix.results.criteria import Attained, abic, aic, bic
 from bayesmix.selection.field import MOST_PATTERNS, Contender, Field
 from bayesmix.selection.recast import recast
 from bayesmix.selection.rivals import Rival, Rivals
+from bayesmix.selection.step_up import gains_beyond_chance
 
-# By how much in AIC the classes, or a rival, must win. BIC would let a rival beat weak true classes.
+# Classes must beat every rival by this much in both AIC and aBIC, and a rival must beat them by that much in aBIC.
+# BIC would let a rival beat weak true classes.
 CLASSES_MARGIN, RIVAL_MARGIN = 4.0, 6.0
-# A trait that is not there still gains about 2 for each of its parameters.
-_CHANCE_EACH = 2.4
 _MOST_CELLS, _LEAST_PATTERNS = 1_000_000, 2000
 _LEAST_ITEMS_FOR_TWO_TRAITS = 6
 _STEPS = "Read the classes as steps on a scale, not as kinds of people."
@@ -38,40 +39,51 @@ class Verdict:
 def judge(field: Field, chosen: Contender, classes: Contender | None, as_categories: frozenset[Name]) -> Verdict:
     """`classes` is `chosen` or, if that has one class, the best model with more."""
     plain = _plain(field, classes or chosen, as_categories)
-    rivals, label = Rivals(plain.problem), (classes or chosen).model.label
+    rivals = Rivals(plain.problem)
     found = [rivals.with_traits(0), rivals.with_traits(1)] if rivals.columns else rivals.distributions
-    best, simplest = min(found, key=lambda rival: rival.aic), found[0]
-    # Two traits mimic weak classes too well to make them unclear, so they count only where they win outright.
-    is_worth_two = plain.n_classes > 2 and len(rivals.columns) >= _LEAST_ITEMS_FOR_TWO_TRAITS
-    if is_worth_two and plain.aic < best.aic + RIVAL_MARGIN:
-        found.append(rivals.with_traits(2))
-        best = found[-1] if found[-1].aic < plain.aic - RIVAL_MARGIN else best
-    table, lead = _table(found, plain, label if classes else None), best.aic - plain.aic
-    groups = "classes" if rivals.columns else "profiles"
-
+    table = _table(found, plain)
+    winners, close = _wins(table), table[["aic_diff", "abic_diff"]].min(axis=1) <= CLASSES_MARGIN
+    # A Gaussian class gains more by chance than a categorical one, so profiles must win on BIC as well.
+    close |= (table["bic"] < plain.bic) & (not rivals.columns)
+    if plain.n_classes > 2 and len(rivals.columns) >= _LEAST_ITEMS_FOR_TWO_TRAITS and not winners.any():
+        table = _table(found := [*found, rivals.with_traits(2)], plain)
+        # Two traits mimic weak classes too well to make them unclear, so they count only where they win outright.
+        winners, close = (
+            _wins(table) & (table["aic_diff"] < -RIVAL_MARGIN),
+            close.reindex(table.index, fill_value=False),
+        )
     if chosen.mixture.codebook.known:
         return Verdict("classes", "they are taken as given, since some people's class is known.", table)
-    beyond_chance = _CHANCE_EACH * (best.n_params - simplest.n_params) + RIVAL_MARGIN
-    has_trait = best.n_traits > 0 and (chosen is classes or simplest.deviance - best.deviance > beyond_chance)
     if classes is None:
+        table[["aic_diff", "abic_diff"]] = math.nan
         return Verdict("unclear", "no model with classes could be set against those without.", table)
-    if chosen is not classes and not has_trait:
-        evidence = f"the data show no {groups}, since {label} does not gain enough over one class."
-        return Verdict("one population", evidence, table)
-    if lead > CLASSES_MARGIN and chosen is classes:
-        evidence = f"{label} fits better than any model without {groups}; it beats {best.name} by {lead:.1f} in AIC."
-        return Verdict("classes", evidence, table)
-    if lead > -RIVAL_MARGIN:
-        gap = f"{abs(lead):.1f} {'higher' if lead > 0 else 'lower'}"
-        evidence = f"there may be no {groups}, since {best.name} fits about as well as {label} (its AIC is {gap})."
-        return Verdict("unclear", f"{evidence} {_STEPS}" if chosen is classes else evidence, table)
-    evidence = (
-        f"{best.name} fit{'s' * (best.n_traits == 1 or not rivals.columns)} better than {label}, by {-lead:.1f} in AIC"
-    )
-    if has_trait:
-        advice = f" {_STEPS}" * (chosen is classes)
-        return Verdict("continuum", f"people differ by degree, since {evidence}.{advice}", table)
-    return Verdict("one population", f"the data show no {groups}, since {evidence}.", table)
+
+    label, groups = classes.model.label, "classes" if rivals.columns else "profiles"
+    if chosen is not classes and not (rivals.columns and gains_beyond_chance(field, chosen, classes, penalty=2)):
+        return Verdict("one population", f"the data show no {groups}, since {label} gains too little over one.", table)
+    usual = np.array([rival.n_traits < 2 for rival in found])
+    row = table.loc[next(table.loc[rows, "abic_diff"].idxmin() for rows in (winners, close, usual) if rows.any())]
+    against = f"(whose AIC is {_gap(row['aic_diff'])} and aBIC {_gap(row['abic_diff'])})"
+    advice = f" {_STEPS}" * (chosen is classes)
+    if winners.any():
+        evidence = f"{label} fits worse than {row['model']} {against}."
+        if found[row.name].n_traits:
+            return Verdict("continuum", f"people differ by degree and not in kind, since {evidence}{advice}", table)
+        return Verdict("one population", f"the data show no {groups}, since {evidence}", table)
+    if close.any():
+        evidence = f"there may be no {groups}, since {label} fits about as well as {row['model']} {against}."
+        return Verdict("unclear", evidence + advice, table)
+    if chosen is not classes:
+        return Verdict("unclear", f"{label} gains more than chance would, but too little to be recommended.", table)
+    return Verdict("classes", f"{label} beats the models without {groups}, such as {row['model']} {against}.", table)
+
+
+def _wins(table: pd.DataFrame) -> pd.Series:
+    return (table["abic_diff"] < -RIVAL_MARGIN) & (table["aic_diff"] < 0)
+
+
+def _gap(difference: float) -> str:
+    return f"{abs(difference):,.1f} {'higher' if difference > 0 else 'lower'}"
 
 
 def _plain(field: Field, contender: Contender, as_categories: frozenset[Name]) -> Contender:
@@ -88,18 +100,11 @@ def _plain(field: Field, contender: Contender, as_categories: frozenset[Name]) -
     return contender if problem.sample is contender.sample else field.maximum(problem, contender.point, starts=1)
 
 
-def _table(rivals: list[Rival], plain: Contender, label: str | None) -> pd.DataFrame:
-    sample = plain.sample
-    rows = [
-        {
-            "model": rival.name,
-            "n": sample.n,
-            "n_params": rival.n_params,
-            "loglik": rival.loglik,
-            "aic": rival.aic,
-            "bic": design_bic(Attained(rival.loglik, rival.n_params, sample.n, 0, sample.design_effect)),
-            "aic_diff": math.nan if label is None else rival.aic - plain.aic,
-        }
-        for rival in rivals
-    ]
-    return pd.DataFrame(rows)
+def _table(rivals: list[Rival], plain: Contender) -> pd.DataFrame:
+    def criteria(own: Rival | Contender) -> dict[str, float]:
+        effective = Attained(own.loglik / plain.sample.design_effect, own.n_params, plain.n_effective)
+        return {criterion.__name__: criterion(effective) for criterion in (aic, abic, bic)}
+
+    rows = [{"model": own.name, "n": plain.sample.n, "n_params": own.n_params, "loglik": own.loglik} for own in rivals]
+    table = pd.DataFrame(rows).join(pd.DataFrame(map(criteria, rivals)))
+    return table.assign(**{f"{name}_diff": table[name] - criteria(plain)[name] for name in ("aic", "abic")})
