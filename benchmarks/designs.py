@@ -21,7 +21,10 @@ LOW_HIGH = ([0] * 8, [1] * 8)
 
 @dataclass(frozen=True)
 class Design:
-    """A design without classes has the one share 1. `weights` gives each person's, from their class and answers."""
+    """A design without classes has the one share 1. `weights` gives each person's, from their class and answers.
+
+    `settings` are those that a user would give, and `truly` those that the true model has beside them.
+    """
 
     n: int
     shares: Sequence[float]
@@ -30,6 +33,7 @@ class Design:
     settings: dict[str, Any] = field(default_factory=dict)
     weights: Callable[[Generator, np.ndarray, np.ndarray], np.ndarray] | None = None
     missing: float = 0.0
+    truly: dict[str, Any] = field(default_factory=dict)
 
     def simulate(self, seed: int) -> pd.DataFrame:
         """With weights, people are drawn from a larger population with chances that are their inverse."""
@@ -132,6 +136,7 @@ def _symptoms(base: float, high: float, n_items: int = 20) -> np.ndarray:
     return np.where([np.zeros(n_items, bool), half, ~half], high, base)
 
 
+_VARYING, _STUDENT = {"covariance": "diagonal-varying"}, {"family": "student"}
 _HALVES = np.arange(20) < 10
 _THREE, _TWO = (0.5, 0.3, 0.2), (0.6, 0.4)
 _SCALES = normal(np.zeros((1, 5)), correlation=0.4)
@@ -168,8 +173,15 @@ TUNED = {
     ),
     "20 rare symptoms; .75/.17/.08, N 800": Design(800, (0.75, 0.17, 0.08), binary(_symptoms(0.02, 0.25))),
     "20 rare symptoms; N 600": Design(600, (0.75, 0.17, 0.08), binary(_symptoms(0.02, 0.25))),
-    "An item copies another for 60%; N 500": Design(500, _TWO, copying(endorsing(LOW_HIGH, 0.78), 0.6, (1, 4))),
-    "Three dummies of one question; N 500": Design(500, _TWO, beside(endorsing(([0] * 6, [1] * 6), 0.8), _dummies)),
+    "An item copies another for 60%; N 500": Design(
+        500, _TWO, copying(endorsing(LOW_HIGH, 0.78), 0.6, (1, 4)), truly={"dependent": [("q2", "q5")]}
+    ),
+    "Three dummies of one question; N 500": Design(
+        500,
+        _TWO,
+        beside(endorsing(([0] * 6, [1] * 6), 0.8), _dummies),
+        truly={"dependent": [("q7", "q8"), ("q7", "q9"), ("q8", "q9")]},
+    ),
     **{
         f"Weights, design effect {effect:g}; K {len(shares)}, N 500": Design(
             500, shares, endorsing(patterns, chance), weights=_lognormal_weights(effect)
@@ -177,10 +189,10 @@ TUNED = {
         for shares, patterns, chance in ((_THREE, LOW_HALF_HIGH, 0.81), (_TWO, LOW_HIGH, 0.74))
         for effect in (2, 3.9)
     },
-    "Chemistry profiles; N 269": Design(269, (0.51, 0.49), _CHEMISTRY, bm.LPA),
-    "Ceiling, tight top class; N 500": Design(500, (0.7, 0.3), _ceiling(4.9, 0.45), bm.LPA),
-    "Ceiling, wide top class; N 500": Design(500, (0.55, 0.45), _ceiling(4.5, 0.9), bm.LPA),
-    "Two profiles and an outlier; N 300": Design(300, _TWO, with_outliers(_TWO_PROFILES, 10), bm.LPA),
+    "Chemistry profiles; N 269": Design(269, (0.51, 0.49), _CHEMISTRY, bm.LPA, truly=_VARYING),
+    "Ceiling, tight top class; N 500": Design(500, (0.7, 0.3), _ceiling(4.9, 0.45), bm.LPA, truly=_VARYING),
+    "Ceiling, wide top class; N 500": Design(500, (0.55, 0.45), _ceiling(4.5, 0.9), bm.LPA, truly=_VARYING),
+    "Two profiles and an outlier; N 300": Design(300, _TWO, with_outliers(_TWO_PROFILES, 10), bm.LPA, truly=_STUDENT),
     "Eight independent items; N 200": Design(200, (1,), binary([np.linspace(0.3, 0.7, 8)])),
     "One trait .7; 10 binary, N 500": Design(500, (1,), cut(trait(0.7, 10), [0], spread=0.8)),
     "One trait .7; 8 four-point, N 500": Design(500, (1,), cut(trait(0.7, 8), [-0.9, 0, 0.9], spread=0.4)),
@@ -211,7 +223,10 @@ FRESH = {
         900, (0.8, 0.12, 0.08), cut(normal(_symptoms(0, 1.3, 16)), _SEVERITY)
     ),
     "Three classes and two copies; N 800": Design(
-        800, _THREE, copying(endorsing(([0] * 10, [1] * 5 + [0] * 5, [1] * 10), 0.82), 0.45, (0, 6), (3, 4))
+        800,
+        _THREE,
+        copying(endorsing(([0] * 10, [1] * 5 + [0] * 5, [1] * 10), 0.82), 0.45, (0, 6), (3, 4)),
+        truly={"dependent": [("q1", "q7"), ("q4", "q5")]},
     ),
     "Weights by class and answer; K 3, N 700": Design(
         700,
@@ -221,10 +236,14 @@ FRESH = {
     ),
     "Three profiles; 6 scores, N 250": Design(250, (0.55, 0.3, 0.15), normal(1.3 * _LEVELS), bm.LPA),
     "Two correlated profiles; N 400": Design(
-        400, (0.7, 0.3), normal([[0] * 5, [1.6, -1.2, 1.2, 0, -1]], correlation=0.4), bm.LPA
+        400,
+        (0.7, 0.3),
+        normal([[0] * 5, [1.6, -1.2, 1.2, 0, -1]], correlation=0.4),
+        bm.LPA,
+        truly={"covariance": "full-equal"},
     ),
     "Three profiles and three outliers; N 350": Design(
-        350, _THREE, with_outliers(normal(1.8 * _LEVELS), 25, 3), bm.LPA
+        350, _THREE, with_outliers(normal(1.8 * _LEVELS), 25, 3), bm.LPA, truly=_STUDENT
     ),
     "Three classes of counts; N 300": Design(300, _THREE, _counts(normal(0.5 + 0.7 * _LEVELS, 0)), bm.Mixed, _COUNTS),
     "Two mixed classes; N 350": Design(

@@ -1,17 +1,21 @@
-"""How often the default comparison finds the right number of classes, or none."""
+"""How often the default comparison finds the right number of classes, or none, and covers their shares."""
 
 import functools
+from argparse import Namespace
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 from designs import FRESH, TUNED, Design
+from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score
 from studies import QUIET, options, percent, print_table, replicate
 
 import bayesmix as bm
 from bayesmix.simulate.contest import Condition
 
-MAX_CLASSES, STARTS = 5, 20
+STARTS = 20
+CHAINS = {"chains": 2, "tune": 300, "draws": 500, "starts": STARTS}
 VERDICTS = ("classes", "unclear", "continuum", "one population")
 _MASKING_LEVELS = ((250, 500, 1000), (2, 3, 4), (10, 20, 30), (0, 5, 10), (0.05, 0.1, 0.2), ("equal", "large", "small"))
 
@@ -23,7 +27,8 @@ def by_bic(result: bm.Comparison, n_asked: int) -> bm.Fit:
 
 
 def choice(design: Design, seed: int) -> dict[str, float]:
-    models, truth = design.kind.grid(MAX_CLASSES, **design.settings), len(design.shares)
+    truth = len(design.shares)
+    models = design.kind.grid(max(truth + 1, 4 if design.kind is bm.LPA else 5), **design.settings)
     result = bm.compare(models, design.simulate(seed), "em", starts=STARTS, seed=seed, **design.fitting, **QUIET)
     found = result.best.model.n_classes
     return {
@@ -33,6 +38,25 @@ def choice(design: Design, seed: int) -> dict[str, float]:
         "plausible": truth in result.plausible,
         **{name: result.verdict == name for name in VERDICTS},
     }
+
+
+def coverage(design: Design, seed: int) -> dict[str, float]:
+    """Of the true model's intervals for the shares."""
+    data, n_classes = design.simulate(seed), len(design.shares)
+    model = design.kind(n_classes, **design.settings, **design.truly)
+    fit = model.fit(data, seed=seed, **CHAINS, **design.fitting, **QUIET)
+    overlaps = np.nan_to_num(fit.predict_proba(data, **QUIET).to_numpy()).T @ np.eye(n_classes)[data["true_class"] - 1]
+    truth = np.array(design.shares)[linear_sum_assignment(overlaps, maximize=True)[1]]
+    covered = (fit.shares["lower"].le(truth) & fit.shares["upper"].ge(truth)).to_numpy()
+    return {"all shares": covered.mean(), "smallest class": covered[truth.argmin()]}
+
+
+def rates(
+    one: Callable[[Design, int], dict[str, float]], designs: dict[str, Design], settings: Namespace
+) -> pd.DataFrame:
+    """Percentages, a row a design."""
+    found = {name: replicate(functools.partial(one, own), settings, name).mean() for name, own in designs.items()}
+    return (100 * pd.DataFrame(found).T).round().astype(int).rename_axis("design")
 
 
 def masking(seed: int) -> dict[str, float]:
@@ -46,15 +70,15 @@ def masking(seed: int) -> dict[str, float]:
 
 
 def main() -> None:
-    settings = options(__doc__, 100, ("tuned", "fresh", "masking"))
+    settings = options(__doc__, 100, ("tuned", "fresh", "shares", "masking"))
     for designs in (own for name, own in {"tuned": TUNED, "fresh": FRESH}.items() if name in settings.only):
-        rates = {
-            name: replicate(functools.partial(choice, own), settings, name).mean() for name, own in designs.items()
-        }
-        table = (100 * pd.DataFrame(rates).T).round().astype(int).rename_axis("design")
+        table = rates(choice, designs, settings)
         has_classes = np.array([len(design.shares) > 1 for design in designs.values()])
         print_table(table[has_classes].reset_index().to_dict("records"))
         print_table(table.loc[~has_classes, ["BIC right", *VERDICTS]].reset_index().to_dict("records"))
+    for designs in (TUNED, FRESH) if "shares" in settings.only else ():
+        with_classes = {name: design for name, design in designs.items() if len(design.shares) > 1}
+        print_table(rates(coverage, with_classes, settings).reset_index().to_dict("records"))
     if "masking" in settings.only:
         print_table([replicate(masking, settings, "masking").apply(percent).to_dict()])
 

@@ -87,7 +87,8 @@ def compare(
             extras["wbic"] = dict(
                 zip(fitted, run_tasks(tempered_deviance, fitted.values(), n_jobs=n_jobs, label=label))
             )
-        result = conclude(candidates, position, recommendation, extras, n_jobs)
+        with single_threaded_blas():
+            result = conclude(candidates, position, recommendation, extras, n_jobs)
     return dataclasses.replace(result, replicates=replicates * ("blrt" in tests), rule=rule)
 
 

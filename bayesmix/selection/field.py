@@ -11,6 +11,7 @@ import numpy as np
 from bayesmix.core.params import Params
 from bayesmix.data.sample import Sample
 from bayesmix.fitting.problem import Problem
+from bayesmix.inference.climb import Climber
 from bayesmix.inference.draws import total_log_likelihoods
 from bayesmix.inference.em import maximise
 from bayesmix.inference.identification import unidentified
@@ -23,6 +24,8 @@ from bayesmix.tasks import derive_seed
 
 # What a comparison tries unasked gets a lighter search than what it was asked for, on a bounded sample.
 TRIAL_STARTS, MOST_PATTERNS = 20, 20_000
+# Beyond this many patterns x parameters one pair cannot capture a class, so the plain solution is start enough.
+_HEAVY, _CYCLES, _TOLERANCE = 100_000, 100, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,10 +114,22 @@ class Field:
                 problem = self._prepare(model)
                 problem.require_feasible(Settings(self.settings.seed, "em"))
                 is_identified = unidentified(problem.mixture, problem.sample.rows) is None
-                self._known[model] = self._try(problem, None, starts) if is_identified else None
+                guess = self._with_fewer_pairs(model, problem.mixture)
+                is_heavy = guess is not None and len(problem.sample) * problem.mixture.n_params > _HEAVY
+                self._known[model] = self._try(problem, guess, 0 if is_heavy else starts) if is_identified else None
             except (ValueError, FloatingPointError):
                 self._known[model] = None
         return self._known[model]
+
+    def _with_fewer_pairs(self, model: Model, mixture: Mixture) -> Params | None:
+        """The known solution of this model without its last pairs, as a point with no association for those."""
+        fewer = (model.changed(dependent=model.dependent[:count]) for count in reversed(range(len(model.dependent))))
+        if (known := next(filter(None, map(self._known.get, fewer)), None)) is None:
+            return None
+        guess = mixture.layout.zeros()
+        for name, place in known.point.layout.places.items():
+            guess.packed[mixture.layout.places[name]][: place.stop - place.start] = known.point.packed[place]
+        return guess
 
     def resized(self, contender: Contender, n_classes: int) -> Contender | None:
         return self.get(contender.model.changed(n_classes=n_classes))
@@ -129,12 +144,17 @@ class Field:
         return sample.subsample(most, np.random.default_rng(derive_seed(self.settings.seed, 9)))
 
     def maximum(self, problem: Problem, guess: Params | None = None, starts: int = TRIAL_STARTS) -> Contender:
-        """On large data the estimate is a sample's, so the log-likelihood errs on the low side."""
-        part, starts = self.subsample(problem.sample), min(starts, self.settings.starts)
-        options: dict[str, Any] = {"seed": self.settings.seed, "guess": guess, "n_jobs": self.n_jobs}
-        found = maximise(problem.mixture, part, starts=starts, select_items=problem.model.select_items, **options)
-        loglik = total_log_likelihoods(found.mixture, problem.sample, found.point)[0]
-        return Contender(dataclasses.replace(problem, mixture=found.mixture), found.point, float(loglik))
+        """With no `starts`, the climb from `guess` alone. On large data the estimate is a sample's."""
+        part, mixture = self.subsample(problem.sample), problem.mixture
+        if guess is not None and not starts:
+            point = Climber(mixture, part).climb(guess, _CYCLES, _TOLERANCE).point
+        else:
+            options: dict[str, Any] = {"seed": self.settings.seed, "guess": guess, "n_jobs": self.n_jobs}
+            options |= {"starts": min(starts, self.settings.starts), "select_items": problem.model.select_items}
+            found = maximise(mixture, part, **options)
+            mixture, point = found.mixture, found.point
+        loglik = total_log_likelihoods(mixture, problem.sample, point)[0]
+        return Contender(dataclasses.replace(problem, mixture=mixture), point, float(loglik))
 
     def _try(self, problem: Problem, guess: Params | None, starts: int) -> Contender | None:
         if not self._weighted:

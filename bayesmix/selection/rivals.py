@@ -18,7 +18,7 @@ from bayesmix.models import LPA
 from bayesmix.selection.shapes import fit_factors, unskewed
 from bayesmix.selection.trait import Column, fit_traits
 
-_MOST_FACTORS, _MOST_CORRELATED = 8, 60
+_MOST_FACTORS, _PEOPLE_A_FACTOR, _MOST_CORRELATED = 8, 30, 60
 # By whether it is skewed, and whether it has heavy tails.
 _SHAPES = {
     (False, False): "Gaussian",
@@ -107,7 +107,8 @@ class Rivals:
         """With many items a free covariance costs so much that classes would beat it by their thrift alone."""
         n_items, floors = len(self._measured), np.maximum(self._resolutions / math.sqrt(2 * math.pi), 1e-3)
         log_unit = self._weights @ (~np.isnan(self._z) @ -np.log([item.scale for item in self._measured]))
-        counts = [r for r in range(1, min(n_items, _MOST_FACTORS + 1)) if (n_items - r) ** 2 > n_items + r]
+        most = min(n_items - 1, _MOST_FACTORS, max(1, self._sample.n // _PEOPLE_A_FACTOR))
+        counts = [r for r in range(1, most + 1) if (n_items - r) ** 2 > n_items + r]
 
         def fit(n_factors: int, bends: bool) -> Rival:
             z = self._unskewed[0] if bends else self._z

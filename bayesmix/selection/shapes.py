@@ -11,7 +11,7 @@ _STEPS, _TOLERANCE = 300, 1e-3
 _POWERS = np.linspace(-1, 3, 33)
 # How near a shifted log's pole comes to the data, as a part of the way from infinity.
 _NEARNESS = 1 - np.linspace(0.02, 0.98, 25) ** 2
-_LEAST_DF, _MOST_LOG_DF = 2.0, 7.0
+_MOST_LOG_DF = 7.0
 
 
 def _bent(z: np.ndarray, lowest: float, highest: float) -> np.ndarray:
@@ -45,9 +45,11 @@ def fit_factors(
     seen, filled, n_items = ~np.isnan(z), np.nan_to_num(z), z.shape[1]
     masks, mask_of = np.unique(seen, axis=0, return_inverse=True)
     by_mask, n_seen, total = np.bincount(mask_of, weights), seen.sum(axis=1), weights.sum()
+    # With many items for the people, a t of few df could fit a handful of them exactly (Kent and Tyler 1991).
+    least_df = 2 + 4 * n_items * (n_factors + 1) / total
 
     def log_likelihood(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        own, df = theta[:-1].reshape(n_items, -1), _LEAST_DF + np.exp(min(theta[-1], _MOST_LOG_DF))
+        own, df = theta[:-1].reshape(n_items, -1), least_df + np.exp(min(theta[-1], _MOST_LOG_DF))
         spreads, loadings = np.exp(own[:, 1]), own[:, 2:]
         precisions = masks / (floors**2 + spreads)
         # Woodbury's identity, once for each pattern of missing answers.
@@ -65,7 +67,7 @@ def fit_factors(
             falloff = special.gammaln(half) - math.lgamma(df / 2) - n_seen / 2 * np.log(df / 2) - half * logs
             multipliers = weights * 2 * half / (df + distances)
             slopes = weights @ (special.digamma(half) - special.digamma(df / 2) - n_seen / df - logs)
-            on_df = (slopes + multipliers @ distances / df) / 2 * (df - _LEAST_DF) * (theta[-1] < _MOST_LOG_DF)
+            on_df = (slopes + multipliers @ distances / df) / 2 * (df - least_df) * (theta[-1] < _MOST_LOG_DF)
         height = weights @ (falloff - n_seen * math.log(2 * math.pi) / 2) - by_mask @ log_determinants / 2
         pooled = ((precisions.T * by_mask) @ inverses.reshape(len(masks), -1)).reshape(n_items, n_factors, n_factors)
         shrunk = np.einsum("jab,jb->ja", pooled, loadings)

@@ -1,0 +1,165 @@
+"""The default answer on data whose truth is known. Its rates are in benchmarks/study_choice.py."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases import EM, QUICK, with_gaps
+
+import bayesmix as bm
+from bayesmix.cli import main
+from bayesmix.selection import field, step_up
+
+LOW_HALF_HIGH = np.array([[0] * 8, [1] * 4 + [0] * 4, [1] * 8])
+SEARCH = {"starts": 10, **EM}
+
+
+def classes(n, shares, patterns, chance, seed=1):
+    return bm.simulate.latent_classes(n, shares, np.where(patterns, chance, 1 - chance), seed=seed)
+
+
+def scales(n, n_items, loading=0.7, seed=1):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(loading * rng.normal(size=(n, 1)) + np.sqrt(1 - loading**2) * rng.normal(size=(n, n_items)))
+
+
+def two_profiles(n=300):
+    return bm.simulate.latent_profiles(n, [0.6, 0.4], [[0, 0, 0, 0], [2.5, 2.5, -2.5, 1]], seed=1)
+
+
+@pytest.fixture(scope="module")
+def continuum():
+    return bm.compare(bm.LCA.grid(4), 1 * (scales(800, 10) > 0), **SEARCH)
+
+
+def test_one_trait_is_a_continuum_whose_best_model_still_has_classes(continuum):
+    assert continuum.verdict == "continuum" and continuum.best.model.n_classes > 1
+    assert continuum.rivals.set_index("model").at["one continuous trait", "abic_diff"] < -6
+    assert "steps on a scale" in continuum.finding
+
+
+def test_the_verdict_opens_the_printout_and_the_report_and_is_saved(continuum, tmp_path):
+    opening = 'The verdict is "continuum"'
+    assert repr(continuum).startswith(opening) and repr(continuum).count(opening) == 1
+    page = bm.report(continuum, tmp_path / "report.html").read_text()
+    assert "continuum" in page[page.index('class="lead"') :][:60] and "one continuous trait" in page
+    continuum.save(tmp_path / "saved.nc")
+    loaded = bm.load(tmp_path / "saved.nc")
+    assert (loaded.verdict, loaded.plausible, repr(loaded)) == ("continuum", continuum.plausible, repr(continuum))
+    pd.testing.assert_frame_equal(loaded.rivals, continuum.rivals)
+
+
+def test_two_traits_are_a_continuum_too():
+    data = 1 * (pd.concat([scales(1200, 6, 0.75), scales(1200, 6, 0.75, seed=2)], axis=1, ignore_index=True) > 0)
+    result = bm.compare(bm.LCA.grid(5), data, **SEARCH)
+    assert result.verdict == "continuum" and "two continuous traits" in result.finding
+
+
+def test_many_scales_are_said_to_absorb_dependence():
+    parts = [scales(1000, 4, 0.8, seed) for seed in range(5)]
+    result = bm.compare(bm.LCA.grid(4), 1 * (pd.concat(parts, axis=1, ignore_index=True) > 0), **SEARCH)
+    assert result.verdict != "classes" and "absorbing dependence" in result.reason
+
+
+def test_the_step_up_finds_classes_that_bic_misses():
+    found = []
+    for seed in range(8):
+        data = classes(500, [0.5, 0.3, 0.2], LOW_HALF_HIGH, 0.73, seed)
+        results = [bm.compare(bm.LCA.grid(4), data, rule=rule, **SEARCH) for rule in ("step-up", "bic")]
+        assert results[1].best.label == results[1].picks["bic"] and 3 in results[0].plausible
+        found.append([result.best.model.n_classes == 3 for result in results])
+    assert np.sum(found, axis=0)[0] >= 6 > np.sum(found, axis=0)[1]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda x: np.exp(0.3 * x), lambda x: x.div(np.sqrt(np.random.default_rng(2).chisquare(5, len(x)) / 5), axis=0)],
+    ids=["skewed", "heavy-tailed"],
+)
+def test_skew_and_heavy_tails_make_no_profiles(change):
+    data = with_gaps(change(scales(500, 4)), 0.05)
+    result = bm.compare(bm.LPA.grid(3), data, **SEARCH)
+    assert result.table.head(12).query("eligible").nsmallest(1, "bic")["n_classes"].item() > 1
+    assert (result.verdict, result.best.model.n_classes, list(result.plausible)) == ("one population", 1, [1])
+
+
+def test_one_factor_behind_many_scores_makes_no_profiles():
+    result = bm.compare(bm.LPA.grid(4, covariance="diagonal-equal"), scales(70, 25), **SEARCH)
+    assert (result.verdict, result.best.model.n_classes) == ("one population", 1)
+
+
+@pytest.mark.parametrize(("model", "data"), [(bm.LPA(2), scales(400, 4)), (bm.LCA(2), 1 * (scales(400, 6, 0) > 0))])
+def test_a_user_who_asks_only_for_two_classes_gets_them_with_the_verdict(model, data):
+    result = bm.compare([model], data, **SEARCH)
+    assert (result.verdict, result.best.model.n_classes) == ("one population", 2)
+
+
+@pytest.mark.parametrize("method", ["em", "gibbs"])
+def test_a_copied_item_gets_a_pair_instead_of_classes(method):
+    data = classes(500, [0.6, 0.4], LOW_HALF_HIGH[::2], 0.8)
+    data["item_5"] = data["item_5"].mask(np.arange(500) % 5 < 3, data["item_2"])
+    result = bm.compare(bm.LCA.grid(4), data, **QUICK | {"method": method})
+    assert result.table.head(4)["bic"].idxmin() > 1 and result.table["recommended"].tolist() == [False] * 4 + [True]
+    assert result.best.label == "LCA(2, item_2 with item_5)" and "'item_2' with 'item_5'" in result.reason
+    assert result.verdict == "classes" and result.best.method == {"em": "em", "gibbs": "nuts"}[method]
+
+
+def test_dummies_of_one_question_are_named_and_fit_like_that_question():
+    data = classes(500, [0.6, 0.4], LOW_HALF_HIGH[::2, :6], 0.8)
+    question = np.digitize(np.random.default_rng(1).normal(0.8 * data["true_class"]), [0.7, 1.7])
+    result = bm.compare(bm.LCA.grid(4), data.assign(**{name: question == c for c, name in enumerate("abc")}), **SEARCH)
+    assert "'a', 'b', 'c' never occur together, like dummies" in result.reason and result.best.model.n_classes == 2
+    as_one = bm.LCA(2).fit(data.assign(question=question), **EM)
+    assert result.best.criteria["loglik"] == pytest.approx(as_one.criteria["loglik"], abs=0.01)
+
+
+@pytest.mark.parametrize("distance", [12, 3000])
+def test_an_outlier_neither_gets_a_class_nor_hides_the_real_ones(distance):
+    data = two_profiles()
+    data.iloc[17, :4] += distance
+    result = bm.compare(bm.LPA.grid(3, covariance=["diagonal-equal", "diagonal-varying"]), data, **QUICK)
+    assert result.best.model.n_classes == 2 and result.verdict == "classes"
+    assert (result.best.predict(data) == data["true_class"]).mean() > 0.95
+    assert np.flatnonzero(result.best.outliers(data)).tolist() == [17]
+
+
+def test_outliers_are_named_in_the_terminal_and_the_memberships_only(tmp_path, capsys):
+    data = two_profiles().drop(columns="true_class")
+    data.iloc[216] = 31.4159
+    data.to_csv(tmp_path / "scores.csv", index=False)
+    arguments = ["lpa", str(tmp_path / "scores.csv"), "--max-classes", "3", "--method", "em", "--starts", "10"]
+    assert main([*arguments, "--covariance", "diagonal-equal", "--out", str(tmp_path / "out")]) == 0
+    printed = capsys.readouterr().out
+    assert printed.startswith("The verdict") and "in row 217" in printed
+    assert np.flatnonzero(pd.read_csv(tmp_path / "out/membership.csv")["outlier"]).tolist() == [216]
+    for name in ("report.html", "profiles.csv", "comparison.csv"):
+        assert not any(text in (tmp_path / "out" / name).read_text() for text in ("row 217", "31.41"))
+
+
+@pytest.mark.parametrize("covariance", ["diagonal-equal", "full-varying"])
+def test_clean_profiles_have_no_outliers_and_gain_no_rows(covariance):
+    data = with_gaps(two_profiles().drop(columns="true_class"), 0.15)
+    result = bm.compare(bm.LPA.grid(3, covariance=covariance), data, **SEARCH)
+    assert not result.best.outliers(data).any() and not result.table["model"].str.contains("student").any()
+
+
+def test_weights_are_set_aside_for_the_choice_only_if_unrelated_to_the_answers():
+    data = classes(500, [0.5, 0.3, 0.2], LOW_HALF_HIGH, 0.8)
+    noise = np.random.default_rng(1).lognormal(0, 1.15, 500)
+    unrelated = bm.compare(bm.LCA.grid(4), data, weights=noise * data["true_class"], **SEARCH)
+    assert unrelated.best.model.n_classes == 3 and "chosen without them" in unrelated.reason
+    assert unrelated.best.criteria["design_bic"] < unrelated.best.criteria["bic"]
+    related = bm.compare(bm.LCA.grid(4), data, weights=1 + 3 * (data["item_1"] == 1), **SEARCH)
+    assert "design-adjusted BIC" in related.reason and related.best.model.n_classes == 3
+
+
+def test_large_data_are_judged_on_a_sample_and_need_no_bootstrap(monkeypatch):
+    monkeypatch.setattr(step_up, "null_statistic", None)
+    result = bm.compare(bm.LCA.grid(4), classes(25_000, [0.5, 0.3, 0.2], np.tile(LOW_HALF_HIGH, 3), 0.7), **SEARCH)
+    assert (result.verdict, result.best.model.n_classes) == ("classes", 3)
+    assert result.rivals["n"].max() < 1.05 * field.MOST_PATTERNS
+
+
+def test_the_choice_does_not_depend_on_the_cores():
+    data = classes(200, [0.5, 0.3, 0.2], LOW_HALF_HIGH, 0.76)
+    one, two = (bm.compare(bm.LCA.grid(4), data, n_jobs=n_jobs, **SEARCH) for n_jobs in (1, 2))
+    assert one.reason == two.reason
