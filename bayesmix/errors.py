@@ -1,7 +1,8 @@
 """The package's own error, and the wording shared by messages about a wrong name."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 
 class DataError(ValueError):
@@ -36,3 +37,17 @@ def require_count(setting: str, value: object, least: int = 1, most: int | None 
     if number is None or number < least or (most is not None and number > most):
         span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
         raise ValueError(f"{setting} must be a whole number {span}, not {value!r}.")
+
+
+class Attempts:
+    """Steps that must not cost what is already finished. `failures` says which could not be done, and why."""
+
+    def __init__(self) -> None:
+        self.failures: list[str] = []
+
+    def __call__[T](self, title: str, step: Callable[..., T], *arguments: Any, **keywords: Any) -> T | None:
+        try:
+            return step(*arguments, **keywords)
+        except Exception as error:
+            self.failures.append(f"{title} could not be done: {str(error).rstrip('.') or type(error).__name__}.")
+            return None

@@ -129,6 +129,8 @@ def run_tasks[T, R](
     else:
         placement = {"backend": "threading"} if where == "here" else {"prefer": where}
         delivery = "generator" if ordered else "generator_unordered"
+        if where != "here" and not joblib.parallel.get_active_backend()[0].supports_return_generator:
+            delivery = "list"
         parallel = joblib.Parallel(n_jobs=n_jobs or -1, return_as=delivery, batch_size=1, **placement)
         results = parallel(joblib.delayed(_run)(function, task, runs) for task in tasks)
     try:

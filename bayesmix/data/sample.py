@@ -107,12 +107,13 @@ class Sample:
         """One row a person."""
         return self.rows[np.repeat(np.arange(len(self)), self.counts.astype(int))]
 
-    def people_weights(self) -> np.ndarray:
-        """The sampling weight of each of `people`."""
-        if self.pattern_of is None or self.row_weights is None:
-            return np.repeat(self.weights / self.counts, self.counts.astype(int))
-        order = np.argsort(self.pattern_of, kind="stable")
-        return np.repeat(self.row_weights.sampling[order], self.row_weights.counts[order].astype(int))
+    def people_weights(self, chosen: np.ndarray | None = None) -> np.ndarray:
+        """The sampling weight of each of `people`, or of those at the chosen positions."""
+        weights, counts = self.weights / self.counts, self.counts
+        if self.pattern_of is not None and self.row_weights is not None:
+            order = np.argsort(self.pattern_of, kind="stable")
+            weights, counts = self.row_weights.sampling[order], self.row_weights.counts[order]
+        return weights[np.searchsorted(counts.cumsum(), np.arange(self.n) if chosen is None else chosen, side="right")]
 
     def reweighted(self, weights: np.ndarray) -> "Sample":
         return Sample(self.rows, self.counts, weights, weights**2 / self.counts)

@@ -94,7 +94,7 @@ def _selection(comparison: Comparison) -> list[str]:
             "From the best, a class was added for as long as sample-size adjusted BIC preferred it and its gain was "
             f"beyond chance, by a parametric bootstrap of {REPLICATES} replicates wherever that was in doubt."
         )
-    if comparison.verdict:
+    if len(comparison.rivals):
         sentences.append(
             f"The classes were compared by AIC with {_in_words(list(comparison.rivals['model']))}, which have none. "
             f'The verdict was "{comparison.verdict}".'

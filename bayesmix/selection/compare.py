@@ -8,7 +8,7 @@ from pathlib import Path
 from bayesmix.data.frames import Table, as_frame
 from bayesmix.data.output import PathLike
 from bayesmix.data.weights import WeightSource
-from bayesmix.errors import require_choice, require_count
+from bayesmix.errors import Attempts, require_choice, require_count
 from bayesmix.fitting.problem import Problem
 from bayesmix.inference.em import DEFAULT_STARTS
 from bayesmix.inference.settings import Settings, resolve_engine
@@ -77,19 +77,22 @@ def compare(
         candidates = fit_all(candidates, settings)
         if not any(candidate.fit for candidate in candidates):
             raise next(candidate.error for candidate in candidates if candidate.error)
-        candidates, position, recommendation = _settle(candidates, prepare, fit_all, settings, rule, n_jobs)
-        extras = likelihood_ratio_tests(
-            candidates, predecessors(candidates), tests, replicates, settings, n_jobs, progress
-        )
+        attempt = Attempts()
+        settle = functools.partial(_settle, candidates, prepare, fit_all, settings, n_jobs=n_jobs, attempt=attempt)
+        candidates, position, recommendation = attempt("Looking beyond BIC's choice", settle, rule) or settle("bic")
+        testing = candidates, predecessors(candidates), tests, replicates, settings, n_jobs, progress
+        extras = attempt("The likelihood-ratio tests", likelihood_ratio_tests, *testing) or {}
         if wbic:
-            fitted = {at: (c.fit, c.problem.sample) for at, c in enumerate(candidates) if c.fit and c.problem}
-            label = "WBIC" if progress else None
-            extras["wbic"] = dict(
-                zip(fitted, run_tasks(tempered_deviance, fitted.values(), n_jobs=n_jobs, label=label))
-            )
+            extras |= attempt("WBIC", _wbics, candidates, n_jobs, progress) or {}
         with single_threaded_blas():
-            result = conclude(candidates, position, recommendation, extras, n_jobs)
-    return dataclasses.replace(result, replicates=replicates * ("blrt" in tests), rule=rule)
+            result = conclude(candidates, position, recommendation, extras, n_jobs, attempt)
+    return dataclasses.replace(result, replicates=replicates * ("blrt_p" in extras))
+
+
+def _wbics(candidates: list[Candidate], n_jobs: int | None, progress: bool) -> dict[str, dict[int, float]]:
+    fitted = {at: (own.fit, own.problem.sample) for at, own in enumerate(candidates) if own.fit and own.problem}
+    deviances = run_tasks(tempered_deviance, fitted.values(), n_jobs=n_jobs, label="WBIC" if progress else None)
+    return {"wbic": dict(zip(fitted, deviances))}
 
 
 def _settle(
@@ -99,11 +102,12 @@ def _settle(
     settings: Settings,
     rule: str,
     n_jobs: int | None,
+    attempt: Attempts,
 ) -> tuple[list[Candidate], int | None, Recommendation]:
     """Recommend until the recommended model has a full fit that is still eligible. Each round rules one model out."""
     while True:
         with single_threaded_blas():
-            recommendation = recommend(candidates, prepare, settings, rule, n_jobs)
+            recommendation = recommend(candidates, prepare, settings, rule, n_jobs, attempt)
         if (model := recommendation.model) is None:
             return candidates, None, recommendation
         if not (places := [at for at in eligible(candidates) if candidates[at].model == model]):

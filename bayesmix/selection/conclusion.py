@@ -4,8 +4,9 @@ import dataclasses
 
 import pandas as pd
 
+from bayesmix.errors import Attempts
 from bayesmix.selection.candidates import Candidate, eligible
-from bayesmix.selection.checks import PAIR_LEVEL, Check, check_sample
+from bayesmix.selection.checks import PAIR_LEVEL, check_sample
 from bayesmix.selection.classification import classify_sample
 from bayesmix.selection.comparison import Comparison
 from bayesmix.selection.recommendation import Recommendation
@@ -13,6 +14,7 @@ from bayesmix.selection.table import build_table, disagreements
 
 # A short grid may simply end too early, and one or two pairs misfit by chance.
 _LEAST_LADDER, _MANY_PAIRS = 4, 3
+_UNCHECKED = "The predictive checks were skipped, because they do not hold under sampling weights."
 
 
 def conclude(
@@ -21,6 +23,7 @@ def conclude(
     recommendation: Recommendation,
     extras: dict[str, dict[int, float]],
     n_jobs: int | None,
+    attempt: Attempts,
 ) -> Comparison:
     table, verdict = build_table(candidates, position, extras), recommendation.verdict
     reasons, check, quality = [*recommendation.reasons, *disagreements(table)], None, None
@@ -28,8 +31,11 @@ def conclude(
         fit, problem = candidates[position].fit, candidates[position].problem
         assert fit and problem and verdict
         sample, allowed, n_classes = problem.sample, recommendation.plausible, fit.model.n_classes
-        check = None if sample.is_weighted else check_sample(fit, sample, 99, fit.settings.seed, n_jobs, quick=True)
-        quality = classify_sample(fit, sample, n_jobs)
+        if not sample.is_weighted:
+            check = attempt(
+                "The predictive checks", check_sample, fit, sample, 99, fit.settings.seed, n_jobs, quick=True
+            )
+        quality = attempt("The classification tables", classify_sample, fit, sample, n_jobs)
         sizes = {candidate.model.n_classes for candidate in candidates if not candidate.added}
         n_misfits = 0 if check is None else int((check.pairs["p_adjusted"] <= PAIR_LEVEL).sum())
         reasons += [f"The evidence allows K = {allowed[0]} to {allowed[-1]}."] * (len(allowed) > 1)
@@ -41,14 +47,15 @@ def conclude(
         usable = eligible(candidates)
         if left_out := [own.model.label for at, own in enumerate(candidates) if at not in usable]:
             reasons.append(f"Left out, for the reasons under problems: {', '.join(left_out)}.")
-        reasons += [*fit.diagnostics.problems, *_misfit(check)]
+        reasons += [*fit.diagnostics.problems, *(check.problems if check else [_UNCHECKED] * sample.is_weighted)]
     finding = verdict.sentence if verdict else ""
     return Comparison(
         table,
         [candidate.fit for candidate in candidates],
-        " ".join(filter(None, [finding, *reasons])),
+        " ".join(filter(None, [finding, *reasons, *attempt.failures])),
         check,
         quality,
+        rule=recommendation.rule,
         verdict=verdict.name if verdict else None,
         finding=finding,
         rivals=verdict.rivals if verdict else pd.DataFrame(),
@@ -64,8 +71,3 @@ def _at_the_end(n_classes: int, n_misfits: int) -> str:
         f"{sentence}. Every added class still helps and items misfit, so the classes are absorbing dependence between "
         "the items; unless a larger grid ends that, do not read each class as a kind of person."
     )
-
-
-def _misfit(check: Check | None) -> list[str]:
-    skipped = "The predictive checks were skipped, because they do not hold under sampling weights."
-    return [skipped] if check is None else check.problems

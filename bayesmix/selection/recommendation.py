@@ -4,8 +4,10 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import pandas as pd
+
 from bayesmix.data.frames import Name
-from bayesmix.errors import listing
+from bayesmix.errors import Attempts, listing
 from bayesmix.fitting.problem import Problem
 from bayesmix.inference.identification import unidentified
 from bayesmix.inference.settings import Settings
@@ -26,6 +28,7 @@ RULES = ("step-up", "bic")
 class Recommendation:
     """`model` may be one that was not asked for. Without any eligible fit, there is neither model nor verdict."""
 
+    rule: str
     model: Model | None
     reasons: list[str]
     verdict: Verdict | None = None
@@ -42,11 +45,18 @@ class _Choice:
 
 
 def recommend(
-    candidates: list[Candidate], prepare: Callable[[Model], Problem], settings: Settings, rule: str, n_jobs: int | None
+    candidates: list[Candidate],
+    prepare: Callable[[Model], Problem],
+    settings: Settings,
+    rule: str,
+    n_jobs: int | None,
+    attempt: Attempts,
 ) -> Recommendation:
     field = Field(candidates, prepare, settings, n_jobs)
     if not field.asked:
-        return Recommendation(None, ["No model can be recommended: each is unidentified or degenerate, or failed."])
+        return Recommendation(
+            rule, None, ["No model can be recommended: each is unidentified or degenerate, or failed."]
+        )
     sample, choice = field.asked[0].sample, None
     if sample.is_weighted and rule != "bic":
         unweighted = Field(candidates, prepare, settings, n_jobs, weighted=False)
@@ -60,22 +70,23 @@ def recommend(
     chosen, reasons = choice.chosen, choice.reasons
     with_classes = [own for own in field.asked if own.n_classes > 1 and (choice.as_categories or not own.has_collapsed)]
     classes = chosen if chosen.n_classes > 1 else lowest_bic(*with_classes)
-    verdict = judge(field, chosen, classes, choice.as_categories)
+    verdict = attempt("Fitting the models without classes", judge, field, chosen, classes, choice.as_categories)
+    verdict = verdict or Verdict("unclear", "the models without classes could not be fitted.", pd.DataFrame())
     allowed = range(chosen.n_classes, chosen.n_classes + 1) if choice.as_categories else plausible(field, chosen)
     if verdict.name == "one population":
         allowed = range(1, 2)
         single = lowest_bic(field.resized(chosen, 1), *(own for own in field.asked if own.n_classes == 1))
         if rule != "bic" and chosen.n_classes > 1 and field.sizes[0] == 1:
             if single is None:
-                return Recommendation(None, ["No one-class model can be recommended."], verdict, allowed)
+                return Recommendation(rule, None, ["No one-class model can be recommended."], verdict, allowed)
             chosen, reasons = single, [f"So {single.model.label}, the best model with one class, is recommended."]
     elif verdict.name == "unclear" and chosen.model.continuous:
         allowed = range(1, allowed.stop)
     if chosen.n_classes < field.sizes[0]:
         if (asked := lowest_bic(*(own for own in field.asked if own.n_classes > 1))) is None:
-            return Recommendation(None, ["None of the models asked for can be recommended."], verdict, allowed)
+            return Recommendation(rule, None, ["None of the models asked for can be recommended."], verdict, allowed)
         chosen, reasons = asked, [f"Of the models asked for, {asked.model.label} has the lowest {_bic_name(asked)}."]
-    return Recommendation(chosen.model, reasons, verdict, allowed)
+    return Recommendation(rule, chosen.model, reasons, verdict, allowed)
 
 
 def _bic_name(contender: Contender) -> str:

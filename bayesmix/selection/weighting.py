@@ -20,7 +20,7 @@ def are_informative(unweighted: Contender, sample: Sample) -> bool:
     most = min(_MOST_PEOPLE, _MOST_CELLS // (sum(sizes) + len(codebook.continuous)))
     chosen = np.sort(rng.choice(sample.n, min(sample.n, most), replace=False))
     people = sample.rows[np.searchsorted(sample.counts.cumsum(), chosen, side="right")]
-    logs = np.log(sample.people_weights()[chosen])
+    logs = np.log(sample.people_weights(chosen))
     known = np.hstack([mean_memberships(unweighted.mixture, people, unweighted.point), people.design])
     indicators = [codes[:, None] == np.arange(size) for codes, size in zip(people.codes.T, sizes)]
     fits = []

@@ -1,0 +1,101 @@
+"""What marks each class, and names that follow what a class is like rather than its size."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from bayesmix.core.params import Params
+from bayesmix.core.statements import match
+from bayesmix.data.items import CategoricalItem, Item
+from bayesmix.display import number
+from bayesmix.errors import DataError, listing, suggestion
+from bayesmix.mixture import Mixture
+
+_MOST_MARKS, _DRAWS = 3, 200
+_DIRECTIONS = {"high": 1.0, "low": -1.0}
+
+
+class Portrait:
+    """Each class's answers: for an item, the probabilities of its categories or else its one typical value."""
+
+    def __init__(self, mixture: Mixture, params: Params) -> None:
+        draws = params.spread_out(_DRAWS)
+        labels, values = mixture.profile(draws)
+        self.shares, self.items = draws["share"].mean(axis=0), {str(item.name): item for item in mixture.codebook.items}
+        self._values = {}
+        for name, item in self.items.items():
+            places = [at for at, (own, _) in enumerate(labels) if own == item.name]
+            width = len(item.categories) if isinstance(item, CategoricalItem) else 1
+            self._values[name] = values[..., places[:width]].mean(axis=0)
+
+    def features(self, name: str, like: Item | None = None) -> np.ndarray:
+        """Classes x columns, on a scale where a difference of 1 is very large. `like` has the scale to use."""
+        item = like or self.items[name]
+        return self._values[name] / (1 if isinstance(item, CategoricalItem) else 3 * item.scale)
+
+    def marks(self) -> list[str]:
+        """For each class, where it differs most from the others."""
+        marks = []
+        for k in range(len(self.shares)):
+            others, found = np.where(np.arange(len(self.shares)) == k, 0, self.shares + 1e-12), []
+            for name, item in self.items.items():
+                features, own = self.features(name), self._values[name][k]
+                gaps = features[k] - np.average(features, axis=0, weights=others)
+                if isinstance(item, CategoricalItem):
+                    found.append((gaps.max(), f"{name} = {item.categories[gaps.argmax()]} ({own[gaps.argmax()]:.0%})"))
+                else:
+                    found.append((abs(gaps[0]), f"{'high' if gaps[0] > 0 else 'low'} {name} ({number(own[0])})"))
+            marks.append(", ".join(text for _, text in sorted(found, key=lambda own: -own[0])[:_MOST_MARKS]))
+        return marks
+
+    def _summary(self) -> str:
+        return f"The classes are marked by: {'; '.join(self.marks())}."
+
+    def described(self, descriptions: Mapping[str, Mapping[Any, Any]]) -> dict[int, str]:
+        """Each name with the class that is most like its description, by the class's position."""
+        if len(descriptions) > len(self.shares):
+            raise ValueError(f"There are {len(descriptions)} names for {len(self.shares)} classes.")
+        if empty := [name for name, own in descriptions.items() if not own]:
+            raise ValueError(f"Say what {listing(empty)} is like, with an answer for at least one item.")
+        likeness = np.array(
+            [np.mean([self._likeness(*mark) for mark in own.items()], axis=0) for own in descriptions.values()]
+        )
+        names, pairs = list(descriptions), list(zip(*linear_sum_assignment(likeness, maximize=True)))
+        for row, k in pairs:
+            if likeness[row, k] <= likeness[row].min() < likeness[row].max():
+                raise DataError(f"No class is left that is like {names[row]!r}. {self._summary()}")
+        return {int(k): str(names[row]) for row, k in pairs}
+
+    def _likeness(self, name: Any, mark: Any) -> np.ndarray:
+        if (item := self.items.get(str(name))) is None:
+            raise DataError(f"A class is described by {name!r}, which is no item. {suggestion(name, self.items)}")
+        features = self.features(str(name))
+        ways = {word: sign * features[:, 0] for word, sign in _DIRECTIONS.items()}
+        if isinstance(item, CategoricalItem):
+            is_ordered = item.scores or not any(isinstance(answer, str) for answer in item.categories)
+            levels = features @ np.linspace(0, 1, len(item.categories))
+            ways = {word: sign * levels for word, sign in _DIRECTIONS.items() if is_ordered}
+            ways |= dict(zip(item.categories, features.T))  # type: ignore[arg-type]
+        columns = list(ways.values())
+        (place,) = match(
+            {mark: None}, dict(zip(ways, range(len(ways)))), f"For {name!r}, a class name", "answer", "that item"
+        )
+        return columns[place]
+
+    def matched(self, other: "Portrait", names: Sequence[str]) -> dict[int, str]:
+        """The other's names, each with the class that is nearest to it and to no other."""
+        shared = [name for name, item in self.items.items() if _are_alike(item, other.items.get(name))]
+        if not shared:
+            raise DataError("The two fits have no item in common, with the same answers, so no class can be matched.")
+        ours, theirs = (np.hstack([own.features(name, self.items[name]) for name in shared]) for own in (self, other))
+        distances = np.linalg.norm(ours[:, None] - theirs, axis=-1)
+        pairs = list(zip(*linear_sum_assignment(distances)))
+        if unlike := [names[j] for k, j in pairs if distances[k, j] > max(distances[k].min(), distances[:, j].min())]:
+            raise DataError(f"No class is like {listing(unlike)}. {self._summary()}")
+        return {int(k): names[j] for k, j in pairs}
+
+
+def _are_alike(item: Item, other: Item | None) -> bool:
+    return other is not None and getattr(item, "categories", None) == getattr(other, "categories", None)
