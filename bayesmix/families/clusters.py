@@ -162,13 +162,28 @@ class Cluster(Block):
         size = max(1, 2_000_000 // (len(self._cells) * width))
         return (slice(at, at + size) for at in range(0, count, size))
 
-    def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
-        codes, uniform = rows.codes.copy(), rng.random((len(rows), 1))
+    def _random(
+        self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator, keep_given: bool
+    ) -> np.ndarray:
+        """People x members. With `keep_given`, among the cells that agree with what each person answered."""
+        answers, uniform = rows.codes[:, self._columns], rng.random((len(rows), 1))
         for part in self._in_parts(len(rows), len(point["share"])):
             table, own = self._probabilities(point, rows.direct[part]), classes[part]
-            thresholds = table[np.arange(len(own)) % len(table), own, :-1].cumsum(axis=1)
-            drawn = self._cells[(uniform[part] > thresholds).sum(axis=1)]
-            codes[part, self._columns] = np.where(codes[part, self._columns] < 0, -1, drawn)
+            chances = table[np.arange(len(own)) % len(table), own]
+            if keep_given:
+                chances = (chances + IMPOSSIBLE) * self._fits(answers[part])
+                chances /= chances.sum(axis=1, keepdims=True)
+            answers[part] = self._cells[(uniform[part] > chances[:, :-1].cumsum(axis=1)).sum(axis=1)]
+        return answers
+
+    def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+        codes, drawn = rows.codes.copy(), self._random(point, classes, rows, rng, keep_given=False)
+        codes[:, self._columns] = np.where(codes[:, self._columns] < 0, -1, drawn)
+        return dataclasses.replace(rows, codes=codes)
+
+    def complete(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+        codes = rows.codes.copy()
+        codes[:, self._columns] = self._random(point, classes, rows, rng, keep_given=True)
         return dataclasses.replace(rows, codes=codes)
 
     def marginalise(self, params: Params, into: Params) -> None:

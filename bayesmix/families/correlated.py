@@ -26,6 +26,7 @@ from bayesmix.families.gaussian import BY_ITEM, Gaussian
 from bayesmix.native import aligned_zeros
 
 _BY_PAIR = (*BY_ITEM, "other_item")
+_CELLS_AT_ONCE = 4_000_000
 
 
 class CorrelatedGaussian(Gaussian):
@@ -73,11 +74,31 @@ class CorrelatedGaussian(Gaussian):
             distances[:, members] = (own * np.linalg.solve(point["z_covariance"][:, mask][..., mask], own)).sum(axis=1)
         return distances
 
-    def random(self, params: Params, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        scores = rng.standard_normal((len(classes), self.n_items))
-        for k, root in enumerate(np.linalg.cholesky(params["z_covariance"])):
-            scores[classes == k] = params["z_mean"][k] + scores[classes == k] @ root.T
-        return scores
+    def regress(self, point: Params, classes: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        precisions, missing = np.linalg.inv(point["z_covariance"]), np.isnan(residuals[0])
+        filled, n_missing = np.nan_to_num(residuals), missing.sum(axis=1)
+        pulls = self._times(precisions, classes, filled)
+        # People with equally many gaps share one call, and each solves a system only as large as their gaps.
+        for count in np.unique(n_missing[n_missing > 0]):
+            alike = np.flatnonzero(n_missing == count)
+            for people in np.array_split(alike[:, None], 1 + len(alike) * count**2 // _CELLS_AT_ONCE):
+                gaps = np.nonzero(missing[people[:, 0]])[1].reshape(-1, count)
+                blocks = precisions[classes[people][..., None], gaps[:, :, None], gaps[:, None]]
+                solved = np.linalg.solve(blocks, np.moveaxis(pulls[:, people, gaps], 0, -1))
+                filled[:, people, gaps] = -np.moveaxis(solved, -1, 0)
+        return filled, (filled * self._times(precisions, classes, filled)).sum(axis=-1)
+
+    @staticmethod
+    def _times(matrices: np.ndarray, classes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """Each person's class's matrix times their vector, which is ... x people x items."""
+        products = np.empty_like(vectors)
+        for k, own in enumerate(matrices):
+            products[..., classes == k, :] = vectors[..., classes == k, :] @ own.T
+        return products
+
+    def _noise(self, point: Params, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        roots = np.linalg.cholesky(point["z_covariance"])
+        return self._times(roots, classes, rng.standard_normal((len(classes), self.n_items)))
 
     def reported(self, params: Params) -> Variables:
         sds = self.sds(params)

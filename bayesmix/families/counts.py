@@ -4,7 +4,7 @@ Counts have no last answer, so the kernel's table is over the values that occur 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import ClassVar
 
@@ -42,7 +42,7 @@ def _require_counts(name: Name, values: np.ndarray) -> None:
 
 class Counts(DensityFamily):
     steps, takes = STEPS, ("means",)
-    is_compiled = is_discrete = True
+    is_compiled = is_discrete = completes_exactly = True
     is_dispersed: ClassVar[bool]
 
     def __init__(self, items: Sequence[ContinuousItem], columns: slice, assumptions: Assumptions) -> None:
@@ -178,7 +178,10 @@ class Poisson(Counts):
     """count | class ~ Poisson(mean)"""
 
     name, is_dispersed, has_m_step = "poisson", False, True
-    shape_remedy = "Counts may vary more than Poisson allows: try them under negative_binomial=."
+    shape_remedies: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("overdispersion", "heavy tails"),
+        "Counts may vary more than Poisson allows: try them under negative_binomial=.",
+    )
 
 
 class NegativeBinomial(Counts):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -127,10 +128,33 @@ class DensityFamily(Family):
         scratch = {"terms": np.zeros(space.tile.size), "slopes": np.zeros(1 + self.layout.size)}
         return Binding(space.record(_RECORD, **fields, **scratch, rows=tiled, flat_tile=space.tile.ravel()), link=link)
 
-    def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+    def shifts(self, params: Any, rows: Rows) -> Any:
+        """What each row's covariates add to its answers."""
+        return 0.0
+
+    def random_given(
+        self, point: Params, classes: np.ndarray, answers: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Like `random`, given those of the `answers` that are not NaN. Only the others are used."""
+        return self.random(point, classes, rng)
+
+    def _with_scores(self, rows: Rows, answers: np.ndarray) -> Rows:
         scores = rows.scores.copy()
-        scores[:, self.columns] = np.where(np.isnan(self.numbers(rows)), np.nan, self.random(point, classes, rng))
+        scores[:, self.columns] = answers
         return dataclasses.replace(rows, scores=scores)
+
+    def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+        drawn = self.random(point, classes, rng) + self.shifts(point, rows)
+        return self._with_scores(rows, np.where(np.isnan(self.numbers(rows)), np.nan, drawn))
+
+    def complete(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+        answers, shifts = self.numbers(rows), self.shifts(point, rows)
+        drawn = self.random_given(point, classes, answers - shifts, rng) + shifts
+        return self._with_scores(rows, np.where(np.isnan(answers), drawn, answers))
+
+    def bulk(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
+        """Like `moments`, with spreads that describe most people however heavy the tails."""
+        return self.moments(params)
 
     def moments(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
         """Means and standard deviations, ... x classes x items. By default, of simulated people."""

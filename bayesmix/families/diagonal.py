@@ -51,9 +51,6 @@ class DiagonalGaussian(Gaussian):
     def distances(self, point: Params, rows: Rows) -> np.ndarray:
         return ((self._residuals(point, rows) / point["z_sd"][:, None]) ** 2).sum(axis=-1)
 
-    def random(self, params: Params, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return params["z_mean"][classes] + rng.standard_normal((len(classes), self.n_items)) * params["z_sd"][classes]
-
     def define(self, rows: Rows | None) -> Tensors:
         import pytensor.tensor as pt
 

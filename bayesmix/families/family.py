@@ -8,7 +8,7 @@ import importlib
 import inspect
 import pkgutil
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -82,9 +82,12 @@ class Family(Block):
     simpler: ClassVar[tuple[str, ...]] = ()
     # Whether `Mixed` takes its items under its name.
     has_keyword: ClassVar[bool] = True
-    # What to try when a check finds that two of its items depend on each other, or that one has another shape.
+    # What to try when a check finds that two of its items depend on each other.
     pair_remedy: ClassVar[str] = ""
-    shape_remedy: ClassVar[str] = ""
+    # The same for an item that has another shape, by the findings in `selection.marginals`.
+    shape_remedies: ClassVar[Mapping[str, str]] = {}
+    # Whether `complete` allows for any dependence between its items. If not, Metropolis steps correct it.
+    completes_exactly: ClassVar[bool] = False
     # What to try when the parameters outnumber the people and the posterior leaves the maximum.
     sparse_remedy: str = ""
 
@@ -157,6 +160,10 @@ class Family(Block):
     @abstractmethod
     def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
         """`rows` with this family's observed answers redrawn for people in these classes."""
+
+    @abstractmethod
+    def complete(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+        """`rows` with this family's missing answers drawn, given the classes and the answers that are there."""
 
     @abstractmethod
     def separation(self, params: Params) -> tuple[np.ndarray, np.ndarray]:

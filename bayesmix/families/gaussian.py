@@ -6,7 +6,7 @@ probability above 1. Priors: mean ~ Normal(0, mean_sd) and spread ~ Gamma(sd_sha
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -63,9 +63,14 @@ def spread_prior(block: Fields, log_spread: float) -> tuple[float, float]:
 class Gaussian(DensityFamily):
     """The parameters are those of the z-scores: `z_mean`, and their covariance in the subclass's own form."""
 
-    is_compiled = has_m_step = True
+    is_compiled = has_m_step = completes_exactly = True
     takes, has_keyword, has_tails, spread_name = ("means", "direct"), False, False, "sd"
-    shape_remedy = 'Heavy tails can pass for extra classes: try family="student".'
+    shape_remedies: ClassVar[Mapping[str, str]] = {
+        "skew": "Skew can pass for extra classes: try a transformation, such as a logarithm, or ordinal= for an item "
+        "with few values.",
+        "heavy tails": 'Heavy tails can pass for extra classes: try family="student".',
+        "light tails": "A bounded scale does that, and so do too few classes. Try ordinal= if there are few values.",
+    }
     noun, item_dim = "continuous item", "item"
     # Fewer people are outliers rather than a group, and their class's means would give away their answers.
     least_class_size: float = 5
@@ -109,7 +114,7 @@ class Gaussian(DensityFamily):
 
     def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
         seen = ~np.isnan(self.numbers(rows))
-        residuals = ((scores[:, self.columns] - self._shifts(params, rows))[:, None] - params["z_mean"]) * seen[:, None]
+        residuals = ((scores[:, self.columns] - self.shifts(params, rows))[:, None] - params["z_mean"]) * seen[:, None]
         (distances, half_log_determinants), n_seen = (
             self.define_distances(params, residuals, seen),
             seen.sum(1)[:, None],
@@ -121,7 +126,7 @@ class Gaussian(DensityFamily):
         """The items, columns of `rows.direct` and positions of the direct effects."""
         return np.vstack([own + [j, 0, 0] for j, own in enumerate(self.effects)]).T
 
-    def _shifts(self, params: Any, rows: Rows) -> Any:
+    def shifts(self, params: Any, rows: Rows) -> Any:
         """What the direct effects add to the z-scores, for arrays and tensors alike."""
         items, columns, positions = self._effect_table
         to_items = 1.0 * (items[:, None] == np.arange(self.n_items))
@@ -129,19 +134,42 @@ class Gaussian(DensityFamily):
 
     def _residuals(self, point: Params, rows: Rows) -> np.ndarray:
         """Classes x rows x items, zero where missing."""
-        return np.nan_to_num(self.numbers(rows) - self._shifts(point, rows) - point["z_mean"][:, None])
+        return np.nan_to_num(self.numbers(rows) - self.shifts(point, rows) - point["z_mean"][:, None])
 
-    def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
-        rows = super().generate(point, classes, rows, rng)
-        rows.scores[:, self.columns] += self._shifts(point, rows)
-        return rows
+    def regress(self, point: Params, classes: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From sets x people x items, NaN where missing: the expectations of the missing, and squared distances."""
+        return np.zeros_like(residuals), np.nansum((residuals / self.sds(point)[classes]) ** 2, axis=-1)
+
+    def widening(self, point: Params, distances: np.ndarray, n_seen: np.ndarray, rng: np.random.Generator) -> Any:
+        """What multiplies each person's spreads, drawn given their squared distance over the answers seen."""
+        return 1.0
+
+    def _noise(self, point: Params, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Gaussian deviations from the class's means."""
+        return rng.standard_normal((len(classes), self.n_items)) * self.sds(point)[classes]
+
+    def random(self, params: Params, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        noise, nothing_seen = self._noise(params, classes, rng), np.zeros((len(classes), 1))
+        return params["z_mean"][classes] + noise * self.widening(params, nothing_seen, nothing_seen, rng)
+
+    def random_given(
+        self, point: Params, classes: np.ndarray, answers: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        # What a regression on the answers seen leaves of fresh noise has the conditional covariance.
+        means, noise, seen = point["z_mean"][classes], self._noise(point, classes, rng), ~np.isnan(answers)
+        expected, distances = self.regress(point, classes, np.array([answers - means, np.where(seen, noise, np.nan)]))
+        widening = self.widening(point, distances[0][:, None], seen.sum(axis=1, keepdims=True), rng)
+        return means + expected[0] + (noise - expected[1]) * widening
 
     def radius(self, params: Params, level: float) -> float:
         """The distance, in spreads, within which `level` of a class lies on two items."""
         return math.sqrt(-2 * math.log(1 - level))
 
-    def moments(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
+    def bulk(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
         return params["z_mean"], self.sds(params)
+
+    def moments(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
+        return self.bulk(params)
 
     def reported(self, params: Params) -> Variables:
         return {

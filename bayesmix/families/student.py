@@ -5,8 +5,8 @@ squared distance in a tile, `Tails` turns it into the t's density, and hands bac
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -127,7 +127,11 @@ class Tails(Block):
 class Student(Gaussian):
     """What turns a Gaussian family into a t. Its spreads are then scales, which are smaller than the SDs."""
 
-    has_tails, selects_items, spread_name, shape_remedy = True, False, "scale", ""
+    has_tails, selects_items, spread_name = True, False, "scale"
+    shape_remedies: ClassVar[Mapping[str, str]] = {
+        **Gaussian.shape_remedies,
+        "heavy tails": "A few people may be the cause: fit.outliers(data) marks them.",
+    }
 
     def __init__(self, items: Sequence[ContinuousItem], columns: slice, assumptions: Assumptions) -> None:
         super().__init__(items, columns, assumptions)
@@ -146,9 +150,8 @@ class Student(Gaussian):
         half, n = params["df"] / 2, n_seen / 2
         return pt.gammaln(half + n) - pt.gammaln(half) - n * pt.log(half) - (half + n) * pt.log1p(distances / 2 / half)
 
-    def random(self, params: Params, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        means, df = params["z_mean"][classes], params["df"]
-        return means + (super().random(params, classes, rng) - means) * np.sqrt(df / rng.chisquare(df, (len(means), 1)))
+    def widening(self, point: Params, distances: np.ndarray, n_seen: np.ndarray, rng: np.random.Generator) -> Any:
+        return np.sqrt((point["df"] + distances) / rng.chisquare(point["df"] + n_seen))
 
     def moments(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
         df = params["df"][..., None, None]

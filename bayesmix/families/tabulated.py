@@ -64,7 +64,7 @@ class TableFamily(Family):
         sizes: each item's number of possible answers.
     """
 
-    is_discrete = True
+    is_discrete = completes_exactly = True
     takes: ClassVar[tuple[str, ...]] = ("dependent", "direct")
     # Whether the table is kept as logs.
     keeps_logs = True
@@ -190,16 +190,33 @@ class TableFamily(Family):
         order = sorted(range(len(labels)), key=lambda c: place[labels[c][0]])
         return [labels[c] for c in order], values[..., order]
 
-    def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+    def _random(self, point: Params, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """People x items, by bisection of each item's cumulative probabilities."""
         cumulative = np.hstack([np.zeros((self.n_classes, 1)), self.probabilities(point).cumsum(axis=1)])
-        drawn, codes = rows.codes.copy(), rows.codes[:, self.columns]
-        answers, uniform = np.zeros_like(codes), rng.random(codes.shape)
-        for c in range(1, self.sizes.max()):
-            below = cumulative[:, self.edges[:-1] + np.minimum(c, self.sizes)] - cumulative[:, self.edges[:-1]]
-            answers += uniform > np.where(c < self.sizes, below, 1)[classes]
-        answers[codes < 0] = -1
-        drawn[:, self.columns] = answers
-        return dataclasses.replace(rows, codes=drawn)
+        step, starts = 1 << (max(int(self.sizes.max()) - 1, 1).bit_length() - 1), self.edges[:-1]
+        below = np.ones((self.n_classes, len(self.items), 2 * step))
+        below[:, self._item_of, self._answer_of] = cumulative[:, :-1] - cumulative[:, starts[self._item_of]]
+        uniform = rng.random((len(classes), len(self.items)))
+        answers = (uniform > below[:, :, step][classes]) * np.int8(step)
+        if step > 1:
+            firsts = np.arange(0, below.size, 2 * step).reshape(below.shape[:2])[classes]
+            while step := step // 2:
+                answers += (uniform > below.take(firsts + (answers + step))) * np.int8(step)
+        return answers
+
+    def _with_codes(self, rows: Rows, answers: np.ndarray) -> Rows:
+        codes = rows.codes.copy()
+        codes[:, self.columns] = answers
+        return dataclasses.replace(rows, codes=codes)
+
+    def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+        answers = self._random(point, classes, rng)
+        answers[rows.codes[:, self.columns] < 0] = -1
+        return self._with_codes(rows, answers)
+
+    def complete(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+        codes = rows.codes[:, self.columns]
+        return self._with_codes(rows, np.where((codes < 0) & self.is_plain, self._random(point, classes, rng), codes))
 
     def separation(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
         # Goodman and Kruskal's tau, and the largest gap in any answer's probability.

@@ -25,9 +25,10 @@ def pairs(check: Check, most: int = 15, *, level: float = PAIR_LEVEL, ax: Target
     verdicts = (f"Adjusted p ≤ {level:g}", "Within chance")
     ax = _bars(ax, names, worst["residual"], worst["p_adjusted"] <= level, verdicts)
     shown = f", largest {len(worst)} of {len(check.pairs):,}" if len(worst) < len(check.pairs) else ""
-    ax.set_xlabel(f"Misfit (z){shown}")
+    ax.set_xlabel(f"Residual (z){shown}")
     # Without a floor on the scale, noise would fill the plot.
-    ax.set_xlim(right=max(4, ax.get_xlim()[1]))
+    left, right = ax.get_xlim()
+    ax.set_xlim(min(-4, left) if (worst["residual"] < 0).any() else left, max(4, right))
     return ax
 
 

@@ -1,28 +1,29 @@
 """Posterior predictive checks: do data simulated from the fit look like the real data?"""
 
-import itertools
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesmix.core.params import Params
 from bayesmix.data.frames import Name, Table
 from bayesmix.data.sample import Rows, Sample
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import DataError, listing, require_count
-from bayesmix.inference.climb import Climber
 from bayesmix.results.fit import Fit
-from bayesmix.selection.discrepancies import PairResiduals, shape, table_fit
+from bayesmix.selection import marginals
+from bayesmix.selection.discrepancies import Discrepancies, calibrate, table_fit
+from bayesmix.selection.pairs import affordable_widths
 from bayesmix.tasks import derive_seed, run_tasks
 
-MOST_PEOPLE = 10_000
+# With many items or answers there are fewer people, so that a replicate has about `_MOST_VALUES` features.
+MOST_PEOPLE, _LEAST_PEOPLE, _MOST_VALUES = 10_000, 200, 2_000_000
 # Together these keep the chance that a true model is flagged below one in ten.
 PAIR_LEVEL, _OTHER_LEVEL = 0.05, 0.02
-_CENTRING_DRAWS = 20
+_COMPLETIONS = 20
+# Columns of `pairs` that are there only if the check was cut down. They are saved with it, and printed as sentences.
+_POOLED, _SAMPLED = "pooled", "share_checked"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,11 +31,13 @@ class Check(Displayed):
     """What a fit leaves unexplained. `p_adjusted` allows for the number of rows in its table.
 
     Attributes:
-        pairs: item_a, item_b, residual (a z score), p, p_adjusted and the largest residual correlation,
-            worst first.
+        pairs: item_a, item_b, residual (a z score), p, p_adjusted and the residual correlation, worst first. The
+            residual has the correlation's sign. With more than two answers there is no sign, and the correlation is
+            the largest of any two answers.
         overall: G2 and X2 at the maximum likelihood, with df, the chi-square p where the table is complete and
             not sparse, and the predictive p. Empty if any item is continuous.
-        shape: each continuous item's skewness and kurtosis beside the replicates' 95% range.
+        shape: each continuous item's skewness and kurtosis, and a count's dispersion within classes, beside the
+            replicates' 95% range.
         problems: the findings, in sentences.
     """
 
@@ -56,24 +59,41 @@ class Check(Displayed):
     def has_dependent_pairs(self) -> bool:
         return bool((self.pairs["p_adjusted"] <= PAIR_LEVEL).any())
 
+    @property
+    def left_out(self) -> list[str]:
+        """What was not checked, to bound the cost, in sentences."""
+        pairs, notes = self.pairs, []
+        n_items = len({*pairs["item_a"], *pairs["item_b"]})
+        if len(pairs) < math.comb(n_items, 2):
+            notes.append(
+                f"Of {math.comb(n_items, 2):,} pairs of items, the check took the {len(pairs):,} within runs of "
+                "neighbouring items and left out the rest."
+            )
+        if _POOLED in pairs:
+            notes.append(f"For {pairs[_POOLED].sum():,} pairs, the check pooled an item's neighbouring answers.")
+        if _SAMPLED in pairs:
+            everyone = round(self.n_checked / pairs[_SAMPLED].iloc[0])
+            notes.append(f"Of {everyone:,} people, the check took a random {self.n_checked:,} and left out the rest.")
+        if self.overall["p"].isna().any():
+            notes.append("The overall p was left out, because most response patterns are unique.")
+        return notes
+
     def sections(self) -> list[Section]:
         tables = {
             "Overall fit": self.overall,
-            "Worst pairs": self.pairs.head(8),
+            "Worst pairs": self.pairs.head(8).drop(columns=[_POOLED, _SAMPLED], errors="ignore"),
             "Marginal shape": self.shape,
         }
         shown: list[Section] = [part for title, table in tables.items() if len(table) for part in (title, table)]
-        return [
-            *shown,
-            "\n".join(f"- {problem}" for problem in self.problems) or "The checks found no misfit.",
-        ]
+        findings = "\n".join(f"- {problem}" for problem in self.problems) or "The checks found no misfit."
+        return [*shown, *filter(None, [" ".join(self.left_out)]), findings]
 
 
 def check(fit: Fit, data: Table, *, replicates: int = 200, seed: int | None = None, n_jobs: int | None = None) -> Check:
-    """Compare the data with `replicates` data sets from the fit, which have the same answers missing.
+    """Compare the data, with any missing answers drawn from the fit, with `replicates` data sets from the fit.
 
-    An EM fit's replicates come from its maximum, and are refitted for the overall p.
-    Beyond 10,000 people, the replicates use a random 10,000. The seed defaults to the fit's.
+    An EM fit's replicates come from its maximum, and are refitted for the overall p. Very large data are checked
+    in part, as the result's `left_out` says. The seed defaults to the fit's.
     """
     require_count("replicates", replicates, least=50)
     sample = fit.patterns(data)
@@ -86,113 +106,104 @@ def check_sample(
     fit: Fit, sample: Sample, replicates: int, seed: int, n_jobs: int | None, quick: bool = False
 ) -> Check:
     """`quick` skips the overall p where most patterns are unique, which is where it is slow and powerless."""
-    mixture, codebook, people = fit.mixture, fit.mixture.codebook, _people(sample, seed)
-    checked = Sample.collapse(people)
-    tests_table = not codebook.continuous and not (quick and len(checked) > len(people) / 2)
-    residuals = PairResiduals(codebook)
-
-    def replicate(values: Params, *keys: int) -> Rows:
-        return mixture.generate(values, people, np.random.default_rng(derive_seed(seed, 8, *keys)))[0]
-
-    centring = list(fit.params.spread_out(_CENTRING_DRAWS).each())
-    observed: Any = sum(residuals.covariances(mixture, values, people) for values in centring) / len(centring)
-    own_draws = enumerate(itertools.islice(itertools.cycle(centring), _CENTRING_DRAWS))
-    typical: Any = sum(residuals.covariances(mixture, v, replicate(v, 0, d)) for d, v in own_draws) / _CENTRING_DRAWS
-    scales = residuals.scales(typical, people)
-    draws = list(fit.params.spread_out(replicates).each())
-
-    def pair_sizes(summed: np.ndarray) -> np.ndarray:
-        # The cube root of a sum of squares is close to normal (Wilson and Hilferty 1931).
-        return np.cbrt(residuals.by_pair(np.add, ((summed - typical) * scales) ** 2)).astype(np.float32)
+    people = _people(fit, sample, seed)
+    real, draws = Discrepancies(fit, people, seed), list(fit.params.spread_out(replicates).each())
+    patterns = None if fit.mixture.codebook.continuous else Sample.collapse(real.completed(fit.point, 4, 0))
+    if quick and patterns and len(patterns) > len(people) / 2:
+        patterns = None
 
     def measure(index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        values = draws[index % len(draws)]
-        rows, worse = replicate(values, 1, index), np.full(2, np.nan)
-        if tests_table:
-            simulated = Sample.collapse(rows)
-            # The real data are judged at their own maximum, so without draws a replicate must be too.
-            own = values if fit.draws else Climber(mixture, simulated).climb(values, 30, 1e-3).point
-            worse = table_fit(mixture, own, simulated) >= table_fit(mixture, values, checked)
-        return pair_sizes(residuals.covariances(mixture, values, rows)), shape(rows), worse
+        return real.replicated(draws[index % len(draws)], index, patterns)
 
-    threads = n_jobs if len(people) * len(codebook.items) > 50_000 else 1
+    threads = n_jobs if len(people) * len(fit.mixture.codebook.items) > 50_000 else 1
     sizes, shapes, worse = map(np.array, zip(*run_tasks(measure, range(replicates), n_jobs=threads, where="here")))
-    tests = _calibrate(pair_sizes(observed), sizes, two_sided=False)
-    pairs = _pair_table(fit, residuals, (observed - typical) * scales, tests)
-    overall = _overall_table(fit, sample, (worse.sum(axis=0) + 1) / (replicates + 1))
-    shape_table = _shape_table(fit, shape(people), shapes)
-    return Check(pairs, overall, shape_table, _problems(fit, pairs, overall, shape_table), len(people))
+    pairs = _pair_table(fit, real, sizes, len(people) / sample.n)
+    overall = _overall_table(fit, sample, real, patterns is not None, (worse.sum(axis=0) + 1) / (replicates + 1))
+    shape = _shape_table(fit, real, shapes)
+    problems = [*_pair_problems(fit, pairs), *_overall_problems(overall), *_shape_problems(fit, shape, real)]
+    return Check(pairs, overall, shape, problems, len(people))
 
 
-def _people(sample: Sample, seed: int) -> Rows:
-    if sample.n <= MOST_PEOPLE:
+def _people(fit: Fit, sample: Sample, seed: int) -> Rows:
+    most = np.clip(_MOST_VALUES // affordable_widths(fit.mixture.codebook).sum(), _LEAST_PEOPLE, MOST_PEOPLE)
+    if sample.n <= most:
         return sample.people()
-    chosen = np.random.default_rng(derive_seed(seed, 7)).choice(sample.n, MOST_PEOPLE, replace=False)
+    chosen = np.random.default_rng(derive_seed(seed, 7)).choice(sample.n, most, replace=False)
     return sample.rows[np.searchsorted(sample.counts.cumsum(), np.sort(chosen), side="right")]
 
 
-def _calibrate(observed: np.ndarray, replicated: np.ndarray, two_sided: bool) -> dict[str, np.ndarray]:
-    """z scores against the replicates; the adjusted p asks how often any statistic of a replicate is as extreme."""
-    center, spread = replicated.mean(axis=0), replicated.std(axis=0, ddof=1) + 1e-12
-    z, null = ((observed - center) / spread).astype(float), (replicated - center) / spread
-    size, null = (np.abs(z), np.abs(null)) if two_sided else (z, null)
-    worst = np.sort(null.max(axis=1, initial=-np.inf))
-    adjusted = (1 + len(worst) - np.searchsorted(worst, size)) / (len(worst) + 1)
-    p = special.ndtr(-size) * (1 + two_sided)
-    return {"residual": z, "p": p, "p_adjusted": np.maximum(adjusted, p)}
+def _pair_table(fit: Fit, real: Discrepancies, replicated: np.ndarray, share_checked: float) -> pd.DataFrame:
+    names, pairs = pd.Index(fit.mixture.codebook.names), real.pairs
+    tests = calibrate(real.sizes, replicated, two_sided=False)
+    largest = pairs.by_pair(np.maximum, np.abs(real.correlations))
+    signs = np.where((pairs.n_cells == 1) & (pairs.by_pair(np.add, real.correlations) < 0), -1, 1)
+    # The misfit has no sign, so its tail is shared between the two of a z score that has.
+    size = np.abs(special.ndtri_exp(special.log_ndtr(-tests["residual"]) - math.log(2)))
+    columns = tests | {"residual": signs * size, "correlation": signs * largest}
+    if pairs.is_pooled.any():
+        columns[_POOLED] = pairs.is_pooled[pairs.first] | pairs.is_pooled[pairs.second]
+    if share_checked < 1:
+        columns[_SAMPLED] = np.full(len(size), share_checked)
+    table = pd.DataFrame({"item_a": names[pairs.first], "item_b": names[pairs.second], **columns})
+    return table.sort_values("residual", key=abs, ascending=False, kind="stable", ignore_index=True)
 
 
-def _pair_table(
-    fit: Fit, residuals: PairResiduals, correlations: np.ndarray, tests: dict[str, np.ndarray]
+def _overall_table(
+    fit: Fit, sample: Sample, real: Discrepancies, is_tested: bool, predictive_p: np.ndarray
 ) -> pd.DataFrame:
-    names, (first, second) = pd.Index(fit.mixture.codebook.names), residuals.pairs
-    has_sign = residuals.widths[first] * residuals.widths[second] == 1
-    largest = np.where(
-        has_sign, residuals.by_pair(np.add, correlations), residuals.by_pair(np.maximum, np.abs(correlations))
-    )
-    table = pd.DataFrame({"item_a": names[first], "item_b": names[second], **tests, "correlation": largest})
-    return table.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
-
-
-def _overall_table(fit: Fit, sample: Sample, predictive_p: np.ndarray) -> pd.DataFrame:
-    codebook = fit.mixture.codebook
+    codebook, is_complete = fit.mixture.codebook, sample.rows.observed.all()
     if codebook.continuous:
         return pd.DataFrame(columns=["value", "df", "chi_square_p", "p"], dtype=float)
-    values = table_fit(fit.mixture, fit.point, sample)
+    if is_complete and (sample.rows.known >= 0).all():
+        values = table_fit(fit.mixture, fit.point, sample)
+    else:
+        completions = (real.completed(fit.point, 4, at) for at in range(_COMPLETIONS))
+        values = np.mean([real.table_fit(fit.point, own, refit=is_tested) for own in completions], axis=0)
     cells = math.prod(len(item.categories) for item in codebook.categorical)
-    one_table = sample.rows.observed.all() and not codebook.variables and codebook.known is None and cells < 1e15
+    one_table = is_complete and not codebook.variables and codebook.known is None and cells < 1e15
     df = cells - 1 - fit.criteria["n_params"] if one_table else math.nan
     classical = special.chdtrc(df, values) if df > 0 and sample.n >= 5 * cells else math.nan
     columns = {"value": values, "df": float(df), "chi_square_p": classical, "p": predictive_p}
     return pd.DataFrame(columns, index=pd.Index(["g2", "x2"], name="statistic"))
 
 
-def _shape_table(fit: Fit, observed: np.ndarray, replicated: np.ndarray) -> pd.DataFrame:
-    names = [item.name for item in fit.mixture.codebook.continuous]
-    flat = replicated.reshape(len(replicated), -1)
-    lower, upper = np.quantile(flat, [0.025, 0.975], axis=0)
-    columns = {"observed": observed.ravel(), "expected": flat.mean(axis=0), "lower": lower, "upper": upper}
-    labels = {"item": pd.Index(names).repeat(2), "statistic": ["skewness", "kurtosis"] * len(names)}
-    return pd.DataFrame(labels | columns | _calibrate(observed.ravel(), flat, two_sided=True))
+def _shape_table(fit: Fit, real: Discrepancies, replicated: np.ndarray) -> pd.DataFrame:
+    lower, upper = np.quantile(replicated, [0.025, 0.975], axis=0)
+    columns = {"observed": real.shapes, "expected": replicated.mean(axis=0), "lower": lower, "upper": upper}
+    table = marginals.labels([item.name for item in fit.mixture.codebook.continuous], real.is_count)
+    return table.assign(**columns, **calibrate(real.shapes, replicated, two_sided=True))
 
 
-def _problems(fit: Fit, pairs: pd.DataFrame, overall: pd.DataFrame, shapes: pd.DataFrame) -> list[str]:
-    problems, family_of = [], {name: family for family in fit.mixture.families for name in family.names}
+def _pair_problems(fit: Fit, pairs: pd.DataFrame) -> list[str]:
     dependent = pairs[pairs["p_adjusted"] <= PAIR_LEVEL]
-    if len(dependent):
-        named = ", ".join(f"{a!r} with {b!r}" for a, b in zip(dependent["item_a"][:3], dependent["item_b"]))
-        more = f", and {len(dependent) - 3} more pairs" if len(dependent) > 3 else ""
-        worst = list(zip(dependent["item_a"].tolist(), dependent["item_b"].tolist()))[:3]
-        problems.append(
-            " ".join([f"The classes do not explain the association of {named}{more}.", *_remedies(fit, worst)])
-        )
-    if overall["p"].get("g2", 1) <= _OTHER_LEVEL:
-        problems.append(
-            f"The model does not reproduce the response patterns (G2, predictive p = {overall['p']['g2']:.3f})."
-        )
-    if misshapen := list(dict.fromkeys(shapes.loc[shapes["p_adjusted"] <= _OTHER_LEVEL, "item"])):
-        remedies = filter(None, dict.fromkeys(family_of[name].shape_remedy for name in misshapen))
-        problems.append(" ".join([f"The model misses the skew or the tails of {listing(misshapen)}.", *remedies]))
+    worst = list(zip(dependent["item_a"].tolist(), dependent["item_b"].tolist()))[:3]
+    if not worst:
+        return []
+    named = ", ".join(f"{a!r} with {b!r}" for a, b in worst)
+    more = f", and {len(dependent) - 3} more pairs" if len(dependent) > 3 else ""
+    return [" ".join([f"The classes do not explain the association of {named}{more}.", *_remedies(fit, worst)])]
+
+
+def _overall_problems(overall: pd.DataFrame) -> list[str]:
+    p = overall["p"].get("g2", 1)
+    return [f"The model does not reproduce the response patterns (G2, predictive p = {p:.3f})."] * int(
+        p <= _OTHER_LEVEL
+    )
+
+
+def _shape_problems(fit: Fit, shape: pd.DataFrame, real: Discrepancies) -> list[str]:
+    family_of = {name: family for family in fit.mixture.families for name in family.names}
+    lopsided = dict(zip((item.name for item in fit.mixture.codebook.continuous), real.lopsidedness))
+    flagged, found = shape["p_adjusted"] <= _OTHER_LEVEL, dict[str, list[Name]]()
+    for name in dict.fromkeys(shape.loc[flagged, "item"].tolist()):
+        own = shape[shape["item"] == name]
+        z = dict(zip(own["statistic"], own["residual"]))
+        finding = marginals.finding(z, set(own.loc[flagged, "statistic"]), lopsided[name])
+        found.setdefault(finding, []).append(name)
+    problems = []
+    for finding, names in found.items():
+        remedies = filter(None, dict.fromkeys(family_of[name].shape_remedies.get(finding) for name in names))
+        problems.append(" ".join([marginals.FINDINGS[finding].format(listing(names)), *remedies]))
     return problems
 
 

@@ -1,4 +1,4 @@
-"""The Vuong-Lo-Mendell-Rubin test of K - 1 against K classes, as Mplus computes it."""
+"""The Vuong-Lo-Mendell-Rubin test of K - 1 against K classes, with Mplus's reference distribution."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ _LEAST_INFORMATION = 1e-4
 
 @dataclass(frozen=True)
 class Vlmr:
-    """The likelihood ratio, the mean and SD of its reference distribution, and the plain and adjusted p."""
+    """The likelihood ratio, the mean and SD of its reference distribution, and the plain and adjusted p.
+
+    All but the ratio are NaN unless both fits are at a proper maximum.
+    """
 
     statistic: float
     mean: float
@@ -35,16 +38,29 @@ def _scores_and_information(fit: Fit, sample: Sample) -> tuple[np.ndarray, np.nd
     return scores[:, free], information[np.ix_(free, free)]
 
 
+def _is_peak(information: np.ndarray) -> bool:
+    """Whether the likelihood falls in every direction. It is flat along one in which estimates run to infinity."""
+    own = np.diag(information)
+    if not (np.isfinite(information).all() and (own > 0).all()):
+        return False
+    # One parameter near its boundary has little information too, but not when measured against its own.
+    scales = np.sqrt(np.minimum(own, 1))
+    return bool(np.linalg.eigvalsh(information / np.outer(scales, scales)).min(initial=1) > _LEAST_INFORMATION)
+
+
 def vlmr(smaller: Fit, larger: Fit, sample: Sample) -> Vlmr:
     (scores_1, information_1), (scores_0, information_0) = (
         _scores_and_information(fit, sample) for fit in (larger, smaller)
     )
+    statistic = float(2 * (larger.criteria["loglik"] - smaller.criteria["loglik"]))
+    if not (_is_peak(information_1) and _is_peak(information_0)):
+        return Vlmr(statistic, math.nan, math.nan, math.nan, math.nan)
 
     def cross(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return left.T @ (right * sample.counts[:, None])
 
     def sandwich(scores: np.ndarray, information: np.ndarray) -> np.ndarray:
-        inverse = np.linalg.pinv(information, hermitian=True, rtol=1e-10)
+        inverse = np.linalg.inv(information)
         return inverse @ cross(scores, scores) @ inverse
 
     variance_1, variance_0 = sandwich(scores_1, information_1), sandwich(scores_0, information_0)
@@ -53,7 +69,6 @@ def vlmr(smaller: Fit, larger: Fit, sample: Sample) -> Vlmr:
         [-cross(scores_0, scores_1) @ variance_1, -cross(scores_0, scores_0) @ variance_0],
     ]
     weights = np.linalg.eigvals(np.block(blocks)).real
-    statistic = float(2 * (larger.criteria["loglik"] - smaller.criteria["loglik"]))
     adjustment = 1 + 1 / ((larger.mixture.n_params - smaller.mixture.n_params) * math.log(sample.n))
     tails = (weighted_chi_square_tail(value, weights) for value in (statistic, statistic / adjustment))
     return Vlmr(statistic, float(weights.sum()), float(np.sqrt(2 * weights @ weights)), *tails)

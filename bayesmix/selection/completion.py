@@ -1,0 +1,73 @@
+"""Real people with their missing answers drawn from the fit.
+
+Whether an answer is missing may depend on the person's other answers, so replicates cannot be given the same gaps.
+But if answers are missing at random and the model is true, completed people are like complete replicates.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesmix.core.params import Params
+from bayesmix.data.sample import Rows
+from bayesmix.engines.kernel import Kernel
+from bayesmix.families.clusters import Cluster
+from bayesmix.families.family import Family
+from bayesmix.mixture import Mixture
+
+_METROPOLIS_STEPS = 40
+
+
+class Completion:
+    """`template` has the people's covariates and no gaps, for replicates to be drawn into."""
+
+    def __init__(self, mixture: Mixture, people: Rows) -> None:
+        self._mixture, self._gapped = mixture, ~people.observed.all(axis=1)
+        self._rows, self.has_gaps = people[self._gapped], bool(self._gapped.any())
+        # Whose class is known may depend on the answers too, so the classes are kept only if everyone's is.
+        self._people = people if (people.known >= 0).all() else replace(people, known=np.full_like(people.known, -1))
+        self.template = replace(self._people, codes=np.zeros_like(people.codes), scores=np.zeros_like(people.scores))
+        self._is_inexact = np.zeros(people.scores.shape[1], bool)
+        for family in mixture.families:
+            if not family.completes_exactly:
+                self._is_inexact[family.columns] = True
+
+    def draw(self, values: Params, rng: np.random.Generator) -> Rows:
+        if not self.has_gaps:
+            return self._people
+        thresholds = Kernel(self._mixture, self._rows).memberships(values)[:-1].cumsum(axis=0)
+        classes = (rng.random(len(self._rows)) > thresholds).sum(axis=0)
+        filled = self._propose(values, classes, rng)
+        if np.isnan(self._rows.scores[:, self._is_inexact]).any():
+            self._correct(values, classes, filled, rng)
+        codes, scores = self._people.codes.copy(), self._people.scores.copy()
+        codes[self._gapped], scores[self._gapped] = filled.codes, filled.scores
+        return replace(self._people, codes=codes, scores=scores)
+
+    def _propose(self, values: Params, classes: np.ndarray, rng: np.random.Generator) -> Rows:
+        parts: list[Family | Cluster] = [*self._mixture.families, *self._mixture.clusters]
+        rows = self._rows
+        for part in parts:
+            rows = part.complete(values, classes, rows, rng)
+        return rows
+
+    def _correct(self, values: Params, classes: np.ndarray, filled: Rows, rng: np.random.Generator) -> None:
+        """Independence Metropolis, in place, for families whose draws ignore the answers given."""
+        weights = self._log_weights(values, classes, filled)
+        for step in range(_METROPOLIS_STEPS):
+            proposal = self._propose(values, classes, rng)
+            proposed = self._log_weights(values, classes, proposal)
+            if step == 0 and np.allclose(proposed, weights, rtol=0, atol=1e-6):
+                return  # the items are independent, so the first draw was exact
+            taken = proposed + rng.exponential(size=len(weights)) > weights
+            filled.scores[taken], weights[taken] = proposal.scores[taken], proposed[taken]
+
+    def _log_weights(self, values: Params, classes: np.ndarray, filled: Rows) -> np.ndarray:
+        """The log density of those families' given answers, given the class and the drawn ones."""
+        hidden = self._is_inexact & ~np.isnan(self._rows.scores)
+        joint = []
+        for rows in (filled, replace(filled, scores=np.where(hidden, np.nan, filled.scores))):
+            kernel = Kernel(self._mixture, rows)
+            own = kernel.memberships(values)[classes, np.arange(len(classes))]
+            joint.append(kernel.log_likelihoods(values) + np.log(np.maximum(own, 1e-300)))
+        return joint[0] - joint[1]
