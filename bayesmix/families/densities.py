@@ -152,6 +152,11 @@ class DensityFamily(Family):
         drawn = self.random_given(point, classes, answers - shifts, rng) + shifts
         return self._with_scores(rows, np.where(np.isnan(answers), drawn, answers))
 
+    @property
+    def fits_raw_covariances(self) -> bool:
+        """Whether its items' covariances are fitted to everyone alike, so that a check must not discount outliers."""
+        return False
+
     def bulk(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
         """Like `moments`, with spreads that describe most people however heavy the tails."""
         return self.moments(params)

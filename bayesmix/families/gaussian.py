@@ -165,6 +165,10 @@ class Gaussian(DensityFamily):
         """The distance, in spreads, within which `level` of a class lies on two items."""
         return math.sqrt(-2 * math.log(1 - level))
 
+    @property
+    def fits_raw_covariances(self) -> bool:
+        return self.correlated and not self.has_tails
+
     def bulk(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
         return params["z_mean"], self.sds(params)
 

@@ -13,7 +13,8 @@ from bayesmix.display import Displayed, Section
 from bayesmix.errors import DataError, listing, require_count
 from bayesmix.results.fit import Fit
 from bayesmix.selection import marginals
-from bayesmix.selection.discrepancies import Discrepancies, calibrate, table_fit
+from bayesmix.selection.discrepancies import Discrepancies, calibrate
+from bayesmix.selection.overall import Overall
 from bayesmix.selection.pairs import affordable_widths
 from bayesmix.tasks import derive_seed, run_tasks
 
@@ -21,7 +22,6 @@ from bayesmix.tasks import derive_seed, run_tasks
 MOST_PEOPLE, _LEAST_PEOPLE, _MOST_VALUES = 10_000, 200, 2_000_000
 # Together these keep the chance that a true model is flagged below one in ten.
 PAIR_LEVEL, _OTHER_LEVEL = 0.05, 0.02
-_COMPLETIONS = 20
 # Columns of `pairs` that are there only if the check was cut down. They are saved with it, and printed as sentences.
 _POOLED, _SAMPLED = "pooled", "share_checked"
 
@@ -105,20 +105,20 @@ def check(fit: Fit, data: Table, *, replicates: int = 200, seed: int | None = No
 def check_sample(
     fit: Fit, sample: Sample, replicates: int, seed: int, n_jobs: int | None, quick: bool = False
 ) -> Check:
-    """`quick` skips the overall p where most patterns are unique, which is where it is slow and powerless."""
+    """`quick` skips the overall p where most patterns are unique."""
     people = _people(fit, sample, seed)
     real, draws = Discrepancies(fit, people, seed), list(fit.params.spread_out(replicates).each())
-    patterns = None if fit.mixture.codebook.continuous else Sample.collapse(real.completed(fit.point, 4, 0))
-    if quick and patterns and len(patterns) > len(people) / 2:
-        patterns = None
+    whole = Overall(fit, real.completion, seed, quick)
 
-    def measure(index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return real.replicated(draws[index % len(draws)], index, patterns)
+    def measure(index: int) -> tuple[np.ndarray, ...]:
+        values = draws[index % len(draws)]
+        replicate = real.replicate(values, 1, index)
+        return *real.of_replicate(values, replicate), whole.is_worse(values, replicate, index)
 
     threads = n_jobs if len(people) * len(fit.mixture.codebook.items) > 50_000 else 1
     sizes, shapes, worse = map(np.array, zip(*run_tasks(measure, range(replicates), n_jobs=threads, where="here")))
     pairs = _pair_table(fit, real, sizes, len(people) / sample.n)
-    overall = _overall_table(fit, sample, real, patterns is not None, (worse.sum(axis=0) + 1) / (replicates + 1))
+    overall = whole.table(sample, (worse.sum(axis=0) + 1) / (replicates + 1))
     shape = _shape_table(fit, real, shapes)
     problems = [*_pair_problems(fit, pairs), *_overall_problems(overall), *_shape_problems(fit, shape, real)]
     return Check(pairs, overall, shape, problems, len(people))
@@ -139,32 +139,14 @@ def _pair_table(fit: Fit, real: Discrepancies, replicated: np.ndarray, share_che
     signs = np.where((pairs.n_cells == 1) & (pairs.by_pair(np.add, real.correlations) < 0), -1, 1)
     # The misfit has no sign, so its tail is shared between the two of a z score that has.
     size = np.abs(special.ndtri_exp(special.log_ndtr(-tests["residual"]) - math.log(2)))
-    columns = tests | {"residual": signs * size, "correlation": signs * largest}
+    columns = {name: np.where(real.sizes > 0, own, 1) for name, own in tests.items()}
+    columns |= {"residual": signs * size * (real.sizes > 0), "correlation": signs * largest}
     if pairs.is_pooled.any():
         columns[_POOLED] = pairs.is_pooled[pairs.first] | pairs.is_pooled[pairs.second]
     if share_checked < 1:
         columns[_SAMPLED] = np.full(len(size), share_checked)
     table = pd.DataFrame({"item_a": names[pairs.first], "item_b": names[pairs.second], **columns})
     return table.sort_values("residual", key=abs, ascending=False, kind="stable", ignore_index=True)
-
-
-def _overall_table(
-    fit: Fit, sample: Sample, real: Discrepancies, is_tested: bool, predictive_p: np.ndarray
-) -> pd.DataFrame:
-    codebook, is_complete = fit.mixture.codebook, sample.rows.observed.all()
-    if codebook.continuous:
-        return pd.DataFrame(columns=["value", "df", "chi_square_p", "p"], dtype=float)
-    if is_complete and (sample.rows.known >= 0).all():
-        values = table_fit(fit.mixture, fit.point, sample)
-    else:
-        completions = (real.completed(fit.point, 4, at) for at in range(_COMPLETIONS))
-        values = np.mean([real.table_fit(fit.point, own, refit=is_tested) for own in completions], axis=0)
-    cells = math.prod(len(item.categories) for item in codebook.categorical)
-    one_table = is_complete and not codebook.variables and codebook.known is None and cells < 1e15
-    df = cells - 1 - fit.criteria["n_params"] if one_table else math.nan
-    classical = special.chdtrc(df, values) if df > 0 and sample.n >= 5 * cells else math.nan
-    columns = {"value": values, "df": float(df), "chi_square_p": classical, "p": predictive_p}
-    return pd.DataFrame(columns, index=pd.Index(["g2", "x2"], name="statistic"))
 
 
 def _shape_table(fit: Fit, real: Discrepancies, replicated: np.ndarray) -> pd.DataFrame:
@@ -194,12 +176,7 @@ def _overall_problems(overall: pd.DataFrame) -> list[str]:
 def _shape_problems(fit: Fit, shape: pd.DataFrame, real: Discrepancies) -> list[str]:
     family_of = {name: family for family in fit.mixture.families for name in family.names}
     lopsided = dict(zip((item.name for item in fit.mixture.codebook.continuous), real.lopsidedness))
-    flagged, found = shape["p_adjusted"] <= _OTHER_LEVEL, dict[str, list[Name]]()
-    for name in dict.fromkeys(shape.loc[flagged, "item"].tolist()):
-        own = shape[shape["item"] == name]
-        z = dict(zip(own["statistic"], own["residual"]))
-        finding = marginals.finding(z, set(own.loc[flagged, "statistic"]), lopsided[name])
-        found.setdefault(finding, []).append(name)
+    found = marginals.findings(shape, shape["p_adjusted"] <= _OTHER_LEVEL, lopsided)
     problems = []
     for finding, names in found.items():
         remedies = filter(None, dict.fromkeys(family_of[name].shape_remedies.get(finding) for name in names))

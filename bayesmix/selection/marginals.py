@@ -10,10 +10,11 @@ FINDINGS = {
     "overdispersion": "Within the classes, the counts of {} vary more than the model allows.",
     "underdispersion": "Within the classes, the counts of {} vary less than the model expects.",
     "skew": "The model misses the skew of {}.",
-    "heavy tails": "The model expects fewer extreme answers to {}.",
-    "light tails": "The model expects more extreme answers to {}.",
+    "heavy tails": "The tails of {} are heavier than the model's.",
+    "light tails": "The tails of {} are lighter than the model's.",
 }
-_LOPSIDED = 2.5
+# The z scores that show skew within classes: alone, and where another item has shown it.
+_LOPSIDED, _LOPSIDED_TOO = 2.5, 1.0
 
 
 def labels(names: list[Name], is_count: np.ndarray) -> pd.DataFrame:
@@ -56,12 +57,26 @@ def lopsidedness(residuals: Residuals) -> np.ndarray:
     return influences.sum(axis=0) / (np.linalg.norm(influences, axis=0) + 1e-100)
 
 
-def finding(z: dict[str, float], flagged: set[str], lopsided: float) -> str:
-    """Which of `FINDINGS` explains an item's z scores. Skew raises the kurtosis, and one outlier the skewness."""
+def findings(table: pd.DataFrame, is_flagged: pd.Series, lopsided: dict[Name, float]) -> dict[str, list[Name]]:
+    """The items that have a flagged row in a table of `shapes`, under the one of `FINDINGS` that explains each."""
+    scores: dict[Name, dict[str, float]] = {}
+    flagged: dict[Name, set[str]] = {}
+    for name, statistic, z, flag in zip(table["item"].tolist(), table["statistic"], table["residual"], is_flagged):
+        scores.setdefault(name, {})[statistic] = z
+        if flag:
+            flagged.setdefault(name, set()).add(statistic)
+    # Skew raises the kurtosis, and one outlier the skewness, so the bulk of the people must tell them apart.
+    leans = {name: lopsided[name] * np.sign(scores[name]["skewness"]) for name in flagged}
+    bar = _LOPSIDED_TOO if max(leans.values(), default=0) > _LOPSIDED else _LOPSIDED
+    found: dict[str, list[Name]] = {}
+    for name, statistics in flagged.items():
+        found.setdefault(_finding(scores[name], statistics, leans[name] > bar), []).append(name)
+    return found
+
+
+def _finding(z: dict[str, float], flagged: set[str], leans: bool) -> str:
     if "dispersion" in flagged:
         return "overdispersion" if z["dispersion"] > 0 else "underdispersion"
-    if lopsided * np.sign(z["skewness"]) > _LOPSIDED and abs(z["skewness"]) > 2:
-        return "skew"
     if z["kurtosis"] > 2:
-        return "heavy tails"
-    return "skew" if "skewness" in flagged else "light tails"
+        return "skew" if leans and abs(z["skewness"]) > 2 else "heavy tails"
+    return "skew" if "skewness" in flagged else "light tails" if z["kurtosis"] < 0 else "heavy tails"

@@ -1,6 +1,7 @@
 """Residual correlations between items, for as many pairs and answers as a bounded cost allows."""
 
 import itertools
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -76,20 +77,28 @@ class Pairs:
             keys.append(np.sort(own_keys))
         pairs, self._starts, self.n_cells = np.unique(np.concatenate(keys), return_index=True, return_counts=True)
         self.first, self.second = np.divmod(pairs, len(widths))
-        self.is_asked = self.cells(people.observed.take(self._item_of, axis=1).astype(np.float32)) > 0
+        self.is_asked = self.products(people.observed.take(self._item_of, axis=1).astype(np.float32)) > 0
 
     def features(self, residuals: Residuals) -> np.ndarray:
-        """People x features, scaled so that `cells` gives their correlations. Rare answers are damped."""
+        """People x features, less what the classes explain."""
         codes = residuals.people.codes.take(self._item_of[: len(self._least)], axis=1)
         indicators = (codes >= self._least) & (codes <= self._most)
-        features = residuals.within_classes(np.hstack([indicators, residuals.tamed], dtype=np.float32))
-        features /= np.sqrt(np.einsum("ij,ij->j", features, features) + 1)
-        return features
+        return residuals.within_classes(np.hstack([indicators, residuals.tamed], dtype=np.float32))
 
-    def cells(self, features: np.ndarray) -> np.ndarray:
+    def _squares(self, features: np.ndarray) -> Iterator[np.ndarray]:
+        return (features[:, span].T @ features[:, span] for span in self._spans)
+
+    def _cells(self, squares: Iterable[np.ndarray]) -> np.ndarray:
+        return np.concatenate([square.take(places) for square, places in zip(squares, self._places)])
+
+    def products(self, features: np.ndarray) -> np.ndarray:
         """Each cell's sum over people of the product of its two features."""
-        parts = (features[:, span] for span in self._spans)
-        return np.concatenate([(part.T @ part).take(places) for part, places in zip(parts, self._places)])
+        return self._cells(self._squares(features))
+
+    def correlations(self, features: np.ndarray) -> np.ndarray:
+        """Each cell's. Rare answers are damped, so that they do not dominate."""
+        scaled = ((square, (np.diag(square) + 1) ** -0.5) for square in self._squares(features))
+        return self._cells(square * scales * scales[:, None] for square, scales in scaled)
 
     def by_pair(self, reduce: np.ufunc, cells: np.ndarray) -> np.ndarray:
         return reduce.reduceat(cells, self._starts)

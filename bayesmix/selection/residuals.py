@@ -21,7 +21,8 @@ class Residuals:
         self.people = people
         # Classes x people.
         self.memberships = Kernel(mixture, people).memberships(values)
-        self.numbers, self.is_count = people.scores.copy(), np.zeros(people.scores.shape[1], bool)
+        self.numbers = people.scores.copy()
+        self.is_count, self._is_raw = np.zeros((2, people.scores.shape[1]), bool)
         self.means, self.variances = np.empty((2, mixture.n_classes, people.scores.shape[1]))
         for family in mixture.families:
             if isinstance(family, DensityFamily):
@@ -29,6 +30,7 @@ class Residuals:
                 self.means[:, family.columns], self.variances[:, family.columns] = means, spreads**2
                 self.numbers[:, family.columns] -= family.shifts(values, people)
                 self.is_count[family.columns] = family.is_discrete
+                self._is_raw[family.columns] = family.fits_raw_covariances
 
     @cached_property
     def standardised(self) -> np.ndarray:
@@ -41,10 +43,11 @@ class Residuals:
     @cached_property
     def tamed(self) -> np.ndarray:
         """The same with outliers discounted: one who is far out on two items would pass for their dependence."""
-        own = np.clip(self.standardised, -_REACH, _REACH).astype(np.float32)
-        return own * np.square(1 - np.square(own / _REACH))
+        own = self.standardised.astype(np.float32)
+        return np.where(self._is_raw, own, own * np.square(1 - np.square(np.clip(own / _REACH, -1, 1))))
 
     def within_classes(self, features: np.ndarray) -> np.ndarray:
-        """People x features, less their classes' means."""
+        """People x features, less their classes' means, in place."""
         weights = np.maximum(self.memberships, 1e-12).astype(features.dtype)
-        return features - weights.T @ (weights @ features / weights.sum(axis=1, keepdims=True))
+        features -= weights.T @ (weights @ features / weights.sum(axis=1, keepdims=True))
+        return features

@@ -1,11 +1,13 @@
 """How much the priors matter, by power-scaling (Kallioinen et al. 2024)."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from bayesmix.core.priors import Priors
+from bayesmix.core.statements import as_rows, from_rows
 from bayesmix.data.frames import Table
 from bayesmix.display import Displayed, Section
 from bayesmix.engines.kernel import Kernel
@@ -15,11 +17,17 @@ from bayesmix.results.fit import Fit
 from bayesmix.results.psis import scalable
 
 SENSITIVE = 0.05
+# In posterior SDs. A normal prior moves an estimate this far only if it is at least two SDs from what the data say.
+_CONFLICT = 1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sensitivity(Displayed):
-    """`table` has each share's and profile parameter's sensitivity to the `prior` and to the `likelihood`."""
+    """`table` has each share's and profile parameter's sensitivity to the `prior` and to the `likelihood`.
+
+    The `diagnosis` of one that is sensitive to the prior is "prior and data disagree" if an informative prior has
+    moved it by a posterior SD; else "the prior dominates" if the likelihood hardly matters, or "the prior matters".
+    """
 
     table: pd.DataFrame
 
@@ -56,9 +64,13 @@ def sensitivity(fit: Fit, data: Table) -> Sensitivity:
     mixture, values = fit.mixture, fit.params
     if fit.is_changed:
         log_prior = scalable(fit.draws.stats["log_prior"].ravel(), np.random.default_rng(0))
+        # What was added in PyMC has no weak form to be held against.
+        informative = np.zeros_like(log_prior)
     else:
         thetas = np.array([mixture.unconstrain(draw) for draw in values.each()])
-        log_prior = Kernel(mixture, sample.rows[:1]).log_prior(thetas)[0]
+        weak = replace(mixture, assumptions=replace(mixture.assumptions, priors=_weakened(mixture.assumptions.priors)))
+        log_prior, log_weak = (Kernel(own, sample.rows[:1]).log_prior(thetas)[0] for own in (mixture, weak))
+        informative = log_prior - log_weak
     quantities = np.hstack([values["share"], mixture.profile(values)[1].reshape(values.count, -1)])
     varies = np.ptp(quantities, axis=0) > 1e-12 * np.abs(quantities).max(axis=0)
     groups = {
@@ -73,5 +85,34 @@ def sensitivity(fit: Fit, data: Table) -> Sensitivity:
         warnings.filterwarnings("ignore", "DataTree.ds is deprecated")  # raised inside ArviZ 1.3
         for group in ("prior", "likelihood"):
             table[group] = arviz_stats.psense(tree, group=group)["value"].to_numpy()
-    kinds = np.where(table["likelihood"] >= SENSITIVE, "prior and data disagree", "the prior dominates")
-    return Sensitivity(table.assign(diagnosis=np.where(table["prior"] >= SENSITIVE, kinds, "")))
+    diagnoses = {
+        "": table["prior"] < SENSITIVE,
+        "prior and data disagree": _pull(quantities[:, varies], informative) >= _CONFLICT,
+        "the prior dominates": table["likelihood"] < SENSITIVE,
+    }
+    return Sensitivity(
+        table.assign(diagnosis=np.select(list(diagnoses.values()), list(diagnoses), "the prior matters"))
+    )
+
+
+def _weakened(priors: Priors) -> Priors:
+    """These priors where they are flat or no stronger than the defaults, and else those."""
+    default = Priors()
+    scales = ("mean_sd", "coefficient_sd", "effect_sd", "dispersion_sd")
+    return replace(
+        default,
+        shares=np.minimum(priors.shares, default.shares).tolist(),  # type: ignore[arg-type]
+        probabilities=priors.probabilities and min(priors.probabilities, 1),
+        answers=from_rows([*keys, min(value, 1)] for *keys, value in as_rows(priors.answers)),
+        **{name: min(getattr(priors, name), getattr(default, name)) for name in ("sd_shape", "lkj")},
+        **{name: max(getattr(priors, name), getattr(default, name)) for name in scales},
+    )
+
+
+def _pull(quantities: np.ndarray, log_factor: np.ndarray) -> np.ndarray:
+    """How many posterior SDs a factor of the prior moves each estimate, less three Monte Carlo errors.
+
+    The slope of a posterior mean in the factor's power is its covariance with the factor's log.
+    """
+    terms = (quantities - quantities.mean(axis=0)) / quantities.std(axis=0) * (log_factor - log_factor.mean())[:, None]
+    return np.abs(terms.mean(axis=0)) - 3 * terms.std(axis=0) / np.sqrt(len(terms))
