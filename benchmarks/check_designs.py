@@ -38,6 +38,12 @@ def blank(rng: np.random.Generator, data: pd.DataFrame, item: str, cause: str, s
     return data.assign(**{item: data[item].mask(gaps)})
 
 
+def skipped(rng: np.random.Generator) -> tuple[bm.LCA, pd.DataFrame]:
+    data = table(rng.binomial(3, TWO_CLASSES[classes(rng, 600)]))
+    data[["d", "e"]] = data[["d", "e"]].mask(rng.random((600, 2)) < 0.6)
+    return bm.LCA(2), blank(rng, blank(rng, data, "b", "a", 0.9), "c", "f", 0.9)
+
+
 def verified(rng: np.random.Generator) -> tuple[bm.LCA, pd.DataFrame]:
     truth = classes(rng, 800)
     data = table(rng.random((800, 5)) < TWO_CLASSES[truth, :5]).assign(biopsy=truth + 1)
@@ -84,6 +90,7 @@ TRUE: dict[str, Design] = {
         bm.LCA(2, dependent=[("b", "e")]),
         blank(rng, binary(rng, 800, copying=0.5), "e", "b", 0.7),
     ),
+    "four answers, heavy gaps": skipped,
     "known classes, gaps": verified,
     "profiles, complete": lambda rng: (bm.LPA(2), profiles(rng, 400)),
     "profiles, gaps": lambda rng: (bm.LPA(2), blank(rng, profiles(rng, 400), "b", "a", 0.8)),

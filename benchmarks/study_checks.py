@@ -1,13 +1,13 @@
 """How often the likelihood-ratio tests and the predictive checks get simulated truth right."""
 
+import functools
 
 import numpy as np
 import pandas as pd
+from check_designs import FALSE, TRUE, TWO_CLASSES
 from studies import QUIET, options, percent, print_table, replicate
 
 import bayesmix as bm
-
-TWO_CLASSES = np.array([[0.85, 0.8, 0.8, 0.75, 0.7, 0.8], [0.2, 0.25, 0.15, 0.3, 0.2, 0.25]])
 
 
 def answers(data: pd.DataFrame) -> pd.DataFrame:
@@ -20,30 +20,33 @@ def bootstrap_test(seed: int) -> dict[str, float]:
     return {f"{test} rejects a true K = 2": table.at[1, f"{test.lower()}_p"] <= 0.05 for test in ("BLRT", "VLMR")}
 
 
-def pair_check(seed: int) -> dict[str, float]:
-    data = answers(bm.simulate.latent_classes(500, [0.6, 0.4], np.tile(TWO_CLASSES, 2)[:, :8], seed=seed))
-    copies = np.random.default_rng([seed, 1]).random(len(data)) < 0.4
-    copied = data.assign(item_5=data["item_5"].mask(copies, data["item_2"]))
-    profiles = answers(bm.simulate.latent_profiles(300, [0.6, 0.4], [[0, 0, 0, 0], [2, 1.5, -1.5, 1]], seed=seed))
-    settings = {"seed": seed, "starts": 10, "chains": 2, "tune": 200, "draws": 300, **QUIET}
-    true_lca, overlapping, true_lpa = (
-        bm.check(model.fit(table, **settings), table, n_jobs=1)
-        for model, table in ((bm.LCA(2), data), (bm.LCA(2), copied), (bm.LPA(2), profiles))
-    )
-    return {
-        "a copied item is the first pair": tuple(overlapping.pairs.iloc[0, :2]) == ("item_2", "item_5"),
-        "a copied item is flagged": overlapping.has_dependent_pairs,
-        "a true LCA is flagged": bool(true_lca.problems),
-        "a true LPA is flagged": bool(true_lpa.problems),
-    }
+def predictive_check(design: str, method: str, seed: int) -> dict[str, float]:
+    model, data = (TRUE | FALSE)[design](np.random.default_rng(seed))
+    fit = model.fit(data, method, starts=5, chains=2, tune=100, draws=100, seed=seed, **QUIET)
+    check = bm.check(fit, data, replicates=99, n_jobs=1)
+    found = {"pairs": check.has_dependent_pairs}
+    found |= {"overall": check.overall.at["g2", "p"] <= 0.02} if len(check.overall) else {}
+    return found | ({"shape": (check.shape["p_adjusted"] <= 0.02).any()} if len(check.shape) else {})
 
 
 def main() -> None:
-    rates = {"blrt": bootstrap_test, "pairs": pair_check}
-    settings = options(__doc__, 100, tuple(rates))
-    for name in settings.only:
-        results = replicate(rates[name], settings, name)
-        print_table([{"event": event, "rate": percent(results[event])} for event in results])
+    designs = {
+        "size": [(name, "em") for name in TRUE],
+        "posterior": [(name, "gibbs") for name in ("five binary, light gaps", "binary, two gaps", "copy, gaps")]
+        + [("profiles, gaps", "nuts")],
+        "power": [(name, "em") for name in FALSE],
+    }
+    settings = options(__doc__, 100, ("blrt", *designs))
+    for part in settings.only:
+        if part == "blrt":
+            results = replicate(bootstrap_test, settings, part)
+            print_table([{"event": event, "rate": percent(results[event])} for event in results])
+            continue
+        rows = []
+        for name, method in designs[part]:
+            results = replicate(functools.partial(predictive_check, name, method), settings, name)
+            rows.append({"design": name, "method": method} | {own: percent(results[own]) for own in results})
+        print_table(rows)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ from bayesmix.tasks import derive_seed
 _CENTRING_DRAWS = 20
 # An item that the classes determine leaves only rounding errors, which must not be tested.
 _NEGLIGIBLE = 1e-4
+# Below this, undoing a correlation's dilution would mostly magnify the noise of simulation.
+_LEAST_KEPT = 0.1
 
 
 class Discrepancies:
@@ -56,8 +58,11 @@ class Discrepancies:
         kept = np.clip(shared / (total + 1e-300), 0, 1) if has_gaps else 1.0
         variances = (kept + (1 - kept) / len(marginal) + 1 / _CENTRING_DRAWS) / (1 + 1 / _CENTRING_DRAWS)
         deviations = (cells / len(marginal) - self._typical) * pairs.is_asked
-        self.correlations = np.clip(deviations / variances, -1, 1)
         self.sizes = self._sizes(deviations / np.sqrt(variances))
+        if has_gaps:
+            by_pair = pairs.by_pair(np.add, shared) / (pairs.by_pair(np.add, total) + 1e-300)
+            deviations /= np.clip(by_pair, _LEAST_KEPT, 1).repeat(pairs.n_cells)
+        self.correlations = np.clip(deviations, -1, 1)
 
     def _rng(self, *keys: int) -> np.random.Generator:
         return np.random.default_rng(derive_seed(self._seed, 8, *keys))

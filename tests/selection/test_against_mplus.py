@@ -1,4 +1,7 @@
+import dataclasses
+
 import numpy as np
+import pandas as pd
 import pytest
 from cases import EM
 from reference import dataset, expected
@@ -48,6 +51,42 @@ def test_vlmr(arizona, k):
     assert result.table.at[k - 1, "vlmr_p"] == pytest.approx(theirs["vlmr"]["p"], abs=0.001)
     assert result.table.at[k - 1, "lmr_p"] == pytest.approx(theirs["lmr_adjusted"]["p"], abs=0.001)
     assert result.picks["vlmr_p"] == "LCA(4)"
+
+
+def test_where_mplus_prints_a_normal_tail_the_reference_distribution_still_agrees():
+    # Mplus 8.11: poLCA/c5_election.out and c6_election.out in github.com/immerse-ucsb/lca-bookdown.
+    data = dataset("election")[["MORALB", "CARESB", "KNOWB", "LEADB", "DISHONB", "INTELB"]]
+    four, five, six = (bm.LCA(k).fit(data, starts=100, **EM) for k in (4, 5, 6))
+    lower, upper = vlmr(four, five, six.patterns(data)), vlmr(five, six, six.patterns(data))
+    np.testing.assert_allclose([lower.statistic, lower.mean, lower.sd], [232.323, 21.246, 39.873], rtol=1e-3)
+    np.testing.assert_allclose([upper.statistic, upper.mean, upper.sd], [107.581, 182.044, 225.680], rtol=1e-3)
+    assert lower.p == pytest.approx(0.0003, abs=5e-5)
+    assert stats.norm.sf(upper.statistic, upper.mean, upper.sd) == pytest.approx(0.6293, abs=5e-4)
+    assert upper.p == pytest.approx(0.494, abs=0.001)
+
+
+def test_vlmr_is_nan_when_estimates_run_to_infinity():
+    rng = np.random.default_rng(0)
+    answers = np.digitize(rng.logistic(size=(500, 6)), [-1.5, 0, 1.5])
+    answers[:150] = 3
+    data = pd.DataFrame(answers).add_prefix("q")
+    one, two = (bm.LCA(k, ordinal=True).fit(data, starts=5, **EM) for k in (1, 2))
+    test = vlmr(one, two, two.patterns(data))
+    assert test.statistic > 500 and np.isnan([test.p, test.adjusted_p]).all()
+
+
+def test_vlmr_is_nan_at_a_saddle():
+    data = bm.datasets.load("values")
+    one, two = (bm.LCA(k).fit(data, **EM) for k in (1, 2))
+    saddle = two.point.copy()
+    saddle["probability"][:] = one.point["probability"]
+    assert np.isnan(vlmr(one, dataclasses.replace(two, maximum=saddle), two.patterns(data)).p)
+
+
+def test_a_skewed_reference_distribution_has_the_simulated_tail():
+    weights = np.array([150, 40, 10, 1, 1, -8, -12.0])
+    sums = np.random.default_rng(0).chisquare(1, (200_000, len(weights))) @ weights
+    assert weighted_chi_square_tail(107, weights) == pytest.approx((sums > 107).mean(), abs=0.004)
 
 
 def test_weighted_chi_square_tail():
