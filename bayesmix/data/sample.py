@@ -55,7 +55,7 @@ class Rows:
         reals = np.hstack([kept.scores, kept.design, kept.direct]) + 0.0
         reals[np.isnan(reals)] = np.inf
         parts = (np.ascontiguousarray(part).view(np.uint8) for part in (kept.codes, reals, kept.known))
-        packed = np.hstack(list(parts))
+        packed = np.ascontiguousarray(np.hstack(list(parts)))
         keys = packed.view(np.dtype((np.void, packed.shape[1]))).ravel()
         _, first, which = np.unique(keys, return_index=True, return_inverse=True)
         pattern_of = np.full(len(self), -1)

@@ -47,7 +47,8 @@ def conclude(
         usable = eligible(candidates)
         if left_out := [own.model.label for at, own in enumerate(candidates) if at not in usable]:
             reasons.append(f"Left out, for the reasons under problems: {', '.join(left_out)}.")
-        reasons += [*fit.diagnostics.problems, *(check.problems if check else [_UNCHECKED] * sample.is_weighted)]
+        reasons += fit.diagnostics.problems
+        reasons += [*check.problems, *check.left_out] if check else [_UNCHECKED] * sample.is_weighted
     finding = verdict.sentence if verdict else ""
     return Comparison(
         table,

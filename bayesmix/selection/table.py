@@ -141,7 +141,9 @@ def best_rows(table: pd.DataFrame) -> dict[str, int]:
     ladder = ladder.drop_duplicates("n_classes")
     for name in (test for test in ("vlmr_p", "lmr_p", "blrt_p") if test in ladder and ladder[test].notna().any()):
         passed = int((ladder[name].iloc[1:] <= _SIGNIFICANT).cumprod().sum())
-        rows[name] = int(ladder.index[passed])
+        # A test that could not be made is no evidence against the next class.
+        if not ladder[name].iloc[passed + 1 : passed + 2].isna().any():
+            rows[name] = int(ladder.index[passed])
     return rows
 
 
