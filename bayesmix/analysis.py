@@ -18,7 +18,8 @@ from bayesmix.baselines.agreement import Agreement, baseline_agreement
 from bayesmix.core.priors import Priors
 from bayesmix.data.files import read
 from bayesmix.data.formula import formula_columns
-from bayesmix.data.frames import column
+from bayesmix.data.frames import column, match_columns
+from bayesmix.data.missing import Declared, declared_in, without_declared
 from bayesmix.data.roles import choose_items
 from bayesmix.data.spreadsheets import write
 from bayesmix.data.weights import source_column
@@ -31,6 +32,7 @@ from bayesmix.selection.comparison import Comparison
 
 KINDS: dict[str, type[Model]] = {"lca": LCA, "lpa": LPA, "mixed": Mixed}
 OUTPUTS = ("comparison.csv", "profiles.csv", "membership.csv", "fit.nc", "report.html")
+_READERS = ("covariates", "direct", "known")
 DEFAULT_MAX_CLASSES, DEFAULT_SEED = 5, 1
 
 
@@ -62,10 +64,11 @@ class Plan:
     title: str | None = None
 
     def __post_init__(self) -> None:
-        _require_known(self.data, "[data]", ["file", "example", *_keywords(read, "path")])
+        _require_known(self.data, "[data]", ["file", "example", *_keywords(read, "path", "as_written")])
         if ("file" in self.data) == ("example" in self.data):
             raise ValueError("[data] needs either a file or an example.")
         kind = self.model.get("kind") if isinstance(self.model, dict) else None
+        kind = kind.lower() if isinstance(kind, str) else kind
         require_choice("[model] kind", kind, KINDS)
         settings = [own.name for own in dataclasses.fields(KINDS[str(kind)]) if own.name != "further"]
         _require_known(
@@ -98,18 +101,30 @@ class Plan:
         return dataclasses.replace(plan, data=plan.data | {"file": path.parent / Path(plan.data["file"]).expanduser()})
 
     def models(self, frame: pd.DataFrame) -> list[Model]:
+        """Each has the missing codes of its own columns."""
+        models = self._grid(frame)
+        if not (others := dict(self.missing_elsewhere(frame, models[0]))):
+            return models
+        declared = declared_in(frame, self.model["missing"], models[0].items)
+        return [model.changed(missing={name: own for name, own in declared if name not in others}) for model in models]
+
+    def missing_elsewhere(self, frame: pd.DataFrame, model: Model) -> Declared:
+        """The missing codes that are given for columns the model does not read, such as outcomes."""
+        declared = declared_in(frame, self.model.get("missing"), model.items)
+        own = {*model.items, *model.other_columns(frame)}
+        return tuple((name, codes) for name, codes in declared if name not in own)
+
+    def _grid(self, frame: pd.DataFrame) -> list[Model]:
         settings = dict(self.model)
-        kind = KINDS[settings.pop("kind")]
+        kind = KINDS[settings.pop("kind").lower()]
+        for role in settings.keys() & {"items", "categorical", "continuous", *further_families()}:
+            if not isinstance(settings[role], bool):
+                settings[role] = match_columns(settings[role], frame.columns)
         settings["priors"] = Priors(**settings.get("priors", {}))
         followed_up = self._followed_up(frame)
         if kind is not Mixed and "items" not in settings:
-            roles = [source_column(frame, self.fit.get(role)) for role in ("counts", "weights")] + [
-                settings.get("known")
-            ]
-            direct = kind(1, direct=settings.get("direct", {})).direct.values()
-            roles += [
-                name for own in (settings.get("covariates"), *direct) if own for name in formula_columns(own, frame)
-            ]
+            roles = [source_column(frame, self.fit.get(role)) for role in ("counts", "weights")]
+            roles += kind(1, **{name: settings[name] for name in _READERS if name in settings}).other_columns(frame)
             # A bundled example lists its items, and its other columns are there to follow up.
             unlisted = set(frame.columns) - set(frame.attrs.get("items", frame.columns))
             settings["items"] = choose_items(frame, None, roles, skip=[*followed_up, *unlisted])
@@ -134,6 +149,7 @@ class Findings(Displayed):
 
     plan: Plan
     data: pd.DataFrame
+    as_written: pd.DataFrame | None
     comparison: Comparison
     agreement: Agreement | None
     covariates: Covariates | None
@@ -162,7 +178,7 @@ class Findings(Displayed):
         best = self.comparison.best
         self.comparison.to_csv(table)
         write(best.profiles, profiles)
-        write(with_membership(best, self.data), membership)
+        write(with_membership(best, self.data, self.as_written), membership)
         best.save(fit)
         results: dict[str, Any] = {
             "agreement": self.agreement,
@@ -172,24 +188,25 @@ class Findings(Displayed):
         report(self.comparison, page, title=self.plan.title, **results)
 
 
-def read_source(source: dict[str, Any]) -> pd.DataFrame:
+def read_source(source: dict[str, Any], as_written: bool = False) -> pd.DataFrame:
     """The table that a plan's `data` describes."""
     options = dict(source)
     if "file" in options:
-        return read(options.pop("file"), **options)
+        return read(options.pop("file"), **options, as_written=as_written)
     if len(options) > 1:
         raise ValueError("Options for reading a file do not apply to a bundled example.")
     return datasets.load(options["example"])
 
 
-def with_membership(fit: Fit, frame: pd.DataFrame) -> pd.DataFrame:
+def with_membership(fit: Fit, frame: pd.DataFrame, as_written: pd.DataFrame | None = None) -> pd.DataFrame:
     """Every row with the user's own columns, then the membership columns, prefixed if their names are taken."""
     membership = fit.membership(frame)
     if (outliers := fit.outliers(frame)).any():
         membership["outlier"] = outliers.to_numpy()
-    while frame.columns.isin(membership.columns).any():
+    own = frame if as_written is None else as_written
+    while own.columns.isin(membership.columns).any():
         membership = membership.add_prefix("latent_")
-    return pd.concat([frame.reset_index(drop=True), membership.reset_index(drop=True)], axis=1)
+    return pd.concat([own.reset_index(drop=True), membership.reset_index(drop=True)], axis=1)
 
 
 def refuse_overwriting(source: Path, targets: Iterable[Path]) -> None:
@@ -200,6 +217,8 @@ def refuse_overwriting(source: Path, targets: Iterable[Path]) -> None:
 def run(plan: Plan, frame: pd.DataFrame, out: Path | None = None) -> Findings:
     """Carry out a plan. With `out`, finished fits are kept there, so that a killed run resumes."""
     models = plan.models(frame)
+    as_written = None if out is None else read_source(plan.data, as_written=True)
+    frame = without_declared(frame, plan.missing_elsewhere(frame, models[0]))
     if out is not None:
         if "file" in plan.data:
             refuse_overwriting(Path(plan.data["file"]), (out / name for name in OUTPUTS))
@@ -222,4 +241,4 @@ def run(plan: Plan, frame: pd.DataFrame, out: Path | None = None) -> Findings:
     baselines = attempt("The baselines", baseline_agreement, best, frame) if best.model.n_classes > 1 else None
     predictors = attempt("The covariates", covariates, best, frame, **plan.covariates) if plan.covariates else None
     distal = [attempt(f"The outcome {one['column']!r}", outcomes, best, frame, **one) for one in plan.outcomes]
-    return Findings(plan, frame, comparison, baselines, predictors, [one for one in distal if one], skipped)
+    return Findings(plan, frame, as_written, comparison, baselines, predictors, [one for one in distal if one], skipped)

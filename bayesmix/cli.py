@@ -1,7 +1,6 @@
 """The command line: a thin layer that imports nothing heavy until a command runs."""
 
 import argparse
-import fnmatch
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,12 +8,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import bayesmix
-from bayesmix.options import Formulas, Pairs, add_columns, add_list, add_settings
+from bayesmix.options import Formulas, Pairs, add_by_column, add_columns, add_list, add_settings, with_negative_lists
 
-_READING = ("missing", "encoding", "sheet", "separator", "decimal", "header_row")
+_READING = ("encoding", "sheet", "separator", "decimal", "header_row", "names", "order", "ticks", "split")
 _FAMILIES = ("categorical", "continuous", "ordinal", "poisson", "negative_binomial")
 _MODELLING = (
-    *("items", "max_classes", "n_classes", "covariance", "family", "select_items", "keep"),
+    *("items", "max_classes", "n_classes", "covariance", "family", "select_items", "missing", "keep"),
     *("known", "fixed", "priors", "dependent", "direct", *_FAMILIES),
 )
 _FITTING = (
@@ -47,14 +46,18 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="a CSV, TSV, Excel, SPSS, Stata or Parquet file, or a bundled example's name")
+    parser.add_argument("file", help="a CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file, or a bundled example's name")
     group = parser.add_argument_group("reading the file")
-    add_list(group, "--missing", "codes or words that mean no answer, such as --missing=-99")
+    add_by_column(group, "--missing", "what means no answer in the items, as -9,-8, or in a column, as age=999")
     group.add_argument("--encoding", help="the text's encoding (default: UTF-8)")
     group.add_argument("--sheet", help="the Excel sheet")
     group.add_argument("--separator", help="the character between cells (default: found in the file)")
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
     group.add_argument("--header-row", type=int, metavar="N", help="the row with the column names, from 1")
+    add_list(group, "--names", "the column names of a file that has none")
+    add_by_column(group, "--order", "answers from lowest to highest, as Low,Mid,High or 'Q1_*=Low,Mid,High'")
+    add_columns(group, "--ticks", "columns where blank means not ticked (default, if given: all that look so)", "*")
+    add_columns(group, "--split", "columns whose cells list ticked boxes, such as Cat;Dog")
 
 
 def _add_running(parser: argparse.ArgumentParser, out: str) -> None:
@@ -104,7 +107,7 @@ def _add_model_command(commands: Any, name: str, description: str) -> None:
     parser.add_argument(
         "--select-items", action="store_true", default=None, help="find the items that separate classes"
     )
-    add_list(parser, "--keep", "values such as 99 that are real answers", float)
+    add_list(parser, "--keep", "values such as 99 or N/A that are real answers")
     parser.add_argument("--known", metavar="COLUMN", help="some people's class, blank for the rest")
     add_settings(parser, "--fixed", "fixed probabilities by item, class and answer", "A.1.pos=1")
     add_settings(parser, "--priors", "settings of bayesmix.Priors", "answers.A.1={neg=4,pos=36}")
@@ -146,7 +149,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _given(arguments: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+    """An option given bare, such as --ordinal or --ticks, stands for all columns."""
+    given = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+    return {name: True if value == [] else value for name, value in given.items()}
 
 
 def _source(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -154,16 +159,6 @@ def _source(arguments: argparse.Namespace) -> dict[str, Any]:
 
     is_example = arguments.file in datasets.names() and not Path(arguments.file).is_file()
     return {"example" if is_example else "file": arguments.file} | _given(arguments, _READING)
-
-
-def _match_columns(wanted: list[str], columns: Sequence[Any]) -> list[Any]:
-    """A name is taken whole if it is a column; otherwise commas separate names and * matches anything."""
-    name_of = {str(name): name for name in columns}
-    parts = [
-        part for text in wanted for part in ([text] if text in name_of else map(str.strip, text.split(","))) if part
-    ]
-    matches = ([part] if part in name_of else fnmatch.filter(name_of, part) or [part] for part in parts)
-    return [name_of.get(text, text) for found in matches for text in found]
 
 
 def _analyse(arguments: argparse.Namespace) -> int:
@@ -181,9 +176,6 @@ def _analyse(arguments: argparse.Namespace) -> int:
             outcomes=[{"column": name} for name in arguments.outcomes or ()],
         )
     frame = analysis.read_source(plan.data)
-    # A bare --ordinal stands for all items.
-    for role, wanted in _given(arguments, ("items", *_FAMILIES)).items():
-        plan = replace(plan, model=plan.model | {role: _match_columns(wanted, frame.columns) or True})
     running = {"progress": False} if arguments.quiet else {}
     running |= {"n_jobs": arguments.jobs} if arguments.jobs is not None else {}
     findings = analysis.run(replace(plan, fit=plan.fit | _given(arguments, _FITTING) | running), frame, arguments.out)
@@ -202,6 +194,7 @@ def _analyse(arguments: argparse.Namespace) -> int:
 
 def _predict(arguments: argparse.Namespace) -> int:
     from bayesmix import analysis
+    from bayesmix.data.missing import declared_in, without_declared
     from bayesmix.data.spreadsheets import csv_text, write
 
     saved, out = bayesmix.load(arguments.fit), arguments.out
@@ -210,9 +203,14 @@ def _predict(arguments: argparse.Namespace) -> int:
         out /= "membership.csv"
     analysis.refuse_overwriting(Path(arguments.file), [out] if out else [])
     fit = saved.best if isinstance(saved, bayesmix.Comparison) else saved
-    frame = analysis.read_source(_source(arguments))
-    table = analysis.with_membership(fit, frame)
-    for note in frame.attrs.get("notes", ()):
+    source = _source(arguments)
+    frame = analysis.read_source(source)
+    notes = list(frame.attrs.get("notes", ()))
+    # Excel has cells for numbers, so there they are not written back as text.
+    own = frame if out and out.suffix.lower() == ".xlsx" else analysis.read_source(source, as_written=True)
+    declared = declared_in(frame, arguments.missing, fit.mixture.codebook.names)
+    table = analysis.with_membership(fit, without_declared(frame, declared, notes), own)
+    for note in notes:
         print(note, file=sys.stderr)
     if out:
         write(table, out)
@@ -234,7 +232,7 @@ def _study(arguments: argparse.Namespace) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = _parser().parse_args(with_negative_lists(sys.argv[1:] if argv is None else argv))
     try:
         from bayesmix.tasks import on_cluster
 

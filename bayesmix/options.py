@@ -3,6 +3,7 @@
 import argparse
 import re
 import tomllib
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -27,6 +28,29 @@ class _Settings(argparse.Action):
             setattr(namespace, self.dest, tomllib.loads("\n".join(lines)))
         except tomllib.TOMLDecodeError as error:
             parser.error(f"{option} takes settings such as {self.const!r}, not {' '.join(values)!r}: {error}")
+
+
+class _ByColumn(argparse.Action):
+    """Answers for all columns, as `a b` or `a,b`, and for some, as `column=a,b`."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        answers = getattr(namespace, self.dest) or {}
+        for value in values:
+            # "1 = Never" is an answer, not a column.
+            stated = re.fullmatch(r"([^=]*[^\s\d=][^=]*(?<!\s))=(.+)", value.strip())
+            name, listed = stated.groups() if stated else ("*", value)
+            answers.setdefault(name, []).extend(_parts(listed))
+        setattr(namespace, self.dest, answers)
+
+
+def _parts(value: str) -> list[str]:
+    # The comma in "Yes, often" separates nothing.
+    return [part.strip() for part in re.split(r",(?! +[a-z])", value) if part.strip()]
+
+
+def with_negative_lists(argv: Sequence[str]) -> list[str]:
+    """argparse takes -9,-8 for an option, but not after a space."""
+    return [f" {word}" if re.match(r"-[\d.]+,", word) else word for word in argv]
 
 
 class Pairs(argparse.Action):
@@ -54,6 +78,10 @@ class Formulas(argparse.Action):
 
 def add_columns(parser: Any, option: str, description: str, nargs: str = "+") -> None:
     parser.add_argument(option, nargs=nargs, action="extend", metavar="X", help=description)
+
+
+def add_by_column(parser: Any, option: str, description: str) -> None:
+    parser.add_argument(option, nargs="+", action=_ByColumn, metavar="X", help=description)
 
 
 def add_settings(parser: Any, option: str, description: str, example: str) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from reference import shared_path
 
 import bayesmix as bm
 from bayesmix.analysis import OUTPUTS
@@ -133,3 +134,41 @@ def test_import_and_help_load_nothing_heavy():
         "print({'pymc', 'matplotlib', 'numba', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
+
+
+QUICK = ["--method", "em", "--starts", "5", "--n-classes", "2", "--jobs", "1", "--quiet"]
+
+
+def test_missing_touches_only_the_items_and_the_fit_remembers_it(tmp_path, capsys):
+    data = pd.read_csv(shared_path("inputs/high-code.csv")).assign(land="NA", version="1.10")
+    data.loc[0, "Q1_1"], data.loc[1, "visits"] = -8, 999
+    data.columns = [name.replace("_", "[SQ00") + "]" * ("_" in name) for name in data]
+    data.to_csv(file := tmp_path / "data.csv", index=False)
+    options = ["--items", "Q1[*]", "--missing", "-8,9", "visits=999", "--covariates", "visits", *QUICK]
+    assert main(["lca", str(file), *options, "--out", str(tmp_path / "out")]) == 0
+    assert "149" in capsys.readouterr().out
+    written = (tmp_path / "out/membership.csv").read_text(encoding="utf-8-sig").splitlines()
+    assert [line.split(",")[:10] for line in written] == [line.split(",") for line in file.read_text().splitlines()]
+    assert main(["predict", str(tmp_path / "out/fit.nc"), str(file)]) == 0
+    assert capsys.readouterr().out.splitlines() == written
+
+
+def test_coding_options_on_the_command_line_and_in_toml(tmp_path, capsys):
+    rows = [
+        f"{['Nie', 'Oft', 'Selten', 'N/A'][at % 4]} {['x', '.'][at % 3 > 0]} {['a;b', 'a', 'b'][at % 5 % 3]}"
+        for at in range(60)
+    ]
+    (tmp_path / "data.dat").write_text("\n".join(rows).replace(" ", "\t"))
+    options = "--names q,box,list --order Nie,Selten,Oft --ticks box --split list --keep N/A --items q box list*"
+    assert main(["lca", str(tmp_path / "data.dat"), *options.split(), *QUICK, "--out", str(tmp_path)]) == 0
+    profiles = pd.read_csv(tmp_path / "profiles.csv", keep_default_na=False)
+    assert profiles["parameter"].head(6).tolist() == ["Nie", "Selten", "Oft", "N/A", "Not ticked", "Ticked"]
+    assert profiles["item"].unique().tolist() == ["q", "box", "list - a", "list - b"]
+    printed = capsys.readouterr().out
+    (tmp_path / "plan.toml").write_text(
+        '[data]\nfile = "data.dat"\nnames = ["q", "box", "list"]\norder = ["Nie", "Selten", "Oft"]\nticks = true\n'
+        'split = ["list"]\n[model]\nkind = "LCA"\nn_classes = 2\nkeep = ["N/A"]\nitems = ["q", "box", "list*"]\n'
+        '[fit]\nmethod = "em"\nstarts = 5\nn_jobs = 1\n'
+    )
+    assert main(["run", str(tmp_path / "plan.toml"), "--quiet"]) == 0
+    assert printed.startswith(capsys.readouterr().out)

@@ -194,4 +194,5 @@ def baseline_agreement(fit: Fit, data: Table) -> Agreement:
         "k-means": KMeans(fit.model.n_classes, **settings),
         "k-medians": KMedians(fit.model.n_classes, **settings),
     }
-    return agreement({fit.model.label: fit, **baselines}, data, seed=fit.settings.seed)
+    frame = codebook.without_missing(as_frame(data))
+    return agreement({fit.model.label: fit, **baselines}, frame, seed=fit.settings.seed)

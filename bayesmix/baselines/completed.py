@@ -11,6 +11,7 @@ from scipy import stats
 
 from bayesmix.baselines.features import coordinates, number_patterns
 from bayesmix.baselines.imputation import impute
+from bayesmix.data.battery import screened
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.items import CategoricalItem, Item
 from bayesmix.data.kinds import learn_coordinate
@@ -55,7 +56,8 @@ def complete(
     items = choose_items(own[0] if own else frame, items, skip=frame.attrs.get("not_items", ()))
     if len(items) < 3:
         raise DataError(f"Factor analysis needs at least 3 items, but there are only {listing(items)}.")
-    columns = [_learn(frame, name, keep) for name in items]
+    scaled = screened(frame, items, np.ones(len(frame)), keep)
+    columns = [_learn(scaled, name, keep) for name in items]
     values = _read(frame, columns)
     # A canonical order keeps the order of rows and columns from changing a seeded result.
     by_name = np.argsort([str(name) for name in items])

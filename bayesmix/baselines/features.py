@@ -7,11 +7,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from bayesmix.data.battery import screened
 from bayesmix.data.frames import Name
 from bayesmix.data.items import CategoricalItem, Item
 from bayesmix.data.kinds import learn_coordinate
 from bayesmix.data.limits import require_memory
-from bayesmix.data.roles import Role
+from bayesmix.data.roles import ARRAY_COORDINATE, Role
 from bayesmix.data.weights import RowWeights
 
 
@@ -117,7 +118,8 @@ def encode(
     """
     # Only the screening depends on these, and it counts people.
     counted = RowWeights(weights.among(np.ones(len(frame), dtype=bool)).counts, np.ones(len(frame)))
-    columns = tuple(learn_coordinate(frame, name, counted, keep, role) for name in items)
+    scaled = frame if role is ARRAY_COORDINATE else screened(frame, items, counted.counts, keep)
+    columns = tuple(learn_coordinate(scaled, name, counted, keep, role) for name in items)
     names = [str(name) for column in columns for name in coordinate_names(column)]
     require_memory(48 * len(frame) * len(names), "Clustering this table", "Fit a sample, then use predict.")
     values = read_values(frame, columns)

@@ -1,5 +1,6 @@
 """What one cell means: missing, a number, or a word whose case and spacing do not matter."""
 
+import functools
 import math
 import numbers
 import re
@@ -14,6 +15,7 @@ type Label = bool | int | float | str
 # What R, Stata, SAS, Excel, SQL and pandas write for "no value". "None" and "N/A" can be answers.
 MISSING_MARKERS = frozenset({"", "NA", "NaN", "nan", "<NA>", "#N/A", "#NULL!", "NULL", "."})
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+_SHORT_FORMS: dict[Key | None, Key] = {"y": "yes", "n": "no"}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
 
 
@@ -24,11 +26,24 @@ def tidy_text(text: str) -> str:
 
 def answer_key(value: object) -> Key | None:
     """The key under which equal answers meet; None for a missing one."""
+    key = spelling_key(value)
+    return _SHORT_FORMS.get(key, key)
+
+
+def spelling_key(value: object) -> Key | None:
+    """The key under which spellings of one word or number meet."""
+    if isinstance(value, str):
+        return _text_key(value)
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return None
     if isinstance(value, numbers.Real | np.bool_):
         return float(value)
-    text = tidy_text(str(value))
+    return _text_key(str(value))
+
+
+@functools.lru_cache(maxsize=4096)
+def _text_key(text: str) -> Key | None:
+    text = tidy_text(text)
     if text in MISSING_MARKERS:
         return None
     folded = (
@@ -58,7 +73,7 @@ def factorize_answers(column: pd.Series) -> tuple[np.ndarray, list[Label]]:
     """Number a column's distinct answers: codes (-1 where missing) and one label for each code.
 
     Answers keep a categorical column's order; otherwise numbers come first, ascending, then words.
-    Of several spellings, the most frequent is the label.
+    Of several spellings, the most frequent is the label, and a word goes before its initial.
     """
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     raw_codes, spellings = pd.factorize(column, sort=declared)
@@ -67,8 +82,9 @@ def factorize_answers(column: pd.Series) -> tuple[np.ndarray, list[Label]]:
     order = list(dict.fromkeys(key for key in keys if key is not None))
     if not declared:
         order.sort(key=lambda key: (isinstance(key, str), key))
-    ranked = sorted(zip(frequency, map(str, spellings), range(len(keys))))
-    commonest = {keys[position]: spellings[position] for _, _, position in ranked}
+    texts = [str(spelling) for spelling in spellings]
+    ranked = sorted(zip((len(text.strip()) > 1 for text in texts), frequency, texts, range(len(keys))))
+    commonest = {keys[position]: spellings[position] for *_, position in ranked}
     code_of = {key: code for code, key in enumerate(order)}
     recode = np.array([-1 if key is None else code_of[key] for key in keys] + [-1])
     return recode[raw_codes], [answer_label(commonest[key]) for key in order]

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.data.answers import factorize_answers
+from bayesmix.data.battery import screened
 from bayesmix.data.formula import Design
 from bayesmix.data.frames import Name, column
 from bayesmix.data.items import UNSEEN, CategoricalItem, ContinuousItem, Item
 from bayesmix.data.known import KnownClasses
 from bayesmix.data.limits import MAX_ROWS, require_at_most, require_memory
+from bayesmix.data.missing import Declared, with_those_read, without_declared
 from bayesmix.data.sample import Rows
 from bayesmix.data.weights import RowWeights
 
@@ -32,6 +34,8 @@ class Codebook:
     known: KnownClasses | None = None
     # Each item that has direct effects, with its own covariates.
     direct: tuple[tuple[Name, Design], ...] = ()
+    # The codes and words that mean no answer in each column.
+    missing: Declared = ()
 
     @classmethod
     def learn(
@@ -43,16 +47,19 @@ class Codebook:
         keep: Sequence[float] = (),
         known: Name | None = None,
         direct: Sequence[tuple[Name, str]] = (),
+        missing: Declared = (),
     ) -> Self:
         """Describe the items from the rows that a fit will use."""
         require_at_most(len(frame), MAX_ROWS, "rows", _FEWER_ROWS)
         require_memory(len(frame) * (100 + 8 * len(learners)), "This table", _FEWER_ROWS)
+        frame, names = without_declared(frame, missing), [name for name, _ in learners]
         weights, formulas = weights.among(np.ones(len(frame), bool)), [formula, *(own for _, own in direct)]
         if any(formulas) or known is not None:
-            weights = weights.among(np.any([factorize_answers(column(frame, name))[0] >= 0 for name, _ in learners], 0))
+            weights = weights.among(np.any([factorize_answers(column(frame, name))[0] >= 0 for name in names], 0))
         for own in filter(None, formulas):
             weights = weights.among(Design.has_variables(own, frame))
         design, *designs = (None if own is None else Design.learn(own, frame, weights.total, keep) for own in formulas)
+        frame = screened(frame, names, weights.counts, keep)
         items = [learn(frame, name, weights, keep) for name, learn in learners]
         continuous = tuple(item for item in items if isinstance(item, ContinuousItem))
         require_memory(len(frame) * (100 + 8 * len(items) + 32 * len(continuous)), "This table", _FEWER_ROWS)
@@ -62,6 +69,7 @@ class Codebook:
             design,
             None if known is None else KnownClasses.learn(frame, known, weights.total > 0),
             tuple((name, own) for (name, _), own in zip(direct, designs) if own),
+            with_those_read(frame, missing, names),
         )
 
     @property
@@ -89,12 +97,17 @@ class Codebook:
     def blank(self, n: int) -> Rows:
         return Rows.blank(n, len(self.categorical), len(self.continuous))
 
+    def without_missing(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The table with the fit's missing codes made missing."""
+        return without_declared(frame, self.missing)
+
     def encode(self, frame: pd.DataFrame, weightless: np.ndarray | None = None) -> Rows:
         """Every row of the table, its columns matched by name.
 
         The codebook did not learn from rows that are `weightless` or lack a covariate, so an unseen answer
         there makes the row unusable; anywhere else it is an error.
         """
+        frame = self.without_missing(frame)
         counted = np.ones(len(frame), bool) if weightless is None else ~weightless
         codes = np.empty((len(frame), len(self.categorical)), dtype=np.int8)
         scores = np.empty((len(frame), len(self.continuous)))

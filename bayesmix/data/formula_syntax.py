@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from bayesmix.data.formula_values import FUNCTIONS, OPERATORS, REFERENCE_FUNCTIONS
 from bayesmix.errors import DataError, listing, suggestion
@@ -13,6 +14,7 @@ _BACKTICKED = r"`(?P<name>[^`]+)`"
 _NOT_A_COLUMN = r"(?![\w.]|\s*\(|\s*=[^=])"
 _WORDS = r"(?P<words>[^\W\d][\w.]*(?: +\w[\w.]*)*)"
 _ALIAS = re.compile(r"\b_column(\d+)_\b")
+_MOST_PRODUCTS = 20_000
 _PLAIN_NODES = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.List, ast.keyword, ast.Load)
 
 
@@ -58,6 +60,7 @@ def parse(quoted: str) -> ParsedFormula:
     """Expand a formula with backticked columns into its terms. Nothing in it is run."""
     from formulaic import Formula, SimpleFormula
     from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
 
     names: list[str] = []
 
@@ -68,11 +71,19 @@ def parse(quoted: str) -> ParsedFormula:
             names.append(match["name"])
         return f"_column{names.index(match['name'])}_"
 
+    text = re.sub(f"{_BACKTICKED}|{_STRING}", aliased, quoted)
     try:
-        expanded = Formula(re.sub(f"{_BACKTICKED}|{_STRING}", aliased, quoted))
+        if _n_products(DefaultFormulaParser().get_ast(text)) > _MOST_PRODUCTS:
+            raise DataError(
+                f"The formula {quoted!r} multiplies out to more than {_MOST_PRODUCTS:,} terms. Use a lower power or "
+                "fewer interactions; for the power of a number, write I(x**2)."
+            )
+        expanded = Formula(text)
         if not isinstance(expanded, SimpleFormula):
             raise SyntaxError
         trees = [[ast.parse(factor.expr, mode="eval").body for factor in term.factors] for term in expanded]
+    except DataError:
+        raise
     except (FormulaicError, SyntaxError, ValueError):
         raise DataError(
             f"The formula {quoted!r} cannot be read. Join predictors with +, * or :, as in 'age + sex', "
@@ -90,6 +101,27 @@ def parse(quoted: str) -> ParsedFormula:
         {ast.unparse(tree): tree for term in trees[1:] for tree in term},
         tuple(dict.fromkeys(variables)),
     )
+
+
+def _n_products(node: Any) -> float:
+    """A bound on the terms that formulaic would go through to expand its syntax tree."""
+    total, waiting = 0.0, [node]
+    # A long sum is a deep tree, so it is walked without recursion.
+    while waiting:
+        own = waiting.pop()
+        symbol = own.operator.symbol if hasattr(own, "operator") else None
+        if symbol is None:
+            total += 1
+        elif symbol in ("**", "^"):
+            # Only a bare number is a safe exponent: formulaic would take the first term of anything else.
+            power = min(int(getattr(own.args[1], "token", "")), 20)
+            total += min(max(_n_products(own.args[0]), 2), _MOST_PRODUCTS + 1) ** power
+        elif symbol in ("*", ":", "/", "in") and len(own.args) == 2:
+            left, right = map(_n_products, own.args)
+            total += left * right * (symbol in ("*", ":")) + (left + right) * (symbol != ":")
+        else:
+            waiting += own.args
+    return total
 
 
 def _restore_columns(node: ast.AST, alias_of: dict[str, str]) -> list[str]:

@@ -1,12 +1,14 @@
 """The caller's table and its columns, looked up by name and never changed."""
 
-from collections.abc import Hashable, Iterable
+import fnmatch
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.answers import answer_key, factorize_answers
+from bayesmix.data.answers import Label, answer_key, factorize_answers
+from bayesmix.data.marks import declaring
 from bayesmix.errors import DataError, suggestion
 
 type Table = pd.DataFrame | np.ndarray
@@ -37,6 +39,47 @@ def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
     return found
 
 
+def match_columns(wanted: Iterable[Any], columns: Iterable[Any]) -> list[Any]:
+    """A name is taken whole if it is a column; otherwise * matches anything, and commas separate names."""
+    name_of = {str(name): name for name in columns}
+
+    def matches(text: str) -> list[str]:
+        if text in name_of:
+            return [text]
+        # Brackets are first those of a name such as Q1[SQ001], and only then a range such as Q[1-3].
+        found = fnmatch.filter(name_of, text.replace("[", "[[]")) or fnmatch.filter(name_of, text)
+        if found or "," not in text:
+            return found or [text]
+        return [name for part in text.split(",") if part.strip() for name in matches(part.strip())]
+
+    texts = [wanted] if isinstance(wanted, str) else wanted
+    return [name_of.get(name, name) for text in texts for name in matches(str(text))]
+
+
+def with_columns(frame: pd.DataFrame, columns: Mapping[Any, pd.Series]) -> pd.DataFrame:
+    """The table with these columns in place of its own."""
+    result = frame.copy(deep=False) if columns else frame
+    for name, values in columns.items():
+        result[name] = values.array
+    return result
+
+
+def is_ordered(values: pd.Series) -> bool:
+    return isinstance(values.dtype, pd.CategoricalDtype) and bool(values.dtype.ordered)
+
+
+def file_codes(frame: pd.DataFrame, name: Hashable) -> dict[Label, Label]:
+    """The code of each label in an SPSS or Stata column. A renamed column is known by its labels."""
+    by_name, values = frame.attrs.get("codes", {}), column(frame, name)
+    if not (by_name and is_ordered(values)):
+        return by_name.get(name, {})
+    words = {label for label in values.cat.categories if isinstance(label, str)}
+    if not words.isdisjoint(by_name.get(name, ())):
+        return by_name[name]
+    fitting = [codes for old, codes in by_name.items() if old not in frame.columns and words == codes.keys()]
+    return fitting[0] if fitting and all(codes == fitting[0] for codes in fitting) else {}
+
+
 def refuse_dates(values: pd.Series) -> None:
     """Dates have neither categories nor a unit that a model could use."""
     kind = pd.api.types.infer_dtype(values, skipna=True)
@@ -55,7 +98,7 @@ def numbers(frame: pd.DataFrame, name: Hashable) -> np.ndarray:
         result = values.to_numpy(dtype=float, na_value=np.nan)
     else:
         codes, labels = factorize_answers(values)
-        code_of = {answer_key(label): code for label, code in frame.attrs.get("codes", {}).get(name, {}).items()}
+        code_of = {answer_key(label): code for label, code in file_codes(frame, name).items()}
         keys = [code_of.get(key, key) for key in map(answer_key, labels)]
         _refuse_text(name, (label for label, key in zip(labels, keys) if isinstance(key, str)))
         result = np.array([*keys, np.nan], dtype=float)[codes]
@@ -68,5 +111,5 @@ def _refuse_text(name: Hashable, texts: Iterable[object]) -> None:
     for text in texts:
         raise DataError(
             f"Column {name!r} must hold numbers, but holds the text {text!r}. If that means no answer, "
-            f"read the file with missing=[{text!r}]; if the column is not a measurement, leave it out."
+            f"pass {declaring([text])}; if the column is not a measurement, leave it out."
         )

@@ -10,11 +10,14 @@ from typing import NoReturn, Self
 import numpy as np
 import pandas as pd
 
+from bayesmix.data import codes as missing_codes
 from bayesmix.data import screening
 from bayesmix.data.answers import Label, answer_key, answer_label, factorize_answers
-from bayesmix.data.frames import Name, column, numbers, refuse_dates
+from bayesmix.data.frames import Name, column, is_ordered, numbers, refuse_dates
 from bayesmix.data.limits import MAX_CATEGORIES, require_at_most
 from bayesmix.data.roles import ITEM, Role
+from bayesmix.data.scales import scale_order
+from bayesmix.data.ticks import BOX, TICKS_FIX
 from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError, listing
 
@@ -39,6 +42,10 @@ class Tally:
         codes, labels = factorize_answers(values)
         totals = np.bincount(codes + 1, weights.total, len(labels) + 1)[1:]
         declared = isinstance(values.dtype, pd.CategoricalDtype)
+        # astype("category") and pandas.read_spss sort the words, which states no order.
+        if not declared or (not is_ordered(values) and values.cat.categories.astype(str).is_monotonic_increasing):
+            order = scale_order(labels)
+            labels, totals = [labels[at] for at in order], totals[order]
         return cls(name, labels, totals, _n_answers(weights, codes >= 0), declared)
 
     @property
@@ -73,12 +80,13 @@ class CategoricalItem:
         screening.refuse_uninformative(name, [label for label, weight in zip(labels, tally.weights) if weight], role)
         if role.refuses_strays:
             numeric = _numeric(labels)
-            # Among words there is no range to judge by, and a lone code can only be a missing one.
-            among_words = np.isin(numeric, screening.MISSING_CODES).all() and numeric.size < len(labels)
-            screening.refuse_missing_codes(name, numeric, keep, screening.MISSING_CODES if among_words else None)
+            # Among words there is no range to judge by, and a few codes can only be missing ones.
+            among_words = missing_codes.CODES.issuperset(numeric) and numeric.size < len(labels) - 1
+            suspects = numeric.tolist() if among_words else missing_codes.far_codes(numeric)
+            missing_codes.refuse_present(name, numeric, [code for code in suspects if code not in keep])
         screening.refuse_free_text(name, labels, tally.n_answers, role)
         if role.refuses_strays and not tally.declared:
-            screening.refuse_stray_answers(name, labels)
+            screening.refuse_fractions(name, labels)
         remedy = f"Merge rare ones. {role.if_labelled.format(name=name)} {role.leave_out}"
         require_at_most(len(labels), MAX_CATEGORIES, f"categories in column {name!r}", remedy)
         # Rounding keeps the order of the rows, and so of the sums, from changing any draw.
@@ -123,7 +131,7 @@ class ContinuousItem:
         resolution: the usual gap between adjacent values, on the user's scale.
         standardized: whether encoded values are z-scores, or stay in the user's units.
         labels, scores: ordered labels and the number for each. Without them, labels take their file's codes.
-        coded: whether `scores` are a file's own codes, so that an answer without a label is its own score.
+        coded: whether an answer that is a number is its own score, as among a file's codes.
     """
 
     name: Name
@@ -154,11 +162,11 @@ class ContinuousItem:
         scores = scores or {}
         values, total = _read(frame, name, scores, coded), weights.total
         used = (total > 0) & ~np.isnan(values)
-        distinct, frequency = _frequencies(values, total) if used.all() else _frequencies(values[used], total[used])
+        distinct, frequency = frequencies(values, total) if used.all() else frequencies(values[used], total[used])
         if role.refuses_constants or distinct.size == 0:
             screening.refuse_uninformative(name, distinct[:2].tolist(), role)
-        refused = tuple(code for code in screening.implausible_codes(distinct) if code not in keep)
-        screening.refuse_missing_codes(name, distinct, codes=refused)
+        refused = missing_codes.unexpected_codes(missing_codes.Spread(name, distinct, frequency, frozenset(keep)))
+        missing_codes.refuse_present(name, distinct, refused)
         if role.refuses_ids == "always" or (role.refuses_ids == "uncounted" and weights.counts.max() == 1):
             screening.refuse_identifier(name, distinct, _n_answers(weights, used), role)
         center = np.average(distinct, weights=frequency)
@@ -174,7 +182,7 @@ class ContinuousItem:
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """z-scores, or the values themselves if not `standardized`; NaN where missing."""
         values = _read(frame, self.name, dict(zip(self.labels, self.scores)), self.coded)
-        screening.refuse_missing_codes(self.name, values, codes=self.refused_codes)
+        missing_codes.refuse_present(self.name, values, self.refused_codes)
         return (values - self.center) / self.scale if self.standardized else values
 
     def decode(self, scores: np.ndarray) -> pd.Series:
@@ -196,7 +204,9 @@ def screen_variable(values: pd.Series, keep: Sequence[float], role: Role) -> Non
         numeric = _numeric(labels)
     screening.refuse_uninformative(values.name, labels, role)
     screening.refuse_infinity(values.name, numeric)
-    screening.refuse_missing_codes(values.name, numeric, keep)
+    missing_codes.refuse_present(
+        values.name, numeric, [own for own in missing_codes.far_codes(numeric) if own not in keep]
+    )
 
 
 def _numeric(labels: Sequence[Label]) -> np.ndarray:
@@ -228,13 +238,14 @@ def _read(frame: pd.DataFrame, name: Name, scores: Mapping[Label, float], coded:
 
 
 def _refuse_unseen(name: Name, answer: object, known: Sequence[Label]) -> NoReturn:
+    fix = TICKS_FIX.format(name=name) if tuple(known) == BOX else "Recode it or make it missing."
     raise DataError(
         f"Column {name!r} holds {answer_label(answer)!r}, which the fitted data did not; its categories "
-        f"are {listing(known)}. Recode it or make it missing."
+        f"are {listing(known)}. {fix}"
     )
 
 
-def _frequencies(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def frequencies(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values in order, and the total weight of each."""
     if (weights == 1).all():
         # Sorting values is several times faster than sorting their positions.

@@ -7,33 +7,62 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.answers import Label, answer_key, answer_label
-from bayesmix.data.frames import Name, column
-from bayesmix.data.items import CategoricalItem, ContinuousItem, Item, Tally, screen_variable
-from bayesmix.data.roles import COORDINATE, OUTCOME, PREDICTOR, Role
+from bayesmix.data.answers import Label, answer_key
+from bayesmix.data.frames import Name, column, file_codes, is_ordered
+from bayesmix.data.items import FEW_VALUES, CategoricalItem, ContinuousItem, Item, Tally, screen_variable
+from bayesmix.data.marks import declaring, is_non_answer
+from bayesmix.data.roles import COORDINATE, ITEM, OUTCOME, PREDICTOR, Role
+from bayesmix.data.scales import Scores, label_scores
+from bayesmix.data.screening import refuse_free_text
 from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError, listing
 
 
 def learn_ordered(frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> CategoricalItem:
-    """Categories in the order of a file's codes, an ordered Categorical or their numbers, with those as scores."""
-    labels, values = CategoricalItem.learn(frame, name, weights, keep).categories, column(frame, name)
-    file_codes = frame.attrs.get("codes", {}).get(name, {})
-    # Codes such as "f" and "m" have only the alphabet's order.
-    is_declared = _is_ordered(values) and not any(isinstance(code, str) for code in file_codes.values())
-    score_of = {answer_key(label): score for label, score in (file_codes or _ranks(values)).items()}
+    """Categories in the order of their scale or their numbers, with those as scores."""
+    labels, (scale, coded) = (
+        CategoricalItem.learn(frame, name, weights, keep).categories,
+        label_scores(frame, name, keep),
+    )
+    _require_places(name, labels, scale, "ordinal")
+    score_of = {answer_key(label): score for label, score in scale.items()}
     scores: list[Any] = [score_of.get(answer_key(label), answer_key(label)) for label in labels]
-    words = [label for label, score in zip(labels, scores) if isinstance(score, str)]
-    if words:
-        raise DataError(
-            f"The order of the answers {listing(words)} in column {name!r} is not known, so it cannot be ordinal. "
-            f"Give the order, as in data[{name!r}] = pd.Categorical(data[{name!r}], [lowest, ..., highest], "
-            "ordered=True), or number the answers in the file."
-        )
-    if is_declared and scores != sorted(scores):
+    if is_ordered(column(frame, name)) and not (scale or coded) and scores != sorted(scores):
         scores = list(range(1, len(labels) + 1))
     order = np.argsort(scores, kind="stable")
     return CategoricalItem(name, tuple(labels[c] for c in order), tuple(float(scores[c]) for c in order))
+
+
+def learn_score(frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> ContinuousItem:
+    """A model's continuous item: numbers, or ordered answers as their scores."""
+    values, scale = column(frame, name), label_scores(frame, name, keep)[0]
+    if values.dtype.kind == "O":
+        tally = Tally.count(name, values, weights)
+        # A stray word among numbers, or free text, has its own message.
+        if scale or (tally.words and tally.mostly_words and len(tally.labels) <= FEW_VALUES):
+            refuse_free_text(name, tally.labels, tally.n_answers, ITEM)
+            _require_places(name, tally.labels, scale, "a score")
+    return ContinuousItem.learn(frame, name, weights, keep, scores=scale, coded=bool(scale))
+
+
+def _unplaced(labels: Sequence[Label], scale: Scores) -> list[str]:
+    keys = set(map(answer_key, scale))
+    return [label for label in labels if isinstance(label, str) and answer_key(label) not in keys]
+
+
+def _require_places(name: Name, labels: Sequence[Label], scale: Scores, use: str) -> None:
+    words = _unplaced(labels, scale)
+    if words and all(map(is_non_answer, words)):
+        raise DataError(
+            f"Column {name!r} holds {listing(words)}, which has no place on its scale, so it cannot be {use}. "
+            f"Pass {declaring(words)}, or fit the item as categories."
+        )
+    if words:
+        raise DataError(
+            f"The order of the answers {listing(words)} in column {name!r} is not known, so it cannot be {use}. "
+            f"Read the file with order=[lowest, ..., highest] (--order), make the column a pandas Categorical with "
+            "ordered=True, or leave it out."
+        )
 
 
 def learn_coordinate(
@@ -43,25 +72,22 @@ def learn_coordinate(
 
     Rows of no weight get a cluster too, so their labels are among the categories.
     """
-    values = column(frame, name)
-    file_codes = frame.attrs.get("codes", {}).get(name, {})
-    if any(isinstance(code, str) for code in file_codes.values()):
-        # Codes such as "f" and "m" have only the alphabet's order.
-        file_codes, values = {}, values.astype("category").cat.as_unordered()
-    scores = {answer_label(label): float(code) for label, code in file_codes.items()} or _ranks(values)
-    if not (scores or _is_ordered(values) or pd.api.types.is_numeric_dtype(values)):
+    values, (scores, coded) = column(frame, name), label_scores(frame, name, keep)
+    if not pd.api.types.is_numeric_dtype(values):
         tally = Tally.count(name, values, weights)
+        is_nominal = tally.declared and not (is_ordered(values) or file_codes(frame, name))
+        if is_nominal or (_unplaced(tally.labels, scores) and (scores or tally.declared)):
+            return CategoricalItem.from_tally(tally, keep, role)
+    if not (scores or is_ordered(values) or pd.api.types.is_numeric_dtype(values)):
         if not tally.declared and 0 < len(tally.words) < len(tally.labels):
             raise DataError(
                 f"Column {name!r} holds the text {tally.words[0]!r} among numbers. If that means no answer, read "
                 f"the file with missing=[{tally.words[0]!r}]; if it is a real answer, make the column a pandas "
                 "Categorical."
             )
-        if tally.declared or tally.words:
+        if tally.words:
             return CategoricalItem.from_tally(tally, keep, role)
-    return ContinuousItem.learn(
-        frame, name, weights, keep, role, standardized=False, scores=scores, coded=bool(file_codes)
-    )
+    return ContinuousItem.learn(frame, name, weights, keep, role, standardized=False, scores=scores, coded=coded)
 
 
 def learn_predictor(values: pd.Series, weights: RowWeights, keep: Sequence[float], categorical: bool) -> Item:
@@ -104,17 +130,3 @@ def learn_outcome(
 
 def _has_three_numbers(values: pd.Series) -> bool:
     return values.dtype.kind in "iuf" and bool(values.between(values.min(), values.max(), inclusive="neither").any())
-
-
-def _is_ordered(values: pd.Series) -> bool:
-    return isinstance(values.dtype, pd.CategoricalDtype) and bool(values.dtype.ordered)
-
-
-def _ranks(values: pd.Series) -> dict[Label, float]:
-    """Each label's rank from 1, if the column is an ordered Categorical of more than numbers."""
-    if not _is_ordered(values):
-        return {}
-    label_of = {answer_key(category): answer_label(category) for category in values.cat.categories}
-    label_of.pop(None, None)
-    has_words = any(isinstance(key, str) for key in label_of)
-    return {label: float(rank) for rank, label in enumerate(label_of.values(), 1)} if has_words else {}

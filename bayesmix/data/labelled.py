@@ -1,5 +1,6 @@
-"""SPSS and Stata files: codes keep their order, labels are for display, declared codes are missing."""
+"""SPSS, Stata and SAS files: codes keep their order, labels are for display, declared codes are missing."""
 
+import codecs
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -13,19 +14,25 @@ _DECLARED_IN_FILE = "values that the file declares missing"
 
 
 def read_labelled(file: Path, kind: str, encoding: str | None, blanks: MissingValues) -> pd.DataFrame:
-    """Read an "SPSS" or "Stata" file. Without `encoding`, the file's own is used."""
+    """Without `encoding`, the file's own is used."""
     import pyreadstat
 
-    raw: Any
-    if kind == "SPSS":
-        raw, meta = pyreadstat.read_sav(str(file), user_missing=True, encoding=encoding)
-    else:
-        raw, meta = pyreadstat.read_dta(str(file), encoding=encoding)
+    # pyreadstat hands the name to iconv, which knows "iso8859-1" but not "latin-1".
+    options: dict[str, Any] = {"encoding": encoding and codecs.lookup(encoding).name.removesuffix("-sig")}
+    readers: dict[str, tuple[Any, dict[str, Any]]] = {
+        "SPSS": (pyreadstat.read_sav, options | {"user_missing": True}),
+        "SPSS portable": (pyreadstat.read_por, {}),
+        "Stata": (pyreadstat.read_dta, options),
+        "SAS": (pyreadstat.read_sas7bdat, options),
+        "SAS transport": (pyreadstat.read_xport, options),
+    }
+    reader, keywords = readers[kind]
+    raw, meta = reader(str(file), **keywords)
     columns, codes = [], {}
     for name, values in raw.items():
         labels = {code: tidy_text(text) for code, text in meta.variable_value_labels.get(name, {}).items()}
         # Stata also labels its missing values .a to .z, which are already blank.
-        labels = {code: text for code, text in labels.items() if text and (kind == "SPSS" or code != str(code))}
+        labels = {code: text for code, text in labels.items() if text and (kind != "Stata" or code != str(code))}
         values, labels = _without_missing(values, labels, meta.missing_ranges.get(name, []), blanks)
         if values.isin(labels).any():
             values, codes[name] = _categorical(values, labels)

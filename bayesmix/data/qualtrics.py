@@ -1,6 +1,7 @@
 """What a Qualtrics export holds besides its respondents: extra header records and previews."""
 
 import warnings
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -17,19 +18,18 @@ _PREVIEW_WORDS: list[Key] = ["survey preview", "survey test", "offline survey pr
 _PREVIEW_CODES: list[Key] = [1.0, 2.0, 17.0]
 
 
-def without_extra_headers(table: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The table below its question texts and import IDs, and each column's question."""
-    top = table.head(2).to_numpy().tolist()
+def extra_headers(names: list[str], top: Sequence[list[object]], notes: list[str]) -> tuple[int, dict[str, str]]:
+    """How many of the two rows below the names are question texts and import IDs, and each column's question."""
     has_ids = [any(str(cell).startswith('{"ImportId"') for cell in row) for row in top]
     # Excel exports have the questions but no import IDs.
     has_questions = has_ids == [False, True] or any(
-        _STANDARD_QUESTIONS.intersection(zip(map(answer_key, table.columns), map(answer_key, row))) for row in top[:1]
+        _STANDARD_QUESTIONS.intersection(zip(map(answer_key, names), map(answer_key, row))) for row in top[:1]
     )
     n_extra = has_questions + any(has_ids)
     if n_extra:
         notes.append(f"Skipped {counted(n_extra, 'Qualtrics header row')} below the column names.")
-    texts = zip(table.columns, top[0]) if has_questions else ()
-    return table.iloc[n_extra:], {name: tidy_text(str(text)) for name, text in texts}
+    texts = zip(names, top[0]) if has_questions else ()
+    return n_extra, {name: tidy_text(str(text)) for name, text in texts}
 
 
 def without_previews(table: pd.DataFrame, notes: list[str], by_code: bool) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from typing import Literal
 import pandas as pd
 
 from bayesmix.data.frames import Name
+from bayesmix.data.identifiers import identifiers
 from bayesmix.data.limits import MAX_ITEMS, require_at_most
 from bayesmix.errors import DataError, listing
 
@@ -22,7 +23,7 @@ class Role:
         if_labelled: what to do with a column that has too many values to be categories.
         refuses_constants: whether numbers must vary.
         refuses_ids: when numbers that look like an ID are refused. "uncounted" spares frequency tables.
-        refuses_strays: whether missing codes, imputed fractions and typed blanks are refused among categories.
+        refuses_strays: whether missing codes and imputed fractions are refused among categories.
     """
 
     leave_out: str
@@ -65,11 +66,11 @@ def choose_items(
     """The named items, or else every column that has no other use.
 
     A column in `roles` (a count, weight or covariate) cannot be an item. One in `skip` or in
-    `frame.attrs["not_items"]` is an item only if it is named.
+    `frame.attrs["not_items"]`, or an ID with repeats, is an item only if it is named.
     """
     taken = set(roles)
     if items is None:
-        left_out = {*taken, *skip, *frame.attrs.get("not_items", ())}
+        left_out = {*taken, *skip, *frame.attrs.get("not_items", ()), *identifiers(frame)}
         names = [name for name in frame.columns if name not in left_out]
     else:
         names = [items] if isinstance(items, str) else list(items)

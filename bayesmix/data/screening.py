@@ -6,59 +6,19 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from bayesmix.data.answers import Label
+from bayesmix.data.identifiers import has_id_name
 from bayesmix.data.roles import Role
+from bayesmix.data.ticks import TICKS_FIX
 from bayesmix.errors import DataError, listing
 
-MISSING_CODES = (-9999.0, -999.0, -99.0, 99.0, 999.0, 9999.0)
-_RELATED_CODES = tuple(
-    float(sign * code)
-    for sign in (1, -1)
-    for code in (66, 77, 88, 96, 97, 98, 666, 777, 888, 996, 997, 998, 7777, 8888, 9997, 9998)
-)
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|caseid|identifier)($|[\W_]))|[a-z](Id|ID)$")
-_PERSON_NAME = re.compile(
-    r"(respondent|participant|subject|case|record|person|student|patient|pid)\W?_?(n[or]|number)?", re.I
-)
 _DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}")
-_NO_ANSWER = re.compile(r"n\.?/?a\.?|nan|null|missing|[-?*\N{EN DASH}\N{EM DASH}]+|#.*", re.IGNORECASE)
-
-
-def implausible_codes(values: np.ndarray) -> tuple[float, ...]:
-    """The usual missing codes that lie beyond all other values by more than their range."""
-    others = values[~np.isin(values, MISSING_CODES) & ~np.isnan(values)]
-    if others.size == 0:
-        return ()
-    # Codes come in families (97, 98, 99), whose other members must not pass for the item's range.
-    reach = np.abs(others[~np.isin(others, _RELATED_CODES)]).max(initial=0)
-    far = [code for code in _RELATED_CODES if abs(code) > 3 * reach > 0]
-    others = others[~np.isin(others, far)]
-    low, high = others.min(), others.max()
-    usual = [code for code in MISSING_CODES if max(low - code, code - high) > high - low]
-    return (*usual, *(code for code in far if abs(code) > 10 * reach))
-
-
-def refuse_missing_codes(
-    name: Hashable, values: np.ndarray, keep: Sequence[float] = (), codes: Sequence[float] | None = None
-) -> None:
-    """Refuse an undeclared missing code. `codes` defaults to those that `values` make implausible."""
-    codes = implausible_codes(values) if codes is None else codes
-    # One pass over a long column, in place of one for each code.
-    least = min(map(abs, codes), default=np.inf)
-    large = values[(values >= least) | (values <= -least)]
-    for code in codes:
-        if code not in keep and (large == code).any():
-            raise DataError(
-                f"Column {name!r} holds {code:g}, far beyond its other values. If it means no answer, read "
-                f"the file with missing=[{code:g}] (--missing={code:g}) or replace it by NaN. If it is a real "
-                f"value, pass keep=[{code:g}] (--keep={code:g})."
-            )
 
 
 def refuse_identifier(name: Hashable, distinct: np.ndarray, n_answers: int, role: Role) -> None:
     """Refuse whole numbers that only tell rows apart, given the distinct ones."""
     if n_answers < 10 or (distinct != np.rint(distinct)).any():
         return
-    named_so = _ID_NAME.search(str(name)) or _PERSON_NAME.fullmatch(str(name))
+    named_so = has_id_name(name)
     # Measurements this crowded would repeat a value many times over.
     crowded = n_answers >= 20 and np.ptp(distinct) < max(1.25, n_answers / 40) * n_answers
     all_different = distinct.size == n_answers
@@ -87,11 +47,10 @@ def refuse_infinity(name: Hashable, values: np.ndarray) -> None:
         raise DataError(f"Column {name!r} holds infinity. Correct it or make it missing.")
 
 
-def refuse_stray_answers(name: Hashable, labels: Sequence[Label]) -> None:
-    """Refuse imputed fractions and typed-in blanks among an item's whole-number codes."""
+def refuse_fractions(name: Hashable, labels: Sequence[Label]) -> None:
+    """Refuse imputed fractions among an item's whole-number codes."""
     whole = [label for label in labels if isinstance(label, int)]
     fractions = [label for label in labels if isinstance(label, float)]
-    texts = [label for label in labels if isinstance(label, str)]
     refuse_infinity(name, np.array(fractions))
     steps = np.diff(sorted(whole + fractions))
     evenly_spaced = steps.size > 2 and np.allclose(steps, steps[0], rtol=0.05)
@@ -100,11 +59,6 @@ def refuse_stray_answers(name: Hashable, labels: Sequence[Label]) -> None:
             f"Column {name!r} holds {fractions[0]:g} among whole-number answers, as if blanks were filled with "
             "a mean. Leave blanks blank: the model handles them. If it is a real answer, make the column "
             "a pandas Categorical."
-        )
-    if whole and texts and all(_NO_ANSWER.fullmatch(text) for text in texts):
-        raise DataError(
-            f"Column {name!r} holds {texts[0]!r} among numbered answers. If it means no answer, read the file "
-            f"with missing=[{texts[0]!r}]. If it is a real answer, make the column a pandas Categorical."
         )
 
 
@@ -115,7 +69,7 @@ def refuse_uninformative(name: Hashable, distinct: Sequence[object], role: Role)
     if len(distinct) == 1:
         raise DataError(
             f"Column {name!r} is constant: every answer is {distinct[0]}, so it cannot separate classes. "
-            f"{role.leave_out} If a blank means another answer (not ticked), fill that in."
+            f"{role.leave_out} {TICKS_FIX.format(name=name)}"
         )
 
 

@@ -1,5 +1,6 @@
 """What was done with the user's table, in counts that reveal no respondent's row."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +10,9 @@ import pandas as pd
 from bayesmix.data.answers import answer_key
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.frames import Name
+from bayesmix.data.identifiers import identifier_notes
+from bayesmix.data.marks import is_non_answer
+from bayesmix.data.missing import Declared, counted, without_declared
 from bayesmix.data.sample import Rows, Sample
 from bayesmix.data.weights import RowWeights, WeightSource, source_column
 from bayesmix.display import Displayed, Section
@@ -17,7 +21,10 @@ from bayesmix.errors import listing
 
 @dataclass(frozen=True, repr=False)
 class DataSummary(Displayed):
-    """`sources` maps "counts" and "weights", where given, to their column, or to None for bare numbers."""
+    """`sources` maps "counts" and "weights", where given, to their column, or to None for bare numbers.
+
+    `repeats` is a warning for the headline if rows share a person's ID, and otherwise empty.
+    """
 
     n_rows: int
     n: int
@@ -26,6 +33,7 @@ class DataSummary(Displayed):
     n_missing: int
     sources: dict[str, Name | None]
     notes: list[str]
+    repeats: str = ""
 
     @classmethod
     def describe(
@@ -36,9 +44,13 @@ class DataSummary(Displayed):
         sample: Sample,
         weights: RowWeights,
         sources: dict[str, WeightSource],
+        missing: Declared,
     ) -> Self:
         answered = rows.observed.any(axis=1)
-        notes = [*frame.attrs.get("notes", ()), *_marker_notes(frame, codebook)]
+        notes = list(frame.attrs.get("notes", ()))
+        notes += _marker_notes(without_declared(frame, missing, notes), codebook)
+        id_notes, repeats = identifier_notes(frame, codebook.names, rows.usable & (weights.total > 0))
+        notes += [*_non_answer_notes(codebook, sample), *_score_notes(codebook), *id_notes]
         if weightless := int((weights.total == 0).sum()):
             notes.append(f"{weightless:,} rows have a count or weight of zero and do not enter the fit.")
         if sample.is_weighted:
@@ -51,11 +63,12 @@ class DataSummary(Displayed):
             n_missing=round((~sample.rows.observed).sum(axis=1) @ sample.counts),
             sources={role: _recoverable(frame, role, source) for role, source in sources.items() if source is not None},
             notes=notes,
+            repeats=repeats,
         )
 
     @property
     def sentences(self) -> list[str]:
-        lines = [f"N = {self.n:,} people, from {self.n_rows:,} rows."]
+        lines = [f"N = {self.n:,} people, from {self.n_rows:,} rows.", *filter(None, [self.repeats])]
         if self.n_missing:
             lines.append(f"{self.n_missing:,} missing answers are marginalised.")
         if self.n_blank:
@@ -75,6 +88,28 @@ def _recoverable(frame: pd.DataFrame, role: str, source: WeightSource) -> Name |
         role == "counts" and name is not None and name is not source and frame[name].sum() != np.asarray(source).sum()
     )
     return None if rescaled else name
+
+
+def _non_answer_notes(codebook: Codebook, sample: Sample) -> list[str]:
+    people: Counter[str] = Counter()
+    for item, codes in zip(codebook.categorical, sample.rows.codes.T):
+        for code, label in enumerate(item.categories):
+            if isinstance(label, str) and is_non_answer(label):
+                people[label] += round(sample.counts[codes == code].sum())
+    found = ", ".join(f"{label!r} ({counted(number, 'answer')})" for label, number in people.items())
+    return [f"Kept as answers, not as missing: {found}. To leave them out, list them in missing=."] if found else []
+
+
+def _score_notes(codebook: Codebook) -> list[str]:
+    """Say which numbers words were taken for."""
+    scored = [(item.categories, item.scores) for item in codebook.categorical]
+    scored += [(item.labels, item.scores) for item in codebook.continuous]
+    scales = Counter(
+        ", ".join(f"{label} = {score:g}" for label, score in zip(labels, scores) if isinstance(label, str))
+        for labels, scores in scored
+    )
+    del scales[""]
+    return [f"Scores in {counted(number, 'item')}: {scale}." for scale, number in scales.most_common(3)]
 
 
 def _marker_notes(frame: pd.DataFrame, codebook: Codebook) -> list[str]:

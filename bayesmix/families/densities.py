@@ -13,6 +13,7 @@ from bayesmix.core.block import SHARED_FIELDS, Binding, Steps, Tensor, Tensors, 
 from bayesmix.core.params import Params
 from bayesmix.data.frames import Name
 from bayesmix.data.items import ContinuousItem
+from bayesmix.data.kinds import learn_score
 from bayesmix.data.sample import Rows
 from bayesmix.data.weights import RowWeights
 from bayesmix.families.family import Family, Profile
@@ -91,7 +92,7 @@ class DensityFamily(Family):
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> ContinuousItem:
-        return dataclasses.replace(ContinuousItem.learn(frame, name, weights, keep), standardized=False)
+        return dataclasses.replace(learn_score(frame, name, weights, keep), standardized=False)
 
     def numbers(self, rows: Rows) -> np.ndarray:
         return rows.scores[:, self.columns]

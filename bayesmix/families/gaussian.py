@@ -17,6 +17,7 @@ from bayesmix.core.params import CLASS, Dims, Params, Variables
 from bayesmix.core.priors import Priors
 from bayesmix.core.statements import as_rows
 from bayesmix.data.items import ContinuousItem
+from bayesmix.data.kinds import learn_score
 from bayesmix.data.sample import Rows
 from bayesmix.families.densities import DensityFamily
 from bayesmix.families.effects import DIRECT
@@ -72,7 +73,7 @@ class Gaussian(DensityFamily):
     # Whether the covariance differs between classes.
     varying: ClassVar[bool]
     # One function for all structures, so that a grid encodes its data once.
-    learn = ContinuousItem.learn  # type: ignore[assignment]
+    learn = staticmethod(learn_score)  # type: ignore[assignment]
 
     def __init__(self, items: Sequence[ContinuousItem], columns: slice, assumptions: Assumptions) -> None:
         super().__init__(items, columns, assumptions)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmix.core.statements import Statements, is_number, statements
 from bayesmix.data.frames import Name
+from bayesmix.data.missing import MissingCodes, by_column
 from bayesmix.errors import DataError, listing
 
 
@@ -39,6 +40,12 @@ def as_names(names: Iterable[Any] | str) -> tuple[Name, ...]:
     if odd := [name for name in plain if not isinstance(name, str | int | float)]:
         raise DataError(f"Column names must be text or numbers, not {listing(odd)}. Rename the columns.")
     return plain
+
+
+def as_missing(missing: MissingCodes) -> Any:
+    """A tuple of codes for all the items, or else the codes by column."""
+    codes = by_column(missing)
+    return codes.get("*", ()) if codes.keys() <= {"*"} else Statements(codes)
 
 
 def as_fixed(fixed: Any) -> Statements:

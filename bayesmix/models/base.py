@@ -15,11 +15,12 @@ from bayesmix.data.codebook import Codebook
 from bayesmix.data.formula import formula_columns
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.limits import MAX_CLASSES
+from bayesmix.data.missing import as_labels, by_column, declared_in
 from bayesmix.data.roles import choose_items, refuse_repeats
 from bayesmix.data.sample import Sample
 from bayesmix.data.summary import DataSummary
 from bayesmix.data.weights import WeightSource, row_weights, source_column
-from bayesmix.errors import listing, require_choice, require_count
+from bayesmix.errors import DataError, listing, require_choice, require_count
 from bayesmix.families.family import Family, Outline, families
 from bayesmix.fitting import extended
 from bayesmix.fitting.pipeline import estimate
@@ -27,7 +28,7 @@ from bayesmix.fitting.problem import Problem
 from bayesmix.inference.em import DEFAULT_STARTS
 from bayesmix.inference.settings import Settings, resolve_engine
 from bayesmix.mixture import Mixture
-from bayesmix.models.arguments import as_fixed, as_formulas, as_names, as_pairs
+from bayesmix.models.arguments import as_fixed, as_formulas, as_missing, as_names, as_pairs
 from bayesmix.native import compilation_notice
 from bayesmix.results.fit import Fit
 from bayesmix.storage import schema
@@ -55,7 +56,9 @@ class Model:
         priors: the priors' settings.
         covariates: a formula such as "age + sex", for a one-step regression of class on predictors.
         select_items: find the items that do not separate the classes, and fit them as common to all.
-        keep: values such as 99 that are real answers, although they look like missing codes.
+        missing: codes or words that mean no answer in the items, such as `[8, 9]`, or by column, as in
+            `{"*": [9], "age": [999]}`. The fit remembers them for new data.
+        keep: values such as 99 or "N/A" that are real answers, although they look like missing ones.
         fixed: item -> class -> answer -> a probability that is no parameter, as in `{"A": {1: {"pos": 1.0}}}`.
         known: a column with some people's class, as a number from 1 or a name, and blank for the rest.
         dependent: pairs of categorical or ordinal items that are associated within a class, as in `[("q2", "q5")]`.
@@ -67,7 +70,8 @@ class Model:
     priors: Priors = field(default_factory=Priors)
     covariates: str | None = None
     select_items: bool = False
-    keep: Sequence[float] = ()
+    missing: Sequence[Any] | Mapping[Name, Any] = ()
+    keep: Sequence[Any] = ()
     fixed: Mapping[Any, Any] = Statements()
     known: Name | None = None
     dependent: Sequence[tuple[Name, Name]] = ()
@@ -94,7 +98,8 @@ class Model:
         if not isinstance(self.priors, Priors):
             raise TypeError(f"priors must be a bayesmix.Priors, not {self.priors!r}.")
         object.__setattr__(self, "n_classes", int(self.n_classes))
-        object.__setattr__(self, "keep", tuple(np.atleast_1d(self.keep).astype(float).tolist()))
+        object.__setattr__(self, "keep", as_labels(self.keep))
+        object.__setattr__(self, "missing", as_missing(self.missing))
         for name in self._item_fields:
             if (names := getattr(self, name)) is not None:
                 object.__setattr__(self, name, as_names(names))
@@ -200,6 +205,7 @@ class Model:
             "kind": type(self).__name__,
             "items": {role: names for role, names in self.roles.items() if names != ()},
             "ordinal": False,
+            "missing": list(by_column(self.missing).items()),
             "fixed": as_rows(self.fixed),
             "direct": as_rows(self.direct),
             "priors": schema.pick(self.priors, schema.PRIORS) | by_item,
@@ -224,7 +230,14 @@ class Model:
         frame, shared = as_frame(data), {} if shared is None else shared
         model = self._with_items(frame, [source_column(frame, source) for source in (counts, weights)])
         learners = tuple((name, family.learn) for family, names in model.members for name in names)
-        key = (learners, model.covariates, model.keep, model.known, tuple(model.direct.items()))
+        missing = declared_in(frame, model.missing, model.items)
+        own = {*model.items, *model.other_columns(frame)} if missing else set()
+        if foreign := [name for name, _ in missing if name not in own]:
+            raise DataError(
+                f"missing= names {listing(foreign)}, which this model does not use. For other columns, such as "
+                "three-step covariates and outcomes, give missing= to bayesmix.read."
+            )
+        key = (learners, model.covariates, model.keep, model.known, tuple(model.direct.items()), missing)
         if key not in shared:
             per_row = row_weights(frame, counts, weights)
             codebook = Codebook.learn(frame, per_row, *key)
@@ -234,15 +247,19 @@ class Model:
             shared[key] = (
                 codebook,
                 sample,
-                DataSummary.describe(frame, codebook, rows, sample, per_row, sources),
+                DataSummary.describe(frame, codebook, rows, sample, per_row, sources, missing),
             )
         codebook, sample, summary = shared[key]
         return Problem(model, model.mixture(codebook), sample, summary)
 
-    def _with_items(self, frame: pd.DataFrame, weight_columns: list[Name | None]) -> Self:
+    def other_columns(self, frame: pd.DataFrame) -> list[Name]:
+        """The columns that the model reads besides its items: covariates and known classes."""
         formulas = filter(None, [self.covariates, *self.direct.values()])
         predictors = [name for formula in formulas for name in formula_columns(formula, frame)]
-        items = choose_items(frame, self.items, [*weight_columns, *predictors, self.known])
+        return predictors if self.known is None else [*predictors, self.known]
+
+    def _with_items(self, frame: pd.DataFrame, weight_columns: list[Name | None]) -> Self:
+        items = choose_items(frame, self.items, [*weight_columns, *self.other_columns(frame)])
         # An item that is no text, such as an array's column, has to be written as text in TOML.
         name_of = {str(name): name for name in items}
         changes: dict[str, Any] = {"items": items} if self.items is None else {}

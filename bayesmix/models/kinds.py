@@ -19,8 +19,8 @@ from bayesmix.storage.container import UnknownPart
 class LCA(Model):
     """Latent class analysis: categorical items, independent within each class.
 
-    `items` defaults to every column that is not a count, weight or covariate. `ordinal=True`, or a list of items,
-    takes their answers as ordered: a cumulative logit with common thresholds and a location for each class.
+    `items` defaults to every column that is not a count, weight, covariate or repeated ID. `ordinal=True`, or a list
+    of items, takes their answers as ordered: a cumulative logit with common thresholds and a location for each class.
     """
 
     items: Names = None
@@ -133,6 +133,7 @@ def model_from_dict(saved: dict[str, Any]) -> Model:
     settings = {name: saved[name] for name in PLAIN_SETTINGS}
     settings |= {"priors": Priors(**saved["priors"] | by_item), "fixed": from_rows(saved["fixed"])}
     settings |= {name: saved[name] for name in (("ordinal",) if kind is LCA else ("covariance", "family"))}
+    settings["missing"] = dict(saved["missing"])
     settings["direct"] = from_rows(saved["direct"])
     (only,) = [items] if kind is Mixed else ({"items": names} for names in items.values())
     return kind(saved["n_classes"], **only, **settings)

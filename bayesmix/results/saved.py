@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core.params import Dims, Layout, Params, Variables
-from bayesmix.data.answers import answer_key
+from bayesmix.data.answers import spelling_key
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.formula import Design
 from bayesmix.data.items import CategoricalItem, ContinuousItem
@@ -32,6 +32,7 @@ def describe_codebook(codebook: Codebook) -> dict[str, Any]:
         "design": codebook.design and pick(codebook.design, schema.DESIGN),
         "known": codebook.known and pick(codebook.known, schema.KNOWN),
         "direct": [[name, pick(design, schema.DESIGN)] for name, design in codebook.direct],
+        "missing": codebook.missing,
     }
 
 
@@ -94,9 +95,10 @@ def _read_codebook(saved: dict[str, Any]) -> Codebook:
         saved["design"] and Design.from_dict(saved["design"]),
         saved["known"] and KnownClasses(**_tuples(saved["known"])),
         tuple((name, Design.from_dict(design)) for name, design in saved["direct"]),
+        tuple((name, tuple(codes)) for name, codes in saved["missing"]),
     )
     _require(
-        all(len(set(map(answer_key, own.categories))) == len(own.categories) for own in codebook.categorical), "items"
+        all(len(set(map(spelling_key, own.categories))) == len(own.categories) for own in codebook.categorical), "items"
     )
     for own in codebook.categorical:
         _require({len(own.scores), len(own.margins)} <= {0, len(own.categories)}, "items")

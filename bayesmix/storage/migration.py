@@ -46,16 +46,18 @@ def _description(saved: dict[str, Any]) -> dict[str, Any]:
     fields = roles.get(model["kind"], {"categorical": "categorical", "continuous": "continuous"})
     model["items"] = {role: model.pop(field) for role, field in fields.items()}
     model |= {"covariance": model.get("covariance"), "known": None, "fixed": [], "dependent": [], "direct": []}
-    model |= {"family": None if model["kind"] == "LCA" else "gaussian", "ordinal": False}
+    model |= {"family": None if model["kind"] == "LCA" else "gaussian", "ordinal": False, "missing": []}
     added = {"answers": [], "means": [], "effect_sd": 2.5, "dispersion_sd": 1.5, "df_mean": 20.0}
     model |= {"priors": model["priors"] | added, "select_items": bool(model["select_items"])}
     categorical = [item | {"scores": [], "margins": []} for item in codebook["categorical"]]
     continuous = [
         item | {"standardized": True, "labels": [], "scores": [], "coded": False} for item in codebook["continuous"]
     ]
+    items = {"categorical": categorical, "continuous": continuous}
     return saved | {
         "model": model,
-        "codebook": codebook | {"categorical": categorical, "continuous": continuous, "known": None, "direct": []},
+        "codebook": codebook | items | {"known": None, "direct": [], "missing": []},
+        "data_summary": saved["data_summary"] | {"repeats": ""},
         "outlines": {},
         "settings": saved["settings"] | {"engine": "kernel"},
         "extension": None,

@@ -41,6 +41,7 @@ _FINITE = _FIGURE | {"minimum": -sys.float_info.max, "maximum": sys.float_info.m
 _POSITIVE = _FINITE | {"exclusiveMinimum": 0}
 _NAME: Schema = {"type": ["string", "number", "boolean"]}
 _TEXTS, _NAMES = _list(_TEXT), _list(_NAME)
+_CODES = _list(_row(_NAME, _NAMES))
 
 PRIORS = _record(
     shares={"anyOf": [_POSITIVE, _list(_POSITIVE)]},
@@ -57,7 +58,8 @@ MODEL = _record(
     covariance=_optional(_TEXT),
     covariates=_optional(_TEXT),
     select_items=_FLAG,
-    keep=_list(_FIGURE),
+    keep=_NAMES,
+    missing=_CODES,
     known=_optional(_NAME),
     fixed=_list(_row(_NAME, _NAME, _NAME, _FINITE)),
     family=_optional(_TEXT),
@@ -117,6 +119,7 @@ DATA_SUMMARY = _record(
     **dict.fromkeys(("n_rows", "n", "n_blank", "n_without_covariates", "n_missing"), _COUNT),
     sources=_by_name(_optional(_NAME)),
     notes=_TEXTS,
+    repeats=_TEXT,
 )
 EXTENSION = _record(
     changes=_TEXTS, coords=_by_name(_NAMES), free=_TEXTS, by_person=_TEXTS, involves_people=_FLAG, informs=_FLAG
@@ -129,6 +132,7 @@ FIT = _record(
         design=_optional(DESIGN),
         known=_optional(KNOWN),
         direct=_list(_row(_NAME, DESIGN)),
+        missing=_CODES,
     ),
     outlines=_by_name(_record(dims=_by_name(_TEXTS), coords=_by_name(_NAMES), n_params=_COUNT)),
     common=_NAMES,

@@ -108,7 +108,7 @@ def test_markers_words_and_ids(read_text):
         "b": [1, "-", "-"],
     }
     assert frame.attrs["notes"] == [
-        "Read as missing: 'NA' (1 cell), 'Refused' (1 cell), '.' (1 cell).",
+        "Read as missing: 'NA' (1 cell), '.' (1 cell), 'Refused' (1 cell).",
         "Declared missing, but found in no cell: 77.",
     ]
 

@@ -169,3 +169,11 @@ def test_other_python_is_refused_when_typed_and_when_loaded(people, formula):
         Design.learn(formula, people)
     with pytest.raises(DataError, match="A formula cannot use"):
         Design.from_dict(saved)
+
+
+@pytest.mark.parametrize(
+    "formula", ["(a+b+c+d+e)**99", "(a+b)^999999999", "((a+b+c)**5)**5", "*".join(["(a+b+c+d+e)"] * 12)]
+)
+def test_a_formula_that_explodes_is_refused(formula):
+    with pytest.raises(DataError, match="multiplies out to more than"):
+        Design.learn(formula, pd.DataFrame(np.eye(5), columns=list("abcde")))

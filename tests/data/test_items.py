@@ -52,7 +52,7 @@ def test_an_unseen_answer_is_marked_or_refused():
     ("name", "values", "count", "accepted_by"),
     [
         ("x", [1, 2, 3, 2.37] * 15, 1, {"lpa", "kmeans", "formula", "outcome"}),
-        ("x", pd.Categorical([1, 2, 99] * 20), 1, {"kmeans"}),
+        ("x", pd.Categorical([1, 2, 99] * 20), 1, set()),
         ("x", ["a", "b", "c", -99] * 15, 1, {"formula", "outcome"}),
         ("id", range(60), 1, set()),
         ("id", range(60), 2, {"lca", "lpa", "kmeans"}),

@@ -51,7 +51,7 @@ def test_every_export_of_one_survey_gives_polcas_fit(name):
             (-1, 0, 1),
             ("None", "Mild", "Severe"),
             ("1", "2.0", " 3"),
-            ("N/A", "no", "yes"),
+            ("Don't know", "no", "yes"),
         ]
     ),
     st.sampled_from([None, "NA", " ", np.nan]),

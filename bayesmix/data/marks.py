@@ -1,0 +1,76 @@
+"""Text that stands where an answer should. A mark may mean missing; "Don't know" is an answer, but on no scale."""
+
+import re
+import shlex
+from collections.abc import Hashable, Mapping, Sequence
+
+from bayesmix.data.answers import Label, answer_key, spelling_key
+from bayesmix.errors import DataError
+
+# A label may start with its code, as in "-9. Refused".
+_CODE = r"(?:[(\[]?-?\d+\W+)?\W*"
+_MARK = re.compile(
+    r"[-?*_./\N{EN DASH}\N{EM DASH}]+|\.[a-z_]|#[a-z/0]{3,}[!?]?|\\n|"
+    + _CODE
+    + r"(?:n[./ ]{0,2}a|nan|null|nap|iap|blank|(?:system |user )?missing(?: data| value)?|refus(?:ed|al)(?: to answer)?"
+    r"|no (?:answer|data)|not (?:answered|applicable|ascertained|asked|stated|reported)|inapplicable|does not apply"
+    r"|(?:legitimate |valid )?skip(?:ped)?|unanswered)\W*"
+)
+_NON_ANSWER = re.compile(
+    _CODE + r"(?:i |i'm |i am |i'd |i would )?(?:(?:do not|don'?t) (?:know|remember|recall)|dk|not sure|unsure|unknown"
+    r"|no opinion|(?:can'?t|cannot) (?:say|choose|remember)|(?:prefer|rather|choose) not(?: to)? \w+"
+    r"|(?:do not|don'?t) (?:wish|want) to (?:answer|say)|declined? to \w+)(?: ?[/,(].*| or .*)?\W*"
+)
+
+
+def is_mark(label: object) -> bool:
+    return isinstance(key := answer_key(label), str) and bool(_MARK.fullmatch(key))
+
+
+def is_non_answer(label: object) -> bool:
+    """Whether it is "Don't know", "Prefer not to say" or the like, or a mark that the user has kept."""
+    return isinstance(key := answer_key(label), str) and bool(_NON_ANSWER.fullmatch(key) or _MARK.fullmatch(key))
+
+
+def declaring(values: Sequence[object]) -> str:
+    """How to declare values missing, in Python and on the command line."""
+    return f"missing={list(values)!r} to the model or to bayesmix.read ({_option('missing', values)})"
+
+
+def both_fixes(values: Sequence[object]) -> str:
+    return (
+        f"If that means no answer, pass {declaring(values)}. If it is a real answer, pass keep={list(values)!r} "
+        f"({_option('keep', values)})."
+    )
+
+
+def _option(name: str, values: Sequence[object]) -> str:
+    return f"--{name}={shlex.quote(','.join(map(str, values)))}"
+
+
+def refuse_marks(name: Hashable, labels: Sequence[Label], keep: Sequence[object], codes: Mapping[Label, Label]) -> None:
+    """`codes` are those of a labelled file, by which a mark is named too."""
+    found = [label for label in labels if is_mark(label) and not (label == "-" and "+" in labels)]
+    kept = set(map(answer_key, keep))
+    found = [
+        own for own in found + _stray_letters(labels) if kept.isdisjoint(map(answer_key, {own, codes.get(own, own)}))
+    ]
+    if found:
+        shown = (f"the code {codes[own]!r}, labelled {own!r}," if own in codes else repr(own) for own in found)
+        fixes = both_fixes([codes.get(own, own) for own in found])
+        raise DataError(f"Column {name!r} holds {' and '.join(shown)} among its answers. {fixes}")
+
+
+def _stray_letters(labels: Sequence[Label]) -> list[Label]:
+    """Single letters among numbers, or one among words."""
+    keys = [spelling_key(label) for label in labels]
+    letters = [label for label, key in zip(labels, keys) if isinstance(key, str) and re.fullmatch("[a-z]", key)]
+    if {"yes", "no"} <= set(map(answer_key, labels)):
+        letters = [letter for letter in letters if answer_key(letter) not in ("yes", "no")]
+    n_numbers = sum(isinstance(key, float) for key in keys)
+    if n_numbers >= max(2, len(letters)):
+        return letters
+    # As I among II and III, or L beside XL.
+    short = [key for key in keys if isinstance(key, str) and 1 < len(key) <= 3 and key not in ("yes", "no")]
+    is_lone = len(letters) == 1 and len(labels) > 2 and not any(str(letters[0]).lower() in key for key in short)
+    return letters if is_lone else []

@@ -1,0 +1,32 @@
+"""Classes that are a way of not answering, and so no kind of opinion."""
+
+import numpy as np
+
+from bayesmix.core.params import Params
+from bayesmix.data.marks import is_non_answer
+from bayesmix.errors import listing
+from bayesmix.mixture import Mixture
+
+# Such a class gives this share of its answers so, and this many times as often as everyone else.
+_LEAST_SHARE, _LEAST_RATIO = 0.3, 3
+
+
+def non_answer_flags(mixture: Mixture, params: Params) -> dict[str, str]:
+    """Name each class that "Don't know", "Prefer not to say" and their like define."""
+    items = mixture.codebook.categorical
+    answers = [(item.name, label) for item in items for label in item.categories if is_non_answer(label)]
+    if mixture.n_classes == 1 or not answers:
+        return {}
+    point = params.flat.mean()
+    labels, values = mixture.profile(point.flat)
+    chances = values[0][:, [labels.index(answer) for answer in answers]]
+    n_items, shares = len({name for name, _ in answers}), point["share"]
+    rates = chances.sum(axis=1) / n_items
+    others = (shares @ rates - shares * rates) / np.maximum(1 - shares, 1e-12)
+    sentences = [
+        f"Class {k + 1} is defined by not answering: it gives {listing(dict.fromkeys(own for _, own in answers), 3)} "
+        f"{rates[k]:.0%} of the time, and the others {others[k]:.0%}."
+        for k in np.flatnonzero((rates >= _LEAST_SHARE) & (rates >= _LEAST_RATIO * others))
+    ]
+    advice = "Report it as a way of responding, or list those answers in missing=."
+    return {"non-answers": " ".join([*sentences, advice])} if sentences else {}
