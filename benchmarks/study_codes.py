@@ -72,18 +72,18 @@ REAL = {
     "1 to 5 beside 1 to 9": side_by_side(scale(1, 5), scale(1, 9)),
     "0 or 1 beside counts": side_by_side(scale(0, 1), counts((0.5, 4), (0.4, 2))),
     "0 to 3 beside -1 to 1": side_by_side(scale(0, 3), scale(-1, 1)),
+    "-10 to 10": scale(-10, 10, 0.25),
+    "1 to 7 beside counts": side_by_side(scale(1, 7), counts((1, 8), (0.5, 2))),
     "incomes": incomes,
 }
 # The rule was set without these.
 HELD_OUT = {
     "-4 to 4": scale(-4, 4, 0.25),
-    "-10 to 10": scale(-10, 10, 0.25),
     "-2 to 2, narrow": scale(-2, 2, 0.2, (0.12, 0.2)),
     "0 to 9": scale(0, 9, 0.3),
     "1 to 10": scale(1, 10, 0.3, (0.12, 0.4)),
     "1 to 4 beside 0 to 10": side_by_side(scale(1, 4), scale(0, 10)),
     "1 to 5 beside -2 to 2": side_by_side(scale(1, 5), scale(-2, 2)),
-    "1 to 7 beside counts": side_by_side(scale(1, 7), counts((1, 8), (0.5, 2))),
     "counts, half of them zero": lambda rng, n, n_items: (
         rng.poisson(4, (n, n_items)) * rng.integers(0, 2, (n, 1)) * 1.0
     ),

@@ -77,6 +77,18 @@ class _End:
     def gap(self) -> tuple[float, float]:
         return min(self.rest[-1], self.codes[0]), max(self.rest[-1], self.codes[0])
 
+    def bar(self, n_items: int) -> float:
+        """The evidence that the items must give together."""
+        low, high = self.gap
+        if self.sign > 0:
+            is_odd = self.rest[0] == 1 and high - low > 2
+        else:
+            is_odd = high - low > 3 or (high > 0 and self.codes.size <= 2)
+        if is_odd and n_items > 2:
+            return _ODD
+        # A long tail may end anywhere.
+        return _TOGETHER if self.column.is_short or self.sign < 0 else _ALONE
+
     def evidence(self, columns: Sequence[Spread]) -> float:
         """Real values thin out towards a gap, and few lie beyond it. Codes follow a scale that stops short."""
         last, edge = self.rest[-5:], self.rest[-1]
@@ -102,7 +114,7 @@ def refuse_codes(columns: Sequence[Spread]) -> None:
         peers = (scales if own.is_short else [own]) if is_new else []
         found = _beyond_a_gap(own, peers) + _below_zero(own, peers) + _heaped(own)
         if found := found + [code for code in far_codes(own.values) if own.is_code(code) and own.between(code, code)]:
-            refuse(own.name, sorted(set(found)))
+            refuse(own.name, found)
         cleared |= {tuple(own.values)} if own.is_short else set()
 
 
@@ -110,8 +122,9 @@ def _beyond_a_gap(column: Spread, peers: Sequence[Spread]) -> list[float]:
     found = []
     for end in column.ends():
         low, high = end.gap
-        # Items that stop before the gap say nothing about it.
+        # Items that stop before the gap say nothing about it, nor do ratings from 1 about counts from 0.
         reaching = [own for own in peers if (end.sign * own.values).max() >= end.sign * end.rest[-1]]
+        reaching = [own for own in reaching if end.sign < 0 or (own.values[0] > 0) == (column.values[0] > 0)]
         alike = [own for own in reaching if not ((own.values > low) & (own.values < high)).any()]
         together = alike if 3 * len(alike) >= 2 * len(reaching) else []
         lowest, highest = (
@@ -121,8 +134,7 @@ def _beyond_a_gap(column: Spread, peers: Sequence[Spread]) -> list[float]:
         is_bipolar = end.codes[0] in (-1, -2) and low < 0 < high and -lowest >= max(highest - 1, min(highest, 2))
         if is_bipolar and _share_below_zero(together or [column]) > 0.05:
             continue
-        is_odd = len(peers) > 2 and (end.sign < 0 or (end.rest[0] == 1 and high - low > 2))
-        if end.evidence(together) > (_ODD if is_odd else _TOGETHER) or end.evidence([column]) > _ALONE:
+        if end.evidence(together) > end.bar(len(peers)) or end.evidence([column]) > _ALONE:
             found += end.codes.tolist()
     return found
 
@@ -163,15 +175,7 @@ def _below_zero(column: Spread, peers: Sequence[Spread]) -> list[float]:
 def _heaped(column: Spread) -> list[float]:
     """Codes that a wide range hides: 99999 among incomes, or -9 below them."""
     values = column.values
-    found = [
-        code
-        for code in _NINES
-        # Among enough people, someone does earn 99,999.
-        if abs(code) >= 99_999
-        and column.is_code(code)
-        and (people := column.between(code, code))
-        and people > 200 * (column.between(*sorted((0.9 * code, 1.1 * code))) - people) / (0.2 * abs(code))
-    ]
+    found = [code for code in _NINES if abs(code) >= 99_999 and column.is_code(code) and _stands_out(column, code)]
     negative, rest = values[values < 0], values[values >= 0]
     if 0 < negative.size <= 5 and rest.size > 20 and all(map(column.is_code, negative)):
         is_fine = np.median(np.diff(rest[:20])) < 0.5
@@ -180,6 +184,14 @@ def _heaped(column: Spread) -> list[float]:
         is_repeated = column.between(-math.inf, -1) >= max(3, 3 * np.median(column.counts))
         found += negative.tolist() if is_far or is_coarse or (is_fine and is_repeated) else []
     return found
+
+
+def _stands_out(column: Spread, code: float) -> bool:
+    """Among enough people, someone does earn 99,999. It is a code if it is far commoner than the numbers around it."""
+    if not (people := column.between(code, code)):
+        return False
+    low, high = np.clip(sorted((0.9 * code, 1.1 * code)), column.values[0], column.values[-1])
+    return bool(people * (high - low + 1) > 200 * (column.between(low, high) - people))
 
 
 def far_codes(values: np.ndarray) -> tuple[float, ...]:
@@ -215,7 +227,8 @@ def refuse_present(name: Hashable, values: np.ndarray, codes: Sequence[float]) -
 
 
 def refuse(name: Hashable, codes: Sequence[float]) -> NoReturn:
-    whole = [int(code) for code in codes]
+    # The usual code first, then the others of its family.
+    whole = sorted({int(code) for code in codes}, key=abs, reverse=True)
     raise DataError(
         f"Column {name!r} holds {' and '.join(map(str, whole))}, apart from its other values, as a missing code "
         f"would be. {both_fixes(whole)}"

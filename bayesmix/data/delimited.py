@@ -170,13 +170,15 @@ def _as_utf8(file: Path, encoding: str) -> bytes:
 
 def _find_separator(text: str) -> str:
     """The separator that splits most lines alike; a space only if no other does. One column gets semicolons."""
-    unquoted = re.sub(r'(?<![^\s,;|])"(?:[^"]|"")*"', "text", text)
+    unquoted = re.sub(r'(?<![^\s,;|])"(?:[^"]|"")*"', "quoted1", text)
     lines = [" ".join(filter(None, line.split(" "))) for line in unquoted.splitlines()[:200] if line.strip()]
 
     def merit(separator: str) -> tuple[bool, int]:
         split = [line for line in lines if separator in line]
         # Decimal commas in a file of one column split numbers, but no names.
         splits_names = lines[:1] == split[:1] or any(re.search(r"[^\W\d]", line) for line in split)
+        # Spaces separate numbers or quoted texts; between bare words they are just spaces.
+        split = [line for line in split if separator != " " or line == lines[0] or re.search(r"\d", line)]
         if not (split and splits_names and 2 * len(split) >= len(lines)):
             return False, 0
         return separator != " ", max(Counter(line.count(separator) for line in split).values())

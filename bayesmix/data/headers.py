@@ -62,7 +62,9 @@ def find_header(
 
 def _has_row_names(names: list[str], below: Sequence[Row]) -> bool:
     is_one_short = len(below) > 1 and all(len(row) == len(names) + 1 for row in below)
-    return is_one_short and any(row[-1] != "" for row in below) and len({row[0] for row in below}) == len(below)
+    # Lines may end with a separator, the header's too.
+    last = len(names) - (names[-1] == "")
+    return is_one_short and any(row[last] != "" for row in below) and len({row[0] for row in below}) == len(below)
 
 
 def named_table(table: pd.DataFrame, header: Header, notes: list[str]) -> pd.DataFrame:

@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from bayesmix.data.answers import Label, answer_key, spelling_key
 from bayesmix.errors import DataError
@@ -48,17 +49,21 @@ def _option(name: str, values: Sequence[object]) -> str:
     return f"--{name}={shlex.quote(','.join(map(str, values)))}"
 
 
-def refuse_marks(name: Hashable, labels: Sequence[Label], keep: Sequence[object], codes: Mapping[Label, Label]) -> None:
-    """`codes` are those of a labelled file, by which a mark is named too."""
+def marks_among(labels: Sequence[Label], keep: Sequence[object], codes: Mapping[Label, Label]) -> dict[Label, Label]:
+    """The marks that are not kept, each with its code in a labelled file or else itself."""
     found = [label for label in labels if is_mark(label) and not (label == "-" and "+" in labels)]
-    kept = set(map(answer_key, keep))
-    found = [
-        own for own in found + _stray_letters(labels) if kept.isdisjoint(map(answer_key, {own, codes.get(own, own)}))
-    ]
-    if found:
-        shown = (f"the code {codes[own]!r}, labelled {own!r}," if own in codes else repr(own) for own in found)
-        fixes = both_fixes([codes.get(own, own) for own in found])
-        raise DataError(f"Column {name!r} holds {' and '.join(shown)} among its answers. {fixes}")
+    kept, coded = set(map(answer_key, keep)), {own: codes.get(own, own) for own in found + _stray_letters(labels)}
+    return {own: code for own, code in coded.items() if kept.isdisjoint(map(answer_key, (own, code)))}
+
+
+def refuse_marks(marks: Mapping[Any, Mapping[Label, Label]]) -> None:
+    """Name the first column that has marks, with fixes for those of all the columns."""
+    for name, found in filter(lambda pair: pair[1], marks.items()):
+        shown = (repr(own) if own == code else f"the code {code!r}, labelled {own!r}," for own, code in found.items())
+        every = {answer_key(code): code for own in marks.values() for code in own.values()}
+        others = ", and other items hold more such marks" * (len(every) > len(found))
+        fixes = both_fixes(list(every.values())[:12])
+        raise DataError(f"Column {name!r} holds {' and '.join(shown)} among its answers{others}. {fixes}")
 
 
 def _stray_letters(labels: Sequence[Label]) -> list[Label]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from bayesmix.data.missing import MissingValues, counted
 from bayesmix.errors import DataError, listing
 
 type Ticks = bool | str | Sequence[str]
-type Split = str | Sequence[str] | Mapping[str, Sequence[object]]
+type Split = str | Sequence[str] | Mapping[Any, Sequence[object]]
 
 BOX = ("Not ticked", "Ticked")
 TICKS_FIX = "If it is a tick box, where blank means not ticked, read the file with ticks=[{name!r}] (--ticks)."
@@ -65,7 +66,7 @@ def named(wanted: Iterable[str], columns: pd.Index) -> list[Hashable]:
 
 def _looks_like_box(values: pd.Series, blanks: MissingValues) -> bool:
     codes, labels = factorize_answers(values)
-    return (codes < 0).any() and len(set(map(answer_key, labels)) - blanks.declared(values.name).keys()) == 1
+    return -1 in codes and len(set(map(answer_key, labels)) - blanks.declared(values.name).keys()) == 1
 
 
 def _ticked(values: pd.Series) -> np.ndarray:

@@ -9,6 +9,7 @@ from reference import shared_path
 
 import bayesmix as bm
 from bayesmix.baselines.agreement import baseline_agreement
+from bayesmix.data.battery import screened
 from bayesmix.data.scale_words import scale_scores
 from bayesmix.results.non_answers import non_answer_flags
 
@@ -41,7 +42,7 @@ def with_cells(data, value, n=2):
         ("low-code.csv", r"holds -1,.*--missing=-1", -1),
         ("refused.sav", "-9, labelled 'Refused'", [-9]),
         ("refused.sav", "-9, labelled 'Refused'", "refused"),
-        ("marks.csv", "'N/A'.*missing=.*keep=", ["N/A", "-"]),
+        ("marks.csv", r"'N/A'.*missing=\['N/A', '-'\].*keep=", ["N/A", "-"]),
     ],
 )
 def test_codes_and_marks_are_refused_until_declared(name, words, missing, tmp_path):
@@ -84,8 +85,6 @@ def test_real_scales_pass(values):
 
 
 def test_no_reference_data_set_is_refused():
-    from bayesmix.data.battery import screened
-
     for path in shared_path("reference/data").glob("*.csv"):
         data = bm.read(path)
         for names in (list(data), *([name] for name in data)):

@@ -47,6 +47,11 @@ def test_row_names_of_write_table(read_text, separator):
     assert frame.a.to_dict() == {1: "Not sure", 4: "Yes", 7: "No"} and list(frame) == ["a", "b"]
 
 
+def test_spaces_that_separate_nothing(read_text):
+    assert list(read_text('"a" "b" \n"1" 5 2 \n"2" 6 1 \n')) == ["a", "b"]
+    assert read_text("My answer\nStrongly agree\nStrongly disagree\nStrongly agree\n").shape == (3, 1)
+
+
 def test_unquoted_decimal_commas_are_no_row_names(read_text):
     with pytest.raises(bm.DataError, match="Line 2.*3 cells"):
         read_text("id,score\n1,2,5\n2,3,5\n3,1,5\n")

@@ -177,7 +177,7 @@ def test_pairs_can_leave_a_model_unidentified():
 def test_an_order_comes_from_numbers_a_categorical_or_a_files_codes(tmp_path):
     import pyreadstat
 
-    numbers, words = simulated("ordinal")[1] + 1, {1: "never", 2: "rarely", 3: "often", 4: "always"}
+    numbers, words = simulated("ordinal")[1] + 1, {1: "nie", 2: "selten", 3: "oft", 4: "immer"}
     pyreadstat.write_sav(numbers, tmp_path / "a.sav", variable_value_labels=dict.fromkeys(numbers, words))
     text = numbers.apply(lambda own: own.map(words))
     tables = [text.astype(pd.CategoricalDtype(words.values(), ordered=True)), bm.read(tmp_path / "a.sav")]
