@@ -7,10 +7,12 @@ import pandas as pd
 
 from bayesmix.data.answers import Label, answer_key, factorize_answers
 from bayesmix.data.codes import Spread, refuse_codes
-from bayesmix.data.frames import Name, column, file_codes, is_ordered
+from bayesmix.data.frames import Name, column, file_codes, is_ordered, refuse_dates
 from bayesmix.data.items import frequencies
 from bayesmix.data.marks import is_non_answer, marks_among, refuse_marks
+from bayesmix.data.roles import ITEM
 from bayesmix.data.scales import on_common_scales
+from bayesmix.data.screening import refuse_free_text
 from bayesmix.data.ticks import refuse_lists
 
 
@@ -30,10 +32,13 @@ def _survey(
     if values.dtype.kind in "iuf":
         numbers = values.to_numpy(dtype=float, na_value=np.nan)
     else:
-        # Dates and the like have no codes, and get their own message later.
-        places, labels = factorize_answers(values.where(counts > 0)) if values.dtype.kind == "O" else (-1, [])
+        refuse_dates(values)
+        places, labels = factorize_answers(values.where(counts > 0))
         codes = file_codes(frame, name)
         refuse_lists(name, labels, keep)
+        # An "n/a" among comments is not what is wrong with them.
+        if sum(isinstance(label, str) for label in labels) > 20:
+            refuse_free_text(name, labels, int(np.minimum(counts, 2) @ (places >= 0)), ITEM)
         # Numbers with a word become a Categorical only if the user says that all are answers.
         is_stated = values.dtype == "category" and not is_ordered(values)
         if not (is_stated and sum(not isinstance(label, str) for label in labels) > 1):
@@ -44,4 +49,4 @@ def _survey(
         keys = (codes.get(label, label) for label in labels)
         numbers = np.array([np.nan if isinstance(key, str) else key for key in keys] + [np.nan], dtype=float)[places]
     used = np.isfinite(numbers) & (counts > 0)
-    return Spread(name, *frequencies(np.broadcast_to(numbers, used.shape)[used], counts[used]), frozenset(real)), marks
+    return Spread(name, *frequencies(numbers[used], counts[used]), frozenset(real)), marks

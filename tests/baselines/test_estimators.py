@@ -170,7 +170,7 @@ def test_predict_matches_columns_by_name(blobs):
         (range(120), "looks like an ID"),
         ([1, 2, -99] * 40, "holds -99"),
         ([f"note {i}" for i in range(120)], "free text"),
-        (["1", "2", "n/a"] * 40, "'n/a' among numbers"),
+        (["1", "2", "n/a"] * 40, "'n/a' among its answers"),
         ([1, 2, np.inf] * 40, "inf"),
         (pd.date_range("2020", periods=120), "dates"),
         (4, "constant"),
