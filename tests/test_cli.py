@@ -90,7 +90,7 @@ def test_membership_keeps_every_row_and_column_and_predict_repeats_it(survey, tm
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("lca {file}", "'id' has 118 different values"),
+        ("lca {file} --missing=-99", "'id' has 118 different values"),
         ("lca {file} --items QA,QB,QC", "holds -99"),
         ("lpa {file} --items QAA", "Did you mean 'QA'"),
         ("lca nowhere.csv", "nowhere.csv"),

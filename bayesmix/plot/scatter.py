@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 
-from bayesmix.data.frames import Name, Table, numbers
+from bayesmix.data.frames import Name, Table
 from bayesmix.errors import require_choice
 from bayesmix.plot.canvas import Target, legend, panel, size_with_legend
 from bayesmix.plot.people import people_note, shown_people
@@ -43,7 +43,8 @@ def ellipses(
     if data is not None:
         people, total = shown_people(fit, data)
         assigned = fit.predict_proba(people, progress=False).to_numpy().argmax(axis=1)
-        xs, ys = numbers(people, x), numbers(people, y)
+        codebook = fit.mixture.codebook
+        xs, ys = codebook.decode(codebook.encode(people))[[x, y]].to_numpy().T
         for k in range(len(labels)):
             own = assigned == k
             ax.scatter(xs[own], ys[own], s=18, alpha=0.55, linewidths=0, **class_style(k))
