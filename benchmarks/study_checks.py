@@ -1,6 +1,5 @@
 """How often the likelihood-ratio tests and the predictive checks get simulated truth right."""
 
-
 import numpy as np
 import pandas as pd
 from studies import QUIET, options, percent, print_table, replicate

@@ -219,17 +219,17 @@ def unexpected_codes(column: Spread) -> tuple[float, ...]:
     return tuple(code for code in (*far_codes(column.values), *short) if column.is_code(code))
 
 
-def refuse_present(name: Hashable, values: np.ndarray, codes: Sequence[float]) -> None:
+def refuse_present(name: Hashable, values: np.ndarray, codes: Sequence[float], is_item: bool = True) -> None:
     # One pass over a long column, in place of one for each code.
     least = min(map(abs, codes), default=np.inf)
     if found := np.intersect1d(values[np.abs(values) >= least], codes).tolist():
-        refuse(name, found)
+        refuse(name, found, is_item)
 
 
-def refuse(name: Hashable, codes: Sequence[float]) -> NoReturn:
+def refuse(name: Hashable, codes: Sequence[float], is_item: bool = True) -> NoReturn:
     # The usual code first, then the others of its family.
     whole = sorted({int(code) for code in codes}, key=abs, reverse=True)
     raise DataError(
         f"Column {name!r} holds {' and '.join(map(str, whole))}, apart from its other values, as a missing code "
-        f"would be. {both_fixes(whole)}"
+        f"would be. {both_fixes(whole, None if is_item else name)}"
     )

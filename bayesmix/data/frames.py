@@ -111,5 +111,5 @@ def _refuse_text(name: Hashable, texts: Iterable[object]) -> None:
     for text in texts:
         raise DataError(
             f"Column {name!r} must hold numbers, but holds the text {text!r}. If that means no answer, "
-            f"pass {declaring([text])}; if the column is not a measurement, leave it out."
+            f"pass {declaring([text], name)}; if the column is not a measurement, leave it out."
         )

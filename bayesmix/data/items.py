@@ -166,7 +166,7 @@ class ContinuousItem:
         if role.refuses_constants or distinct.size == 0:
             screening.refuse_uninformative(name, distinct[:2].tolist(), role)
         refused = missing_codes.unexpected_codes(missing_codes.Spread(name, distinct, frequency, frozenset(keep)))
-        missing_codes.refuse_present(name, distinct, refused)
+        missing_codes.refuse_present(name, distinct, refused, role.is_item)
         if role.refuses_ids == "always" or (role.refuses_ids == "uncounted" and weights.counts.max() == 1):
             screening.refuse_identifier(name, distinct, _n_answers(weights, used), role)
         center = np.average(distinct, weights=frequency)
@@ -204,9 +204,8 @@ def screen_variable(values: pd.Series, keep: Sequence[float], role: Role) -> Non
         numeric = _numeric(labels)
     screening.refuse_uninformative(values.name, labels, role)
     screening.refuse_infinity(values.name, numeric)
-    missing_codes.refuse_present(
-        values.name, numeric, [own for own in missing_codes.far_codes(numeric) if own not in keep]
-    )
+    suspects = [code for code in missing_codes.far_codes(numeric) if code not in keep]
+    missing_codes.refuse_present(values.name, numeric, suspects, role.is_item)
 
 
 def _numeric(labels: Sequence[Label]) -> np.ndarray:

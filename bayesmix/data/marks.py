@@ -33,15 +33,18 @@ def is_non_answer(label: object) -> bool:
     return isinstance(key := answer_key(label), str) and bool(_NON_ANSWER.fullmatch(key) or _MARK.fullmatch(key))
 
 
-def declaring(values: Sequence[object]) -> str:
-    """How to declare values missing, in Python and on the command line."""
+def declaring(values: Sequence[object], column: object = None) -> str:
+    """How to declare values missing, in Python and on the command line. A column that may be no item is named."""
+    if column is not None:
+        named = [f"{column}={values[0]}", *values[1:]]
+        return f"missing={list(values)!r} to bayesmix.read ({_option('missing', named)})"
     return f"missing={list(values)!r} to the model or to bayesmix.read ({_option('missing', values)})"
 
 
-def both_fixes(values: Sequence[object]) -> str:
+def both_fixes(values: Sequence[object], column: object = None) -> str:
     return (
-        f"If that means no answer, pass {declaring(values)}. If it is a real answer, pass keep={list(values)!r} "
-        f"({_option('keep', values)})."
+        f"If that means no answer, pass {declaring(values, column)}. If it is a real answer, pass "
+        f"keep={list(values)!r} ({_option('keep', values)})."
     )
 
 

@@ -24,6 +24,7 @@ class Role:
         refuses_constants: whether numbers must vary.
         refuses_ids: when numbers that look like an ID are refused. "uncounted" spares frequency tables.
         refuses_strays: whether missing codes and imputed fractions are refused among categories.
+        is_item: whether a model's list of missing codes reaches the column.
     """
 
     leave_out: str
@@ -32,6 +33,7 @@ class Role:
     refuses_constants: bool = True
     refuses_ids: Literal["always", "uncounted", "never"] = "always"
     refuses_strays: bool = False
+    is_item: bool = True
 
 
 ITEM = Role(
@@ -48,11 +50,13 @@ PREDICTOR = Role(
     "Remove it from the formula.",
     "If it is a measurement, write I({name}).",
     "If it is a measurement, write I({name}).",
+    is_item=False,
 )
 OUTCOME = Role(
     "Choose another outcome.",
     'If it is a measurement, pass kind="continuous".',
     'If it is a measurement, pass kind="continuous".',
+    is_item=False,
 )
 
 

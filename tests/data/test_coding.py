@@ -107,6 +107,8 @@ def test_a_models_codes_touch_only_the_items_and_named_columns():
         bm.LCA(2, ITEMS, missing={"visits": 9}).prepare(data)
     with pytest.raises(bm.DataError, match="Did you mean 'visits'"):
         bm.LCA(2, ITEMS, missing={"vists": 9}).prepare(data)
+    with pytest.raises(bm.DataError, match="--missing=visits=999"):
+        bm.LCA(2, ITEMS, covariates="visits", missing=[9, 999]).prepare(data.replace({"visits": {9: 999}}))
     pd.testing.assert_frame_equal(data, read("high-code.csv"))
 
 
