@@ -1,6 +1,8 @@
 """The command line: a thin layer that imports nothing heavy until a command runs."""
 
 import argparse
+import contextlib
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -165,11 +167,12 @@ def _analyse(arguments: argparse.Namespace) -> int:
     from dataclasses import replace
 
     from bayesmix import analysis
+    from bayesmix.plan import Plan
 
     if arguments.command == "run":
-        plan = analysis.Plan.from_toml(arguments.plan)
+        plan = Plan.from_toml(arguments.plan)
     else:
-        plan = analysis.Plan(
+        plan = Plan(
             data=_source(arguments),
             model={"kind": arguments.command, **_given(arguments, _MODELLING)},
             covariates={"formula": arguments.covariates} if arguments.covariates else {},
@@ -179,60 +182,77 @@ def _analyse(arguments: argparse.Namespace) -> int:
     running = {"progress": False} if arguments.quiet else {}
     running |= {"n_jobs": arguments.jobs} if arguments.jobs is not None else {}
     findings = analysis.run(replace(plan, fit=plan.fit | _given(arguments, _FITTING) | running), frame, arguments.out)
-    # The files go first, since printing fails if the reader has gone; a failed write still prints.
-    try:
-        if arguments.out:
-            findings.write(arguments.out)
-    finally:
-        print(findings)
-    if arguments.out:
-        print(f"\nWrote {', '.join(analysis.OUTPUTS)} to {arguments.out}.")
-    if findings.skipped:
-        raise ValueError(" ".join(findings.skipped))
+    print(findings)
+    if findings.written:
+        print(f"\nWrote {', '.join(findings.written)} to {arguments.out}.")
+    if findings.attempt.failures:
+        raise ValueError(" ".join(findings.attempt.failures))
     return 0
 
 
 def _predict(arguments: argparse.Namespace) -> int:
     from bayesmix import analysis
+    from bayesmix.data.folder import ResultsFolder, recorded
     from bayesmix.data.missing import declared_in, without_declared
     from bayesmix.data.spreadsheets import csv_text, write
 
     saved, out = bayesmix.load(arguments.fit), arguments.out
-    if out and (out.is_dir() or not out.suffix):
-        out.mkdir(parents=True, exist_ok=True)
-        out /= "membership.csv"
-    analysis.refuse_overwriting(Path(arguments.file), [out] if out else [])
+    folder = ResultsFolder(out, "predict", ["membership.csv"]) if out and (out.is_dir() or not out.suffix) else None
+    if out:
+        for source in (Path(arguments.file), arguments.fit):
+            analysis.refuse_overwriting(source, [out / "membership.csv" if folder else out])
+        command, files = recorded(out.resolve().parent)
+        if command != "predict" and out.resolve().name in files:
+            raise ValueError(f"{out} is one of the results of {command}. Choose another --out.")
     fit = saved.best if isinstance(saved, bayesmix.Comparison) else saved
-    source = _source(arguments)
-    frame = analysis.read_source(source)
+    reading = _source(arguments)
+    frame = analysis.read_source(reading)
     notes = list(frame.attrs.get("notes", ()))
     # Excel has cells for numbers, so there they are not written back as text.
-    own = frame if out and out.suffix.lower() == ".xlsx" else analysis.read_source(source, as_written=True)
+    own = frame if out and out.suffix.lower() == ".xlsx" else analysis.read_source(reading, as_written=True)
     declared = declared_in(frame, arguments.missing, fit.mixture.codebook.names)
     table = analysis.with_membership(fit, without_declared(frame, declared, notes), own)
     for note in notes:
         print(note, file=sys.stderr)
-    if out:
+    if folder:
+        with folder.claimed(), folder.replacing() as staged:
+            write(table, staged / "membership.csv")
+    elif out:
         write(table, out)
     else:
+        # These are data, so no letter may be replaced.
+        _reconfigure(sys.stdout, encoding="utf-8")
         print(csv_text(table), end="")
     return 0
 
 
 def _study(arguments: argparse.Namespace) -> int:
-    from bayesmix.reporting.study import write_study
+    from bayesmix.data.folder import ResultsFolder
+    from bayesmix.reporting.study import STUDY_FILES, write_study
     from bayesmix.simulate import study
 
     options = _given(arguments, [*_DESIGN, "methods", "replications", "seed", "out"])
-    result = study(**options, n_jobs=arguments.jobs, progress=not arguments.quiet)
-    if arguments.out:
-        write_study(result, arguments.out)
-    print(result)
+    folder = arguments.out and ResultsFolder(arguments.out, "a study", STUDY_FILES)
+    with folder.claimed() if folder else contextlib.nullcontext():
+        result = study(**options, n_jobs=arguments.jobs, progress=not arguments.quiet)
+        try:
+            if folder:
+                with folder.replacing() as staged:
+                    write_study(result, staged)
+        finally:
+            print(result)
     return 0
+
+
+def _reconfigure(stream: Any, **settings: str) -> None:
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(**settings)  # type: ignore[arg-type]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(with_negative_lists(sys.argv[1:] if argv is None else argv))
+    # A letter that the terminal lacks must not cost the results.
+    _reconfigure(sys.stdout, errors="backslashreplace")
     try:
         from bayesmix.tasks import on_cluster
 

@@ -45,9 +45,14 @@ class Attempts:
     def __init__(self) -> None:
         self.failures: list[str] = []
 
-    def __call__[T](self, title: str, step: Callable[..., T], *arguments: Any, **keywords: Any) -> T | None:
+    def __call__[T](
+        self, title: str, step: Callable[..., T], *arguments: Any, unless: Any = (), **keywords: Any
+    ) -> T | None:
+        """The step's result, or None if it fails. Errors of the types in `unless` are raised."""
         try:
             return step(*arguments, **keywords)
+        except unless:
+            raise
         except Exception as error:
             self.failures.append(f"{title} could not be done: {str(error).rstrip('.') or type(error).__name__}.")
             return None

@@ -186,7 +186,7 @@ TUNED = {
         f"Weights, design effect {effect:g}; K {len(shares)}, N 500": Design(
             500, shares, endorsing(patterns, chance), weights=_lognormal_weights(effect)
         )
-        for shares, patterns, chance in ((_THREE, LOW_HALF_HIGH, 0.81), (_TWO, LOW_HIGH, 0.74))
+        for shares, patterns, chance in ((_THREE, LOW_HALF_HIGH, 0.78), (_TWO, LOW_HIGH, 0.74))
         for effect in (2, 3.9)
     },
     "Chemistry profiles; N 269": Design(269, (0.51, 0.49), _CHEMISTRY, bm.LPA, truly=_VARYING),

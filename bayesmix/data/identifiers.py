@@ -88,7 +88,8 @@ def identifier_notes(frame: pd.DataFrame, items: Collection[Hashable], counted: 
             n_ids = people[person].nunique()
             return notes, (
                 f"The data has {len(people):,} rows from {n_ids:,} IDs in column {person!r}, and each row is counted "
-                "as another person, which overstates the evidence. Fit one wave or one imputation at a time, allow "
-                f"for the repeats with psu={person!r}, or model change between waves with LTA."
+                "as another person, which overstates the evidence. Fit one wave or one imputation at a time. "
+                "Repeats can also be modelled as survey clusters (psu=) or by latent transition analysis (LTA), "
+                "which this version does not offer."
             )
     return notes, ""

@@ -9,6 +9,8 @@ from bayesmix.data.output import replacing
 from bayesmix.data.spreadsheets import write
 from bayesmix.simulate.study_result import Study
 
+STUDY_FILES = ("rows.csv", "summary.csv", "anova.csv", "tukey.csv", "recovery.png", "choices.png")
+
 
 def write_study(study: Study, folder: Path) -> None:
     write(study.rows, folder / "rows.csv")

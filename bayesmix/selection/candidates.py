@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,9 +85,13 @@ class Checkpoints:
         return self.folder / f"{digest.hexdigest()[:32]}.nc"
 
     def keep(self, candidate: Candidate, settings: Settings) -> None:
+        """A full disk costs only the chance to resume, not the fits in memory."""
         if candidate.problem and candidate.fit:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            candidate.fit.save(self._path(candidate.problem, settings))
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                candidate.fit.save(self._path(candidate.problem, settings))
+            except OSError as error:
+                warnings.warn(f"Checkpoints cannot be kept in {self.folder}: {error.strerror or error}.", stacklevel=1)
 
     def recall(self, candidate: Candidate, settings: Settings) -> Candidate:
         if candidate.problem is None:

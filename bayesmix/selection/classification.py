@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,13 +17,17 @@ from bayesmix.results.fit import Fit
 from bayesmix.results.tables import summarise
 
 _ENTROPY_DRAWS, _ENTROPY_PATTERNS = 400, 5000
+_MAXIMUM = "maximum likelihood"
+_TITLES = {
+    "classes": "Model and modal shares",
+    "by_assigned": "Mean class probabilities, by assigned class",
+    "by_true": "Assignment probabilities, by class",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Classification(Displayed):
-    """Classification quality. As in other programs, the tables use the maximum-likelihood probabilities.
-
-    For a model changed in PyMC, they use those at the posterior mean.
+    """Classification quality, from the class probabilities that `predict` uses.
 
     Attributes:
         classes: each class's `model_share`, `modal_share`, `modal_count`, `avepp` and `occ`.
@@ -31,6 +36,9 @@ class Classification(Displayed):
         entropy: relative entropy at the maximum likelihood, and over the posterior with its interval.
         separation: for each item, the share of its variation that the classes explain, with an interval, and
             the `largest_difference` between two classes, in probability or in within-class SDs.
+        basis: whether the first three tables are those of the "posterior" or of the "maximum likelihood".
+        ml_classes, ml_by_assigned, ml_by_true: those three at the maximum likelihood, as other programs give
+            them. None for a model changed in PyMC.
     """
 
     classes: pd.DataFrame
@@ -38,24 +46,33 @@ class Classification(Displayed):
     by_true: pd.DataFrame
     entropy: pd.DataFrame
     separation: pd.DataFrame
+    basis: str
+    ml_classes: pd.DataFrame | None
+    ml_by_assigned: pd.DataFrame | None
+    ml_by_true: pd.DataFrame | None
 
     def relabelled(self, classes: pd.Index) -> "Classification":
         true, assigned = classes.rename("class"), classes.rename("assigned")
-        return dataclasses.replace(
-            self,
-            classes=self.classes.set_axis(true),
-            by_assigned=self.by_assigned.set_axis(assigned).set_axis(true, axis=1),
-            by_true=self.by_true.set_axis(true).set_axis(assigned, axis=1),
-        )
+        changes: dict[str, Any] = {}
+        for prefix in ("", "ml_")[: 1 + (self.ml_classes is not None)]:
+            own, by_assigned, by_true = self._tables(prefix)
+            changes[f"{prefix}classes"] = own.set_axis(true)
+            changes[f"{prefix}by_assigned"] = by_assigned.set_axis(assigned).set_axis(true, axis=1)
+            changes[f"{prefix}by_true"] = by_true.set_axis(true).set_axis(assigned, axis=1)
+        return dataclasses.replace(self, **changes)
+
+    def _tables(self, prefix: str) -> list[pd.DataFrame]:
+        return [getattr(self, prefix + name) for name in _TITLES]
 
     def sections(self) -> list[Section]:
-        return [
-            *("Model and modal shares", self.classes),
-            *("Mean class probabilities, by assigned class", self.by_assigned),
-            *("Assignment probabilities, by class", self.by_true),
-            *("Entropy", self.entropy),
-            *("Share of each item's variation that the classes explain", self.separation),
-        ]
+        bases = {self.basis: ""} | ({_MAXIMUM: "ml_"} if self.ml_classes is not None else {})
+        tables = {
+            f"{title} ({basis})": table
+            for basis, prefix in bases.items()
+            for title, table in zip(_TITLES.values(), self._tables(prefix))
+        }
+        tables |= {"Entropy": self.entropy, "Share of each item's variation that the classes explain": self.separation}
+        return [part for titled in tables.items() for part in titled]
 
 
 def classification(fit: Fit, data: Table, *, n_jobs: int | None = None) -> Classification:
@@ -64,30 +81,40 @@ def classification(fit: Fit, data: Table, *, n_jobs: int | None = None) -> Class
 
 
 def classify_sample(fit: Fit, sample: Sample, n_jobs: int | None) -> Classification:
-    n_classes = fit.model.n_classes
-    memberships = mean_memberships(fit.mixture, sample.rows, fit.point, n_jobs)
-    assigned = memberships.argmax(axis=1)
+    memberships = mean_memberships(fit.mixture, sample.rows, fit.params, n_jobs)
+    at_maximum: list[pd.DataFrame | None] = [None] * len(_TITLES)
+    entropy = {}
+    if fit.maximum is not None:
+        likeliest = (
+            memberships if fit.draws is None else mean_memberships(fit.mixture, sample.rows, fit.maximum, n_jobs)
+        )
+        at_maximum = [*_tables(likeliest, sample)]
+        total = confusion(likeliest.T, sample.weights)
+        entropy[_MAXIMUM] = summarise(relative_entropy(total, sample.n, fit.model.n_classes)[None])
+    if fit.draws is not None:
+        entropy["posterior"] = summarise(_entropy_draws(fit, sample, n_jobs))
+    entropy_table = pd.concat([pd.DataFrame(row, index=[name]) for name, row in entropy.items()])
+    basis = _MAXIMUM if fit.draws is None else "posterior"
+    quality = Classification(*_tables(memberships, sample), entropy_table, _separation(fit), basis, *at_maximum)
+    return quality.relabelled(fit.classes)
+
+
+def _tables(memberships: np.ndarray, sample: Sample) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    n_classes, assigned = memberships.shape[1], memberships.argmax(axis=1)
     joint = np.column_stack([np.bincount(assigned, sample.weights * column, n_classes) for column in memberships.T])
     shares, modal = joint.sum(axis=0) / joint.sum(), joint.sum(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
         by_assigned, by_true = joint / modal[:, None], joint.T / joint.sum(axis=0)[:, None]
         avepp = np.diag(by_assigned)
         occ = avepp / (1 - avepp) / (shares / (1 - shares)) if n_classes > 1 else np.nan
-    counts = np.bincount(assigned, sample.counts, n_classes).round().astype(int)
     classes = {
         "model_share": shares,
         "modal_share": modal / modal.sum(),
-        "modal_count": counts,
+        "modal_count": np.bincount(assigned, sample.counts, n_classes).round().astype(int),
         "avepp": avepp,
         "occ": occ,
     }
-    at_maximum = relative_entropy(confusion(memberships.T, sample.weights), sample.n, n_classes)
-    entropy = {} if fit.maximum is None else {"maximum likelihood": summarise(at_maximum[None])}
-    if fit.draws is not None:
-        entropy["posterior"] = summarise(_entropy_draws(fit, sample, n_jobs))
-    entropy_table = pd.concat([pd.DataFrame(row, index=[name]) for name, row in entropy.items()])
-    tables = pd.DataFrame(classes), pd.DataFrame(by_assigned), pd.DataFrame(by_true)
-    return Classification(*tables, entropy_table, _separation(fit)).relabelled(fit.classes)
+    return pd.DataFrame(classes), pd.DataFrame(by_assigned), pd.DataFrame(by_true)
 
 
 def _entropy_draws(fit: Fit, sample: Sample, n_jobs: int | None) -> np.ndarray:

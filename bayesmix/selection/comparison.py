@@ -66,8 +66,8 @@ class Comparison(Displayed):
         rows = best_rows(self.table)
         return pd.Series({name: self.table.at[row, "model"] for name, row in rows.items()}, name="model", dtype="str")
 
-    def named(self, names: Sequence[str] | Mapping[Any, str]) -> "Comparison":
-        """A copy in which the recommended fit's classes carry these names."""
+    def named(self, names: Sequence[str] | Mapping[Any, Any] | Fit) -> "Comparison":
+        """A copy in which the recommended fit's classes carry these names, in any form that `Fit.named` takes."""
         best = self.best.named(names)
         fits = [best if fit is self.best else fit for fit in self.fits]
         return dataclasses.replace(
@@ -129,7 +129,11 @@ class Comparison(Displayed):
             self.table, lambda cell: f"*{cell}", leave_out=("caic", "awe", "bf", "cmp", "loo_diff_se")
         )
         failures = self.table[self.table["flags"] == "failed"]
-        notes = ["* marks each criterion's choice.", *(failures["model"] + ": " + failures["problems"])]
+        notes = [
+            "* marks each criterion's choice.",
+            *export.footnotes(self.table),
+            *(failures["model"] + ": " + failures["problems"]),
+        ]
         return [
             *[self.finding] * bool(self.finding),
             shown,

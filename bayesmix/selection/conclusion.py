@@ -49,7 +49,8 @@ def conclude(
             reasons.append(f"Left out, for the reasons under problems: {', '.join(left_out)}.")
         reasons += fit.diagnostics.problems
         reasons += [*check.problems, *check.left_out] if check else [_UNCHECKED] * sample.is_weighted
-    finding = verdict.sentence if verdict else ""
+    repeats = next((own.problem.summary.repeats for own in candidates if own.problem), "")
+    finding = " ".join(filter(None, [verdict.sentence if verdict else "", repeats]))
     return Comparison(
         table,
         [candidate.fit for candidate in candidates],

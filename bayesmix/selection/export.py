@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from bayesmix.selection.table import TITLES, best_rows
+from bayesmix.selection.table import OF_THE_DRAWS, TITLES, best_rows, unmixed
 
 _LATEX_ESCAPES = {
     "\\": r"\textbackslash{}",
@@ -27,7 +27,7 @@ def _cell(name: str, value: object) -> str:
         return ">100" if value > 100 else "<0.01" if value < 0.01 else f"{value:.2f}"
     if name == "cmp" or name.endswith("_p"):
         return "<0.001" if value < 0.001 else f"{value:.3f}"
-    return f"{value:.3f}" if name in ("entropy", "smallest_class") else f"{value:.1f}"
+    return f"{value:.3f}" if name in ("entropy", "smallest_class", "posterior_smallest_class") else f"{value:.1f}"
 
 
 def readable(
@@ -41,11 +41,18 @@ def readable(
     columns = {}
     for name in (name for name in TITLES if name in table and name not in leave_out):
         cells = [escape(_cell(name, value)) for value in table[name].tolist()]
+        if name in OF_THE_DRAWS:
+            cells = [f"({cell})" if cell and doubted else cell for cell, doubted in zip(cells, unmixed(table))]
         if name in best:
             cells[best[name]] = cells[best[name]] and mark(cells[best[name]])
         if any(cells):
             columns[escape(TITLES[name])] = cells
     return pd.DataFrame(columns)
+
+
+def footnotes(table: pd.DataFrame) -> list[str]:
+    note = "Figures in brackets come from chains that mixed poorly, and choose nothing."
+    return [note] * bool((unmixed(table) & table["loo"].notna()).any())
 
 
 def with_marks(table: pd.DataFrame) -> pd.DataFrame:
@@ -57,7 +64,9 @@ def with_marks(table: pd.DataFrame) -> pd.DataFrame:
 def as_markdown(table: pd.DataFrame) -> str:
     text = readable(table, lambda cell: f"**{cell}**", lambda cell: re.sub(r"([\\`*_|<>\[\]~])", r"\\\1", cell))
     rule = [":--" if title in ("Model", "Problems") else "--:" for title in text]
-    return "".join(f"| {' | '.join(row)} |\n" for row in [list(text), rule, *text.to_numpy()])
+    return "".join(f"| {' | '.join(row)} |\n" for row in [list(text), rule, *text.to_numpy()]) + "".join(
+        f"\n{note}\n" for note in footnotes(table)
+    )
 
 
 def as_latex(table: pd.DataFrame) -> str:

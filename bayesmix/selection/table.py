@@ -15,9 +15,11 @@ _ORDER = [
     *("model", "n_classes", "covariance", "n", "n_params", "loglik", *_OF_THE_MAXIMUM, "bf", "cmp", "cmp_all"),
     *("loo", "loo_se", "p_loo", "loo_diff", "loo_diff_se", "loo_subsample_se", "pareto_k", "stacking"),
     *("waic", "waic_se", "p_waic", "waic_diff", "waic_diff_se", "wbic", "vlmr_p", "lmr_p", "blrt_p"),
-    *("entropy", "smallest_class", "r_hat", "converged", "eligible", "recommended", "flags", "problems"),
+    *("entropy", "smallest_class", "posterior_smallest_class", "r_hat", "ess", "converged"),
+    *("eligible", "recommended", "flags", "problems"),
 ]
-_SIGNIFICANT = 0.05
+_SIGNIFICANT, _LEAST_ESS = 0.05, 100
+OF_THE_DRAWS = ("loo", "waic", "wbic", "stacking")
 
 
 def bayes_factor(bic: float | np.ndarray, bic_of_next: float | np.ndarray) -> np.ndarray:
@@ -93,6 +95,9 @@ def _row(candidate: Candidate, first: Candidate) -> dict[str, object]:
     flags = dict(fit.diagnostics.flags)
     if candidate.evidence != first.evidence:
         flags["other data"] = f"It has other items or rows than {first.model.label}, so they cannot be compared."
+    if fit.draws is not None:
+        row["posterior_smallest_class"] = fit.shares["estimate"].min()
+        row["ess"] = fit.diagnostics.ess_bulk
     notes = {"flags": ", ".join(flags), "problems": " ".join(flags.values())}
     return (
         fit.criteria.to_dict() | row | {"r_hat": fit.diagnostics.r_hat, "converged": fit.diagnostics.converged} | notes
@@ -129,12 +134,21 @@ def lineages(table: pd.DataFrame) -> pd.Series:
     return table["model"].str.replace(r"\(\d+", "(K", n=1, regex=True)
 
 
+def unmixed(table: pd.DataFrame) -> pd.Series:
+    """The rows whose chains mixed too poorly for LOO, WAIC or WBIC to be trusted."""
+    return table["flags"].str.contains("modes") | (table.get("ess", np.nan) < _LEAST_ESS)
+
+
 def best_rows(table: pd.DataFrame) -> dict[str, int]:
     """The row that each criterion chooses among the eligible fits."""
     usable = table[table["eligible"]]
-    present = [name for name in usable if usable[name].notna().any()]
-    rows = {name: int(usable[name].round(6).idxmin()) for name in LOWER_IS_BETTER if name in present}
-    rows |= {name: int(usable[name].idxmax()) for name in HIGHER_IS_BETTER if name in present}
+    rows = {}
+    for name in (name for name in (*LOWER_IS_BETTER, *HIGHER_IS_BETTER) if name in table):
+        doubted = unmixed(usable) & (name in OF_THE_DRAWS)
+        values = usable.loc[~doubted, name].dropna()
+        # Without the recommended model's own figure, any other would win by default.
+        if len(values) and not (doubted & usable["recommended"]).any():
+            rows[name] = int(values.round(6).idxmin() if name in LOWER_IS_BETTER else values.idxmax())
     # A test adds classes until one is not significant, among the models like the recommended one.
     kinds = lineages(table)
     ladder = usable[kinds[usable.index].isin(kinds[table["recommended"]])].sort_values("n_classes", kind="stable")
@@ -160,7 +174,7 @@ def disagreements(table: pd.DataFrame) -> list[str]:
     sentences = [f"Other criteria choose differently: {'; '.join(choices)}."] if others else []
     sentences += ["The criteria agree."] * (not others and int(table["eligible"].sum()) > 1)
     gap, error = table.at[best, "loo_diff"], table.at[best, "loo_diff_se"]
-    if 0 < gap < max(2 * error, 4):
+    if rows.get("loo") == table["loo_diff"].fillna(np.inf).idxmin() and 0 < gap < max(2 * error, 4):
         sentences.append(
             f"LOO's preference is slight: a difference of {gap:.1f}, with a standard error of {error:.1f}."
         )
@@ -189,7 +203,8 @@ TITLES = {
     "vlmr_p": "VLMR p",
     "lmr_p": "LMR p",
     "blrt_p": "BLRT p",
-    "entropy": "Entropy",
-    "smallest_class": "Smallest",
+    "entropy": "Entropy (ML)",
+    "smallest_class": "Smallest (ML)",
+    "posterior_smallest_class": "Smallest (posterior)",
     "flags": "Problems",
 }

@@ -35,7 +35,10 @@ def from_version_1(tree: "xr.DataTree") -> "xr.DataTree":
 
 
 def _comparison(saved: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 chose by BIC and fitted no rivals."""
+    """Version 1 chose by BIC, fitted no rivals, and classified at the maximum likelihood alone."""
+    if quality := saved["classification"]:
+        at_maximum = {f"ml_{name}": quality[name] for name in ("classes", "by_assigned", "by_true")}
+        saved = saved | {"classification": quality | at_maximum | {"basis": "maximum likelihood"}}
     no_table = {"index": None, "names": [None, None], "table_columns": []}
     return saved | {"rule": "bic", "verdict": None, "finding": "", "rivals": no_table, "plausible": [0, 0]}
 

@@ -152,7 +152,11 @@ _TABLE = _record(
     table_columns=_list(_row(_NAME, _TEXT, {"type": "array"})),
 )
 CHECK = _record(pairs=_TABLE, overall=_TABLE, shape=_TABLE, problems=_TEXTS, n_checked=_COUNT)
-CLASSIFICATION = _record(**dict.fromkeys(("classes", "by_assigned", "by_true", "entropy", "separation"), _TABLE))
+CLASSIFICATION = _record(
+    **dict.fromkeys(("classes", "by_assigned", "by_true", "entropy", "separation"), _TABLE),
+    **dict.fromkeys(("ml_classes", "ml_by_assigned", "ml_by_true"), _optional(_TABLE)),
+    basis=_TEXT,
+)
 COMPARISON = _record(
     table=_TABLE,
     reason=_TEXT,

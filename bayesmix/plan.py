@@ -1,0 +1,140 @@
+"""The plan of a whole analysis, as the command line or a TOML file describes it."""
+
+import dataclasses
+import inspect
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayesmix.auxiliary.covariates import covariates
+from bayesmix.auxiliary.outcomes import outcomes
+from bayesmix.core.priors import Priors
+from bayesmix.data.files import read
+from bayesmix.data.formula import formula_columns
+from bayesmix.data.frames import column, match_columns
+from bayesmix.data.missing import Declared, declared_in
+from bayesmix.data.roles import choose_items
+from bayesmix.data.weights import source_column
+from bayesmix.errors import require_choice, suggestion
+from bayesmix.models import LCA, LPA, Mixed, Model, further_families
+from bayesmix.selection.compare import compare
+
+KINDS: dict[str, type[Model]] = {"lca": LCA, "lpa": LPA, "mixed": Mixed}
+_READERS = ("covariates", "direct", "known")
+DEFAULT_MAX_CLASSES = 5
+
+
+def _keywords(function: Any, *but: str) -> list[str]:
+    return [name for name in inspect.signature(function).parameters if name not in but]
+
+
+def _require_known(table: Any, where: str, known: Iterable[str], required: str | None = None) -> None:
+    if not isinstance(table, dict):
+        raise ValueError(f"{where} must be a table of settings.")
+    known = list(known)
+    for key in table:
+        if key not in known:
+            raise ValueError(f"{where} has no setting {key!r}. {suggestion(key, known)}")
+    if required is not None and required not in table:
+        raise ValueError(f"{where} needs the setting {required!r}.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each table holds the keywords of one call: `read`, a model's `grid`, `compare`, `covariates`, `outcomes`.
+
+    `class_names` is what `Fit.named` takes, or the path of a saved fit.
+    """
+
+    data: dict[str, Any]
+    model: dict[str, Any]
+    fit: dict[str, Any] = field(default_factory=dict)
+    covariates: dict[str, Any] = field(default_factory=dict)
+    outcomes: list[dict[str, Any]] = field(default_factory=list)
+    class_names: list[str] | dict[str, Any] | str | Path | None = None
+    title: str | None = None
+
+    def __post_init__(self) -> None:
+        _require_known(self.data, "[data]", ["file", "example", *_keywords(read, "path", "as_written")])
+        if ("file" in self.data) == ("example" in self.data):
+            raise ValueError("[data] needs either a file or an example.")
+        kind = self.model.get("kind") if isinstance(self.model, dict) else None
+        kind = kind.lower() if isinstance(kind, str) else kind
+        require_choice("[model] kind", kind, KINDS)
+        settings = [own.name for own in dataclasses.fields(KINDS[str(kind)]) if own.name != "further"]
+        _require_known(
+            self.model, "[model]", ["kind", "max_classes", *settings, *further_families() * (kind == "mixed")]
+        )
+        _require_known(self.model.get("priors", {}), "[model.priors]", _keywords(Priors))
+        _require_known(self.fit, "[fit]", _keywords(compare, "models", "data", "checkpoints"))
+        if self.covariates:
+            _require_known(self.covariates, "[covariates]", _keywords(covariates, "fit", "data"), "formula")
+        for outcome in self.outcomes:
+            _require_known(outcome, "[[outcomes]]", _keywords(outcomes, "fit", "data"), "column")
+
+    @classmethod
+    def from_toml(cls, path: Path) -> "Plan":
+        """The paths of a data file and a saved fit are taken from the TOML file's own folder."""
+        try:
+            tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except UnicodeDecodeError as error:
+            raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        except tomllib.TOMLDecodeError as error:
+            hint = " Write paths with / or in 'single quotes'." * ("\\" in str(error) or "hex" in str(error))
+            raise ValueError(f"{path} is not valid TOML: {error}.{hint}") from error
+        _require_known(tables, path.name, _keywords(cls), "data")
+        _require_known(tables, path.name, _keywords(cls), "model")
+        if isinstance(tables.get("outcomes"), dict):
+            tables["outcomes"] = [tables["outcomes"]]
+        if isinstance(tables.get("class_names"), str):
+            tables["class_names"] = path.parent / Path(tables["class_names"]).expanduser()
+        plan = cls(**tables)
+        if "file" not in plan.data:
+            return plan
+        return dataclasses.replace(plan, data=plan.data | {"file": path.parent / Path(plan.data["file"]).expanduser()})
+
+    def models(self, frame: pd.DataFrame) -> list[Model]:
+        """Each has the missing codes of its own columns."""
+        models = self._grid(frame)
+        if not (others := dict(self.missing_elsewhere(frame, models[0]))):
+            return models
+        declared = declared_in(frame, self.model["missing"], models[0].items)
+        return [model.changed(missing={name: own for name, own in declared if name not in others}) for model in models]
+
+    def missing_elsewhere(self, frame: pd.DataFrame, model: Model) -> Declared:
+        """The missing codes that are given for columns the model does not read, such as outcomes."""
+        declared = declared_in(frame, self.model.get("missing"), model.items)
+        own = {*model.items, *model.other_columns(frame)}
+        return tuple((name, codes) for name, codes in declared if name not in own)
+
+    def _grid(self, frame: pd.DataFrame) -> list[Model]:
+        settings = dict(self.model)
+        kind = KINDS[settings.pop("kind").lower()]
+        for role in settings.keys() & {"items", "categorical", "continuous", *further_families()}:
+            if not isinstance(settings[role], bool):
+                settings[role] = match_columns(settings[role], frame.columns)
+        settings["priors"] = Priors(**settings.get("priors", {}))
+        followed_up = self._followed_up(frame)
+        if kind is not Mixed and "items" not in settings:
+            roles = [source_column(frame, self.fit.get(role)) for role in ("counts", "weights")]
+            roles += kind(1, **{name: settings[name] for name in _READERS if name in settings}).other_columns(frame)
+            # A bundled example lists its items, and its other columns are there to follow up.
+            unlisted = set(frame.columns) - set(frame.attrs.get("items", frame.columns))
+            settings["items"] = choose_items(frame, None, roles, skip=[*followed_up, *unlisted])
+        if "n_classes" not in settings:
+            return kind.grid(settings.pop("max_classes", DEFAULT_MAX_CLASSES), **settings)
+        if "max_classes" in settings:
+            raise ValueError("Give n_classes or max_classes, not both.")
+        sizes = settings.pop("n_classes")
+        sizes = sizes if isinstance(sizes, list) else [sizes]
+        return [dataclasses.replace(model, n_classes=size) for model in kind.grid(1, **settings) for size in sizes]
+
+    def _followed_up(self, frame: pd.DataFrame) -> list[Any]:
+        """The covariates' and outcomes' columns, looked up now so that a misspelling does not cost a whole run."""
+        formulas = [self.covariates.get("formula"), *(outcome.get("covariates") for outcome in self.outcomes)]
+        predictors = [name for formula in formulas if formula for name in formula_columns(formula, frame)]
+        return predictors + [column(frame, outcome["column"]).name for outcome in self.outcomes]
