@@ -39,7 +39,10 @@ class Design:
     separation: float
 
 
-DESIGNS = [Design("LCA", 3, 0.78), Design("LCA", 3, 0.86), Design("LPA", 2, 0.93), Design("LPA", 2, 1.32)]
+DESIGNS = [
+    *(Design("LCA", 3, 0.78), Design("LCA", 3, 0.86)),
+    *(Design("LPA", 2, 0.93), Design("LPA", 2, 1.32), Design("LPA", 3, 1.2)),
+]
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Task:
     seed: int
     method: str
     informative: bool
+    stepmix: bool
 
 
 def simulate(design: Design, informative: bool, seed: int) -> pd.DataFrame:
@@ -137,7 +141,7 @@ def run(task: Task) -> pd.DataFrame:
         progress=False,
     )
     results = [ours(fit, data, corrected=True), ours(fit, data, corrected=False)]
-    if not task.informative:
+    if task.stepmix:
         results.append(stepmix_bch(design, data, task.seed))
     records = []
     for analysis, found in zip(ANALYSES, results):
@@ -150,8 +154,8 @@ def run(task: Task) -> pd.DataFrame:
 
 
 def percent(records: pd.DataFrame, name: str, sign: str = "") -> str:
-    """A mean with its Monte Carlo error. The contrasts of one data set are not independent."""
-    values = records.groupby("dataset")[name].mean()
+    """A mean with its Monte Carlo error."""
+    values = records[name].astype(float)
     return f"{100 * values.mean():{sign}.1f} ({100 * values.sem():.1f})"
 
 
@@ -161,9 +165,9 @@ def table(records: pd.DataFrame) -> str:
         for index, own in records.groupby("design")
     }
     rows = []
-    for label, group in (groups | {"Pooled": records}).items():
-        for effect, own in group.groupby("effect", sort=False):
-            row = {"Design": label, "Effect": effect}
+    for label, group in groups.items():
+        for (effect, k), own in group.groupby(["effect", "class"], sort=False):
+            row = {"Design": label, "Effect": effect, "Class": str(k)}
             for analysis, errors in own.groupby("analysis", sort=False):
                 row[f"Bias, {analysis}"] = percent(errors, "error", "+")
                 row[f"RMSE, {analysis}"] = f"{100 * (errors['error'] ** 2).mean() ** 0.5:.0f}"
@@ -179,10 +183,12 @@ def main() -> None:
     parser.add_argument("--datasets", type=int, default=200, help="data sets for each design")
     parser.add_argument("--jobs", type=int, default=None, help="cores; all by default")
     parser.add_argument("--method", default="nuts", help="how the classes are fitted")
-    parser.add_argument("--informative", action="store_true", help="sample unequally, and analyse with weights")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--informative", action="store_true", help="sample unequally, and analyse with weights")
+    either.add_argument("--stepmix", action="store_true", help="also run StepMix, which takes most of the time")
     options = parser.parse_args()
     tasks = [
-        Task(design, derive_seed(SEED, index, replicate), options.method, options.informative)
+        Task(design, derive_seed(SEED, index, replicate), options.method, options.informative, options.stepmix)
         for index, design in enumerate(DESIGNS)
         for replicate in range(options.datasets)
     ]
@@ -191,12 +197,6 @@ def main() -> None:
     records = pd.concat(done, ignore_index=True)
     print(table(records))
     print("\nBias and RMSE in % of the true effect, coverage in %; Monte Carlo errors in brackets.")
-    single = records[records["analysis"] == "default"].groupby(["design", "effect", "class"])
-    bias, coverage = 100 * single["error"].mean(), 100 * single["covered"].mean()
-    print(
-        f"Single contrasts under the default: bias {bias.min():+.1f} to {bias.max():+.1f}, "
-        f"coverage {coverage.min():.1f} to {coverage.max():.1f}."
-    )
     print(f"{len(tasks)} data sets of N = {N} in {time.perf_counter() - started:.0f} s.")
 
 

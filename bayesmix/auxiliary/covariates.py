@@ -182,11 +182,12 @@ def _two_step(
     logit: Logit, evidence: Evidence, prior_sd: float, rng: np.random.Generator
 ) -> tuple[Estimate, np.ndarray, np.ndarray]:
     """The pooled parameters, the terms that rest on the prior, and the people's class probabilities."""
-    center = logit.fit(evidence.average, prior_sd).point
+    center = logit.fit(evidence.central, prior_sd).point
     modes = (logit.fit(drawn, prior_sd, center, tolerance=1e-3) for drawn in evidence)
     pooled = Estimate.pool(((mode.point, mode.covariance) for mode in modes), len(evidence), rng)
-    loose = logit.loose_terms(logit.fit(evidence.average, FLAT_PRIOR_SD, center), prior_sd)
-    return pooled, loose, logit.memberships(center, evidence.average)
+    loose = logit.loose_terms(logit.fit(evidence.central, FLAT_PRIOR_SD, center), prior_sd)
+    # Each draw's error in the items weakens its slopes, so the draws give only the spread.
+    return pooled.centered(center), loose, logit.memberships(center, evidence.central)
 
 
 def _log_odds(coefficients: Estimate, design: Design, classes: pd.Index, reference: int) -> pd.DataFrame:

@@ -17,7 +17,6 @@ from bayesmix.data.weights import RowWeights
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.bootstrap import bootstrap_refits
 from bayesmix.inference.climb import Climber
-from bayesmix.inference.draws import mean_memberships
 from bayesmix.inference.relabel import Witnesses
 from bayesmix.mixture import Mixture
 from bayesmix.results.fit import Fit
@@ -35,7 +34,10 @@ def analysis_seed(source: object, seed: int | None) -> int:
 
 
 class Evidence:
-    """Classes x used rows of P(answers | class), scaled to sum to 1: one array for each draw in turn."""
+    """Classes x used rows of P(answers | class), scaled to sum to 1: one array for each draw in turn.
+
+    `central` is that at the posterior mean, or at an EM fit's maximum.
+    """
 
     def __init__(
         self,
@@ -51,10 +53,14 @@ class Evidence:
         mixture = fit.mixture.measurement
         patterns, pattern_of = mixture.codebook.encode(frame).distinct(used)
         self._values = _plausible_values(fit, frame, weights, draws, seed, n_jobs)
-        self._values["share"][:] = 1 / mixture.n_classes
         self._kernel, self._pattern_of = Kernel(mixture, patterns), pattern_of[used]
         self._label = "Pooling over draws" if progress else None
-        self.average = mean_memberships(mixture, patterns, self._values.spread_out(50)).T[:, self._pattern_of]
+        self.central = self._under(_without_coefficients(fit.mixture, fit.params.mean()))
+
+    def _under(self, values: Params) -> np.ndarray:
+        even = values.copy()
+        even["share"][:] = 1 / len(even["share"])
+        return self._kernel.memberships(even)[:, self._pattern_of]
 
     def __len__(self) -> int:
         return self._values.count
@@ -62,7 +68,7 @@ class Evidence:
     def __iter__(self) -> Iterator[np.ndarray]:
         with progress_bar(self._label, len(self)) as bar:
             for values in self._values.each():
-                yield self._kernel.memberships(values)[:, self._pattern_of]
+                yield self._under(values)
                 bar.update()
 
 

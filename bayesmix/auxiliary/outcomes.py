@@ -186,7 +186,7 @@ def _bch(
     # Those who have the outcome may fall into the classes in other shares than the fit's people did.
     weights, prior_sd = people.weights, Priors().coefficient_sd
     shares = Logit(np.ones((len(adjusters), 1)), weights, len(people.classes))
-    center = shares.fit(evidence.average, prior_sd).point
+    center = shares.fit(evidence.central, prior_sd).point
     within, overlaps, sizes = [], [], []
 
     def fits() -> Iterator[tuple[np.ndarray, np.ndarray]]:

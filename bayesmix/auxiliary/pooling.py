@@ -36,6 +36,10 @@ class Estimate:
         between = np.cov(means, rowvar=False) if len(means) > 1 else 0.0
         return cls(np.mean(means, axis=0), within + between, np.concatenate(draws))
 
+    def centered(self, mean: np.ndarray) -> "Estimate":
+        """The same spread about another mean."""
+        return Estimate(mean, self.covariance, None if self.draws is None else self.draws - self.mean + mean, self.df)
+
     def mapped(self, matrix: np.ndarray) -> "Estimate":
         """The estimate of `matrix @ vector`."""
         draws = None if self.draws is None else self.draws @ matrix.T
