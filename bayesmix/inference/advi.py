@@ -5,8 +5,6 @@ reparameterised draws. Iterates are averaged over windows of falling step size; 
 successive averages agree to a small fraction of a posterior standard deviation.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bayesmix.data.limits import require_at_most
@@ -14,6 +12,7 @@ from bayesmix.engines.engine import Engine
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.curvature import LEAST_CURVATURE, curvature, principal_curvatures
 from bayesmix.inference.draws import Chains
+from bayesmix.inference.interval_mass import N_WALKERS, Density, least_mass, times, walk
 from bayesmix.inference.settings import Settings
 from bayesmix.tasks import derive_seed, progress_bar, stop_if_abandoned
 
@@ -21,6 +20,9 @@ MOST_FULL_RANK_PARAMETERS = 2000
 _MINIBATCH_FROM, _DEFAULT_BATCH = 20_000, 2048
 _PAIRS, _MOST_WINDOWS = 8, 9
 _MEAN_TOLERANCE, _SD_TOLERANCE = 0.1, 0.05
+# Among the draws' statistics: the least posterior mass that their 95% intervals hold.
+INTERVAL_MASS = "interval_mass"
+_BOUND_DRAWS = 2000
 
 
 class _Gradients:
@@ -32,8 +34,9 @@ class _Gradients:
     def anchor_at(self, theta: np.ndarray) -> None:
         return
 
-    def for_curvature(self) -> Callable[[np.ndarray], np.ndarray]:
-        return self
+    def steady(self) -> Density:
+        """A log posterior that is the same at every call, and costs a bounded number of rows."""
+        return self.engine.log_posterior
 
     def __call__(self, thetas: np.ndarray) -> np.ndarray:
         return self.engine.log_posterior(thetas)[1]
@@ -49,39 +52,36 @@ class _Minibatches(_Gradients):
 
     def anchor_at(self, theta: np.ndarray) -> None:
         self._anchor = theta[None].copy()
-        self._at_anchor = self._kernel.log_likelihood(self._anchor)[1]
+        self._at_anchor = self._kernel.log_likelihood(self._anchor)[1][0]
 
-    def _on_some(self, n_rows: int) -> Callable[[np.ndarray], np.ndarray]:
+    def _on_some(self, n_rows: int) -> Density:
         kernel = self._kernel
         tiles = self._rng.choice(kernel.n_tiles, min(kernel.n_tiles, -(-n_rows // kernel.tile_size)), replace=False)
+        scale = kernel.n_tiles / len(tiles)
+        correction = self._at_anchor - scale * kernel.log_likelihood(self._anchor, tiles)[1][0]
 
-        def gradients(thetas: np.ndarray) -> np.ndarray:
-            batch = kernel.log_likelihood(np.vstack([self._anchor, thetas]), tiles)[1] * kernel.n_tiles / len(tiles)
-            return kernel.log_prior(thetas)[1] + self._at_anchor + batch[1:] - batch[0]
+        def density(thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            (prior, pulls), (batch, slopes) = kernel.log_prior(thetas), kernel.log_likelihood(thetas, tiles)
+            return prior + scale * batch + thetas @ correction, pulls + scale * slopes + correction
 
-        return gradients
+        return density
 
-    def for_curvature(self) -> Callable[[np.ndarray], np.ndarray]:
+    def steady(self) -> Density:
         return self._on_some(_MINIBATCH_FROM)
 
     def __call__(self, thetas: np.ndarray) -> np.ndarray:
-        return self._on_some(self._batch_size)(thetas)
+        return self._on_some(self._batch_size)(thetas)[1]
 
 
-def _curvature_root(gradients: _Gradients, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _curvature_root(density: Density, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The curvature's diagonal, and a root of its inverse: a matrix, or a vector for a very large model."""
     too_large = len(theta) > MOST_FULL_RANK_PARAMETERS
-    found = curvature(gradients.for_curvature(), theta, diagonal=too_large)
+    found = curvature(lambda thetas: density(thetas)[1], theta, diagonal=too_large)
     if too_large:
         diagonal = np.maximum(np.abs(found), LEAST_CURVATURE)
         return diagonal, diagonal**-0.5
     strengths, directions = principal_curvatures(found)
     return directions**2 @ strengths, directions / np.sqrt(strengths)
-
-
-def _times(root: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`root @ row` for each row, where a vector stands for a diagonal matrix."""
-    return rows * root if root.ndim == 1 else rows @ root.T
 
 
 def _sds(root: np.ndarray) -> np.ndarray:
@@ -96,20 +96,20 @@ def _step(
     rate: float,
     noise: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    slopes = gradients(mean + _times(root, noise))
+    slopes = gradients(mean + times(root, noise))
     if not np.isfinite(slopes).all():
         return mean, root
     # What is left of the whitened gradient after the approximation's own: zero if it were exact.
-    misfit = _times(root.T, slopes) + noise
+    misfit = times(root.T, slopes) + noise
     if root.ndim == 1:
         new_root = root * np.exp(np.clip(rate / 2 * (misfit * noise).mean(axis=0), -0.2, 0.2))
     else:
         metric = root
         pull = misfit * rate / (4 * len(noise))
         pull /= max(1, 4 * np.sqrt(((pull @ pull.T) * (noise @ noise.T)).sum() / np.sqrt(len(mean))))
-        new_root = root + _times(root, pull).T @ noise + _times(root, noise).T @ pull
-    move = np.clip(rate * _times(metric.T, slopes.mean(axis=0)), -0.5, 0.5)
-    return mean + _times(metric, move), new_root
+        new_root = root + times(root, pull).T @ noise + times(root, noise).T @ pull
+    move = np.clip(rate * times(metric.T, slopes.mean(axis=0)), -0.5, 0.5)
+    return mean + times(metric, move), new_root
 
 
 def approximate(engine: Engine, mean: np.ndarray, settings: Settings, label: str | None) -> tuple[Chains, bool]:
@@ -120,7 +120,7 @@ def approximate(engine: Engine, mean: np.ndarray, settings: Settings, label: str
     if isinstance(engine, Kernel) and (is_large or settings.batch_size):
         gradients = _Minibatches(engine, settings.batch_size or _DEFAULT_BATCH, rng)
     gradients.anchor_at(mean)
-    diagonal, metric = _curvature_root(gradients, mean)
+    diagonal, metric = _curvature_root(gradients.steady(), mean)
     root = metric if full_rank else diagonal**-0.5
     # A full matrix learns from rank-one updates, so its steps must shrink with its size.
     rate = min(0.2, 2 * _PAIRS / len(mean)) if full_rank else 0.2
@@ -143,14 +143,25 @@ def approximate(engine: Engine, mean: np.ndarray, settings: Settings, label: str
             gradients.anchor_at(mean)
             bar.update()
     noise = rng.standard_normal((settings.n_draws, len(mean)))
-    thetas = mean + _times(root, noise)
+    thetas = mean + times(root, noise)
     log_volume = np.linalg.slogdet(root)[1] if full_rank else np.log(root).sum()
     log_q = -0.5 * (noise**2 + np.log(2 * np.pi)).sum(axis=1) - log_volume
-    stats = {"log_q": log_q[None]}
+    gradients.anchor_at(mean)
+    mass = _interval_mass(engine, gradients.steady(), mean, root, rng)
+    stats = {"log_q": log_q[None], INTERVAL_MASS: np.full((1, len(thetas)), mass)}
     # On a large sample the exact density of every draw would cost many times the fit.
     if not is_large:
         stats["lp"] = engine.log_posterior(thetas)[0][None]
     return Chains(thetas[None], stats), bool(converged)
+
+
+def _interval_mass(
+    engine: Engine, density: Density, mean: np.ndarray, root: np.ndarray, rng: np.random.Generator
+) -> float:
+    thetas = mean + times(root, rng.standard_normal((_BOUND_DRAWS, len(mean))))
+    # Independent Gaussians are narrowest just where the chains must go, so the curvature guides those.
+    guide = root if root.ndim == 2 else _curvature_root(density, mean)[1]
+    return least_mass(engine.constrain(thetas), engine.constrain(walk(density, thetas[:N_WALKERS], guide, rng)))
 
 
 def require_size(n_params: int, settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""Whether a fit can be trusted, in sentences that a user can act on."""
+"""Whether a fit's estimation can be trusted, in sentences that a user can act on."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ from bayesmix.data.frames import Name
 from bayesmix.data.sample import Sample
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing
+from bayesmix.inference.advi import INTERVAL_MASS
 from bayesmix.inference.draws import Draws, mean_memberships
 from bayesmix.inference.em import Maximum
 from bayesmix.inference.identification import unidentified
@@ -18,12 +19,17 @@ from bayesmix.results.specification import Extension
 
 MOST_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.01, 400, 0.0025
 _SHARE_GAP, _MEMBERSHIP_GAP = 0.05, 0.1
+_LEAST_MASS = 0.9
+_SOUND = (
+    "The estimation passed its checks of convergence, identification and degenerate classes. Whether the model fits "
+    "the data is another question, which the predictive checks answer."
+)
 _NOT_CONVERGED = ("optimiser", "modes", "r-hat", "ess", "divergences")
 
 
 @dataclass(frozen=True, repr=False)
 class Diagnostics(Displayed):
-    """The checks of one fit, made after relabelling.
+    """The checks of one fit's estimation, made after relabelling. `check` tests whether the model fits the data.
 
     Attributes:
         flags: each problem's short name and its sentence.
@@ -73,7 +79,7 @@ class Diagnostics(Displayed):
             figures["divergences"] = self.divergences
         return [
             pd.DataFrame([figures]),
-            "\n".join(f"- {problem}" for problem in self.problems) or "No problems found.",
+            "\n".join(f"- {problem}" for problem in self.problems) or _SOUND,
         ]
 
 
@@ -108,8 +114,8 @@ def diagnose(
     if not is_changed and "identified by priors" not in flags:
         flags = _gap_flags(maximum, sample, draws) | flags
     flags = _posterior_flags(maximum, sample, draws) | flags
-    if "log_q" in draws.stats:
-        return Diagnostics(maximum.n_starts, maximum.n_at_best, flags)
+    if INTERVAL_MASS in draws.stats:
+        return Diagnostics(maximum.n_starts, maximum.n_at_best, flags | _approximation_flags(draws))
     from bayesmix.inference.convergence import mixing  # EM needs none of SciPy's FFT
 
     free = [draws.own[name][1].reshape(*draws.params.batch, -1) for name in (extension.free if extension else ())]
@@ -221,6 +227,15 @@ def _gap_flags(maximum: Maximum, sample: Sample, draws: Draws) -> dict[str, str]
 
 def _shares(shares: np.ndarray) -> str:
     return ", ".join(f"{share:.2f}" for share in shares)
+
+
+def _approximation_flags(draws: Draws) -> dict[str, str]:
+    if (mass := draws.stats[INTERVAL_MASS].min()) >= _LEAST_MASS:
+        return {}
+    return {
+        "narrow intervals": f"ADVI's intervals are too narrow: some that claim 95% hold about {mass:.0%} of the "
+        'posterior, by short Markov chains run from its draws. Use method="nuts" to report intervals.'
+    }
 
 
 def _chain_flags(draws: Draws, r_hat: float, ess: float, divergences: int) -> dict[str, str]:
