@@ -21,6 +21,7 @@ from bayesmix.inference.origins import Origins, find_origins
 from bayesmix.inference.posterior import draw_posterior, start_margin
 from bayesmix.inference.relabel import Witnesses
 from bayesmix.inference.settings import Settings
+from bayesmix.inference.unselected import with_unselected
 from bayesmix.mixture import Mixture
 from bayesmix.results import predictive
 from bayesmix.results.criteria import likelihood_criteria
@@ -86,7 +87,10 @@ def estimate(
             pointwise = predictive.predictive(mixture, sample, draws, diagnostics.relative_ess, settings.seed, n_jobs)
         totals = pointwise.totals if pointwise else dict.fromkeys(predictive.COLUMNS, math.nan)
         criteria = likelihood_criteria(maximum, sample)
-    is_changed = bool(extension and extension.changes)
+        criteria |= {"design_effect": sample.design_effect} if sample.is_weighted else {}
+        is_changed = bool(extension and extension.changes)
+        if draws is not None and mixture.assumptions.common and not is_changed:
+            draws = with_unselected(draws, mixture, sample, settings, n_jobs, label("unselected items"))
     if is_changed:
         criteria = {name: value if name in ("n_classes", "n") else math.nan for name, value in criteria.items()}
     fit = Fit(

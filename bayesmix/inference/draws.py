@@ -42,7 +42,7 @@ class Draws:
 
     @property
     def labelled_stats(self) -> Variables:
-        return {name: ((CLASS,)[: stat.ndim - len(SAMPLED)], stat) for name, stat in self.stats.items()}
+        return {name: ((CLASS, "cell")[: stat.ndim - len(SAMPLED)], stat) for name, stat in self.stats.items()}
 
 
 def over_row_blocks(

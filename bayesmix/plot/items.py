@@ -39,8 +39,9 @@ def _pair_name(a: object, b: object) -> str:
 def relevance(source: Fit | Classification, *, ax: Target = None) -> Axes:
     """How much each item matters, strongest first.
 
-    Of a fit with `select_items=True`, it shows the evidence for each item. Of a `classification` of any fit,
-    it shows the share of each item's variation that the classes explain, with 95% intervals.
+    Of a fit with `select_items=True`, it shows each item's `bic_gain`, and the `probability` of those left out.
+    Of a `classification` of any fit, it shows the share of each item's variation that the classes explain, with
+    95% intervals.
     """
     if isinstance(source, Classification):
         table = source.separation.sort_values("estimate", ascending=False, kind="stable")
@@ -54,8 +55,12 @@ def relevance(source: Fit | Classification, *, ax: Target = None) -> Axes:
         raise ValueError("This fit selected no items. Pass bayesmix.classification(fit, data) instead.")
     table = source.relevance.sort_values("bic_gain", ascending=False, kind="stable")
     names = [plain(name) for name in table.index]
-    ax = _bars(ax, names, table["bic_gain"], table["selected"], ("Selected", "Common to all classes"))
-    ax.set_xlabel("Fall in BIC when the item differs between classes")
+    ax = _bars(ax, names, table["bic_gain"], table["selected"], ("Selected", "Not selected"))
+    # A long bar to the left would otherwise be read as strong evidence of no difference.
+    for row, chance in enumerate(table["probability"]):
+        if not (table["selected"].iloc[row] or np.isnan(chance)):
+            ax.annotate(f"{chance:.0%}", (0, row), (3, 0), textcoords="offset points", va="center", fontsize="small")
+    ax.set_xlabel("Fall in BIC when the item differs between classes\n(%: probability that it differs all the same)")
     return ax
 
 

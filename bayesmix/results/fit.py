@@ -17,18 +17,23 @@ from bayesmix.data.summary import DataSummary
 from bayesmix.data.weights import RowWeights, row_weights
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing
+from bayesmix.inference.advi import INTERVAL_MASS
 from bayesmix.inference.draws import Draws
 from bayesmix.inference.settings import Settings
+from bayesmix.inference.unselected import UNSELECTED, described
 from bayesmix.mixture import Mixture
 from bayesmix.results import rows, saved, scoring, tables
 from bayesmix.results.diagnostics import Diagnostics
 from bayesmix.results.outliers import outlying
+from bayesmix.results.relevance import relevance_table
 from bayesmix.results.specification import Extension, Specification
 from bayesmix.storage import container
 
 if TYPE_CHECKING:
     import pymc as pm
     import xarray as xr
+
+UNCHECKED = "This ADVI fit was saved without a check of its intervals, which may be too narrow."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,6 +90,15 @@ class Fit(Displayed):
         return (self.point if self.draws is None else self.draws.params).flat
 
     @property
+    def described(self) -> Params:
+        """`params`, but with each class's own values for unselected items where the fit has them. Not for scoring."""
+        return ((self.draws and described(self.draws)) or self.params).flat
+
+    @property
+    def _lacks_unselected(self) -> bool:
+        return bool(self.mixture.assumptions.common and self.draws and UNSELECTED not in self.draws.stats)
+
+    @property
     def point(self) -> Params:
         """The maximum-likelihood estimate, or the posterior mean of a model that has none."""
         return self.params.mean() if self.maximum is None else self.maximum
@@ -97,9 +111,13 @@ class Fit(Displayed):
     @property
     def profiles(self) -> pd.DataFrame:
         """A long table: class, item, parameter (a category, "mean", "sd" and so on), estimate, sd, lower, upper."""
-        labels, values = self.mixture.profile(self.params)
+        labels, values = self.mixture.profile(self.described)
         items, parameters = map(list, zip(*labels))
-        return tables.by_class_and_label(values, self.classes, {"item": items, "parameter": parameters})
+        table = tables.by_class_and_label(values, self.classes, {"item": items, "parameter": parameters})
+        if self._lacks_unselected:
+            # The interval of a value held equal in all classes says nothing of any one class.
+            table.loc[table["item"].isin(self.mixture.assumptions.common), ["sd", "lower", "upper"]] = np.nan
+        return table
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -144,12 +162,13 @@ class Fit(Displayed):
     def relevance(self) -> pd.DataFrame:
         """For `select_items=True`: is each item `selected`, and how strong is the evidence?
 
-        `bic_gain` is how far BIC falls when the item differs between classes, holding memberships fixed;
-        `probability` is that as a posterior probability at even prior odds.
+        `bic_gain` is how far BIC falls when the item differs between classes, holding memberships fixed; it
+        decides the selection. `probability` is that of any difference, small ones included, at even prior odds.
+        `evidence` grades those odds in favour of the decision, and is "none" where they are against it.
         """
         if not self.model.select_items:
             raise AttributeError("Relevance needs a model with select_items=True.")
-        return tables.relevance_table(self.mixture.codebook.names, self.margins)
+        return relevance_table(self.mixture, self.point, self.margins, self.criteria, self.data_summary.n_missing)
 
     @cached_property
     def idata(self) -> "xr.DataTree":
@@ -239,12 +258,21 @@ class Fit(Displayed):
         container.write(path, "fit", saved.to_groups(self, "fit"))
 
     @property
+    def has_unchecked_intervals(self) -> bool:
+        """Whether this is an ADVI fit that version 0.1 saved."""
+        return self.settings.is_variational and bool(self.draws and INTERVAL_MASS not in self.draws.stats)
+
+    @property
     def caveats(self) -> list[str]:
         """What to keep in mind when reading the intervals."""
         conditions = {
             "An EM fit has point estimates only.": self.draws is None,
-            "Mean-field ADVI's intervals are too narrow; use NUTS to report them.": self.method == "advi",
+            UNCHECKED: self.has_unchecked_intervals,
             "Intervals are conditional on the selection of items.": self.model.select_items and bool(self.draws),
+            "Scoring treats unselected items as common to all classes; their profiles come from a second run with "
+            "every item free.": bool(self.draws and UNSELECTED in self.draws.stats),
+            "Unselected items show their overall values, with no intervals: the classes may still differ a little "
+            "on them.": self._lacks_unselected,
             "Profiles are those of a person with average covariates.": bool(self.mixture.codebook.direct),
             "Class probabilities come from a person's answers, not from what was added about them in PyMC.": bool(
                 self.extension and self.extension.involves_people

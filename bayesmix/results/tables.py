@@ -70,16 +70,3 @@ def with_odds_ratios(table: pd.DataFrame) -> pd.DataFrame:
     with np.errstate(over="ignore"):
         odds = np.exp(table[["estimate", "lower", "upper"]].to_numpy())
     return table.assign(odds_ratio=odds[:, 0], odds_ratio_lower=odds[:, 1], odds_ratio_upper=odds[:, 2])
-
-
-def relevance_table(names: list, margins: np.ndarray | None) -> pd.DataFrame:
-    """An item without a margin was never tested: it has a prior or a constraint of its own, or there is one class."""
-    gain = np.full(len(names), np.nan) if margins is None else 2 * margins
-    grades = ["weak", "positive", "strong", "very strong"]
-    columns = {
-        "selected": ~(gain <= 0) & (margins is not None),
-        "bic_gain": gain,
-        "probability": 0.5 + 0.5 * np.tanh(gain / 4),
-        "evidence": pd.cut(np.abs(gain), [0, 2, 6, 10, np.inf], labels=grades, include_lowest=True),
-    }
-    return pd.DataFrame(columns, index=pd.Index(names, name="item"))

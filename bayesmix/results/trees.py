@@ -10,6 +10,7 @@ from bayesmix.data.limits import require_memory
 from bayesmix.data.sample import Rows, Sample
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.draws import SAMPLED
+from bayesmix.inference.unselected import UNSELECTED, described
 from bayesmix.results.psis import scalable
 from bayesmix.tasks import derive_seed, stop_if_abandoned
 
@@ -38,7 +39,10 @@ def as_tree(fit: Any) -> xr.DataTree:
         # A user's model has its own free variables, which need not be those of `build`.
         variables = fit.mixture.reported(draws.params) | (draws.own or fit.mixture.free(draws.params))
         groups["posterior"] = _dataset(fit, variables, draws.params.batch)
-        groups["sample_stats"] = _dataset(fit, draws.labelled_stats, draws.params.batch)
+        stats = {name: stat for name, stat in draws.labelled_stats.items() if name != UNSELECTED}
+        groups["sample_stats"] = _dataset(fit, stats, draws.params.batch)
+        if freed := described(draws):
+            groups["profiles"] = _dataset(fit, fit.mixture.reported(freed), freed.batch)
     if fit.maximum is not None:
         groups["maximum_likelihood"] = _dataset(fit, fit.mixture.reported(fit.maximum), ())
     return xr.DataTree.from_dict(groups)

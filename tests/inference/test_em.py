@@ -89,8 +89,8 @@ def test_masking_items_are_fitted_as_common(method):
     fit = bm.LCA(3, data.attrs["items"], select_items=True).fit(data, method, seed=1, starts=20, chains=2, draws=100)
     assert fit.relevance["selected"].tolist() == [True] * 6 + [False] * 4
     assert fit.criteria["n_params"] == 2 + 3 * 6 * 2 + 4 * 2
-    common = fit.profiles.query("item == 'masking_1' and parameter == 0")["estimate"]
-    assert common.nunique() == 1 and common.iloc[0] == pytest.approx((data["masking_1"] == 0).mean(), abs=0.02)
+    scored = fit.params.mean()["probability"][:, 6 * 3]
+    assert np.ptp(scored) == 0 and scored[0] == pytest.approx((data["masking_1"] == 0).mean(), abs=0.02)
 
 
 @pytest.mark.parametrize("covariance", COVARIANCES[:2])
