@@ -51,7 +51,6 @@ class Task:
     seed: int
     method: str
     informative: bool
-    stepmix: bool
 
 
 def simulate(design: Design, informative: bool, seed: int) -> pd.DataFrame:
@@ -141,7 +140,7 @@ def run(task: Task) -> pd.DataFrame:
         progress=False,
     )
     results = [ours(fit, data, corrected=True), ours(fit, data, corrected=False)]
-    if task.stepmix:
+    if not task.informative:
         results.append(stepmix_bch(design, data, task.seed))
     records = []
     for analysis, found in zip(ANALYSES, results):
@@ -183,12 +182,10 @@ def main() -> None:
     parser.add_argument("--datasets", type=int, default=200, help="data sets for each design")
     parser.add_argument("--jobs", type=int, default=None, help="cores; all by default")
     parser.add_argument("--method", default="nuts", help="how the classes are fitted")
-    either = parser.add_mutually_exclusive_group()
-    either.add_argument("--informative", action="store_true", help="sample unequally, and analyse with weights")
-    either.add_argument("--stepmix", action="store_true", help="also run StepMix, which takes most of the time")
+    parser.add_argument("--informative", action="store_true", help="sample unequally, and analyse with weights")
     options = parser.parse_args()
     tasks = [
-        Task(design, derive_seed(SEED, index, replicate), options.method, options.informative, options.stepmix)
+        Task(design, derive_seed(SEED, index, replicate), options.method, options.informative)
         for index, design in enumerate(DESIGNS)
         for replicate in range(options.datasets)
     ]

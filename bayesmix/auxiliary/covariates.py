@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from bayesmix.auxiliary.logit import FLAT_PRIOR_SD, Logit
 from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, analysis_seed
-from bayesmix.auxiliary.people import People, tally_sentence
+from bayesmix.auxiliary.people import People, problem_sections, tally_sentence
 from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
 from bayesmix.auxiliary.predictors import Predictors
 from bayesmix.core.priors import Priors
@@ -19,6 +19,7 @@ from bayesmix.data.frames import Table, as_frame
 from bayesmix.data.weights import WeightSource
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing, require_choice, require_count
+from bayesmix.results.source import Source
 from bayesmix.results.tables import summarise, with_odds_ratios
 from bayesmix.tasks import single_threaded_blas
 
@@ -38,7 +39,8 @@ class Covariates(Displayed):
         table: log odds of each class against `reference`, on the user's scale, with odds ratios.
         omnibus: for each predictor, the Wald test that it has no effect on any class.
         n, n_dropped, n_unclassified: the people used, those who lack a predictor, and those with no class.
-        problems: sentences that a user can act on.
+        problems: sentences that a user can act on, the fit's own first.
+        source: the fit or labels that the classes came from.
     """
 
     table: pd.DataFrame
@@ -51,6 +53,7 @@ class Covariates(Displayed):
     n_dropped: int
     n_unclassified: int
     problems: list[str]
+    source: Source
     _predictors: Predictors
     _draws: np.ndarray
 
@@ -83,7 +86,7 @@ class Covariates(Displayed):
             self.table,
             "Wald tests of no effect on any class",
             self.omnibus,
-            *self.problems,
+            *problem_sections(self.problems),
         ]
 
 
@@ -154,6 +157,7 @@ def covariates(
         classes.tolist()[position],
         *people.tally,
         problems,
+        people.source,
         Predictors.learn(design, frame[people.used], people.weights.total),
         simulated.reshape(len(simulated), len(classes), -1),
     )

@@ -13,7 +13,7 @@ from bayesmix.auxiliary.bch import class_means
 from bayesmix.auxiliary.logit import Logit
 from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, analysis_seed
 from bayesmix.auxiliary.outcome_column import KINDS, OutcomeColumn, has_value
-from bayesmix.auxiliary.people import People, is_weighted, tally_sentence
+from bayesmix.auxiliary.people import People, is_weighted, problem_sections, tally_sentence
 from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
 from bayesmix.core.priors import Priors
 from bayesmix.data.answers import Label
@@ -21,6 +21,7 @@ from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.weights import WeightSource
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import DataError, listing, require_choice, require_count
+from bayesmix.results.source import Source
 from bayesmix.tasks import single_threaded_blas
 
 _METHODS = {
@@ -44,7 +45,8 @@ class Outcomes(Displayed):
         omnibus: one row, the test that no class differs.
         covariates: the formula that the table is adjusted for, if any.
         n, n_dropped, n_unclassified: the people used, those who lack a value, and those with no class.
-        problems: sentences that a user can act on.
+        problems: sentences that a user can act on, the fit's own first.
+        source: the fit or labels that the classes came from.
     """
 
     table: pd.DataFrame
@@ -60,6 +62,7 @@ class Outcomes(Displayed):
     n_dropped: int
     n_unclassified: int
     problems: list[str]
+    source: Source
 
     def sections(self) -> list[Section]:
         lacking = "the outcome" if self.covariates is None else "the outcome or a covariate"
@@ -77,7 +80,7 @@ class Outcomes(Displayed):
             self.contrasts,
             "Test of no difference between classes",
             self.omnibus,
-            *self.problems,
+            *problem_sections(self.problems),
         ]
 
 
@@ -173,6 +176,7 @@ def outcomes(
         classes,
         *people.tally,
         problems,
+        people.source,
     )
 
 

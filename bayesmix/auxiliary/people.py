@@ -14,7 +14,8 @@ from bayesmix.data.frames import column
 from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.data.weights import RowWeights, WeightSource, row_weights
 from bayesmix.errors import DataError, listing
-from bayesmix.results.fit import Fit
+from bayesmix.results.fit import UNCHECKED, Fit
+from bayesmix.results.source import Source
 
 _FEW_PEOPLE = 10
 
@@ -34,6 +35,7 @@ class People:
     used: np.ndarray
     items: tuple[str, ...]
     problems: tuple[str, ...]
+    source: Source
 
     @classmethod
     def find(
@@ -45,7 +47,7 @@ class People:
             if len(classes) == 1:
                 raise ValueError("A one-class model has no classes to compare. Use a fit with two or more.")
             given = _weights_of_fit(source, frame, counts, weights)
-            problems = _problems_of_fit(source, corrected, weights is not None)
+            problems, origin = _problems_of_fit(source, weights is not None), Source.of_fit(source)
             if corrected:
                 classified = source.mixture.measurement.codebook.encode(frame).usable
             else:
@@ -59,11 +61,11 @@ class People:
                     'fit of an LCA, LPA or Mixed model, or correction="none" to take the labels as known.'
                 )
             given, classified = row_weights(frame, counts, weights), labels >= 0
-            items = list(getattr(source, "feature_names_in_", ()))
+            items, origin = list(getattr(source, "feature_names_in_", ())), Source.of_labels(source, classes)
         used = classified & (given.total > 0)
         if not used.any():
             raise DataError("No row has both a class and a positive count and weight.")
-        return cls(classes, labels, given, classified, used, tuple(map(str, items)), tuple(problems))
+        return cls(classes, labels, given, classified, used, tuple(map(str, items)), tuple(problems), origin)
 
     def having(self, complete: np.ndarray) -> Self:
         """Without the rows that lack a value, and without any known class that this leaves empty."""
@@ -142,6 +144,10 @@ def tally_sentence(n: int, n_dropped: int, n_unclassified: int, lacking: str) ->
     return " ".join(part for part, applies in parts.items() if applies)
 
 
+def problem_sections(problems: list[str]) -> list[str]:
+    return ["\n".join(f"- {problem}" for problem in problems)] * bool(problems)
+
+
 def _weights_of_fit(fit: Fit, frame: pd.DataFrame, counts: WeightSource, weights: WeightSource) -> RowWeights:
     chosen = {"counts": counts, "weights": weights}
     for role, name in fit.data_summary.sources.items():
@@ -153,17 +159,15 @@ def _weights_of_fit(fit: Fit, frame: pd.DataFrame, counts: WeightSource, weights
     return row_weights(frame, **chosen)
 
 
-def _problems_of_fit(fit: Fit, corrected: bool, weighted: bool) -> list[str]:
-    checks = fit.diagnostics
-    conditions = {
-        "The fit is not identified, is degenerate or has not converged, and these results inherit that. "
-        "See fit.diagnostics.problems.": checks.degenerate or not (checks.converged and checks.identified),
-        "Mean-field ADVI understates the uncertainty of the classes, so these intervals are somewhat narrow. "
-        'Refit with method="nuts" to report them.': corrected and fit.method == "advi",
-        "The classes were fitted without the sampling weights that this analysis uses. Refit with weights= "
-        "so that both describe one population.": weighted and "weights" not in fit.data_summary.sources,
-    }
-    return [problem for problem, applies in conditions.items() if applies]
+def _problems_of_fit(fit: Fit, weighted: bool) -> list[str]:
+    inherited = fit.diagnostics.problems + [UNCHECKED] * fit.has_unchecked_intervals
+    problems = [f"Inherited from the fit: {problem}" for problem in inherited]
+    if weighted and "weights" not in fit.data_summary.sources:
+        problems.append(
+            "The classes were fitted without the sampling weights that this analysis uses. Refit with weights= "
+            "so that both describe one population."
+        )
+    return problems
 
 
 def _hard_labels(source: Any, frame: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:

@@ -18,10 +18,11 @@ from bayesmix.display import Displayed, Section
 from bayesmix.engines.kernel import Kernel
 from bayesmix.errors import DataError, require_choice
 from bayesmix.results.fit import Fit
+from bayesmix.results.source import Source
 from bayesmix.results.tables import SUMMARY_COLUMNS, summarise
 from bayesmix.tasks import derive_seed, stop_if_abandoned
 
-_INTERVAL_DRAWS = 200
+_INTERVAL_DRAWS, _INTERVAL_PEOPLE = 200, 50_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +33,7 @@ class Agreement(Displayed):
         ari: the matrix of adjusted Rand indices between the assigned classes.
         intervals: for each pair with a Bayesian fit, the posterior of the ARI of people's unknown classes.
             It allows for misassignment, so it usually lies below the ARI of the assigned ones.
+        sources: which fit each method is, for those that are fits.
     """
 
     ari: pd.DataFrame
@@ -39,6 +41,7 @@ class Agreement(Displayed):
     partitions: dict[str, Partition]
     weights: RowWeights
     index: pd.Index
+    sources: dict[str, Source]
 
     def _pair(self, a: str | None, b: str | None) -> tuple[str, str]:
         a = next(name for name in self.partitions if name != b) if a is None else a
@@ -139,7 +142,8 @@ def agreement(
         )
     bayesian = {name: fit for name, fit in fits.items() if fit.draws is not None}
     intervals = _intervals(bayesian, partitions, frame, per_row, np.random.default_rng(derive_seed(seed, 9)))
-    return Agreement(ari, intervals, partitions, per_row, frame.index)
+    sources = {name: Source.of_fit(fit) for name, fit in fits.items()}
+    return Agreement(ari, intervals, partitions, per_row, frame.index, sources)
 
 
 def _frame_for(methods: Mapping[str, Any], data: Table | None) -> pd.DataFrame:
@@ -162,9 +166,9 @@ def _intervals(
     if not pairs:
         return pd.DataFrame(columns=["a", "b", *SUMMARY_COLUMNS])
     # People who share a row have classes of their own.
-    people = np.repeat(np.arange(len(frame)), weights.counts.astype(int))
-    if len(people) > 50_000:
-        people = rng.choice(people, 50_000, replace=False)
+    ends = np.cumsum(weights.counts.astype(np.int64))
+    chosen = rng.choice(ends[-1], _INTERVAL_PEOPLE, replace=False) if ends[-1] > _INTERVAL_PEOPLE else range(ends[-1])
+    people = np.searchsorted(ends, chosen, side="right")
     codes = {name: own.codes[people] for name, own in partitions.items()}
     kernels = {
         name: Kernel(fit.mixture, fit.mixture.codebook.encode(frame, weights.total == 0)[people[codes[name] >= 0]])

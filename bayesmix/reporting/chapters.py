@@ -85,7 +85,7 @@ def classification(quality: Classification) -> list[Passage]:
 
 
 def checks(fit: Fit, check: Check | None) -> list[Passage]:
-    blocks = printed(["Convergence", *fit.diagnostics.sections()])
+    blocks = printed(["Estimation", *fit.diagnostics.sections()])
     if check is None:
         reason = "They do not hold under sampling weights" if "design_bic" in fit.criteria else "They need the data"
         return [*blocks, Passage("text", f"The predictive checks were not run. {reason}.")]

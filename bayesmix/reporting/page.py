@@ -13,12 +13,15 @@ from bayesmix.data.frames import Table
 from bayesmix.data.output import PathLike, replacing
 from bayesmix.errors import DataError
 from bayesmix.reporting import chapters
+from bayesmix.reporting.belonging import own_agreement, own_analysis
 from bayesmix.reporting.methods import methods_paragraph
 from bayesmix.reporting.passages import Passage, problems
 from bayesmix.results.fit import Fit
 from bayesmix.selection.checks import Check, check
 from bayesmix.selection.classification import Classification, classification
 from bayesmix.selection.comparison import Comparison
+
+_MISFIT = "These results assume that the model fits the data, and the predictive checks found misfit: see Checks."
 
 
 def report(
@@ -33,7 +36,8 @@ def report(
 ) -> Path:
     """Write the whole analysis as one HTML file that needs no other, and return its path.
 
-    The page holds no respondent's row, so it can be shared.
+    The page holds no respondent's row, so it can be shared. It refuses an analysis that was made from another fit
+    than the reported one, and shows every analysis under the reported fit's class names.
 
     Args:
         result: a comparison or a single fit, fresh or loaded.
@@ -55,8 +59,12 @@ def report(
     ):
         if not all(own is None or isinstance(own, kind) for own in given):
             raise TypeError(f"{name}= takes what bayesmix.{name} returns.")
+    fit = result if isinstance(result, Fit) else result.best if result.table["recommended"].any() else None
+    agreement = agreement and own_agreement(agreement, fit)
+    covariates = covariates and own_analysis("covariates", covariates, fit)
+    outcomes = [own_analysis("outcomes", own, fit) for own in outcomes]
     with replacing(path) as scratch:
-        contents = _contents(result, data, agreement, covariates, outcomes)
+        contents = _contents(result, fit, data, agreement, covariates, outcomes)
         template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
         environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
         page = environment.from_string(template).render(title=title or _title(result), chapters=contents)
@@ -74,19 +82,19 @@ def _title(result: Comparison | Fit) -> str:
 
 def _contents(
     result: Comparison | Fit,
+    fit: Fit | None,
     data: Table | None,
     agreement: Agreement | None,
     covariates: Covariates | None,
     outcomes: list[Outcomes],
 ) -> list[tuple[str, list[Passage]]]:
     comparison = result if isinstance(result, Comparison) else None
-    fit: Fit | None
+    checked, quality = _assessments(fit, comparison, data) if fit else (None, None)
+    misfit = checked.problems if checked else []
     if isinstance(result, Fit):
-        fit = result
-        lead = [Passage("lead", f"{fit.label}, fitted by {fit.method.upper()}.")]
-        opening = ("Summary", [*lead, *problems(fit.diagnostics.problems), *chapters.criteria(fit)])
+        lead = [Passage("lead", f"{result.label}, fitted by {result.method.upper()}.")]
+        opening = ("Summary", [*lead, *problems([*result.diagnostics.problems, *misfit]), *chapters.criteria(result)])
     else:
-        fit = result.best if result.table["recommended"].any() else None
         lead = [Passage("lead", result.finding or fit.model.label)] if fit else []
         reason = result.reason.removeprefix(result.finding).strip() if fit else result.reason
         opening = ("Recommendation", [*lead, Passage("text" if fit else "problem", reason)])
@@ -94,9 +102,8 @@ def _contents(
     contents = [opening, ("Data", chapters.data_summary(described))]
     if comparison:
         contents.append(("Model comparison", chapters.comparison(comparison)))
-    checked, baselines = None, []
+    baselines = []
     if fit:
-        checked, quality = _assessments(fit, comparison, data)
         contents.append(("Profiles", chapters.classes(fit)))
         if quality and fit.model.n_classes > 1:
             contents.append(("Classification quality", chapters.classification(quality)))
@@ -107,8 +114,9 @@ def _contents(
             except DataError as error:
                 baselines = problems([f"k-means and k-medians could not be run. {error}"])
     contents.append(("Baselines", chapters.baselines(agreement) if agreement else baselines))
-    contents.append(("Covariates", chapters.covariates(covariates) if covariates else []))
-    contents += [(f"Outcome: {outcome.column}", chapters.outcome(outcome)) for outcome in outcomes]
+    doubt = problems([_MISFIT] * bool(misfit))
+    contents.append(("Covariates", [*doubt, *chapters.covariates(covariates)] if covariates else []))
+    contents += [(f"Outcome: {outcome.column}", [*doubt, *chapters.outcome(outcome)]) for outcome in outcomes]
     methods = methods_paragraph(described, comparison, checked, agreement, covariates, outcomes)
     return [(heading, blocks) for heading, blocks in [*contents, ("Methods", [Passage("text", methods)])] if blocks]
 

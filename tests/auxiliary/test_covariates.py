@@ -34,6 +34,27 @@ def test_the_correction_recovers_an_effect_that_assignment_shrinks(large_fit, la
     assert slope(bm.covariates(large_fit, large, "x", correction="none"), "x")["upper"] < 0.8
 
 
+def test_slopes_are_those_at_the_posterior_mean_not_the_weaker_average_over_draws():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=500)
+    classes = (np.outer(x, [0, 1, -1]) + rng.gumbel(size=(500, 3))).argmax(axis=1)
+    answers = 1 * (rng.random((500, 6)) < np.where(np.arange(6) < np.array([6, 0, 3])[classes, None], 0.78, 0.22))
+    data = pd.DataFrame(answers, columns=list("abcdef")).assign(x=x)
+    # A vague prior, so that plain maximum likelihood is the reference.
+    model = bm.LCA(3, list("abcdef"), priors=bm.Priors(coefficient_sd=100))
+    fit = model.fit(data, "gibbs", seed=1, chains=2, starts=10, n_jobs=1, progress=False)
+    yes = fit.profiles.query("parameter == 1")["estimate"].to_numpy().reshape(3, 1, 6)
+    evidence = np.where(answers, yes, 1 - yes).prod(axis=-1)
+
+    def deviance(free):
+        logits = np.vstack([np.zeros(2), free.reshape(2, 2)]) @ [np.ones(500), x]
+        return -np.log((softmax(logits, axis=0) * evidence).sum(axis=0)).sum()
+
+    direct, table = minimize(deviance, np.zeros(4)).x, bm.covariates(fit, data, "x", draws=40).table
+    np.testing.assert_allclose(table["estimate"], direct, atol=1e-3)
+    assert (table["sd"] > np.sqrt(np.diag(np.linalg.inv(approx_hess(direct, deviance))))).all()
+
+
 def test_the_second_step_equals_a_direct_maximisation():
     rng = np.random.default_rng(0)
     design = np.column_stack([np.ones(300), rng.normal(size=300)])

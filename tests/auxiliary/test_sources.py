@@ -21,6 +21,17 @@ def analyse(request):
     return functools.partial(getattr(bm, request.param), draws=40, n_jobs=1)
 
 
+@pytest.fixture(scope="module")
+def gss82():
+    data = bm.datasets.load("gss82")
+    return data.assign(x=np.random.default_rng(0).normal(size=len(data)))
+
+
+@pytest.fixture(scope="module")
+def weak_fit(gss82):
+    return bm.LCA(3, gss82.attrs["items"]).fit(gss82, "gibbs", chains=2, draws=100, starts=10, **QUIET)
+
+
 def assert_same(first, second):
     np.testing.assert_allclose(first.table[NUMBERS], second.table[NUMBERS], rtol=1e-6)
     assert (first.n, first.n_dropped) == (second.n, second.n_dropped)
@@ -43,6 +54,22 @@ def test_every_kind_of_fit_gives_nearly_the_same(analyse, other_fit, cheating_fi
     result = analyse(other_fit, cheating, "GPA")
     assert_close(result, analyse(cheating_fit, cheating, "GPA"))
     assert any("ADVI" in problem for problem in result.problems) == (other_fit.method == "advi")
+
+
+@pytest.mark.parametrize("options", [{}, {"correction": "none"}])
+def test_every_problem_of_the_fit_is_passed_on(analyse, weak_fit, gss82, options):
+    result = analyse(weak_fit, gss82, "x", **options)
+    assert {"ess", "r-hat"} <= weak_fit.diagnostics.flags.keys()
+    for problem in weak_fit.diagnostics.problems:
+        assert f"Inherited from the fit: {problem}" in result.problems
+        assert problem in " ".join(repr(result).split())
+
+
+def test_a_problem_that_is_no_failure_to_converge_is_passed_on(analyse, cheating_fit, cheating):
+    flagged = dataclasses.replace(cheating_fit.diagnostics, flags={"far from ML": "The posterior is far."})
+    assert flagged.converged and flagged.identified and not flagged.degenerate
+    result = analyse(dataclasses.replace(cheating_fit, diagnostics=flagged), cheating, "GPA")
+    assert result.problems == ["Inherited from the fit: The posterior is far."]
 
 
 def test_an_em_fit_keeps_its_classes_on_part_of_the_data(analyse, cheating_em, cheating_fit, cheating):

@@ -11,6 +11,7 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.reporting import chapters
+from bayesmix.reporting.belonging import own_agreement, own_analysis
 from bayesmix.reporting.methods import methods_paragraph
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -115,7 +116,7 @@ def test_methods_say_what_was_run(page, result):
     [
         ("em", "point estimates only", "posterior"),
         ("gibbs", "Gibbs", "divergence"),
-        ("advi", "too narrow", "R-hat"),
+        ("advi", "mean-field ADVI", "R-hat"),
     ],
 )
 def test_methods_follow_the_method(survey, method, said, unsaid):
@@ -163,3 +164,69 @@ def test_failure_leaves_the_old_page(result, survey, tmp_path):
     with pytest.raises(TypeError, match="bayesmix.outcomes"):
         bm.report(result, path, outcomes=["age"])
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
+
+
+def analyses(fit, survey):
+    return {
+        "agreement": bm.agreement({"lca": fit, "truth": "true_class"}, survey),
+        "covariates": bm.covariates(fit, survey, "age", draws=20, **QUICK),
+        # So few people that a sentence names the small classes.
+        "outcomes": bm.outcomes(fit, survey.head(15), "age", correction="none"),
+    }
+
+
+@pytest.mark.parametrize("difference", ["method", "data", "items"])
+def test_an_analysis_of_another_fit_is_refused(survey, tmp_path, difference):
+    def fit(method="em", data=survey, items=ITEMS):
+        return bm.LCA(2, items=items).fit(data, method, draws=50, starts=3, **QUICK)
+
+    reported = fit()
+    other = fit(**{difference: {"method": "gibbs", "data": survey.iloc[1:], "items": ITEMS[1:]}[difference]})
+    both = rf"LCA\(2\) by {other.method.upper()} \(N = {other.data_summary.n}.* report is of LCA\(2\) by EM \(N = 200"
+    for keyword, analysis in analyses(other, survey).items():
+        with pytest.raises(ValueError, match=f"{keyword}= was made from {both}") as refusal:
+            bm.report(reported, tmp_path / "report.html", **{keyword: analysis})
+        assert len(set(re.findall(r"estimates (\w+)", str(refusal.value)))) == 2
+    assert not list(tmp_path.iterdir())
+
+
+def test_labels_are_no_fit_but_an_agreement_may_hold_other_methods(result, survey, tmp_path):
+    path = tmp_path / "report.html"
+    with pytest.raises(ValueError, match="made from the labels in column 'true_class'"):
+        bm.report(result, path, covariates=bm.covariates("true_class", survey, "age", correction="none"))
+    beside = bm.agreement({"one class": result.fits[0], "two classes": result.best}, survey)
+    without = bm.agreement({"truth": "true_class", "first item": ITEMS[0]}, survey)
+    assert own_agreement(beside, result.best).ari.equals(beside.ari) and own_agreement(without, result.best) is without
+    with pytest.raises(ValueError, match="recommends no fit"):
+        own_agreement(beside, None)
+
+
+def test_analyses_outlast_saving_and_take_the_reported_names(result, survey, tmp_path):
+    made = analyses(result.best.named(["former one", "former two"]), survey)
+    assert "'former two' has fewer" in made["outcomes"].problems[-1]
+    result.save(tmp_path / "result.nc")
+    page = Page(bm.report(bm.load(tmp_path / "result.nc"), tmp_path / "report.html", **made))
+    assert "former" not in page.text + " ".join(page.pictures)
+    fresh = bm.report(result, tmp_path / "fresh.html", **analyses(result.best, survey))
+    assert page.source == fresh.read_text(encoding="utf-8")
+    for problem in result.best.diagnostics.problems:
+        assert page.texts["p"].count(f"Inherited from the fit: {problem}") == 2
+    assert result.best.diagnostics.problems
+
+
+def test_swapped_names_follow_their_classes(result, survey):
+    first, second = (bm.outcomes(result.best.named(own), survey, "age", draws=20) for own in (NAMES, NAMES[::-1]))
+    assert repr(own_analysis("outcomes", second, result.best)) == repr(first) != repr(second)
+
+
+def test_sound_estimation_is_not_taken_for_good_fit(survey, tmp_path):
+    data = survey.assign(copy=survey[ITEMS[0]])
+    fit = bm.LCA(2, items=[*ITEMS, "copy"]).fit(data, "em", starts=10, **QUICK)
+    misfit = bm.check(fit, data).problems
+    assert misfit and not fit.diagnostics.problems
+    outcome = bm.outcomes(fit, data, "age", correction="none")
+    page = Page(bm.report(fit, tmp_path / "report.html", data=data, outcomes=outcome))
+    for text in (" ".join(repr(fit).split()), page.text):
+        assert "No problems" not in text and "Whether the model fits the data is another question" in text
+    assert page.texts["p"][1 : 1 + len(misfit)] == misfit
+    assert "the predictive checks found misfit" in page.text

@@ -1,0 +1,69 @@
+"""A page shows one fit: its analyses must come from that fit, and call the classes what it does."""
+
+import dataclasses
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from bayesmix.auxiliary.covariates import Covariates
+from bayesmix.auxiliary.outcomes import Outcomes
+from bayesmix.baselines.agreement import Agreement
+from bayesmix.results.fit import Fit
+from bayesmix.results.source import Source
+
+
+def own_analysis[Analysis: (Covariates, Outcomes)](keyword: str, analysis: Analysis, fit: Fit | None) -> Analysis:
+    """The analysis under the reported fit's class names, unless it is of other classes."""
+    reported = _require_among(keyword, [analysis.source], fit)
+    names = dict(zip(analysis.source.classes, reported.classes))
+    changes: dict[str, Any] = {
+        "source": reported,
+        "classes": analysis.classes.map(names),
+        "table": _renamed(analysis.table, names),
+        "problems": [_reworded(problem, names) for problem in analysis.problems],
+    }
+    if isinstance(analysis, Covariates):
+        return dataclasses.replace(analysis, reference=names[analysis.reference], **changes)
+    return dataclasses.replace(analysis, contrasts=_renamed(analysis.contrasts, names), **changes)
+
+
+def own_agreement(agreement: Agreement, fit: Fit | None) -> Agreement:
+    """The same for an agreement, which may set other fits beside the reported one, or involve no fit at all."""
+    if not agreement.sources:
+        return agreement
+    reported = _require_among("agreement", agreement.sources.values(), fit)
+    renamed = {
+        name: dataclasses.replace(agreement.partitions[name], labels=reported.classes)
+        for name, source in agreement.sources.items()
+        if source.digest == reported.digest
+    }
+    return dataclasses.replace(agreement, partitions=agreement.partitions | renamed)
+
+
+def _require_among(keyword: str, sources: Iterable[Source], fit: Fit | None) -> Source:
+    made_from = {source.description: source.digest for source in sources}
+    start = f"{keyword}= was made from {' and '.join(made_from)}"
+    if fit is None:
+        raise ValueError(f"{start}, but this comparison recommends no fit. Leave it out, or report that fit itself.")
+    if (reported := Source.of_fit(fit)).digest not in made_from.values():
+        raise ValueError(
+            f"{start}, but the report is of {reported.description}. Call bayesmix.{keyword} again with the "
+            "reported fit, which for a comparison is its .best."
+        )
+    return reported
+
+
+def _renamed(table: pd.DataFrame, names: dict[Any, Any]) -> pd.DataFrame:
+    table = table.assign(**{own: table[own].map(names) for own in ("class", "against") if own in table})
+    return table.rename(index=names) if table.index.name == "class" else table
+
+
+def _reworded(problem: str, names: dict[Any, Any]) -> str:
+    """Sentences name classes as `listing` does, after the word "class"."""
+    quoted = {repr(old): repr(new) for old, new in names.items()}
+    one = rf"(?:{'|'.join(map(re.escape, quoted))})(?!\d)"
+    return re.sub(
+        rf"(?<=[Cc]lass ){one}(?:, {one})*", lambda run: re.sub(one, lambda old: quoted[old[0]], run[0]), problem
+    )
