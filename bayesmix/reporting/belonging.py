@@ -25,8 +25,10 @@ def own_analysis[Analysis: (Covariates, Outcomes)](keyword: str, analysis: Analy
         "problems": [_reworded(problem, names) for problem in analysis.problems],
     }
     if isinstance(analysis, Covariates):
-        return dataclasses.replace(analysis, reference=names[analysis.reference], **changes)
-    return dataclasses.replace(analysis, contrasts=_renamed(analysis.contrasts, names), **changes)
+        changes["reference"] = names[analysis.reference]
+    else:
+        changes["contrasts"] = _renamed(analysis.contrasts, names)
+    return dataclasses.replace(analysis, **changes)
 
 
 def own_agreement(agreement: Agreement, fit: Fit | None) -> Agreement:
