@@ -37,7 +37,8 @@ def walk(density: Density, thetas: np.ndarray, root: np.ndarray, rng: np.random.
             for _ in range(min(int(np.ceil(_DURATION / step)), _MOST_STEPS)):
                 momenta = momenta + sizes / 2 * times(root.T, pulls)
                 moved = moved + sizes * times(root, momenta)
-                reached, pulls = density(moved)
+                # A chain that has diverged is rejected by its momentum. No engine need cope with its position.
+                reached, pulls = density(np.where(np.isfinite(moved), moved, thetas))
                 momenta = momenta + sizes / 2 * times(root.T, pulls)
             chances = np.nan_to_num(np.exp(np.minimum(energy + reached - (momenta**2).sum(axis=1) / 2, 0)))
         accepted = rng.random(len(thetas)) < chances
