@@ -4,6 +4,7 @@ covariance = diag(floor ** 2) + diag(spread) R diag(spread), with R ~ LKJ. Every
 at least its item's floor, in any order of the items.
 """
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -44,11 +45,6 @@ class CorrelatedGaussian(Gaussian):
         self.log_prior_constant = self._normaliser(self.prior_sds, self._n_covariances * n) + self._n_covariances * lkj
         if self.varying:
             self.least_class_size = max(self.least_class_size, 2 * (n + 1))
-            self.sparse_remedy = (
-                "A covariance for every class can cost more than real classes gain, so that the chains merge them: "
-                f'try covariance="full-equal", or Priors(lkj={max(self.settings.lkj * 2, n / 2):g}) to expect weaker '
-                "correlations."
-            )
 
     @classmethod
     def describe(cls, priors: Priors) -> list[str]:
@@ -210,6 +206,12 @@ class CorrelatedGaussian(Gaussian):
     def adopt(self, start: Params, solution: Params) -> None:
         if "z_sd" in solution.layout.dims:
             start["z_covariance"][:] = solution["z_sd"][..., None] ** 2 * np.eye(self.n_items)
+
+    def firmer_priors(self) -> list[tuple[Priors, str]]:
+        # Under a weak prior a second covariance can cost more than far-apart classes gain.
+        is_default = self.varying and self.settings.lkj == Priors.lkj
+        steps = [lkj for lkj in (self.n_items / 2, 2.0 * self.n_items) if is_default and lkj > Priors.lkj]
+        return [(dataclasses.replace(self.settings, lkj=lkj), f"lkj={lkj:g}") for lkj in steps]
 
     def is_valid(self, params: Params) -> bool:
         covariances = params["z_covariance"]

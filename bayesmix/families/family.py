@@ -88,8 +88,6 @@ class Family(Block):
     shape_remedies: ClassVar[Mapping[str, str]] = {}
     # Whether `complete` allows for any dependence between its items. If not, Metropolis steps correct it.
     completes_exactly: ClassVar[bool] = False
-    # What to try when the parameters outnumber the people and the posterior leaves the maximum.
-    sparse_remedy: str = ""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -198,6 +196,10 @@ class Family(Block):
     def adopt(self, start: Params, solution: Params) -> None:
         """Fill in those of this family's parameters that a `simpler` family's solution has under other names."""
         return
+
+    def firmer_priors(self) -> list[tuple[Priors, str]]:
+        """What to try in turn if the chains dissolve a class for lack of people, each with its setting in words."""
+        return []
 
     def class_priors(self) -> list[np.ndarray]:
         return [self.traced.kinds]

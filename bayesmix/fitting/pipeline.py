@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 import bayesmix
+from bayesmix.core.priors import Priors
 from bayesmix.core.symmetry import largest_first
 from bayesmix.data.sample import Sample
 from bayesmix.engines.engine import Engine
@@ -29,6 +30,11 @@ from bayesmix.results.diagnostics import diagnose
 from bayesmix.results.fit import Fit
 from bayesmix.results.specification import Extension
 from bayesmix.tasks import single_threaded_blas
+
+_FIRMER = (
+    "Under the default prior the chains dissolved a class, because the model has more parameters than people. So it "
+    "was fitted with Priors({setting}), which pulls its estimates harder. A simpler model needs no such help."
+)
 
 
 def find_maximum(problem: Problem, settings: Settings, n_jobs: int | None = None, label: str | None = None) -> Maximum:
@@ -68,7 +74,7 @@ def estimate(
             engine.orient(best.point)
             origins = find_origins(engine, best, sample, start_margin(sample, settings))
             best = _nearest_maximum(best, sample, engine, origins) if priors_label else best
-        maximum = best
+        maximum, firmer, note = best, _firmer_priors(best, sample) if lengthen and not extension else [], {}
         while True:
             if engine is not None and settings.method != "em":
                 stage = label(settings.method.upper() + " (longer)" * bool(settings.effort))
@@ -77,7 +83,19 @@ def estimate(
                 )
                 maximum = dataclasses.replace(best, point=labels.align(best.point))
             diagnostics = diagnose(maximum, sample, draws, optimised, origins.doubtful, extension)
-            longer = settings.longer()
+            if firmer and draws is not None and diagnostics.degenerate:
+                priors, setting = firmer.pop(0)
+                problem, note = problem.with_priors(priors), {"firmer prior": _FIRMER.format(setting=setting)}
+                model, mixture, best = (
+                    problem.model,
+                    problem.mixture,
+                    dataclasses.replace(best, mixture=problem.mixture),
+                )
+                engine = make_engine(settings.engine, mixture, sample)
+                engine.orient(best.point)
+                origins = find_origins(engine, best, sample, start_margin(sample, settings))
+                continue
+            diagnostics, longer = dataclasses.replace(diagnostics, flags=diagnostics.flags | note), settings.longer()
             if diagnostics.converged or not lengthen or longer is None or not diagnostics.identified:
                 break
             settings = longer
@@ -108,6 +126,13 @@ def estimate(
         extension,
     )
     return fit, pointwise
+
+
+def _firmer_priors(best: Maximum, sample: Sample) -> list[tuple[Priors, str]]:
+    """Only for a sound solution with more parameters than people, where the prior decides whether classes survive."""
+    if best.mixture.n_params <= sample.n or best.mixture.is_degenerate(best.point, sample.n):
+        return []
+    return [own for family in best.mixture.families for own in family.firmer_priors()]
 
 
 def make_engine(name: str, mixture: Mixture, sample: Sample) -> Engine:

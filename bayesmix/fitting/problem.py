@@ -1,9 +1,10 @@
 """A model with its data encoded: all that a worker needs to fit it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesmix.core.priors import Priors
 from bayesmix.data.sample import Sample
 from bayesmix.data.summary import DataSummary
 from bayesmix.errors import DataError
@@ -22,6 +23,10 @@ class Problem:
     sample: Sample
     summary: DataSummary
     margins: np.ndarray | None = None
+
+    def with_priors(self, priors: Priors) -> "Problem":
+        mixture = replace(self.mixture, assumptions=replace(self.mixture.assumptions, priors=priors))
+        return replace(self, model=self.model.changed(priors=priors), mixture=mixture)
 
     def require_feasible(self, settings: Settings) -> None:
         mixture, sample = self.mixture, self.sample

@@ -11,7 +11,7 @@ from bayesmix.auxiliary.outcomes import Outcomes
 from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.reporting.passages import Passage, picture, printed, problems, table
 from bayesmix.results.fit import Fit
-from bayesmix.results.tables import titled, wide_profiles
+from bayesmix.results.tables import marked, titled, wide_profiles
 from bayesmix.selection import export
 from bayesmix.selection.checks import Check
 from bayesmix.selection.classification import Classification
@@ -60,7 +60,7 @@ def classes(fit: Fit) -> list[Passage]:
     blocks = [
         Passage("text", " ".join([f"{fit.label}{order}.{intervals}", *fit.caveats])),
         picture("Each class's profile over the items", plot.profiles, fit),
-        *printed(["Class shares", fit.shares, "Profiles"]),
+        *printed(["Class shares", fit.shares, *marked(fit.marks), "Profiles"]),
         Passage("words", table(cells).content),
         *printed(titled(fit.listings)),
     ]

@@ -15,6 +15,7 @@ from bayesmix.inference.draws import Draws, mean_memberships
 from bayesmix.inference.em import Maximum
 from bayesmix.inference.identification import unidentified
 from bayesmix.results.lumps import lump_flags, small_class_flags, too_small
+from bayesmix.results.non_answers import non_answer_flags
 from bayesmix.results.specification import Extension
 
 MOST_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.01, 400, 0.0025
@@ -98,6 +99,7 @@ def diagnose(
     flags |= {} if is_changed else _solution_flags(maximum, sample)
     flags = small_class_flags(maximum, sample, draws) | flags
     flags |= lump_flags(maximum.mixture, sample, maximum.point if draws is None else draws.params)
+    flags |= non_answer_flags(maximum.mixture, maximum.point if draws is None else draws.params)
     if doubtful:
         flags["labels"] = (
             f"The priors and constraints barely tell classes {listing(k + 1 for k in doubtful)} apart: they fit "
@@ -220,8 +222,6 @@ def _gap_flags(maximum: Maximum, sample: Sample, draws: Draws) -> dict[str, str]
             f"{_shares(best)}. The data identify these classes weakly, so programs that give point estimates "
             "will disagree with it. Report the intervals, and check the priors with bayesmix.sensitivity."
         )
-        if mixture.n_params > sample.n:
-            flags["far from ML"] += "".join(f" {own.sparse_remedy}" for own in mixture.families if own.sparse_remedy)
     return flags
 
 

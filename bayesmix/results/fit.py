@@ -24,6 +24,7 @@ from bayesmix.inference.unselected import UNSELECTED, described
 from bayesmix.mixture import Mixture
 from bayesmix.results import rows, saved, scoring, tables
 from bayesmix.results.diagnostics import Diagnostics
+from bayesmix.results.names import Portrait
 from bayesmix.results.outliers import outlying
 from bayesmix.results.relevance import relevance_table
 from bayesmix.results.specification import Extension, Specification
@@ -177,9 +178,34 @@ class Fit(Displayed):
 
         return as_tree(self)
 
-    def named(self, names: Sequence[str] | Mapping[Any, str]) -> "Fit":
-        """A copy whose classes carry these names everywhere: all in order, or some as {class: name}."""
-        if isinstance(names, Mapping):
+    @property
+    def marks(self) -> pd.Series:
+        """For each class, the answers in which it differs most from the others."""
+        marks = self._portrait.marks() if self.model.n_classes > 1 else [""]
+        return pd.Series(marks, index=self.classes, name="marked by")
+
+    @property
+    def _portrait(self) -> Portrait:
+        return Portrait(self.mixture, self.described)
+
+    def named(self, names: "Sequence[str] | Mapping[Any, Any] | Fit") -> "Fit":
+        """A copy whose classes carry these names everywhere.
+
+        Args:
+            names: a list in the classes' order, or `{class: name}` for some. That order follows size, which can
+                differ between fits; the other two forms follow what a class is like. `{name: {item: answer}}` gives
+                each name to the class most like its description, where an answer may also be "high" or "low".
+                Another fit gives its names to the nearest classes.
+        """
+        if isinstance(names, Fit):
+            if names.class_names is None:
+                raise ValueError("The other fit's classes have no names.")
+            found = self._portrait.matched(names._portrait, names.class_names)
+            names = [found.get(k, str(k + 1)) for k in range(self.model.n_classes)]
+        elif isinstance(names, Mapping) and any(isinstance(own, Mapping) for own in names.values()):
+            found = self._portrait.described(names)
+            names = [found.get(k, str(k + 1)) for k in range(self.model.n_classes)]
+        elif isinstance(names, Mapping):
             if unknown := [key for key in names if key not in self.classes]:
                 raise ValueError(f"There is no class {listing(unknown)}; the classes are {listing(self.classes)}.")
             names = [names.get(label, label) for label in self.classes]
@@ -286,6 +312,7 @@ class Fit(Displayed):
         sections += [
             "Class shares",
             self.shares.dropna(axis=1),
+            *tables.marked(self.marks),
             "Profiles",
             tables.wide_profiles(self.profiles),
         ]

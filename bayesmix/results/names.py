@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from bayesmix.core.params import Params
 from bayesmix.core.statements import match
@@ -24,11 +23,12 @@ class Portrait:
         draws = params.spread_out(_DRAWS)
         labels, values = mixture.profile(draws)
         self.shares, self.items = draws["share"].mean(axis=0), {str(item.name): item for item in mixture.codebook.items}
-        self._values = {}
+        # An item's labels stand together, its probabilities or its typical value first.
+        self._values, firsts = {}, {name: at for at, (name, _) in reversed(list(enumerate(labels)))}
+        values = values.mean(axis=0)
         for name, item in self.items.items():
-            places = [at for at, (own, _) in enumerate(labels) if own == item.name]
             width = len(item.categories) if isinstance(item, CategoricalItem) else 1
-            self._values[name] = values[..., places[:width]].mean(axis=0)
+            self._values[name] = values[:, firsts[item.name] : firsts[item.name] + width]
 
     def features(self, name: str, like: Item | None = None) -> np.ndarray:
         """Classes x columns, on a scale where a difference of 1 is very large. `like` has the scale to use."""
@@ -57,12 +57,12 @@ class Portrait:
         """Each name with the class that is most like its description, by the class's position."""
         if len(descriptions) > len(self.shares):
             raise ValueError(f"There are {len(descriptions)} names for {len(self.shares)} classes.")
-        if empty := [name for name, own in descriptions.items() if not own]:
+        if empty := [name for name, own in descriptions.items() if not (own and isinstance(own, Mapping))]:
             raise ValueError(f"Say what {listing(empty)} is like, with an answer for at least one item.")
         likeness = np.array(
             [np.mean([self._likeness(*mark) for mark in own.items()], axis=0) for own in descriptions.values()]
         )
-        names, pairs = list(descriptions), list(zip(*linear_sum_assignment(likeness, maximize=True)))
+        names, pairs = list(descriptions), _assignment(-likeness)
         for row, k in pairs:
             if likeness[row, k] <= likeness[row].min() < likeness[row].max():
                 raise DataError(f"No class is left that is like {names[row]!r}. {self._summary()}")
@@ -91,10 +91,16 @@ class Portrait:
             raise DataError("The two fits have no item in common, with the same answers, so no class can be matched.")
         ours, theirs = (np.hstack([own.features(name, self.items[name]) for name in shared]) for own in (self, other))
         distances = np.linalg.norm(ours[:, None] - theirs, axis=-1)
-        pairs = list(zip(*linear_sum_assignment(distances)))
+        pairs = _assignment(distances)
         if unlike := [names[j] for k, j in pairs if distances[k, j] > max(distances[k].min(), distances[:, j].min())]:
             raise DataError(f"No class is like {listing(unlike)}. {self._summary()}")
         return {int(k): names[j] for k, j in pairs}
+
+
+def _assignment(costs: np.ndarray) -> list[tuple[int, int]]:
+    from scipy.optimize import linear_sum_assignment
+
+    return list(zip(*linear_sum_assignment(costs)))
 
 
 def _are_alike(item: Item, other: Item | None) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from bayesmix.core.params import Coords
 from bayesmix.data.codebook import Codebook
@@ -24,6 +24,7 @@ class Specification(Protocol):
     def select_items(self) -> bool: ...
     @property
     def label(self) -> str: ...
+    def changed(self, **settings: Any) -> Self: ...
     def describe(self) -> list[str]: ...
     def to_dict(self) -> dict[str, Any]: ...
     def mixture(

@@ -45,6 +45,12 @@ def titled(listings: dict[str, pd.DataFrame]) -> list[Section]:
     return [part for name, table in shown.items() for part in (_LISTING_TITLES.get(name, name), table)]
 
 
+def marked(marks: pd.Series) -> list[Section]:
+    """A sentence for each class."""
+    sentences = [f"Class {name} is marked by {own}." for name, own in marks.items() if own]
+    return ["\n".join(sentences)] if sentences else []
+
+
 def wide_profiles(profiles: pd.DataFrame) -> pd.DataFrame:
     """The long profile table with a column a class, each cell an estimate with its interval, for reading."""
 

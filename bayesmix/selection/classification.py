@@ -132,7 +132,7 @@ def _entropy_draws(fit: Fit, sample: Sample, n_jobs: int | None) -> np.ndarray:
 
 
 def _separation(fit: Fit) -> pd.DataFrame:
-    values = fit.mixture.marginal(fit.params.spread_out(1000))
+    values = fit.mixture.marginal(fit.described.spread_out(1000))
     measures = [family.separation(values) for family in fit.mixture.families]
     explained, difference = (np.hstack(parts) for parts in zip(*measures))
     index = pd.Index(fit.mixture.codebook.names, name="item")

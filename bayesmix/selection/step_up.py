@@ -3,7 +3,9 @@
 import functools
 import itertools
 import math
+from typing import Any
 
+from bayesmix.models import Model
 from bayesmix.selection.field import TRIAL_STARTS, Contender, Field
 from bayesmix.selection.likelihood_ratio import null_statistic
 from bayesmix.tasks import count_workers, derive_seed, run_tasks
@@ -18,9 +20,22 @@ _STRONG = 6.0
 
 def step_up(field: Field, start: Contender) -> Contender:
     """Add a class while aBIC prefers that and a bootstrap test rejects the smaller model."""
-    while (larger := field.next_larger(start)) and gains_beyond_chance(field, start, larger, _abic_penalty(start)):
+    penalty = _abic_penalty(start)
+    while larger := field.next_larger(start):
+        # A further class may only make up for too plain a covariance, so it must also beat a richer one.
+        alike = (own for own in field.asked if _differs_in_covariance(own, start) and not own.has_collapsed)
+        richest = min([start, *alike], key=lambda own: round(own.deviance + penalty * own.n_params, 6))
+        if not all(gains_beyond_chance(field, own, larger, penalty) for own in dict.fromkeys([richest, start])):
+            break
         start = larger
     return start
+
+
+def _differs_in_covariance(other: Contender, own: Contender) -> bool:
+    def settings(model: Model) -> dict[str, Any]:
+        return model.to_dict() | {"covariance": None, "family": None}
+
+    return settings(other.model) == settings(own.model)
 
 
 def _abic_penalty(contender: Contender) -> float:
@@ -33,7 +48,7 @@ def gains_beyond_chance(field: Field, smaller: Contender, larger: Contender, pen
     # Selected items differ from one K to the next, so those models are not nested.
     if gain <= cost * penalty or larger.model.select_items:
         return False
-    if gain > _SURE_EACH * cost + _SURE_BEYOND:
+    if gain > _SURE_EACH * max(cost, larger.n_params / larger.n_classes) + _SURE_BEYOND:
         return True
     if smaller.sample.n > _MOST_TESTED:
         return gain > cost * _abic_penalty(smaller)

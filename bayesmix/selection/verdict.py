@@ -55,7 +55,7 @@ def judge(field: Field, chosen: Contender, classes: Contender | None, as_categor
             return Verdict("one population", "the data show no classes, since the items are unrelated.", table)
         return Verdict("unclear", "no model with classes could be set against those without.", table)
     label = classes.model.label
-    if chosen is not classes and not (rivals.columns and gains_beyond_chance(field, chosen, classes, penalty=2)):
+    if chosen is not classes and not (rivals.columns and _is_hinted(field, classes)):
         return Verdict("one population", f"the data show no {groups}, since {label} gains too little over one.", table)
 
     # Two traits mimic weak classes too well to make them unclear.
@@ -82,6 +82,12 @@ def judge(field: Field, chosen: Contender, classes: Contender | None, as_categor
     if chosen is not classes:
         return Verdict("unclear", f"{label} gains more than chance would, but too little to be recommended.", table)
     return Verdict("classes", f"{label} beats the models without {groups}, such as {rival}.", table)
+
+
+def _is_hinted(field: Field, classes: Contender) -> bool:
+    """Whether classes that aBIC turned down still gain more than chance would."""
+    single = field.resized(classes, 1)
+    return single is not None and gains_beyond_chance(field, single, classes, penalty=2)
 
 
 def _winners(rivals: list[Rival], plain: Contender) -> pd.Series:
