@@ -1,0 +1,145 @@
+"""`--out` holds one run's files, whole, and nothing of the user's is lost."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import filelock
+import joblib
+import pandas as pd
+import pytest
+
+import bayesmix as bm
+from bayesmix import analysis
+from bayesmix.cli import main
+from bayesmix.selection import conclusion
+
+EM = ["--method", "em", "--starts", "5", "--quiet"]
+
+
+def analyse(out, *options, example="carcinoma"):
+    return main(["lca", example, "--out", str(out), *EM, *(options or ("--max-classes", "2"))])
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file() and "lock" not in path.name}
+
+
+@pytest.fixture
+def out(tmp_path):
+    assert analyse(tmp_path / "out") == 0
+    return tmp_path / "out"
+
+
+def test_a_users_own_or_edited_file_is_never_replaced(out, tmp_path, capsys):
+    (tmp_path / "profiles.csv").write_text("mine")
+    (out / "profiles.csv").write_text("my notes")
+    for folder in (tmp_path, out):
+        before = contents(folder)
+        assert analyse(folder) == 1 and contents(folder) == before
+        assert "profiles.csv would be replaced" in capsys.readouterr().err
+
+
+def test_another_run_replaces_all_its_files_and_keeps_their_modes(out):
+    (out / "notes.txt").write_text("mine")
+    (out / "membership.csv").chmod(0o600)
+    assert analyse(out, "--max-classes", "3") == 0
+    assert (out / "membership.csv").stat().st_mode & 0o777 == 0o600 and (out / "notes.txt").read_text() == "mine"
+    assert pd.read_csv(out / "membership.csv")["class"].max() == bm.load(out / "fit.nc").model.n_classes == 3
+
+
+def test_any_rewritten_file_keeps_its_mode(tmp_path):
+    (path := tmp_path / "fit.nc").touch(0o640)
+    bm.LCA(1).fit(bm.datasets.load("values"), "em").save(path)
+    assert path.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("target", ["", "membership.csv", "fit.nc"])
+def test_predict_leaves_an_analysis_alone(out, target):
+    before = contents(out)
+    assert main(["predict", str(out / "fit.nc"), "carcinoma", "--out", str(out / target)]) == 1
+    assert contents(out) == before
+
+
+def test_predict_may_repeat_into_its_own_folder(out, tmp_path):
+    assert [main(["predict", str(out / "fit.nc"), "carcinoma", "--out", str(tmp_path / "new")]) for _ in "ab"] == [0, 0]
+
+
+def test_a_second_run_at_once_is_refused(out, capsys):
+    with filelock.FileLock(out / ".bayesmix.lock"):
+        assert analyse(out) == 1
+    assert "Another run is writing" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("at", [0, 4, 8, 11])
+def test_an_interrupt_while_moving_the_files_leaves_the_former_run(out, monkeypatch, at):
+    before, replace, moves = contents(out), Path.replace, []
+
+    def interrupted(source, target):
+        if out in (source.parent, Path(target).parent):
+            moves.append(source)
+            if len(moves) == at + 1:
+                raise KeyboardInterrupt
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    assert analyse(out, "--max-classes", "3") == 130 and contents(out) == before
+
+
+def test_without_a_recommendation_the_table_is_printed_and_stands_alone(out, capsys):
+    capsys.readouterr()
+    assert analyse(out, "--n-classes", "3", example="values") == 1
+    printed = capsys.readouterr()
+    assert "LCA(3)" in printed.out and "No model can be recommended" in printed.err
+    assert {name for name in contents(out) if name[0] != "."} == {"comparison.csv", "report.html"}
+
+
+def fail(*arguments, **keywords):
+    raise MemoryError
+
+
+def test_a_later_step_that_fails_costs_nothing_else(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(analysis, "baseline_agreement", fail)
+    monkeypatch.setattr(conclusion, "check_sample", fail)
+    assert analyse(tmp_path) == 1
+    printed = capsys.readouterr()
+    assert "The baselines could not be done: MemoryError" in printed.err and "Class shares" in printed.out
+    assert set(analysis.OUTPUTS) <= contents(tmp_path).keys()
+
+
+def test_a_billion_people_are_analysed(tmp_path, capsys):
+    table = bm.datasets.load("values").value_counts().rename("n").reset_index()
+    table.assign(n=table["n"] * 5_000_000).to_csv(tmp_path / "table.csv", index=False)
+    assert main(["lca", str(tmp_path / "table.csv"), "--counts", "n", "--max-classes", "2", *EM]) == 0
+    assert "k-medians" in capsys.readouterr().out
+
+
+def run(*arguments, before="", **environment):
+    code = f"import sys\nfrom bayesmix.cli import main\n{before}\nsys.exit(main(sys.argv[1:]))"
+    return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, env=os.environ | environment)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it limits the size of files")
+def test_a_full_disk_costs_neither_the_printout_nor_the_former_run(out):
+    before, limit = contents(out), "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))"
+    done = run("lca", "carcinoma", "--out", str(out), *EM, before=limit)
+    assert done.returncode == 1 and b"Class shares" in done.stdout and b"Traceback" not in done.stderr
+    assert contents(out) == before
+
+
+def test_a_letter_that_the_terminal_lacks_is_no_error(tmp_path):
+    bm.datasets.load("values").rename(columns={"A": "żal"}).to_csv(tmp_path / "data.csv", index=False)
+    arguments = str(tmp_path / "data.csv"), "--max-classes", "2", "--out", str(tmp_path / "out"), *EM
+    assert run("lca", *arguments, PYTHONIOENCODING="cp1252").returncode == 0
+    done = run("predict", str(tmp_path / "out/fit.nc"), arguments[0], PYTHONIOENCODING="cp1252")
+    assert done.stdout.decode("utf-8").startswith("żal,")
+
+
+def test_joblibs_multiprocessing_backend_gives_the_same_table():
+    def table():
+        return bm.compare(bm.LCA.grid(2), bm.datasets.load("values"), "em", seed=1, n_jobs=2).table
+
+    with joblib.parallel_config(backend="multiprocessing"):
+        theirs = table()
+    pd.testing.assert_frame_equal(theirs, table())
