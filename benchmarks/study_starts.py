@@ -21,11 +21,10 @@ DESIGNS: dict[str, tuple[int, int, list[float], float, float]] = {
     "150 x 10": (150, 10, [0.5, 0.5], 0.0, 1.0),
     "300 x 20": (300, 20, [0.5, 0.5], 0.0, 1.0),
     "300 x 26": (300, 26, [0.5, 0.5], 0.0, 1.0),
-    "300 x 26, `lkj=13`": (300, 26, [0.5, 0.5], 0.0, 1.0),
+    "300 x 26, correlated": (300, 26, [0.5, 0.5], 0.5, 1.0),
     "250 x 16, .7/.3, correlated": (250, 16, [0.7, 0.3], 0.5, 1.0),
     "360 x 15, three classes, one wider": (360, 15, [0.4, 0.35, 0.25], 0.2, 1.2),
 }
-PRIORS = {"300 x 26, `lkj=13`": bm.Priors(lkj=13)}
 DISTANCE = 5.0
 WARNINGS = {"degenerate", "far from ML", "spurious maximum"}
 RUN: dict[str, Any] = {"chains": 1, "draws": 1000}
@@ -46,7 +45,7 @@ def one(design: str, choice: str, seed: int) -> dict[str, float]:
     data = simulate(design, seed)
 
     def fitted(covariance: str, method: str, **run: Any) -> tuple[float, dict[str, str]]:
-        model = bm.LPA(len(DESIGNS[design][2]), data.attrs["items"], covariance, priors=PRIORS.get(design, bm.Priors()))
+        model = bm.LPA(len(DESIGNS[design][2]), data.attrs["items"], covariance)
         fit = model.fit(data, method, seed=seed, **run, **QUIET)
         agreement = adjusted_rand_score(data["true_class"], fit.predict(data, **QUIET))
         return agreement, fit.diagnostics.flags

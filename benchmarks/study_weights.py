@@ -1,4 +1,4 @@
-"""How often 95% intervals hold the truth: for each family and method, and under informative sampling."""
+"""How often 95% intervals hold the truth under informative sampling."""
 
 import functools
 
@@ -9,16 +9,12 @@ from studies import QUIET, options, percent, print_table, replicate
 
 import bayesmix as bm
 
-N, SHARES = 500, np.array([0.5, 0.3, 0.2])
+SHARES = np.array([0.5, 0.3, 0.2])
 CHAINS = {"chains": 2, "tune": 300, "draws": 500}
 _TYPICAL = np.array([[0, 0, 0, 1, 1, 2, 2, 0], [1, 2, 0, 2, 0, 1, 2, 1], [2, 1, 2, 0, 1, 0, 1, 1]])
 PROBABILITIES = np.array([[0.7, 0.2, 0.1], [0.15, 0.7, 0.15], [0.1, 0.2, 0.7]])[_TYPICAL]
 MEANS = np.array([[0, 0, 0, 0], [2.5, 2, -1, 0.5], [-1, 2.5, 2, -2]])
-SDS = {
-    "equal": np.array([[1, 0.8, 1.2, 1]] * 3),
-    "varying": np.array([[1, 0.8, 1.2, 1], [0.7, 1, 0.9, 1.3], [1.2, 0.7, 0.8, 0.9]]),
-}
-CORRELATIONS = {"equal": [0.4] * 3, "varying": [0.4, 0.1, -0.2]}
+SDS = np.array([[1, 0.8, 1.2, 1], [0.7, 1, 0.9, 1.3], [1.2, 0.7, 0.8, 0.9]])
 
 
 def simulate(family: str, n: int, seed: int) -> tuple[pd.DataFrame, bm.LCA | bm.LPA, np.ndarray]:
@@ -27,31 +23,20 @@ def simulate(family: str, n: int, seed: int) -> tuple[pd.DataFrame, bm.LCA | bm.
         data, truth = bm.simulate.latent_classes(n, SHARES, PROBABILITIES, seed=seed), PROBABILITIES
         model = bm.LCA(3, data.attrs["items"])
     else:
-        shape, spread = family.split("-")
-        correlations = [r + (1 - r) * np.eye(4) for r in CORRELATIONS[spread]] if shape == "full" else None
-        data = bm.simulate.latent_profiles(n, SHARES, MEANS, SDS[spread], correlations, seed=seed)
-        model, truth = bm.LPA(3, data.attrs["items"], family), np.stack([MEANS, SDS[spread]], axis=-1)
+        data = bm.simulate.latent_profiles(n, SHARES, MEANS, SDS, seed=seed)
+        model, truth = bm.LPA(3, data.attrs["items"], family), np.stack([MEANS, SDS], axis=-1)
     items = list(model.items)
     data[items] = data[items].mask(np.random.default_rng([seed, 1]).random((n, len(items))) < 0.05)
     return data, model, truth.reshape(3, -1)
 
 
 def coverage(fit: bm.Fit, truth: np.ndarray) -> tuple[float, float]:
-    """The fraction of all intervals that hold the truth, and that of the shares' intervals."""
+    """The fraction of the profiles' intervals that hold the truth, and that of the shares'."""
     estimate, lower, upper = (fit.profiles[name].to_numpy().reshape(3, -1) for name in ("estimate", "lower", "upper"))
     match = linear_sum_assignment(((estimate[:, None] - truth) ** 2).sum(axis=-1))[1]
     shares = fit.shares["lower"].le(SHARES[match]) & fit.shares["upper"].ge(SHARES[match])
     profiles = (lower <= truth[match]) & (truth[match] <= upper)
-    return np.r_[shares, profiles.ravel()].mean(), shares.mean()
-
-
-def by_method(family: str, seed: int) -> dict[str, float]:
-    data, model, truth = simulate(family, N, seed)
-    runs = {"nuts": CHAINS, "advi": {}, "fullrank_advi": {}}
-    return {
-        method: coverage(model.fit(data, method, seed=seed, starts=20, **length, **QUIET), truth)[0]
-        for method, length in runs.items()
-    }
+    return profiles.mean(), shares.mean()
 
 
 def under_weights(family: str, seed: int) -> dict[str, float]:
@@ -63,20 +48,14 @@ def under_weights(family: str, seed: int) -> dict[str, float]:
     data = population.assign(weight=1 / chances)[np.random.default_rng([seed, 2]).random(len(population)) < chances]
     weighted = model.fit(data, seed=seed, starts=20, weights="weight", **CHAINS, **QUIET)
     ignored = model.fit(data, seed=seed, starts=20, **CHAINS, **QUIET)
-    names = ("weighted", "weighted shares", "ignored", "ignored shares")
+    names = ("Profiles", "Shares", "Profiles, weights ignored", "Shares, weights ignored")
     return dict(zip(names, (*coverage(weighted, truth), *coverage(ignored, truth))))
 
 
 def main() -> None:
-    settings = options(__doc__, 100, ("methods", "weights"))
-    studies = {
-        "methods": (by_method, ["LCA", "diagonal-equal", "diagonal-varying", "full-equal", "full-varying"]),
-        "weights": (under_weights, ["LCA", "diagonal-varying"]),
-    }
-    for one, families in (studies[name] for name in settings.only):
-        results = {family: replicate(functools.partial(one, family), settings, family) for family in families}
-        results["pooled"] = sum(results.values()) / len(results)
-        print_table([{"model": name, **rows.apply(percent)} for name, rows in results.items()])
+    settings, families = options(__doc__, 100), ("LCA", "diagonal-varying")
+    results = {family: replicate(functools.partial(under_weights, family), settings, family) for family in families}
+    print_table([{"Model": name, **rows.apply(percent)} for name, rows in results.items()])
 
 
 if __name__ == "__main__":
