@@ -115,6 +115,10 @@ def _dummies(rng: Generator, classes: np.ndarray) -> np.ndarray:
     return np.eye(3, dtype=int)[np.digitize(rng.normal(0.8 * classes), [-0.1, 0.9])]
 
 
+def _zero_inflated(rng: Generator, classes: np.ndarray) -> np.ndarray:
+    return (rng.random((len(classes), 1)) < 0.5) * rng.gamma(2, 4, (len(classes), 1)).round(1)
+
+
 def _likert_means(rng: Generator, classes: np.ndarray) -> np.ndarray:
     scales = normal(np.zeros((1, 5)), correlation=0.4)(rng, classes)
     items = 0.75 * scales[..., None] + 0.66 * rng.normal(size=(*scales.shape, 4))
@@ -137,6 +141,7 @@ def _symptoms(base: float, high: float, n_items: int = 20) -> np.ndarray:
 
 
 _VARYING, _STUDENT = {"covariance": "diagonal-varying"}, {"family": "student"}
+_SEVERITY = special.ndtri([0.95, 0.98, 0.993])
 _HALVES = np.arange(20) < 10
 _THREE, _TWO = (0.5, 0.3, 0.2), (0.6, 0.4)
 _SCALES = normal(np.zeros((1, 5)), correlation=0.4)
@@ -173,6 +178,9 @@ TUNED = {
     ),
     "20 rare symptoms; .75/.17/.08, N 800": Design(800, (0.75, 0.17, 0.08), binary(_symptoms(0.02, 0.25))),
     "20 rare symptoms; N 600": Design(600, (0.75, 0.17, 0.08), binary(_symptoms(0.02, 0.25))),
+    "16 rare four-point symptoms; .8/.12/.08, N 900": Design(
+        900, (0.8, 0.12, 0.08), cut(normal(_symptoms(0, 1.3, 16)), _SEVERITY)
+    ),
     "An item copies another for 60%; N 500": Design(
         500, _TWO, copying(endorsing(LOW_HIGH, 0.78), 0.6, (1, 4)), truly={"dependent": [("q2", "q5")]}
     ),
@@ -193,6 +201,14 @@ TUNED = {
     "Ceiling, tight top class; N 500": Design(500, (0.7, 0.3), _ceiling(4.9, 0.45), bm.LPA, truly=_VARYING),
     "Ceiling, wide top class; N 500": Design(500, (0.55, 0.45), _ceiling(4.5, 0.9), bm.LPA, truly=_VARYING),
     "Two profiles and an outlier; N 300": Design(300, _TWO, with_outliers(_TWO_PROFILES, 10), bm.LPA, truly=_STUDENT),
+    "Two profiles and a zero-inflated item; N 400": Design(400, _TWO, beside(_TWO_PROFILES, _zero_inflated), bm.LPA),
+    "Two profiles on 16 correlated scores; N 200": Design(
+        200, (0.5, 0.5), normal([[0] * 16, [1, -1] * 8], correlation=0.3), bm.LPA, truly={"covariance": "full-equal"}
+    ),
+    "Five symmetric Likert items as scores; N 500": Design(
+        500, (1,), cut(trait(0.7, 5), [-1.2, -0.4, 0.4, 1.2]), bm.LPA
+    ),
+    "Scales with a floor; N 400": Design(400, (1,), then(_SCALES, lambda _, x: x.clip(-0.5)), bm.LPA),
     "Eight independent items; N 200": Design(200, (1,), binary([np.linspace(0.3, 0.7, 8)])),
     "One trait .7; 10 binary, N 500": Design(500, (1,), cut(trait(0.7, 10), [0], spread=0.8)),
     "One trait .7; 8 four-point, N 500": Design(500, (1,), cut(trait(0.7, 8), [-0.9, 0, 0.9], spread=0.4)),
@@ -207,7 +223,6 @@ _FOUR = ([0] * 12, [1] * 4 + [0] * 8, [0] * 8 + [1] * 4, [1] * 12)
 _LEVELS = np.array([[0, 0, 0, 0, 0, 0], [1, 1, 1, 0, 0, 1], [0, 1, -1, 1, 1, -1]])
 _MIXED = {"categorical": ["q1", "q2", "q3", "q4"], "continuous": ["q5", "q6", "q7"]}
 _COUNTS = {"poisson": [f"q{j + 1}" for j in range(6)]}
-_SEVERITY = special.ndtri([0.95, 0.98, 0.993])
 
 # These played no part in choosing them.
 FRESH = {
@@ -219,8 +234,8 @@ FRESH = {
     "Three ordinal classes; 6 five-point, N 400": Design(
         400, _THREE, cut(normal(1.2 * _LEVELS - 0.8), FIVE_POINT_CUTS), settings={"ordinal": True}
     ),
-    "16 rare four-point symptoms; .8/.12/.08, N 900": Design(
-        900, (0.8, 0.12, 0.08), cut(normal(_symptoms(0, 1.3, 16)), _SEVERITY)
+    "12 rare three-point symptoms; .82/.18, N 350": Design(
+        350, (0.82, 0.18), cut(normal(_symptoms(0, 1.5, 12)[:2]), _SEVERITY[:2])
     ),
     "Three classes and two copies; N 800": Design(
         800,

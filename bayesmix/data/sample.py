@@ -111,7 +111,7 @@ class Sample:
         """The sampling weight of each of `people`, or of those at the chosen positions."""
         weights, counts = self.weights / self.counts, self.counts
         if self.pattern_of is not None and self.row_weights is not None:
-            order = np.argsort(self.pattern_of, kind="stable")
+            order = np.lexsort((self.row_weights.sampling, self.pattern_of))
             weights, counts = self.row_weights.sampling[order], self.row_weights.counts[order]
         return weights[np.searchsorted(counts.cumsum(), np.arange(self.n) if chosen is None else chosen, side="right")]
 

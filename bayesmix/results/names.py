@@ -7,7 +7,9 @@ import numpy as np
 
 from bayesmix.core.params import Params
 from bayesmix.core.statements import match
+from bayesmix.data.answers import Label, answer_key
 from bayesmix.data.items import CategoricalItem, Item
+from bayesmix.data.scales import word_scores
 from bayesmix.display import number
 from bayesmix.errors import DataError, listing, suggestion
 from bayesmix.mixture import Mixture
@@ -31,9 +33,12 @@ class Portrait:
             self._values[name] = values[:, firsts[item.name] : firsts[item.name] + width]
 
     def features(self, name: str, like: Item | None = None) -> np.ndarray:
-        """Classes x columns, on a scale where a difference of 1 is very large. `like` has the scale to use."""
-        item = like or self.items[name]
-        return self._values[name] / (1 if isinstance(item, CategoricalItem) else 3 * item.scale)
+        """Classes x columns, on a scale where a difference of 1 is very large. `like` has the scale or order to use."""
+        own, item = self.items[name], like or self.items[name]
+        if isinstance(item, CategoricalItem) and isinstance(own, CategoricalItem):
+            # An answer that nobody gave here has no probability.
+            return self._values[name] @ np.equal.outer(*(np.array(_keys(one), object) for one in (own, item)))
+        return self._values[name] / (3 * getattr(item, "scale", 1))
 
     def marks(self) -> list[str]:
         """For each class, where it differs most from the others."""
@@ -59,12 +64,11 @@ class Portrait:
             raise ValueError(f"There are {len(descriptions)} names for {len(self.shares)} classes.")
         if empty := [name for name, own in descriptions.items() if not (own and isinstance(own, Mapping))]:
             raise ValueError(f"Say what {listing(empty)} is like, with an answer for at least one item.")
-        likeness = np.array(
-            [np.mean([self._likeness(*mark) for mark in own.items()], axis=0) for own in descriptions.values()]
-        )
-        names, pairs = list(descriptions), _assignment(-likeness)
+        each = [np.array([self._likeness(*mark) for mark in own.items()]) for own in descriptions.values()]
+        names, pairs = list(descriptions), _assignment(-np.array([own.mean(axis=0) for own in each]))
         for row, k in pairs:
-            if likeness[row, k] <= likeness[row].min() < likeness[row].max():
+            # No part of a description may be least true of the class that gets it.
+            if (each[row][:, k] < each[row].min(axis=1) + 1e-9).any() and len(self.shares) > 1:
                 raise DataError(f"No class is left that is like {names[row]!r}. {self._summary()}")
         return {int(k): str(names[row]) for row, k in pairs}
 
@@ -72,23 +76,24 @@ class Portrait:
         if (item := self.items.get(str(name))) is None:
             raise DataError(f"A class is described by {name!r}, which is no item. {suggestion(name, self.items)}")
         features = self.features(str(name))
-        ways = {word: sign * features[:, 0] for word, sign in _DIRECTIONS.items()}
+        ways: dict[Any, np.ndarray] = {word: sign * features[:, 0] for word, sign in _DIRECTIONS.items()}
         if isinstance(item, CategoricalItem):
-            is_ordered = item.scores or not any(isinstance(answer, str) for answer in item.categories)
-            levels = features @ np.linspace(0, 1, len(item.categories))
-            ways = {word: sign * levels for word, sign in _DIRECTIONS.items() if is_ordered}
-            ways |= dict(zip(item.categories, features.T))  # type: ignore[arg-type]
-        columns = list(ways.values())
-        (place,) = match(
-            {mark: None}, dict(zip(ways, range(len(ways)))), f"For {name!r}, a class name", "answer", "that item"
-        )
-        return columns[place]
+            scores = np.array(item.scores or _scores(item.categories))
+            ways = {
+                word: sign * features @ scores / np.ptp(scores) for word, sign in _DIRECTIONS.items() if scores.any()
+            }
+            ways |= dict(zip(item.categories, features.T))
+        places, columns = dict(zip(ways, range(len(ways)))), np.array(list(ways.values()))
+        marks = dict.fromkeys(mark if isinstance(mark, list | tuple | set) else [mark])
+        return columns[list(match(marks, places, f"For {name!r}, a class name", "answer", "that item"))].sum(axis=0)
 
     def matched(self, other: "Portrait", names: Sequence[str]) -> dict[int, str]:
         """The other's names, each with the class that is nearest to it and to no other."""
         shared = [name for name, item in self.items.items() if _are_alike(item, other.items.get(name))]
         if not shared:
-            raise DataError("The two fits have no item in common, with the same answers, so no class can be matched.")
+            raise DataError("The two fits have no item in common, so no class can be matched.")
+        if len(names) > len(self.shares) == 1:
+            raise DataError(f"One class cannot take any of the names {listing(names)}.")
         ours, theirs = (np.hstack([own.features(name, self.items[name]) for name in shared]) for own in (self, other))
         distances = np.linalg.norm(ours[:, None] - theirs, axis=-1)
         pairs = _assignment(distances)
@@ -103,5 +108,19 @@ def _assignment(costs: np.ndarray) -> list[tuple[int, int]]:
     return list(zip(*linear_sum_assignment(costs)))
 
 
+def _keys(item: Item) -> list[Any]:
+    return [answer_key(answer) for answer in getattr(item, "categories", ())]
+
+
+def _scores(answers: Sequence[Label]) -> list[float]:
+    """Numbers are their own scores and scale words have theirs. Other words get zeros."""
+    if not any(isinstance(answer, str) for answer in answers):
+        return [float(answer) for answer in answers]
+    scores = word_scores(answers)
+    return [scores.get(answer, np.mean([*scores.values()] or 0).item()) for answer in answers]
+
+
 def _are_alike(item: Item, other: Item | None) -> bool:
-    return other is not None and getattr(item, "categories", None) == getattr(other, "categories", None)
+    return (
+        type(item) is type(other) and other is not None and (not _keys(item) or bool({*_keys(item)} & {*_keys(other)}))
+    )

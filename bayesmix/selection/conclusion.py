@@ -40,7 +40,7 @@ def conclude(
         n_misfits = 0 if check is None else int((check.pairs["p_adjusted"] <= PAIR_LEVEL).sum())
         reasons += [f"The evidence allows K = {allowed[0]} to {allowed[-1]}."] * (len(allowed) > 1)
         if n_classes == max(sizes) and len(sizes) > 1:
-            reasons.append(_at_the_end(n_classes, n_misfits))
+            reasons.append(_at_the_end(n_classes, 0 if verdict.is_cut_short else n_misfits))
             if verdict.name == "classes" and len(sizes) >= _LEAST_LADDER and n_misfits >= _MANY_PAIRS:
                 doubt = "But every added class helps and items still misfit, as when people differ on several scales."
                 verdict = dataclasses.replace(verdict, name="unclear", evidence=f"{verdict.evidence} {doubt}")

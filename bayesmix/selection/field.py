@@ -75,6 +75,10 @@ class Contender:
         return round(design_bic(Attained(self.loglik, self.n_params, self.sample.n, 0, self.sample.design_effect)), 6)
 
     @property
+    def is_degenerate(self) -> bool:
+        return not math.isfinite(self.loglik) or self.mixture.is_degenerate(self.point, self.sample.n)
+
+    @property
     def has_collapsed(self) -> bool:
         return self.n_classes > 1 and bool(self.mixture.on_bound(self.point))
 
@@ -95,7 +99,7 @@ class Field:
         *,
         weighted: bool = True,
     ) -> None:
-        self.settings, self.n_jobs, self._prepare, self._weighted = settings, n_jobs, prepare, weighted
+        self.settings, self.n_jobs, self._prepare, self.weighted = settings, n_jobs, prepare, weighted
         self.candidates = candidates
         self.sizes = sorted({own.model.n_classes for own in candidates if not own.added})
         # None stands for a model that cannot be recommended.
@@ -107,16 +111,22 @@ class Field:
             self._known[model] = Contender(*fitted) if weighted else self._try(problem, fit.point, settings.starts)
         self.asked = list(filter(None, self._known.values()))
 
+    @property
+    def tried(self) -> list[Contender]:
+        """Those asked for, and all fitted since."""
+        return list(filter(None, self._known.values()))
+
     def get(self, model: Model, starts: int = TRIAL_STARTS) -> Contender | None:
-        """The model at its maximum, unless it is impossible, unidentified or degenerate."""
+        """The model at its maximum, unless it is impossible, of other rows, unidentified or degenerate."""
         if model not in self._known:
             try:
                 problem = self._prepare(model)
                 problem.require_feasible(Settings(self.settings.seed, "em"))
-                is_identified = unidentified(problem.mixture, problem.sample.rows) is None
+                is_usable = problem.sample.n == self.asked[0].sample.n
+                is_usable = is_usable and unidentified(problem.mixture, problem.sample.rows) is None
                 guess = self._with_fewer_pairs(model, problem.mixture)
                 is_heavy = guess is not None and len(problem.sample) * problem.mixture.n_params > _HEAVY
-                self._known[model] = self._try(problem, guess, 0 if is_heavy else starts) if is_identified else None
+                self._known[model] = self._try(problem, guess, 0 if is_heavy else starts) if is_usable else None
             except (ValueError, FloatingPointError):
                 self._known[model] = None
         return self._known[model]
@@ -157,8 +167,7 @@ class Field:
         return Contender(dataclasses.replace(problem, mixture=mixture), point, float(loglik))
 
     def _try(self, problem: Problem, guess: Params | None, starts: int) -> Contender | None:
-        if not self._weighted:
+        if not self.weighted:
             problem = dataclasses.replace(problem, sample=problem.sample.reweighted(problem.sample.counts))
         found = self.maximum(problem, guess, starts)
-        is_sound = math.isfinite(found.loglik) and not found.mixture.is_degenerate(found.point, found.sample.n)
-        return found if is_sound else None
+        return None if found.is_degenerate else found

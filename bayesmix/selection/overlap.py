@@ -9,6 +9,7 @@ from scipy import special
 
 from bayesmix.data.frames import Name
 from bayesmix.families.tabulated import TableFamily
+from bayesmix.models import Mixed, Model
 from bayesmix.selection.field import Contender, Field
 
 type Pair = tuple[Name, Name]
@@ -129,5 +130,19 @@ def _free_pairs(
         gain, score, current = current.deviance - best.deviance, best.bic + (step + 1) * price, best
         if plain.deviance - current.deviance + gain * (steps - step - 1) < needed:
             break
+    if current is not plain and (nominal := field.get(_with_nominal_pairs(current.model), _STARTS)):
+        score, current = min((score, current), (score + nominal.bic - current.bic, nominal), key=lambda own: own[0])
     explains = plain.deviance - current.deviance >= needed
     return (score, current) if current is not plain and explains and score < chosen.bic else None
+
+
+def _with_nominal_pairs(model: Model) -> Model:
+    """Ordinal items have one association a pair, which cannot say that one repeats the other's very answer."""
+    paired, ordinal = {name for pair in model.dependent for name in pair}, model.roles.get("ordinal") or ()
+    if paired.isdisjoint(ordinal):
+        return model
+    rest = [name for name in ordinal if name not in paired]
+    if not isinstance(model, Mixed):
+        return model.changed(ordinal=rest)
+    moved = [name for name in ordinal if name in paired]
+    return model.changed(categorical=[*model.categorical, *moved], further={**model.further, "ordinal": rest})

@@ -16,15 +16,23 @@ from bayesmix.models import Mixed, Model
 
 
 def recast(
-    problem: Problem, n_classes: int, *, leave_out: Collection[Name] = (), as_categories: Collection[Name] = ()
+    problem: Problem,
+    n_classes: int,
+    *,
+    leave_out: Collection[Name] = (),
+    as_categories: Collection[Name] = (),
+    **shape: Any,
 ) -> Problem:
-    """That many classes of independent items, with no covariates, constraints or known classes."""
+    """That many classes of independent items, with no covariates, constraints or known classes.
+
+    `shape` may give the continuous items another `covariance` or `family`.
+    """
     codebook, rows, model = problem.mixture.codebook, problem.sample.rows, problem.model
     assert isinstance(model, Model)
     moved = {*leave_out, *as_categories}
     roles: dict[str, Any] = {role: [n for n in own or () if n not in moved] for role, own in model.roles.items()}
     roles["categorical"] += [name for name in codebook.names if name in as_categories and name not in leave_out]
-    shape: dict[str, Any] = {"covariance": model.covariance, "family": model.family} if model.continuous else {}
+    shape = {"covariance": model.covariance, "family": model.family} | shape if model.continuous else {}
     plain = Mixed(n_classes, **shape, **roles)
 
     columns = dict(zip(codebook.names, [*rows.codes.T, *rows.scores.T]))

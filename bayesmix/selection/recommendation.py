@@ -69,28 +69,41 @@ def recommend(
     choice = choice or _choose(field, rule)
     chosen, reasons = choice.chosen, choice.reasons
     with_classes = [own for own in field.asked if own.n_classes > 1 and (choice.as_categories or not own.has_collapsed)]
-    classes = chosen if chosen.n_classes > 1 else lowest_bic(*with_classes)
+    classes = chosen if chosen.n_classes > 1 else None
+    # One class with freed pairs or heavy tails is set against more classes that have them too.
+    classes = classes or (chosen not in field.asked and field.next_larger(chosen)) or lowest_bic(*with_classes)
     verdict = attempt("Fitting the models without classes", judge, field, chosen, classes, choice.as_categories)
     verdict = verdict or Verdict("unclear", "the models without classes could not be fitted.", pd.DataFrame())
     allowed = range(chosen.n_classes, chosen.n_classes + 1) if choice.as_categories else plausible(field, chosen)
     if verdict.name == "one population":
-        allowed = range(1, 2)
-        single = lowest_bic(field.resized(chosen, 1), *(own for own in field.asked if own.n_classes == 1))
+        allowed, singles = range(1, 2), [own for own in field.tried if own.n_classes == 1]
+        single = lowest_bic(
+            *(own for own in singles if own in field.asked or own.model.correlated or own.model.dependent)
+        )
         if rule != "bic" and chosen.n_classes > 1 and field.sizes[0] == 1:
             if single is None:
                 return Recommendation(rule, None, ["No one-class model can be recommended."], verdict, allowed)
             chosen, reasons = single, [f"So {single.model.label}, the best model with one class, is recommended."]
     elif verdict.name == "unclear" and chosen.model.continuous:
         allowed = range(1, allowed.stop)
-    if chosen.n_classes < field.sizes[0]:
-        if (asked := lowest_bic(*(own for own in field.asked if own.n_classes > 1))) is None:
+    elif verdict.name == "classes":
+        allowed = range(max(allowed.start, min(2, chosen.n_classes)), allowed.stop)
+    covariances = {own.model.covariance for own in candidates if not own.added}
+    if chosen.n_classes < field.sizes[0] or (chosen.n_classes > 1 and chosen.model.covariance not in covariances):
+        asked = [own for own in field.asked if own.n_classes > 1]
+        if (
+            best := lowest_bic(*(own for own in asked if own.n_classes == chosen.n_classes)) or lowest_bic(*asked)
+        ) is None:
             return Recommendation(rule, None, ["None of the models asked for can be recommended."], verdict, allowed)
-        chosen, reasons = asked, [f"Of the models asked for, {asked.model.label} has the lowest {_bic_name(asked)}."]
+        chosen, reasons = (
+            best,
+            [f"Of the models asked for, {best.model.label} is the best; otherwise it would be {chosen.model.label}."],
+        )
     return Recommendation(rule, chosen.model, reasons, verdict, allowed)
 
 
-def _bic_name(contender: Contender) -> str:
-    return "design-adjusted BIC" if contender.sample.is_weighted else "BIC"
+def _bic_name(field: Field) -> str:
+    return "design-adjusted BIC" if field.asked[0].sample.is_weighted else "BIC" if field.weighted else "unweighted BIC"
 
 
 def _choose(field: Field, rule: str) -> _Choice:
@@ -99,8 +112,11 @@ def _choose(field: Field, rule: str) -> _Choice:
     if field.sizes[0] > 1:
         # Whether there are classes at all is not for the user's list to decide.
         lowest = lowest_bic(lowest, field.resized(lowest, 1)) or lowest
+    if lowest.n_classes == 1 and lowest.model.correlated and field.sizes[-1] > 1 and rule != "bic":
+        # A covariance for each class can cost more than far-apart classes gain.
+        lowest = lowest_bic(lowest, field.get(lowest.model.changed(n_classes=2, covariance="full-equal"))) or lowest
     reason = (
-        f"{lowest.model.label} has the lowest {_bic_name(lowest)} of the fits that are identified and not degenerate"
+        f"{lowest.model.label} has the lowest {_bic_name(field)} of the fits that are identified and not degenerate"
     )
     if lowest.has_collapsed:
         return _despite_ties(field, lowest, f"{reason}, but has collapsed onto tied values")
@@ -110,12 +126,12 @@ def _choose(field: Field, rule: str) -> _Choice:
     if start is not lowest:
         reasons = [
             f"Some people are outliers, which distort Gaussian classes, so Student-t models were tried too: "
-            f"{start.model.label} has the lowest {_bic_name(start)}. The fit's outliers(data) says who they are."
+            f"{start.model.label} has the lowest {_bic_name(field)}. The fit's outliers(data) says who they are."
         ]
     chosen = step_up(field, start)
     if chosen is not start:
         reasons.append(
-            f"BIC misses small and overlapping classes, and {chosen.model.label} is recommended: aBIC prefers it, and "
+            f"BIC misses small and overlapping classes, and {chosen.model.label} is recommended: "
             f"its gain is beyond chance, by a bootstrap test of {REPLICATES} replicates wherever that was in doubt."
         )
     tables = PairTables(field, chosen)
@@ -145,7 +161,7 @@ def _despite_ties(field: Field, lowest: Contender, finding: str) -> _Choice:
         problem = recast(lowest.problem, size, as_categories=coarse)
         if unidentified(problem.mixture, problem.sample.rows) is None:
             found = field.maximum(problem, starts=field.settings.starts)
-            if not found.mixture.is_degenerate(found.point, found.sample.n):
+            if not found.is_degenerate:
                 bics[size] = found.bic
     n_classes = min(bics, key=bics.__getitem__) if max(bics, default=1) > 1 else None
     if best := lowest_bic(*(own for own in field.asked if own.n_classes == n_classes)):

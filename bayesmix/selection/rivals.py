@@ -31,13 +31,14 @@ _TRAITS = ("independent items", "one continuous trait", "two continuous traits")
 
 @dataclass(frozen=True)
 class Rival:
-    """`n_traits` counts the traits behind its discrete items."""
+    """`n_traits` counts the traits behind its discrete items, and `df` is that of its continuous ones."""
 
     name: str
     loglik: float
     n_params: int
     design_effect: float
     n_traits: int = 0
+    df: float = math.inf
 
     @property
     def aic(self) -> float:
@@ -50,6 +51,7 @@ class Rivals:
     def __init__(self, problem: Problem) -> None:
         self._sample, mixture = problem.sample, problem.mixture
         self._weights, self._effect = self._sample.weights, self._sample.design_effect
+        self._has_free_covariance = any(family.correlated for family in mixture.families)
         self.columns: list[Column] = []
         self._measured, scores = [], []
         for family in mixture.families:
@@ -69,12 +71,14 @@ class Rivals:
             return Rival(_TRAITS[n_traits], loglik, n_params, self._effect, n_traits)
         own = min(self.distributions, key=lambda rival: rival.aic)
         name = f"{_TRAITS[n_traits]} beside {own.name}"
-        return Rival(name, loglik + own.loglik, n_params + own.n_params, self._effect, n_traits)
+        return Rival(name, loglik + own.loglik, n_params + own.n_params, self._effect, n_traits, own.df)
 
     @cached_property
     def distributions(self) -> list[Rival]:
         """Of the continuous items alone."""
-        return [*self._correlated(), *self._with_factors()]
+        correlated = list(self._correlated())
+        # Classes that pay for a free covariance are set against rivals that do too.
+        return correlated if correlated and self._has_free_covariance else [*correlated, *self._with_factors()]
 
     @cached_property
     def _resolutions(self) -> np.ndarray:
@@ -84,9 +88,9 @@ class Rivals:
     def _unskewed(self) -> tuple[np.ndarray, float]:
         return unskewed(self._z, self._weights, self._resolutions)
 
-    def _rival(self, name: str, skewed: bool, loglik: float, n_params: int) -> Rival:
+    def _rival(self, name: str, skewed: bool, loglik: float, n_params: int, df: float) -> Rival:
         loglik += self._unskewed[1] * skewed
-        return Rival(name, loglik, n_params + len(self._measured) * skewed, self._effect)
+        return Rival(name, loglik, n_params + len(self._measured) * skewed, self._effect, df=df)
 
     def _correlated(self) -> Iterator[Rival]:
         names, n_items = [item.name for item in self._measured], len(self._measured)
@@ -101,7 +105,8 @@ class Rivals:
                 mixture.families[0].require_estimable(rows)
                 found = maximise(mixture, dataclasses.replace(self._sample, rows=rows), seed=0)
                 article = "one correlated" if n_items > 1 and not (skewed or has_tails) else "one"
-                yield self._rival(f"{article} {name}", skewed, found.loglik, mixture.n_params)
+                df = float(found.point["df"]) if has_tails else math.inf
+                yield self._rival(f"{article} {name}", skewed, found.loglik, mixture.n_params, df)
 
     def _with_factors(self) -> Iterator[Rival]:
         """With many items a free covariance costs so much that classes would beat it by their thrift alone."""
@@ -112,9 +117,9 @@ class Rivals:
 
         def fit(n_factors: int, bends: bool) -> Rival:
             z = self._unskewed[0] if bends else self._z
-            loglik, n_params = fit_factors(z, self._weights, floors, n_factors, has_tails=bends)
+            loglik, n_params, df = fit_factors(z, self._weights, floors, n_factors, has_tails=bends)
             factors = f"{n_factors or 'no'} common factor{'s' * (n_factors != 1)}"
-            return self._rival(f"one {_SHAPES[bends, bends]} with {factors}", bends, loglik + log_unit, n_params)
+            return self._rival(f"one {_SHAPES[bends, bends]} with {factors}", bends, loglik + log_unit, n_params, df)
 
         for bends in (False, True):
             best = fit(0, bends)

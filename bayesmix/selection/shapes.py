@@ -40,8 +40,8 @@ def unskewed(z: np.ndarray, weights: np.ndarray, resolutions: np.ndarray) -> tup
 
 def fit_factors(
     z: np.ndarray, weights: np.ndarray, floors: np.ndarray, n_factors: int, has_tails: bool
-) -> tuple[float, int]:
-    """The maximised log-likelihood of a Gaussian or t with that many common factors, and its number of parameters."""
+) -> tuple[float, int, float]:
+    """A Gaussian or t with that many common factors: its maximised log-likelihood, number of parameters and df."""
     seen, filled, n_items = ~np.isnan(z), np.nan_to_num(z), z.shape[1]
     masks, mask_of = np.unique(seen, axis=0, return_inverse=True)
     by_mask, n_seen, total = np.bincount(mask_of, weights), seen.sum(axis=1), weights.sum()
@@ -85,4 +85,5 @@ def fit_factors(
     errors = np.append(np.column_stack([np.sqrt(rest), np.full(n_items, 1.5), *[np.sqrt(rest)] * n_factors]), 5)
     with np.errstate(over="ignore", invalid="ignore"):
         peak = ascend(log_likelihood, first, _STEPS, _TOLERANCE, errors / np.sqrt(total))
-    return peak.height, n_items * (2 + n_factors) - n_factors * (n_factors - 1) // 2 + has_tails
+    df = least_df + math.exp(min(peak.theta[-1], _MOST_LOG_DF)) if has_tails else math.inf
+    return peak.height, n_items * (2 + n_factors) - n_factors * (n_factors - 1) // 2 + has_tails, df

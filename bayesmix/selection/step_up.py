@@ -20,12 +20,13 @@ _STRONG = 6.0
 
 def step_up(field: Field, start: Contender) -> Contender:
     """Add a class while aBIC prefers that and a bootstrap test rejects the smaller model."""
-    penalty = _abic_penalty(start)
     while larger := field.next_larger(start):
+        # Independent items are so strong a claim that the test alone may end it.
+        penalty = 2 if start.n_classes == 1 and not start.model.continuous else _abic_penalty(start)
         # A further class may only make up for too plain a covariance, so it must also beat a richer one.
         alike = (own for own in field.asked if _differs_in_covariance(own, start) and not own.has_collapsed)
         richest = min([start, *alike], key=lambda own: round(own.deviance + penalty * own.n_params, 6))
-        if not all(gains_beyond_chance(field, own, larger, penalty) for own in dict.fromkeys([richest, start])):
+        if not all(_gains_beyond_chance(field, own, larger, penalty) for own in dict.fromkeys([richest, start])):
             break
         start = larger
     return start
@@ -42,7 +43,7 @@ def _abic_penalty(contender: Contender) -> float:
     return max(_LEAST_EACH, math.log((contender.n_effective + 2) / 24))
 
 
-def gains_beyond_chance(field: Field, smaller: Contender, larger: Contender, penalty: float) -> bool:
+def _gains_beyond_chance(field: Field, smaller: Contender, larger: Contender, penalty: float) -> bool:
     """Whether the larger model gains `penalty` for each parameter, and more than any bootstrap replicate does."""
     gain, cost = smaller.deviance - larger.deviance, larger.n_params - smaller.n_params
     # Selected items differ from one K to the next, so those models are not nested.

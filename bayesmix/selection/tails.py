@@ -6,17 +6,19 @@ from bayesmix.selection.field import Contender, Field, lowest_bic
 
 def with_tails(field: Field, lowest: Contender) -> Contender:
     """The best Student-t model if there are outliers and it has a lower BIC, or else `lowest`."""
-    if lowest.model.family != "gaussian" or not lowest.model.continuous or lowest.model.select_items:
+    if lowest.model.family != "gaussian" or not lowest.model.continuous:
         return lowest
     # A wide class of its own hides an outlier, so the fits with fewer classes are asked too.
     witnesses = (own for own in field.asked if own.n_classes <= lowest.n_classes)
     if not any(outlying(own.mixture, own.point, field.subsample(own.sample)).any() for own in witnesses):
         return lowest
     best = lowest
-    for lineage in dict.fromkeys(own.lineage for own in field.candidates if own.problem and not own.added):
+    for lineage, is_added in dict.fromkeys(
+        (own.lineage, own.added) for own in field.candidates if own.model.continuous
+    ):
         former = None
-        for size in field.sizes if lineage.continuous and not lineage.select_items else ():
-            found = field.get(lineage.changed(n_classes=size, family="student"))
+        for size in [1] if is_added else field.sizes:
+            found = field.get(lineage.changed(n_classes=size, family="student", select_items=False))
             if found is None or found.has_collapsed or (former and size > 2 and found.bic > former.bic):
                 break
             best, former = lowest_bic(best, found) or best, found

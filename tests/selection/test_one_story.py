@@ -49,6 +49,18 @@ def test_continuous_classes_are_described_as_high_or_low():
     assert (means.idxmin(), means.idxmax()) == ("Small", "Large") and f"low {length}" in fit.marks["Small"]
 
 
+def test_scale_words_are_high_or_low_and_match_in_any_spelling():
+    words = np.array(["Disagree", "Neutral", "Agree"])
+    data = bm.simulate.latent_classes(300, [0.7, 0.3], [[[0.7, 0.2, 0.1]] * 4, [[0.1, 0.2, 0.7]] * 4], seed=1)
+    answers = pd.DataFrame(words[data.iloc[:, :4]], columns=list("abcd"))
+    fit = bm.LCA(2).fit(answers, **EM).named({"For": {"a": "high"}, "Against": {"a": ["Disagree", "Neutral"]}})
+    assert fit.class_names == ("Against", "For")
+    shouted = pd.DataFrame(np.char.upper(words)[2 - data.iloc[:, :4]], columns=list("abcd"))
+    assert bm.LCA(2).fit(shouted, **EM).named(fit).class_names == ("For", "Against")
+    with pytest.raises(bm.DataError, match="No class is left"):
+        fit.named({"Mixed": {"a": "high", "b": "low"}})
+
+
 @pytest.mark.parametrize(
     ("names", "words"),
     [

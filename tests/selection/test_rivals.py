@@ -92,7 +92,7 @@ def test_a_factor_model_reaches_the_naive_maximum(has_tails):
         return total
 
     best = optimize.minimize(loss, np.full(12 + has_tails, 0.5))
-    loglik, n_params = fit_factors(z, WEIGHTS, np.full(4, 1e-6), 1, has_tails)
+    loglik, n_params, _ = fit_factors(z, WEIGHTS, np.full(4, 1e-6), 1, has_tails)
     assert loglik == pytest.approx(-best.fun, abs=0.02) and n_params == len(best.x)
 
 

@@ -7,7 +7,7 @@ from cases import EM, QUICK, with_gaps
 
 import bayesmix as bm
 from bayesmix.cli import main
-from bayesmix.selection import field, step_up
+from bayesmix.selection import field, look_alikes, step_up
 
 LOW_HALF_HIGH = np.array([[0] * 8, [1] * 4 + [0] * 4, [1] * 8])
 SEARCH = {"starts": 10, **EM}
@@ -80,6 +80,63 @@ def test_skew_and_heavy_tails_make_no_profiles(change):
     result = bm.compare(bm.LPA.grid(3), data, **SEARCH)
     assert result.table.head(12).query("eligible").nsmallest(1, "bic")["n_classes"].item() > 1
     assert (result.verdict, result.best.model.n_classes, list(result.plausible)) == ("one population", 1, [1])
+
+
+@pytest.mark.parametrize(
+    "change", [lambda x: x.clip(0), lambda x: np.exp(x / 2), lambda x: x.assign(drinks=scales(400, 1)[0].clip(0) ** 2)]
+)
+def test_floors_and_skew_do_not_erase_real_profiles(change):
+    result = bm.compare(bm.LPA.grid(4), change(two_profiles(400).drop(columns="true_class")), **SEARCH)
+    assert result.verdict in ("classes", "unclear") and result.best.model.n_classes > 1
+
+
+@pytest.mark.parametrize("cuts", [[-1.2, -0.4, 0.4, 1.2], np.linspace(-1.5, 1.5, 12)], ids=["ratings", "short scales"])
+def test_ties_and_bounds_make_no_classes(cuts):
+    result = bm.compare(bm.LPA.grid(3), pd.DataFrame(np.digitize(scales(1000, 5), cuts)), **SEARCH)
+    assert result.picks["bic"] != "LPA(1, full-equal)" and result.verdict != "classes"
+
+
+def test_look_alikes_keep_the_values_gaps_and_correlations():
+    normal = look_alikes._normal_scores(with_gaps(scales(500, 4).clip(0), 0.1).to_numpy())
+    alike = look_alikes._look_alike(normal, np.inf, np.random.default_rng(1))
+    np.testing.assert_array_equal(np.sort(alike, axis=0), np.sort(normal, axis=0))
+    assert (np.isnan(alike) == np.isnan(normal)).all() and (alike != normal).mean() > 0.5
+    np.testing.assert_allclose(pd.DataFrame(alike).corr(), pd.DataFrame(normal).corr(), atol=0.02)
+
+
+@pytest.mark.parametrize("covariance", ["full-equal", "full-varying"])
+def test_far_apart_classes_on_many_items_are_classes(covariance):
+    data = bm.simulate.latent_profiles(300, [0.5, 0.5], [[0] * 26, [1] * 26], seed=2)
+    result = bm.compare(bm.LPA.grid(2, covariance=covariance), data, **SEARCH)
+    assert (result.verdict, result.best.label) == ("classes", f"LPA(2, {covariance})")
+
+
+def test_an_outlier_does_not_hide_classes_of_selected_items():
+    data = two_profiles()
+    data.iloc[0, :4] += 10
+    result = bm.compare(bm.LPA.grid(3, select_items=True), data, **SEARCH)
+    assert (result.verdict, result.best.model.n_classes) == ("classes", 2)
+
+
+def test_a_copy_among_independent_items_is_one_population():
+    data = 1 * (scales(500, 7, 0) > 0)
+    data[4] = data[4].mask(np.arange(500) % 5 < 3, data[1])
+    result = bm.compare(bm.LCA.grid(3), data, **SEARCH)
+    assert (result.verdict, result.best.label) == ("one population", "LCA(1, 1 with 4)")
+
+
+def test_a_copied_ordinal_item_gets_a_nominal_pair():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(np.digitize(rng.logistic(2.5 * (rng.random((500, 1)) < 0.4), size=(500, 6)), [-1, 0.5, 2, 3]))
+    data[4] = data[4].mask(np.arange(500) % 5 < 3, data[1])
+    best = bm.compare(bm.LCA.grid(4, ordinal=True), data, **SEARCH).best
+    assert best.model.n_classes == 2 and best.model.categorical == (1, 4)
+
+
+def test_the_order_of_weighted_rows_does_not_change_the_replicates():
+    data = classes(200, [0.6, 0.4], LOW_HALF_HIGH[::2, :4], 0.8).assign(w=np.random.default_rng(2).lognormal(size=200))
+    forwards, backwards = (bm.LCA(2).prepare(own, weights="w").sample for own in (data, data.iloc[::-1]))
+    np.testing.assert_allclose(forwards.people_weights(), backwards.people_weights())
 
 
 def test_one_factor_behind_many_scores_makes_no_profiles():
