@@ -126,8 +126,8 @@ def covariates(
     require_count("draws", draws, least=LEAST_DRAWS)
     frame, seed = as_frame(data), analysis_seed(fit, seed)
     rng = np.random.default_rng(seed)
-    people = People.find(fit, frame, correction != "none", counts, weights)
-    design, matrix, people = people.with_design(formula, frame, keep)
+    people = People.find(fit, frame, correction != "none", counts, weights, keep)
+    design, matrix, people = people.with_design(formula, frame)
     classes = people.classes
     position = _reference_position(reference, classes)
     with single_threaded_blas():

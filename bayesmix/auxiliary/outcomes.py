@@ -136,19 +136,19 @@ def outcomes(
     if pd.api.types.is_list_like(column):
         raise TypeError("column must be the name of one column. Call outcomes once for each outcome.")
     frame, seed = as_frame(data), analysis_seed(fit, seed)
-    people = People.find(fit, frame, correction != "none", counts, weights)
+    people = People.find(fit, frame, correction != "none", counts, weights, keep)
     present = has_value(frame, column)
     if not present[people.used].any():
         raise DataError(f"Outcome {column!r} is empty in every row that has a class.")
     people = people.having(present)
     adjusters, variables = np.empty((people.used.sum(), 0)), tuple[str, ...]()
     if covariates is not None:
-        design, matrix, people = people.with_design(covariates, frame, keep)
+        design, matrix, people = people.with_design(covariates, frame)
         adjusters, variables = matrix[:, 1:], design.variables
         if str(column) in variables:
             raise DataError(f"Column {column!r} cannot be both the outcome and a covariate.")
-    kept = np.atleast_1d(keep).tolist()
-    outcome = OutcomeColumn.read(frame[people.used], column, kind, people.weights.counts, kept)
+    people.refuse_codes(frame, [column])
+    outcome = OutcomeColumn.read(frame[people.used], column, kind, people.weights.counts, people.keep)
     with single_threaded_blas():
         if correction == "none":
             analysis = _with_known_classes(people, outcome, adjusters)

@@ -8,10 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.answers import factorize_answers
-from bayesmix.data.formula import Design
-from bayesmix.data.frames import column
+from bayesmix.data.answers import Label, factorize_answers
+from bayesmix.data.battery import refuse_codes_in_variables
+from bayesmix.data.formula import Design, formula_columns
+from bayesmix.data.frames import Name, column
 from bayesmix.data.limits import MAX_CLASSES
+from bayesmix.data.missing import as_labels, codes_of
 from bayesmix.data.weights import RowWeights, WeightSource, row_weights
 from bayesmix.errors import DataError, listing
 from bayesmix.results.fit import UNCHECKED, Fit
@@ -25,7 +27,8 @@ class People:
     """The rows of a table that have a class, or that answered an item and so have evidence of one.
 
     `labels` holds each row's position in `classes` when classes are taken as known. `given` has the weights
-    of all rows; `used` marks those that are still in the analysis.
+    of all rows; `used` marks those that are still in the analysis. `missing` has the codes of the fit's items, and
+    `keep` the values that the fit or the caller says are real.
     """
 
     classes: pd.Index
@@ -36,14 +39,23 @@ class People:
     items: tuple[str, ...]
     problems: tuple[str, ...]
     source: Source
+    missing: tuple[Label, ...]
+    keep: tuple[Any, ...]
 
     @classmethod
     def find(
-        cls, source: Any, frame: pd.DataFrame, corrected: bool, counts: WeightSource, weights: WeightSource
+        cls,
+        source: Any,
+        frame: pd.DataFrame,
+        corrected: bool,
+        counts: WeightSource,
+        weights: WeightSource,
+        keep: Sequence[float],
     ) -> Self:
-        labels, problems = None, []
+        labels, problems, missing, kept = None, [], tuple[Label, ...](), as_labels(keep)
         if isinstance(source, Fit):
             classes, items = source.classes, source.mixture.codebook.names
+            missing, kept = codes_of(source.mixture.codebook.missing, items), (*kept, *source.model.keep)
             if len(classes) == 1:
                 raise ValueError("A one-class model has no classes to compare. Use a fit with two or more.")
             given = _weights_of_fit(source, frame, counts, weights)
@@ -65,7 +77,9 @@ class People:
         used = classified & (given.total > 0)
         if not used.any():
             raise DataError("No row has both a class and a positive count and weight.")
-        return cls(classes, labels, given, classified, used, tuple(map(str, items)), tuple(problems), origin)
+        return cls(
+            classes, labels, given, classified, used, tuple(map(str, items)), tuple(problems), origin, missing, kept
+        )
 
     def having(self, complete: np.ndarray) -> Self:
         """Without the rows that lack a value, and without any known class that this leaves empty."""
@@ -85,9 +99,13 @@ class People:
             problems=(*self.problems, problem),
         )
 
-    def with_design(self, formula: str, frame: pd.DataFrame, keep: Sequence[float]) -> tuple[Design, np.ndarray, Self]:
+    def refuse_codes(self, frame: pd.DataFrame, names: Iterable[Name]) -> None:
+        refuse_codes_in_variables(frame, names, self.given.among(self.used).counts, self.keep, self.missing)
+
+    def with_design(self, formula: str, frame: pd.DataFrame) -> tuple[Design, np.ndarray, Self]:
         """A formula's design, its matrix for the people who have every variable, and those people."""
-        design = Design.learn(formula, frame, self.given.among(self.used).total, np.atleast_1d(keep).tolist())
+        self.refuse_codes(frame, formula_columns(formula, frame))
+        design = Design.learn(formula, frame, self.given.among(self.used).total, self.keep)
         matrix = design.matrix(frame[self.used])
         complete = self.used.copy()
         complete[self.used] = ~np.isnan(matrix).any(axis=1)

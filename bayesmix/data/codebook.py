@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.data.answers import factorize_answers
-from bayesmix.data.battery import screened
-from bayesmix.data.formula import Design
+from bayesmix.data.battery import refuse_codes_in_variables, screened
+from bayesmix.data.formula import Design, formula_columns
 from bayesmix.data.frames import Name, column
 from bayesmix.data.items import UNSEEN, CategoricalItem, ContinuousItem, Item
 from bayesmix.data.known import KnownClasses
 from bayesmix.data.limits import MAX_ROWS, require_at_most, require_memory
-from bayesmix.data.missing import Declared, with_those_read, without_declared
+from bayesmix.data.missing import Declared, codes_of, with_those_read, without_declared
 from bayesmix.data.sample import Rows
 from bayesmix.data.weights import RowWeights
 
@@ -58,6 +58,8 @@ class Codebook:
             weights = weights.among(np.any([factorize_answers(column(frame, name))[0] >= 0 for name in names], 0))
         for own in filter(None, formulas):
             weights = weights.among(Design.has_variables(own, frame))
+        variables = [name for own in filter(None, formulas) for name in formula_columns(own, frame)]
+        refuse_codes_in_variables(frame, variables, weights.counts, keep, codes_of(missing, names))
         design, *designs = (None if own is None else Design.learn(own, frame, weights.total, keep) for own in formulas)
         frame = screened(frame, names, weights.counts, keep)
         items = [learn(frame, name, weights, keep) for name, learn in learners]
@@ -69,7 +71,7 @@ class Codebook:
             design,
             None if known is None else KnownClasses.learn(frame, known, weights.total > 0),
             tuple((name, own) for (name, _), own in zip(direct, designs) if own),
-            with_those_read(frame, missing, names),
+            with_those_read(frame, missing, [*names, *variables]),
         )
 
     @property

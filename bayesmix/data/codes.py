@@ -1,7 +1,7 @@
 """Numbers that stand for no answer, such as -1, 9 or 99999, told from real ones by all the items together."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NoReturn
@@ -104,7 +104,7 @@ class _End:
         )
 
 
-def refuse_codes(columns: Sequence[Spread]) -> None:
+def refuse_codes(columns: Sequence[Spread], is_item: bool = True) -> None:
     """Refuse the first column with values that are likelier codes than answers."""
     scales = [own for own in columns if own.is_short]
     # Items with the same values get the same verdict from the others.
@@ -114,8 +114,21 @@ def refuse_codes(columns: Sequence[Spread]) -> None:
         peers = (scales if own.is_short else [own]) if is_new else []
         found = _beyond_a_gap(own, peers) + _below_zero(own, peers) + _heaped(own)
         if found := found + [code for code in far_codes(own.values) if own.is_code(code) and own.between(code, code)]:
-            refuse(own.name, found)
+            refuse(own.name, found, is_item)
         cleared |= {tuple(own.values)} if own.is_short else set()
+
+
+def declared_apart(column: Spread, declared: Collection[object]) -> list[float]:
+    """The values that are codes in other columns and stand apart in this one, which takes less evidence."""
+    is_code = np.isin(column.values, [code for code in declared if isinstance(code, float)])
+    rest, found = column.values[~is_code], []
+    for sign in (1, -1) if rest.size else ():
+        edge = rest[::sign][-1]
+        if (codes := column.values[sign * column.values > sign * edge][::sign]).size:
+            end = _End(column, sign, rest[::sign], codes)
+            if codes[-1] < 0 <= edge or (rest.size > 1 and end.evidence([column]) > _ODD):
+                found += codes.tolist()
+    return found
 
 
 def _beyond_a_gap(column: Spread, peers: Sequence[Spread]) -> list[float]:

@@ -10,12 +10,16 @@ from bayesmix.errors import DataError
 
 # A label may start with its code, as in "-9. Refused".
 _CODE = r"(?:[(\[]?-?\d+\W+)?\W*"
+_ABSENT = (
+    r"(?:n[./ ]{0,2}a|nan|null|nap|iap|blank|(?:system |user )?missing(?: data| value)?|refus(?:ed|al)(?: to answer)?"
+    r"|no (?:answer|data|response|reply)(?: given)?|non[- ]?response|(?:did not|didn'?t) (?:answer|respond|reply)"
+    r"|not (?:answered|applicable|ascertained|asked|stated|reported|provided)|inapplicable|does(?: not|n'?t) apply"
+    r"|(?:legitimate |valid )?skip(?:ped)?|unanswered)"
+)
+# One may explain another, as in "N/A - not applicable".
 _MARK = re.compile(
     r"[-?*_./\N{EN DASH}\N{EM DASH}]+|\.[a-z_]|#[a-z/0]{3,}[!?]?|\\n|"
-    + _CODE
-    + r"(?:n[./ ]{0,2}a|nan|null|nap|iap|blank|(?:system |user )?missing(?: data| value)?|refus(?:ed|al)(?: to answer)?"
-    r"|no (?:answer|data)|not (?:answered|applicable|ascertained|asked|stated|reported)|inapplicable|does not apply"
-    r"|(?:legitimate |valid )?skip(?:ped)?|unanswered)\W*"
+    rf"{_CODE}{_ABSENT}(?:(?:\W+| or ){_ABSENT}){{0,2}}\W*"
 )
 _NON_ANSWER = re.compile(
     _CODE + r"(?:i |i'm |i am |i'd |i would )?(?:(?:do not|don'?t) (?:know|remember|recall)|dk|not sure|unsure|unknown"
@@ -37,7 +41,7 @@ def declaring(values: Sequence[object], column: object = None) -> str:
     """How to declare values missing, in Python and on the command line. A column that may be no item is named."""
     if column is not None:
         named = [f"{column}={values[0]}", *values[1:]]
-        return f"missing={list(values)!r} to bayesmix.read ({_option('missing', named)})"
+        return f"missing={ {column: list(values)}!r} to bayesmix.read ({_option('missing', named)})"
     return f"missing={list(values)!r} to the model or to bayesmix.read ({_option('missing', values)})"
 
 

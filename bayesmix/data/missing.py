@@ -121,13 +121,19 @@ def declared_in(frame: pd.DataFrame, missing: MissingCodes, items: Sequence[Name
     return tuple((name, tuple(codes)) for name, codes in found.items())
 
 
-def with_those_read(frame: pd.DataFrame, declared: Declared, items: Sequence[Name]) -> Declared:
-    """Add the codes that `read` made missing in the items, which new data may still hold."""
+def with_those_read(frame: pd.DataFrame, declared: Declared, names: Sequence[Name]) -> Declared:
+    """Add the codes that `read` made missing in these columns, which new data may still hold."""
     found = dict(declared)
     for wanted, codes in frame.attrs.get("missing", {}).items():
-        for name in filter(set(items).__contains__, match_columns([wanted], items)):
+        for name in filter(set(names).__contains__, match_columns([wanted], names)):
             found[name] = tuple(dict.fromkeys([*found.get(name, ()), *codes]))
     return tuple(found.items())
+
+
+def codes_of(declared: Declared, names: Iterable[Name]) -> tuple[Label, ...]:
+    """Every code that is declared for one of these columns."""
+    by_name = dict(declared)
+    return tuple(dict.fromkeys(code for name in names for code in by_name.get(name, ())))
 
 
 def without_declared(frame: pd.DataFrame, declared: Declared, notes: list[str] | None = None) -> pd.DataFrame:
