@@ -5,6 +5,7 @@ import math
 import numbers
 import re
 import unicodedata
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -69,7 +70,9 @@ def answer_label(value: object) -> Label:
     return tidy_text(str(value))
 
 
-def factorize_answers(column: pd.Series) -> tuple[np.ndarray, list[Label]]:
+def factorize_answers(
+    column: pd.Series, key_of: Callable[[object], Key | None] = answer_key
+) -> tuple[np.ndarray, list[Label]]:
     """Number a column's distinct answers: codes (-1 where missing) and one label for each code.
 
     Answers keep a categorical column's order; otherwise numbers come first, ascending, then words.
@@ -78,7 +81,7 @@ def factorize_answers(column: pd.Series) -> tuple[np.ndarray, list[Label]]:
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     raw_codes, spellings = pd.factorize(column, sort=declared)
     frequency = np.bincount(raw_codes[raw_codes >= 0], minlength=len(spellings))
-    keys = [answer_key(spelling) for spelling in spellings]
+    keys = [key_of(spelling) for spelling in spellings]
     order = list(dict.fromkeys(key for key in keys if key is not None))
     if not declared:
         order.sort(key=lambda key: (isinstance(key, str), key))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.answers import answer_key, factorize_answers
+from bayesmix.data.answers import answer_key, factorize_answers, spelling_key
 from bayesmix.data.frames import column, numbers
 from bayesmix.errors import DataError, require_count, suggestion
 
@@ -167,8 +167,9 @@ class Evaluator:
         return self.states.setdefault(ast.unparse(node), {})
 
     def _equals(self, name: str, answer: str, state: State) -> np.ndarray:
-        codes, labels = factorize_answers(column(self.frame, name))
-        matches = np.array([answer_key(label) == answer_key(answer) for label in labels])
+        key_of = spelling_key if state.get("as_spelt") else answer_key
+        codes, labels = factorize_answers(column(self.frame, name), key_of)
+        matches = np.array([key_of(label) == key_of(answer) for label in labels])
         # New rows need not give the answer, but at fit time its absence is a misspelling.
         if not state.setdefault("seen", bool(matches.any())):
             raise DataError(f"Column {name!r} has no answer {answer!r}. {suggestion(answer, labels)}")

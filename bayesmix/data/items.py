@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesmix.data import codes as missing_codes
 from bayesmix.data import screening
-from bayesmix.data.answers import Label, answer_key, answer_label, factorize_answers
+from bayesmix.data.answers import Label, answer_key, answer_label, factorize_answers, spelling_key
 from bayesmix.data.frames import Name, column, is_ordered, numbers, refuse_dates
 from bayesmix.data.limits import MAX_CATEGORIES, require_at_most
 from bayesmix.data.roles import ITEM, Role
@@ -109,9 +109,11 @@ class CategoricalItem:
         return np.vstack([np.eye(width), np.full(width, np.nan)]).take(self.positions(column(frame, self.name)), axis=0)
 
     def _positions(self, values: pd.Series) -> np.ndarray:
-        codes, labels = factorize_answers(values)
-        position = {answer_key(category): index for index, category in enumerate(self.categories)}
-        return np.array([position.get(answer_key(label), UNSEEN) for label in labels] + [-1], dtype=np.int8)[codes]
+        # A fit in format version 1 may have both Y and Yes.
+        key_of = answer_key if len(set(map(answer_key, self.categories))) == len(self.categories) else spelling_key
+        codes, labels = factorize_answers(values, key_of)
+        position = {key_of(category): index for index, category in enumerate(self.categories)}
+        return np.array([position.get(key_of(label), UNSEEN) for label in labels] + [-1], dtype=np.int8)[codes]
 
     def refuse_unseen(self, answer: object) -> NoReturn:
         _refuse_unseen(self.name, answer, self.categories)

@@ -56,6 +56,12 @@ def _description(saved: dict[str, Any]) -> dict[str, Any]:
     continuous = [
         item | {"standardized": True, "labels": [], "scores": [], "coded": False} for item in codebook["continuous"]
     ]
+    if design := codebook["design"]:
+        # In a comparison such as smokes == "Yes", Y was another answer.
+        states = {
+            name: own | {"as_spelt": True} if "seen" in own else own for name, own in design["transforms"].items()
+        }
+        codebook = codebook | {"design": design | {"transforms": states}}
     items = {"categorical": categorical, "continuous": continuous}
     return saved | {
         "model": model,
