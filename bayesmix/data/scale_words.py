@@ -26,7 +26,8 @@ _LADDERS = [
         "quite a bit|quite a lot|quite|much|mostly, a lot|very, very much|a great deal, extremely|completely",
         "none|absent|normal, minimal|very mild, slight, mild, moderate, moderately severe, severe, "
         "very severe, extreme|profound",
-        "terrible|awful, very poor|very bad, poor|bad, below average, fair|average|ok|okay|satisfactory|neutral, "
+        "terrible|awful, very poor|very bad, poor|bad, below average, fair|average|ok|okay|satisfactory|neutral"
+        "|acceptable|adequate, "
         "above average, good, very good, excellent, outstanding",
         "none, very low, low, medium|moderate|average|middle|mid, high, very high",
         "far below average, below average, average, above average, far above average",
@@ -52,6 +53,8 @@ _DEGREES = {
     )
     for word in words.split("|")
 }
+# Degrees below this deny their word.
+_NOUGHT = 1.5
 _OPPOSITES = {
     "disagree": "agree",
     "dissatisfied": "satisfied",
@@ -73,6 +76,9 @@ _OPPOSITES = {
 _UN = re.compile(
     "un(likely|important|happy|comfortable|true|helpful|safe|fair|acceptable|favou?rable|clear|interested)"
 )
+# These are only ever the low half of a scale. Degrees of any other word alone, such as "difficult", are amounts of it.
+_LOW_HALF = re.compile("dis.*|oppose|un(satisfied|likely|important|true)|false|poor|worse|less")
+_TIMES = {"never": 0.0, "none": 0.0, "not at all": 0.0, "once": 1.0, "once or twice": 1.0, "twice": 2.0}
 _MIDDLE = re.compile(r"neutral|undecided|uncertain|neither( .*)?|(about )?the same|no change")
 _DEGREE = "|".join(sorted(filter(None, _DEGREES), key=len, reverse=True))
 _GRADED = re.compile(rf"(?:(?P<before>{_DEGREE}) )?(?P<stem>.+?)(?: (?P<after>{_DEGREE})| at all)?")
@@ -99,9 +105,12 @@ def scale_scores(labels: Sequence[Label]) -> dict[Label, float]:
 def _numbers(keys: Sequence[object]) -> tuple[list[float], bool]:
     """Each label's number, and whether those are scores. Bands such as 18-24 have only an order."""
     numbers, are_scores = [], True
+    has_bands = any(_BAND.fullmatch(str(key)) or _OPEN_BAND.fullmatch(str(key)) for key in keys)
     for key in keys:
         if isinstance(key, float):
             numbers.append(key)
+        elif has_bands and key in _TIMES:
+            numbers.append(_TIMES[str(key)])
         elif found := _BAND.fullmatch(str(key)):
             numbers.append(float(found[1]))
             are_scores = False
@@ -133,7 +142,17 @@ def _graded(words: Sequence[str]) -> list[float]:
     opposites = {own for stem in negative for own in _OPPOSITES.get(stem, stem.removeprefix("un")).split("|")}
     if len(stems) != 1 and not (len(stems) == 2 and len(negative) == 1 and stems - negative <= opposites):
         return []
-    degrees = {word: _DEGREES[found["before"] or found["after"] or ""] - 1.5 for word, found in graded.items()}
-    # "Not at all difficult" starts a scale of difficulty.
-    sign = {stem: -1 if stem in negative and (len(stems) == 2 or min(degrees.values()) > 0) else 1 for stem in stems}
-    return [degrees[word] * sign[graded[word]["stem"]] if word in graded else 0.0 for word in words]
+    degrees = {word: _degree(found) for word, found in graded.items()}
+    denied = [word for word in graded if degrees[word] < 0]
+    if len(stems) == 2:
+        # "Not at all likely" is the low end, but "not very likely" has no sure place beside "unlikely".
+        if any("at all" not in word or graded[word]["stem"] in negative for word in denied):
+            return []
+        degrees |= dict.fromkeys(denied, _NOUGHT - _DEGREES["extremely"])
+    elif denied or (len(graded) == len(words) and not _LOW_HALF.fullmatch(*stems)):
+        negative = set()
+    return [degrees[word] * (-1 if graded[word]["stem"] in negative else 1) if word in graded else 0 for word in words]
+
+
+def _degree(found: re.Match[str]) -> float:
+    return _DEGREES[found["before"] or found["after"] or ""] - _NOUGHT
