@@ -15,7 +15,7 @@ from bayesmix.auxiliary.outcomes import Outcomes, outcomes
 from bayesmix.baselines.agreement import Agreement, baseline_agreement
 from bayesmix.data.files import read
 from bayesmix.data.folder import ResultsFolder
-from bayesmix.data.missing import without_declared
+from bayesmix.data.missing import MissingCodes, by_column, without_declared
 from bayesmix.data.spreadsheets import write
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import Attempts, listing
@@ -80,9 +80,13 @@ class Findings(Displayed):
             return [name for name in OUTPUTS if (staged / name).exists()]
 
 
-def read_source(source: dict[str, Any], as_written: bool = False) -> pd.DataFrame:
-    """The table that a plan's `data` describes."""
-    options = dict(source)
+def read_source(source: dict[str, Any], as_written: bool = False, missing: MissingCodes = ()) -> pd.DataFrame:
+    """The table that a plan's `data` describes. The model's `missing` keeps `split` from making boxes of its words."""
+    options, stated = dict(source), by_column(missing)
+    split = options.get("split") or ()
+    for name in [split] if isinstance(split, str) else split:
+        own = by_column(options.get("missing"))
+        options["missing"] = own | {name: (*own.get(name, ()), *stated.get("*", ()), *stated.get(name, ()))}
     if "file" in options:
         return read(options.pop("file"), **options, as_written=as_written)
     if len(options) > 1:

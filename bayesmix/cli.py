@@ -178,7 +178,7 @@ def _analyse(arguments: argparse.Namespace) -> int:
             covariates={"formula": arguments.covariates} if arguments.covariates else {},
             outcomes=[{"column": name} for name in arguments.outcomes or ()],
         )
-    frame = analysis.read_source(plan.data)
+    frame = analysis.read_source(plan.data, missing=plan.model.get("missing"))
     running = {"progress": False} if arguments.quiet else {}
     running |= {"n_jobs": arguments.jobs} if arguments.jobs is not None else {}
     findings = analysis.run(replace(plan, fit=plan.fit | _given(arguments, _FITTING) | running), frame, arguments.out)

@@ -39,13 +39,23 @@ class _ByColumn(argparse.Action):
             # "1 = Never" is an answer, not a column.
             stated = re.fullmatch(r"([^=]*[^\s\d=][^=]*(?<!\s))=(.+)", value.strip())
             name, listed = stated.groups() if stated else ("*", value)
-            answers.setdefault(name, []).extend(_parts(listed))
+            answers.setdefault(name, []).extend(_parts(listed, self.dest == "missing"))
         setattr(namespace, self.dest, answers)
 
 
-def _parts(value: str) -> list[str]:
-    # The comma in "Yes, often" separates nothing.
-    return [part.strip() for part in re.split(r",(?! +[a-z])", value) if part.strip()]
+def _parts(value: str, are_missing: bool) -> list[str]:
+    """The comma in "Yes, often" separates nothing, but the one in "refused, skipped" does."""
+    parts = [part.strip() for part in re.split(r",(?! +[a-z])", value) if part.strip()]
+    if not (are_missing and any("," in part for part in parts)):
+        return parts
+    from bayesmix.data.marks import is_non_answer
+
+    def pieces(part: str) -> list[str]:
+        own = [piece.strip() for piece in part.split(",")]
+        is_phrase = own[0] in ("yes", "no") or (part[0].isupper() and not all(map(is_non_answer, own)))
+        return [part] if is_phrase else own
+
+    return [piece for part in parts for piece in pieces(part)]
 
 
 def with_negative_lists(argv: Sequence[str]) -> list[str]:

@@ -12,20 +12,26 @@ from bayesmix.data.frames import Name, column, file_codes, is_ordered, refuse_da
 from bayesmix.data.items import frequencies
 from bayesmix.data.marks import both_fixes, is_non_answer, marks_among, refuse_marks
 from bayesmix.data.roles import ITEM
-from bayesmix.data.scales import on_common_scales
+from bayesmix.data.scales import in_awaited_order, on_common_scales
 from bayesmix.data.screening import refuse_free_text
-from bayesmix.data.ticks import refuse_lists
+from bayesmix.data.ticks import refuse_lists, refuse_strays
 from bayesmix.errors import DataError, listing
 
 _OTHER = re.compile(r"[\W\d]*other\b", re.IGNORECASE)
 
 
-def screened(frame: pd.DataFrame, names: Sequence[Name], counts: np.ndarray, keep: Sequence[object]) -> pd.DataFrame:
+def screened(
+    frame: pd.DataFrame,
+    names: Sequence[Name],
+    counts: np.ndarray,
+    keep: Sequence[object],
+    declared: Sequence[object] = (),
+) -> pd.DataFrame:
     """The table with its items on common scales. Missing codes, marks and lists of ticks are refused."""
-    refuse_marks({name: _marks(frame, name, counts, keep) for name in names})
+    refuse_marks({name: _marks(frame, name, counts, keep, declared) for name in names})
     spreads = [_spread(frame, name, counts, keep) for name in names]
     refuse_codes([own for own in spreads if own.values.size])
-    return on_common_scales(frame, names)
+    return on_common_scales(in_awaited_order(frame, names), names)
 
 
 def refuse_codes_in_variables(
@@ -52,12 +58,15 @@ def refuse_codes_in_variables(
         refuse_codes([spread] * bool(spread.values.size), is_item=False)
 
 
-def _marks(frame: pd.DataFrame, name: Name, counts: np.ndarray, keep: Sequence[object]) -> dict[Label, Label]:
+def _marks(
+    frame: pd.DataFrame, name: Name, counts: np.ndarray, keep: Sequence[object], declared: Sequence[object]
+) -> dict[Label, Label]:
     values = column(frame, name)
     if values.dtype.kind in "iuf":
         return {}
     refuse_dates(values)
     places, labels = factorize_answers(values.where(counts > 0))
+    refuse_strays(frame, name, labels, declared)
     refuse_lists(name, labels, keep)
     # An "n/a" among comments is not what is wrong with them.
     if sum(isinstance(label, str) for label in labels) > 20:

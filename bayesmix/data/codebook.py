@@ -17,6 +17,7 @@ from bayesmix.data.known import KnownClasses
 from bayesmix.data.limits import MAX_ROWS, require_at_most, require_memory
 from bayesmix.data.missing import Declared, codes_of, with_those_read, without_declared
 from bayesmix.data.sample import Rows
+from bayesmix.data.ticks import BOX, with_absent_boxes
 from bayesmix.data.weights import RowWeights
 
 type Learner = Callable[[pd.DataFrame, Name, RowWeights, Sequence[float]], Item]
@@ -61,7 +62,7 @@ class Codebook:
         variables = [name for own in filter(None, formulas) for name in formula_columns(own, frame)]
         refuse_codes_in_variables(frame, variables, weights.counts, keep, codes_of(missing, names))
         design, *designs = (None if own is None else Design.learn(own, frame, weights.total, keep) for own in formulas)
-        frame = screened(frame, names, weights.counts, keep)
+        frame = screened(frame, names, weights.counts, keep, codes_of(missing, names))
         items = [learn(frame, name, weights, keep) for name, learn in learners]
         continuous = tuple(item for item in items if isinstance(item, ContinuousItem))
         require_memory(len(frame) * (100 + 8 * len(items) + 32 * len(continuous)), "This table", _FEWER_ROWS)
@@ -109,7 +110,8 @@ class Codebook:
         The codebook did not learn from rows that are `weightless` or lack a covariate, so an unseen answer
         there makes the row unusable; anywhere else it is an error.
         """
-        frame = self.without_missing(frame)
+        boxes = [item.name for item in self.categorical if item.categories == BOX]
+        frame = self.without_missing(with_absent_boxes(frame, boxes))
         counted = np.ones(len(frame), bool) if weightless is None else ~weightless
         codes = np.empty((len(frame), len(self.categorical)), dtype=np.int8)
         scores = np.empty((len(frame), len(self.continuous)))

@@ -124,7 +124,7 @@ def read(
     declared.require_columns(frame.columns)
     if ticks or split:
         frame = as_boxes(frame, ticks, split, declared, notes)
-    frame = in_given_order(frame, order) if order else frame
+    frame = in_given_order(frame, order, notes) if order else frame
     if codes := by_column(missing):
         frame.attrs["missing"] = codes
     frame.attrs["notes"] = notes + declared.notes()

@@ -114,6 +114,9 @@ def declared_in(frame: pd.DataFrame, missing: MissingCodes, items: Sequence[Name
         if not set(names) <= set(items):
             names = match_columns([wanted], frame.columns)
         keys = set(map(answer_key, codes))
+        # A column that `read` has split is there only as its boxes.
+        if wanted in frame.attrs.get("split", ()):
+            names = [name for name in items if str(name).startswith(f"{wanted} - ")]
         for name in names:
             # A label and its code are one answer, whichever of them a later file holds.
             pairs = [pair for pair in file_codes(frame, name).items() if not keys.isdisjoint(map(answer_key, pair))]

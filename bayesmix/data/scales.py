@@ -8,7 +8,8 @@ import pandas as pd
 from bayesmix.data.answers import Label, answer_key, answer_label, factorize_answers
 from bayesmix.data.frames import Name, column, file_codes, is_ordered, match_columns, with_columns
 from bayesmix.data.limits import MAX_CATEGORIES
-from bayesmix.data.marks import is_mark, is_non_answer
+from bayesmix.data.marks import declaring, is_mark, is_non_answer
+from bayesmix.data.missing import as_labels
 from bayesmix.data.scale_words import scale_scores
 from bayesmix.errors import DataError, listing
 
@@ -84,9 +85,12 @@ def on_common_scales(frame: pd.DataFrame, names: Iterable[Name]) -> pd.DataFrame
     return with_columns(frame, widened)
 
 
-def in_given_order(frame: pd.DataFrame, order: Order) -> pd.DataFrame:
-    """`read`'s option. A list, or the name "*", applies to every column whose answers are all in it."""
-    ordered = {}
+def in_given_order(frame: pd.DataFrame, order: Order, notes: list[str]) -> pd.DataFrame:
+    """`read`'s option. A list, or the name "*", applies to every column whose answers are all in it.
+
+    A column with other answers too waits in `attrs["order"]`, since a model's `missing` may remove them.
+    """
+    ordered, waiting = {}, {}
     for wanted, scale in (order if isinstance(order, Mapping) else {"*": order}).items():
         keys = set(map(answer_key, scale)) if isinstance(scale, list | tuple) else {None}
         if None in keys or not 2 <= len(keys) == len(scale):
@@ -102,11 +106,28 @@ def in_given_order(frame: pd.DataFrame, order: Order) -> pd.DataFrame:
         for name, odd in strays.items():
             if not odd:
                 ordered[name] = _ordered(frame[name], list(map(answer_label, scale)))
-            elif wanted != "*" or all(strays.values()):
-                raise DataError(
-                    f"Column {name!r} holds {listing(odd, 4)}, which order= does not list. Give it a place there, "
-                    "or list it in bayesmix.read's missing=."
-                )
+            else:
+                waiting[name] = {"scale": as_labels(scale), "is_required": wanted != "*" or all(strays.values())}
+    result = with_columns(frame, ordered)
+    if waiting := {name: own for name, own in waiting.items() if name not in ordered}:
+        result.attrs["order"] = waiting
+        notes.append(f"order= reaches {listing(waiting, 3)} only where the answers that it does not list are missing.")
+    return result
+
+
+def in_awaited_order(frame: pd.DataFrame, names: Iterable[Name]) -> pd.DataFrame:
+    """Items in the order that was given to `read`, now that their missing codes are gone."""
+    ordered, waiting = {}, frame.attrs.get("order", {})
+    for name in filter(waiting.__contains__, names):
+        scale, labels = waiting[name]["scale"], factorize_answers(frame[name])[1]
+        keys = set(map(answer_key, scale))
+        if not (odd := [label for label in labels if answer_key(label) not in keys and not is_non_answer(label)]):
+            ordered[name] = _ordered(frame[name], scale)
+        elif len(odd) < len(labels) and waiting[name]["is_required"]:
+            raise DataError(
+                f"Column {name!r} holds {listing(odd, 4)}, which order= does not list. Give it a place there, "
+                f"or if it means no answer, pass {declaring(odd[:4])}."
+            )
     return with_columns(frame, ordered)
 
 
