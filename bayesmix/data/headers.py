@@ -45,7 +45,8 @@ def find_header(
         return Header(given, last_line=header_row or 0)
     lines, rows = list(filled), [*filled.values(), [], []]
     starts = range(min(len(lines) - 1, _TITLE_ROWS)) if header_row is None else [lines.index(header_row)]
-    merged = next(((at, names) for at in starts if (names := surveymonkey.merged_names(*rows[at : at + 3]))), None)
+    found = ((at, surveymonkey.merged_names(rows[at], rows[at + 1], rows[at + 2], bool(header_row))) for at in starts)
+    merged = next(((at, own) for at, own in found if own), None)
     at = merged[0] if merged else lines.index(header_row or _find_header(dict(islice(filled.items(), _SAMPLE_ROWS))))
     if at:
         notes.append(f"Skipped {counted(at, 'title row')} above the column names on line {lines[at]}.")

@@ -9,13 +9,15 @@ import pandas as pd
 from bayesmix.errors import listing
 
 _NUMBER = "(?: ?(?:id|identifier|code|number|num|no|nr))"
+# Large surveys run words together, as in CNTSCHID and IDSTUD.
 _PERSON = re.compile(
-    rf"(?:id )?(?:respondent|resp|participant|subject|subj|case|record|person|student|pupil|patient|child|user|worker)"
-    rf"{_NUMBER}?|id|uid|pid|pidp|seqn|identifier|mi id"
+    r"(?:id ?|cnt)?(?:respondent|resp|participant|subject|subj|case|record|person|student|pupil|patient|child|user"
+    rf"|worker){_NUMBER}?|(?:id|uid){_NUMBER}?|pid|pidp|seqn|identifier|mi id|idstud"
+    r"|(?:study|response|prolific|mturk|panel(?:ist)?|(?:cnt)?stu) ?p?id"
 )
 _GROUP = re.compile(
-    r"(?:id )?(?:school|sch|class|classroom|teacher|cluster|psu|stratum|strata|site|cent(?:er|re)|clinic|hospital"
-    rf"|household|hh|family|team|firm|company|village|district){_NUMBER}?"
+    r"(?:id ?|cnt)?(?:school|sch|class|classroom|teach(?:er)?|cluster|psu|stratum|strata|site|cent(?:er|re)|clinic"
+    rf"|hospital|household|hh|family|team|firm|company|village|district){_NUMBER}?"
 )
 _IMPUTATION = re.compile(r"imp|imputation|mi m|imputation number")
 _WAVE = re.compile(r"wave|time|timepoint|time point|occasion|visit|round|year")
@@ -57,7 +59,7 @@ def _is_identifier(values: pd.Series, is_first: bool) -> bool:
     # An ID without repeats is refused by name when it is read as an item.
     if n_values in (0, len(seen)) or (is_numeric and (seen % 1 != 0).any()):
         return False
-    says_id = bool(re.search(rf"{_NUMBER}$|^id ", words)) and words != "pid"
+    says_id = bool(re.search(rf"{_NUMBER}$|^id", words)) and words != "pid"
     if says_id and (is_unit or n_values > _MOST_RATINGS):
         return True
     comes_in_runs = 1 + np.count_nonzero(seen.to_numpy()[1:] != seen.to_numpy()[:-1]) == n_values
@@ -75,11 +77,26 @@ def _is_flat(values: pd.Series) -> bool:
     return bool(min(counts[:quarter].mean(), counts[-quarter:].mean()) > 0.5 * counts.mean())
 
 
+def _may_be_identifier(frame: pd.DataFrame, name: Hashable, items: Collection[Hashable]) -> bool:
+    """An item named as a unit, unless it has the answers of the others, as a rating of one's school would."""
+    if not (_GROUP.fullmatch(_words(name)) or has_id_name(name)):
+        return False
+    own = set(frame[name].dropna().unique())
+    is_measured = any(isinstance(value, float) and value % 1 for value in own)
+    return (
+        len(own) > 2
+        and not is_measured
+        and not any(own <= set(frame[other].unique()) for other in items if other != name)
+    )
+
+
 def identifier_notes(frame: pd.DataFrame, items: Collection[Hashable], counted: np.ndarray) -> tuple[list[str], str]:
     """A note on the IDs that are no items, and a warning if the `counted` rows repeat a person's."""
     others = frame.loc[:, ~frame.columns.isin(items) & ~frame.columns.duplicated(keep=False)]
     names = identifiers(others)
     notes = [f"Taken as IDs, not as items: {listing(names)}."] if names else []
+    if doubtful := [name for name in items if _may_be_identifier(frame, name, items)]:
+        notes.append(f"Taken as items, although named like IDs: {listing(doubtful)}. To leave one out, name the items.")
     groups = [name for name in names if _GROUP.fullmatch(_words(name))]
     for person in (name for name in names if _PERSON.fullmatch(_words(name))):
         # Pupils may be numbered anew in each school.
