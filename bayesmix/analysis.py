@@ -18,7 +18,7 @@ from bayesmix.data.folder import ResultsFolder
 from bayesmix.data.missing import MissingCodes, by_column, without_declared
 from bayesmix.data.spreadsheets import write
 from bayesmix.display import Displayed, Section
-from bayesmix.errors import Attempts, listing
+from bayesmix.errors import Attempts, listing, suggestion
 from bayesmix.loading import load
 from bayesmix.plan import Plan
 from bayesmix.results.fit import Fit
@@ -105,6 +105,16 @@ def with_membership(fit: Fit, frame: pd.DataFrame, as_written: pd.DataFrame | No
     return pd.concat([own.reset_index(drop=True), membership.reset_index(drop=True)], axis=1)
 
 
+def with_numbers(as_written: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+    """The user's own cells, as numbers where `frame` read them so. Excel would show the others' digits as text."""
+    result, single = as_written.copy(), frame.loc[:, ~frame.columns.duplicated(keep=False)]
+    for at, (name, cells) in enumerate(as_written.items()):
+        if cells.dtype.kind == "O" and name in single and single[name].dtype.kind in "iuf":
+            numbers = single[name].set_axis(cells.index)
+            result.isetitem(at, numbers.astype(object).where(numbers.notna(), cells.astype(object)))
+    return result
+
+
 def refuse_overwriting(source: Path, targets: Iterable[Path]) -> None:
     if any(target.exists() and source.exists() and target.samefile(source) for target in targets):
         raise ValueError(f"The output would overwrite {source}. Choose another --out.")
@@ -113,9 +123,7 @@ def refuse_overwriting(source: Path, targets: Iterable[Path]) -> None:
 def run(plan: Plan, frame: pd.DataFrame, out: Path | None = None) -> Findings:
     """Carry out a plan. With `out`, its files go there, and so do finished fits, so that a killed run resumes."""
     models = plan.models(frame)
-    names: Any = plan.class_names
-    if isinstance(names, Path):
-        names = saved.best if isinstance(saved := load(names), Comparison) else saved
+    names = _class_names(plan, models[0].items)
     frame = without_declared(frame, plan.missing_elsewhere(frame, models[0]))
     settings: dict[str, Any] = {"seed": DEFAULT_SEED} | plan.fit
     if out is None:
@@ -125,8 +133,27 @@ def run(plan: Plan, frame: pd.DataFrame, out: Path | None = None) -> Findings:
     folder, as_written = ResultsFolder(out, "an analysis", OUTPUTS), read_source(plan.data, as_written=True)
     with folder.claimed():
         findings = _follow_up(plan, frame, compare(models, frame, checkpoints=out / "checkpoints", **settings), names)
+        source = plan.class_names
+        has_names = findings.best is not None and findings.best.class_names is not None
+        if isinstance(source, Path) and source.resolve() == (out / "fit.nc").resolve() and not has_names:
+            findings.attempt.failures.append(f"{out} is left as it was, since its fit.nc holds the classes' names.")
+            return findings
         written = findings.attempt(f"Writing to {out}", findings.write, folder, as_written)
     return dataclasses.replace(findings, written=written or ())
+
+
+def _class_names(plan: Plan, items: Sequence[object]) -> Any:
+    """What `Fit.named` takes, checked now so that a slip does not cost a whole run."""
+    names, known = plan.class_names, list(map(str, items))
+    if isinstance(names, Path):
+        fit = saved.best if isinstance(saved := load(names), Comparison) else saved
+        if fit.class_names is None:
+            raise ValueError(f"The classes in {names} have no names. Give class_names as a list or as descriptions.")
+        return fit
+    descriptions = [own for own in names.values() if isinstance(own, dict)] if isinstance(names, dict) else []
+    for name in (name for own in descriptions for name in own if str(name) not in known):
+        raise ValueError(f"A class is described by {name!r}, which is no item. {suggestion(name, known)}")
+    return names
 
 
 def _follow_up(plan: Plan, frame: pd.DataFrame, comparison: Comparison, names: Any) -> Findings:

@@ -6,6 +6,7 @@ import io
 import sys
 import warnings
 from collections.abc import Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -193,10 +194,12 @@ def _analyse(arguments: argparse.Namespace) -> int:
 def _predict(arguments: argparse.Namespace) -> int:
     from bayesmix import analysis
     from bayesmix.data.folder import ResultsFolder, recorded
-    from bayesmix.data.missing import declared_in, without_declared
+    from bayesmix.data.missing import by_column, codes_of, declared_in, without_declared
     from bayesmix.data.spreadsheets import csv_text, write
 
     saved, out = bayesmix.load(arguments.fit), arguments.out
+    # A file of that name is guarded as it is when its folder is named.
+    out = out.parent if out and out.name == "membership.csv" else out
     folder = ResultsFolder(out, "predict", ["membership.csv"]) if out and (out.is_dir() or not out.suffix) else None
     if out:
         for source in (Path(arguments.file), arguments.fit):
@@ -204,13 +207,21 @@ def _predict(arguments: argparse.Namespace) -> int:
         command, files = recorded(out.resolve().parent)
         if command != "predict" and out.resolve().name in files:
             raise ValueError(f"{out} is one of the results of {command}. Choose another --out.")
+        if out.name in analysis.OUTPUTS and out.exists() and out.with_name("fit.nc").exists():
+            raise ValueError(f"{out} seems to be one of the results of an analysis. Choose another --out.")
     fit = saved.best if isinstance(saved, bayesmix.Comparison) else saved
     reading = _source(arguments)
-    frame = analysis.read_source(reading)
+    codebook = fit.mixture.codebook
+    stated = by_column(arguments.missing)
+    # A list of boxes has the codes that the fit remembers for any of them.
+    for name in reading.get("split", ()):
+        boxes = [item for item in codebook.names if fnmatch(str(item), f"{name} - *")]
+        stated[name] = (*stated.get(name, ()), *codes_of(codebook.missing, boxes))
+    frame = analysis.read_source(reading, missing=stated)
     notes = list(frame.attrs.get("notes", ()))
-    # Excel has cells for numbers, so there they are not written back as text.
-    own = frame if out and out.suffix.lower() == ".xlsx" else analysis.read_source(reading, as_written=True)
-    declared = declared_in(frame, arguments.missing, fit.mixture.codebook.names)
+    own = analysis.read_source(reading, as_written=True)
+    own = analysis.with_numbers(own, frame) if out and out.suffix.lower() == ".xlsx" else own
+    declared = declared_in(frame, arguments.missing, codebook.names)
     table = analysis.with_membership(fit, without_declared(frame, declared, notes), own)
     for note in notes:
         print(note, file=sys.stderr)

@@ -68,12 +68,13 @@ class DelimitedText:
         mark = decimal or shown or ("," if self.separator == ";" else ".")
         measured = [at for at in marks if mark in marks[at]]
         start = sum(map(len, islice(io.BytesIO(self.content), min(rows) - 1)))
-        # A first row of text keeps pandas from making numbers of the categories, which would turn 007 into 7.
-        lead = self.separator.join("0" if at in measured else '"text"' for at in sample)
-        try:
+
+        def parsed(measured: list[int]) -> pd.DataFrame:
+            # A first row of text keeps pandas from making numbers of the categories, which would turn 007 into 7.
+            lead = self.separator.join("0" if at in measured else '"text"' for at in sample)
             # A word far down a column of numbers gives it mixed types, which `typed_table` sorts out.
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-                table = pd.read_csv(
+                return pd.read_csv(
                     io.BytesIO(b"".join([f"{lead}\n".encode(), memoryview(self.content)[start:]])),
                     sep=self.separator,
                     header=None,
@@ -87,6 +88,12 @@ class DelimitedText:
                     skip_blank_lines=False,
                     on_bad_lines="skip",
                 ).iloc[1:]
+
+        try:
+            table = parsed(measured)
+            whole = [at for at in measured if not any(mark in cell for cell in sample[at] - MISSING_MARKERS)]
+            if whole and self._may_have_lost_digits(start, table[whole], table.drop(columns=measured)):
+                table = parsed([at for at in measured if at not in whole])
         except pd.errors.ParserError as error:
             self._checked_lines(header, width)
             raise DataError(f"{self.name} cannot be read as a table ({str(error).strip()}). Export it again.") from None
@@ -94,6 +101,19 @@ class DelimitedText:
             return table.set_axis(pd.RangeIndex(min(rows), min(rows) + len(table))), shown
         lines = self._checked_lines(header, width)
         return table.set_axis(list(lines))[list(lines.values())], shown
+
+    def _may_have_lost_digits(self, start: int, numbers: pd.DataFrame, texts: pd.DataFrame) -> bool:
+        """Whether columns that begin as whole numbers go on to IDs, such as 007 or one too long for a float."""
+        if any(own.dtype.kind not in "if" or max(own.max(), -own.min()) >= 1e15 for _, own in numbers.items()):
+            return True
+        cells, n_padded = np.frombuffer(self.content, np.uint8, offset=max(start - 1, 0)), 0
+        for at in range(0, cells.size, 2**18):
+            part = cells[at : at + 2**18 + 2]
+            opens = (part[:-2] == ord(self.separator)) | (part[:-2] <= ord('"'))
+            pads = (part[1:-1] == ord("0")) | (part[1:-1] == ord("+"))
+            n_padded += np.count_nonzero(opens & pads & (part[2:] - ord("0") < 10))
+        # Those in columns that stayed text are not lost.
+        return bool(n_padded) and n_padded > sum(_n_padded(values) for _, values in texts.items())
 
     def _is_rectangular(self, start: int, table: pd.DataFrame) -> bool:
         """Whether each line was one full row. pandas fills short rows in silence, and counts no lines."""
@@ -138,6 +158,10 @@ class DelimitedText:
                 f"Line {line} of {self.name} has a quotation mark that is not closed at the end of its cell "
                 f"({error}). Correct it, or export the file again if it was cut short."
             ) from None
+
+
+def _n_padded(values: pd.Series) -> int:
+    return int(values.str.match("[0+][0-9]", na=False).sum())
 
 
 def _n_inside(values: pd.Series, separator: str) -> int:

@@ -115,7 +115,9 @@ def read(
             if kind == "Parquet":
                 frame = _read_parquet(file, None if as_written else blanks)
             else:
-                frame = read_labelled(file, kind, None if encoding == _DEFAULT_ENCODING else encoding, blanks)
+                frame = read_labelled(
+                    file, kind, None if encoding == _DEFAULT_ENCODING else encoding, None if as_written else blanks
+                )
         frame = qualtrics.without_previews(frame, notes, by_code=False).reset_index(drop=True)
     if frame.empty:
         raise DataError(f"{file.name} has no rows of data. Export it again.")

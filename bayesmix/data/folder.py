@@ -63,9 +63,10 @@ class ResultsFolder:
             raise ValueError(f"{self.path} holds the results of {command}. Choose another --out.")
         for name in self.names:
             if (file := self.path / name).exists() and not (file.is_file() and _digest(file) == digests.get(name)):
-                raise ValueError(
-                    f"{file} would be replaced, but it is not as bayesmix left it. Move it, or choose another --out."
+                cause = (
+                    "it is not as bayesmix left it" if name in digests else "there is no record that bayesmix wrote it"
                 )
+                raise ValueError(f"{file} would be replaced, but {cause}. Move it, or choose another --out.")
 
 
 def recorded(folder: Path) -> tuple[str | None, dict[str, str]]:

@@ -13,8 +13,8 @@ from bayesmix.data.missing import MissingValues
 _DECLARED_IN_FILE = "values that the file declares missing"
 
 
-def read_labelled(file: Path, kind: str, encoding: str | None, blanks: MissingValues) -> pd.DataFrame:
-    """Without `encoding`, the file's own is used."""
+def read_labelled(file: Path, kind: str, encoding: str | None, blanks: MissingValues | None) -> pd.DataFrame:
+    """Without `encoding`, the file's own is used. Without `blanks`, no value is made missing."""
     import pyreadstat
 
     # pyreadstat hands the name to iconv, which knows "iso8859-1" but not "latin-1".
@@ -33,7 +33,8 @@ def read_labelled(file: Path, kind: str, encoding: str | None, blanks: MissingVa
         labels = {code: tidy_text(text) for code, text in meta.variable_value_labels.get(name, {}).items()}
         # Stata also labels its missing values .a to .z, which are already blank.
         labels = {code: text for code, text in labels.items() if text and (kind != "Stata" or code != str(code))}
-        values, labels = _without_missing(values, labels, meta.missing_ranges.get(name, []), blanks)
+        if blanks is not None:
+            values, labels = _without_missing(values, labels, meta.missing_ranges.get(name, []), blanks)
         if values.isin(labels).any():
             values, codes[name] = _categorical(values, labels)
         elif pd.api.types.is_float_dtype(values) and ((values % 1 == 0) & (values.abs() < 2**53)).all():
