@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +87,10 @@ def read_source(source: dict[str, Any], as_written: bool = False, missing: Missi
     split = options.get("split") or ()
     for name in [split] if isinstance(split, str) else split:
         own = by_column(options.get("missing"))
-        options["missing"] = own | {name: (*own.get(name, ()), *stated.get("*", ()), *stated.get(name, ()))}
+        reaching = {name: ()} | {key: stated[key] for key in stated if key == name or fnmatch(str(key), name)}
+        options["missing"] = own | {
+            key: (*own.get(key, ()), *stated.get("*", ()), *codes) for key, codes in reaching.items()
+        }
     if "file" in options:
         return read(options.pop("file"), **options, as_written=as_written)
     if len(options) > 1:

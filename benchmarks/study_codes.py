@@ -4,8 +4,10 @@ import argparse
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
 
+from bayesmix.data.battery import refuse_codes_in_variables
 from bayesmix.data.codes import Spread, refuse_codes
 from bayesmix.errors import DataError
 
@@ -119,18 +121,29 @@ def is_refused(values: np.ndarray) -> bool:
     return False
 
 
+def is_refused_as_covariate(values: np.ndarray) -> bool:
+    """The first column alone, where the items have -9, -8, 8, 9 and 99 as their missing codes."""
+    try:
+        refuse_codes_in_variables(pd.DataFrame(values), [0], np.ones(len(values)), (), [-9, -8, 8, 9, 99])
+    except DataError:
+        return True
+    return False
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", nargs="+", default=["real", "held-out", "coded"])
+    parser.add_argument("--covariates", action="store_true", help="judge one column as a covariate")
     options, sizes = parser.parse_args(), (40, 150, 1000)
+    judge = is_refused_as_covariate if options.covariates else is_refused
     for group in options.only:
         print(f"\n| Refused: {group} | {' | '.join(f'N = {n:,}' for n in sizes)} |\n|---|---|---|---|")
         for name, design in {"real": REAL, "held-out": HELD_OUT, "coded": CODED}[group].items():
             rng = np.random.default_rng([options.seed, *name.encode()])
             rates = [
-                np.mean([is_refused(design(rng, n, rng.integers(3, 13))) for _ in range(options.replications)])
+                np.mean([judge(design(rng, n, rng.integers(3, 13))) for _ in range(options.replications)])
                 for n in sizes
             ]
             print(f"| {name} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 import filelock
 import joblib
 import pandas as pd
+import pyreadstat
 import pytest
 
 import bayesmix as bm
@@ -143,3 +144,45 @@ def test_joblibs_multiprocessing_backend_gives_the_same_table():
     with joblib.parallel_config(backend="multiprocessing"):
         theirs = table()
     pd.testing.assert_frame_equal(theirs, table())
+
+
+def test_a_folder_without_a_record_is_left_alone(out, capsys):
+    (out / ".bayesmix.json").unlink()
+    before, predict = contents(out), ["predict", str(out / "fit.nc"), "carcinoma", "--out"]
+    assert analyse(out) == 1 and "no record that bayesmix wrote it" in capsys.readouterr().err
+    assert [main([*predict, str(out / name)]) for name in ("membership.csv", "profiles.csv")] == [1, 1]
+    assert contents(out) == before
+
+
+def test_predict_keeps_a_membership_file_that_was_edited(out, tmp_path):
+    command = ["predict", str(out / "fit.nc"), "carcinoma", "--out", str(file := tmp_path / "membership.csv")]
+    assert main(command) == main(command) == 0
+    file.write_text("my notes")
+    assert main(command) == 1 and file.read_text() == "my notes"
+
+
+def test_the_fit_that_holds_the_names_outlives_a_failed_match(tmp_path, capsys):
+    def planned(names, example="carcinoma"):
+        text = f'class_names = {names}\n[data]\nexample = "{example}"\n[model]\nkind = "lca"\nn_classes = 2\n'
+        (tmp_path / "plan.toml").write_text(text)
+        return main(["run", str(tmp_path / "plan.toml"), *EM, "--out", str(tmp_path / "t")])
+
+    assert planned('{ High = { Z = "high" } }') == 1 and not (tmp_path / "t").exists()
+    assert planned("[]") == 0 and planned('"t/fit.nc"') == 1 and "have no names" in capsys.readouterr().err
+    assert planned('["High", "Low"]') == planned('"t/fit.nc"') == 0
+    before, _ = contents(tmp_path / "t"), capsys.readouterr()
+    assert planned('"t/fit.nc"', "gss82") == 1 and contents(tmp_path / "t") == before
+    assert "Class shares" in capsys.readouterr().out
+
+
+def test_own_columns_come_back_as_the_file_had_them(out, tmp_path):
+    data, predict = bm.datasets.load("carcinoma").head(2), ["predict", str(out / "fit.nc")]
+    data.assign(country=["NA", "DE"], pets=["Cat;Dog", "Dog"], score=[1.5, None]).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    assert main([*predict, str(tmp_path / "a.csv"), "--split", "pets", "--out", str(tmp_path / "a.xlsx")]) == 0
+    written = pd.read_excel(tmp_path / "a.xlsx", keep_default_na=False, dtype=object)
+    assert written.loc[0, ["country", "pets", "score"]].tolist() == ["NA", "Cat;Dog", 1.5]
+    pyreadstat.write_sav(data.assign(age=[999, 30]), str(tmp_path / "a.sav"), missing_ranges={"age": [999]})
+    assert main([*predict, str(tmp_path / "a.sav"), "--out", str(tmp_path / "b.csv")]) == 0
+    assert pd.read_csv(tmp_path / "b.csv")["age"].tolist() == [999, 30]

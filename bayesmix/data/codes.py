@@ -112,7 +112,9 @@ def refuse_codes(columns: Sequence[Spread], is_item: bool = True) -> None:
     for own in columns:
         is_new = not (own.is_short and tuple(own.values) in cleared)
         peers = (scales if own.is_short else [own]) if is_new else []
-        found = _beyond_a_gap(own, peers) + _below_zero(own, peers) + _heaped(own)
+        # A covariate has no peers to show where its scale ends, so only a cliff under 0 tells.
+        is_judged = is_item or 10 * own.between(-2, -1) < own.between(0, 0) > 0.5 * own.between(1, 1)
+        found = _beyond_a_gap(own, peers) + _below_zero(own, peers if is_judged else []) + _heaped(own)
         if found := found + [code for code in far_codes(own.values) if own.is_code(code) and own.between(code, code)]:
             refuse(own.name, found, is_item)
         cleared |= {tuple(own.values)} if own.is_short else set()
@@ -126,7 +128,8 @@ def declared_apart(column: Spread, declared: Collection[object]) -> list[float]:
         edge = rest[::sign][-1]
         if (codes := column.values[sign * column.values > sign * edge][::sign]).size:
             end = _End(column, sign, rest[::sign], codes)
-            if codes[-1] < 0 <= edge or (rest.size > 1 and end.evidence([column]) > _ODD):
+            bar = _ODD if abs(codes[0] - edge) > 2 else _TOGETHER
+            if codes[-1] < 0 <= edge or (rest.size > 1 and end.evidence([column]) > bar):
                 found += codes.tolist()
     return found
 

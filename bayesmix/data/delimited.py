@@ -111,7 +111,7 @@ class DelimitedText:
             part = cells[at : at + 2**18 + 2]
             opens = (part[:-2] == ord(self.separator)) | (part[:-2] <= ord('"'))
             pads = (part[1:-1] == ord("0")) | (part[1:-1] == ord("+"))
-            n_padded += np.count_nonzero(opens & pads & (part[2:] - ord("0") < 10))
+            n_padded += int(np.count_nonzero(opens & pads & (part[2:] - ord("0") < 10)))
         # Those in columns that stayed text are not lost.
         return bool(n_padded) and n_padded > sum(_n_padded(values) for _, values in texts.items())
 

@@ -149,7 +149,7 @@ def _graded(words: Sequence[str]) -> list[float]:
         if any("at all" not in word or graded[word]["stem"] in negative for word in denied):
             return []
         degrees |= dict.fromkeys(denied, _NOUGHT - _DEGREES["extremely"])
-    elif denied or (len(graded) == len(words) and not _LOW_HALF.fullmatch(*stems)):
+    elif denied or (len(graded) == len(words) and not _LOW_HALF.fullmatch(min(stems))):
         negative = set()
     return [degrees[word] * (-1 if graded[word]["stem"] in negative else 1) if word in graded else 0 for word in words]
 

@@ -229,7 +229,7 @@ def test_any_other_order(tmp_path):
         assert dict(zip(item.labels, item.scores)) == {"Nie": 1, "Selten": 2, "Oft": 3}
     for given in (order[:2], {"a": order[:2]}):
         with pytest.raises(bm.DataError, match="'a' holds 'Oft', which order= does not list"):
-            bm.read(tmp_path / "a.csv", order=given)
+            bm.LCA(1).prepare(bm.read(tmp_path / "a.csv", order=given))
 
 
 def test_repeated_ids_are_stated():

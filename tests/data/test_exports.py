@@ -129,8 +129,8 @@ def test_blank_is_not_ticked_but_a_declared_code_is_missing(read_text):
         [1, 0, 1, 0],
     ]
     np.testing.assert_array_equal(frame.n, [np.nan, 2, 3, np.nan])
-    with pytest.raises(bm.DataError, match="'p1' holds -9, 1, so it is not one tick box"):
-        read_text(text, ticks="p1")
+    with pytest.raises(bm.DataError, match="'p1' holds -9 beside its ticks, so it is not one tick box"):
+        bm.LCA(1, ["p1"]).prepare(read_text(text, ticks="p1"))
 
 
 @pytest.mark.parametrize(
