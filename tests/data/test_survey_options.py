@@ -87,7 +87,7 @@ def test_a_one_step_covariate_remembers_the_readers_codes(data, rng, saved):
 @pytest.mark.parametrize("model", [bm.LCA(2), bm.LPA(2)])
 def test_a_label_does_not_make_a_code_real(data, tmp_path, code, label, model):
     data.loc[:19, "a"], data.loc[20:29, "a"] = code, 8
-    labels = dict(zip([1, 2, 3, 4, 5, 8, code], [*"one two three four five".split(), "Don't know", label]))
+    labels = dict(zip([1, 2, 3, 4, 5, 8, code], [*["one", "two", "three", "four", "five"], "Don't know", label]))
     pyreadstat.write_sav(data, str(tmp_path / "a.sav"), variable_value_labels=dict.fromkeys(ITEMS, labels))
     with pytest.raises(bm.DataError, match=f"--missing={code}"):
         model.prepare(frame := bm.read(tmp_path / "a.sav"))
