@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,10 @@ from bayesmix.auxiliary.outcomes import Outcomes, outcomes
 from bayesmix.baselines.agreement import Agreement, baseline_agreement
 from bayesmix.data.files import read
 from bayesmix.data.folder import ResultsFolder
-from bayesmix.data.missing import without_declared
+from bayesmix.data.missing import MissingCodes, by_column, without_declared
 from bayesmix.data.spreadsheets import write
 from bayesmix.display import Displayed, Section
-from bayesmix.errors import Attempts, listing
+from bayesmix.errors import Attempts, listing, suggestion
 from bayesmix.loading import load
 from bayesmix.plan import Plan
 from bayesmix.results.fit import Fit
@@ -80,9 +81,16 @@ class Findings(Displayed):
             return [name for name in OUTPUTS if (staged / name).exists()]
 
 
-def read_source(source: dict[str, Any], as_written: bool = False) -> pd.DataFrame:
-    """The table that a plan's `data` describes."""
-    options = dict(source)
+def read_source(source: dict[str, Any], as_written: bool = False, missing: MissingCodes = ()) -> pd.DataFrame:
+    """The table that a plan's `data` describes. The model's `missing` keeps `split` from making boxes of its words."""
+    options, stated = dict(source), by_column(missing)
+    split = options.get("split") or ()
+    for name in [split] if isinstance(split, str) else split:
+        own = by_column(options.get("missing"))
+        reaching = {name: ()} | {key: stated[key] for key in stated if key == name or fnmatch(str(key), name)}
+        options["missing"] = own | {
+            key: (*own.get(key, ()), *stated.get("*", ()), *codes) for key, codes in reaching.items()
+        }
     if "file" in options:
         return read(options.pop("file"), **options, as_written=as_written)
     if len(options) > 1:
@@ -101,6 +109,16 @@ def with_membership(fit: Fit, frame: pd.DataFrame, as_written: pd.DataFrame | No
     return pd.concat([own.reset_index(drop=True), membership.reset_index(drop=True)], axis=1)
 
 
+def with_numbers(as_written: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+    """The user's own cells, as numbers where `frame` read them so. Excel would show the others' digits as text."""
+    result, single = as_written.copy(), frame.loc[:, ~frame.columns.duplicated(keep=False)]
+    for at, (name, cells) in enumerate(as_written.items()):
+        if cells.dtype.kind == "O" and name in single and single[name].dtype.kind in "iuf":
+            numbers = single[name].set_axis(cells.index)
+            result.isetitem(at, numbers.astype(object).where(numbers.notna(), cells.astype(object)))
+    return result
+
+
 def refuse_overwriting(source: Path, targets: Iterable[Path]) -> None:
     if any(target.exists() and source.exists() and target.samefile(source) for target in targets):
         raise ValueError(f"The output would overwrite {source}. Choose another --out.")
@@ -109,9 +127,7 @@ def refuse_overwriting(source: Path, targets: Iterable[Path]) -> None:
 def run(plan: Plan, frame: pd.DataFrame, out: Path | None = None) -> Findings:
     """Carry out a plan. With `out`, its files go there, and so do finished fits, so that a killed run resumes."""
     models = plan.models(frame)
-    names: Any = plan.class_names
-    if isinstance(names, Path):
-        names = saved.best if isinstance(saved := load(names), Comparison) else saved
+    names = _class_names(plan, models[0].items)
     frame = without_declared(frame, plan.missing_elsewhere(frame, models[0]))
     settings: dict[str, Any] = {"seed": DEFAULT_SEED} | plan.fit
     if out is None:
@@ -121,8 +137,27 @@ def run(plan: Plan, frame: pd.DataFrame, out: Path | None = None) -> Findings:
     folder, as_written = ResultsFolder(out, "an analysis", OUTPUTS), read_source(plan.data, as_written=True)
     with folder.claimed():
         findings = _follow_up(plan, frame, compare(models, frame, checkpoints=out / "checkpoints", **settings), names)
+        source = plan.class_names
+        has_names = findings.best is not None and findings.best.class_names is not None
+        if isinstance(source, Path) and source.resolve() == (out / "fit.nc").resolve() and not has_names:
+            findings.attempt.failures.append(f"{out} is left as it was, since its fit.nc holds the classes' names.")
+            return findings
         written = findings.attempt(f"Writing to {out}", findings.write, folder, as_written)
     return dataclasses.replace(findings, written=written or ())
+
+
+def _class_names(plan: Plan, items: Sequence[object]) -> Any:
+    """What `Fit.named` takes, checked now so that a slip does not cost a whole run."""
+    names, known = plan.class_names, list(map(str, items))
+    if isinstance(names, Path):
+        fit = saved.best if isinstance(saved := load(names), Comparison) else saved
+        if fit.class_names is None:
+            raise ValueError(f"The classes in {names} have no names. Give class_names as a list or as descriptions.")
+        return fit
+    descriptions = [own for own in names.values() if isinstance(own, dict)] if isinstance(names, dict) else []
+    for name in (name for own in descriptions for name in own if str(name) not in known):
+        raise ValueError(f"A class is described by {name!r}, which is no item. {suggestion(name, known)}")
+    return names
 
 
 def _follow_up(plan: Plan, frame: pd.DataFrame, comparison: Comparison, names: Any) -> Findings:
