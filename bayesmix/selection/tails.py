@@ -8,6 +8,9 @@ def with_tails(field: Field, lowest: Contender) -> Contender:
     """The best Student-t model if there are outliers and it has a lower BIC, or else `lowest`."""
     if lowest.model.family != "gaussian" or not lowest.model.continuous:
         return lowest
+    # A t cannot select items, so it takes the place of a selection only if that found no classes.
+    if lowest.model.select_items and lowest.n_classes > 1:
+        return lowest
     # A wide class of its own hides an outlier, so the fits with fewer classes are asked too.
     witnesses = (own for own in field.asked if own.n_classes <= lowest.n_classes)
     if not any(outlying(own.mixture, own.point, field.subsample(own.sample)).any() for own in witnesses):

@@ -55,7 +55,9 @@ def test_equal_weights_change_nothing():
 
 def test_analyses_honour_weights_or_refuse(weighted):
     data, fit = weighted
-    assert bm.classification(fit, data).classes.at[1, "model_share"] == pytest.approx(fit.maximum["share"][0], abs=1e-5)
+    assert bm.classification(fit, data).ml_classes.at[1, "model_share"] == pytest.approx(
+        fit.maximum["share"][0], abs=1e-5
+    )
     for analysis in (bm.check, bm.sensitivity, bm.Fit.to_arviz):
         with pytest.raises(bm.DataError, match="sampling weights"):
             analysis(fit, data)

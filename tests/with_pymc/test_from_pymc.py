@@ -19,7 +19,7 @@ THREE = bm.simulate.latent_profiles(300, [0.5, 0.3, 0.2], [[0, 0], [5, 0], [0, 5
 @pytest.fixture(scope="module")
 def validated():
     """The priors of the two tests, as the validation studies that they stand for."""
-    with bm.LCA(2).build(DATA) as model:
+    with bm.LCA(2, priors=bm.Priors(shares=1, probabilities=1)).build(DATA) as model:
         for test, by_class in ANSWERS.items():
             positive = model["probability"][:, model.coords["answer"].index(f"{test}=pos")]
             a, b = (np.array([by_class[k][answer] for k in (1, 2)]) for answer in ("pos", "neg"))
