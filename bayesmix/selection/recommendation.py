@@ -13,6 +13,7 @@ from bayesmix.inference.identification import unidentified
 from bayesmix.inference.settings import Settings
 from bayesmix.models import Model
 from bayesmix.selection.candidates import Candidate
+from bayesmix.selection.contest import RIVAL_MARGIN
 from bayesmix.selection.field import Contender, Field, lowest_bic
 from bayesmix.selection.overlap import PairTables, without_overlap
 from bayesmix.selection.recast import recast
@@ -74,6 +75,11 @@ def recommend(
     classes = classes or (chosen not in field.asked and field.next_larger(chosen)) or lowest_bic(*with_classes)
     verdict = attempt("Fitting the models without classes", judge, field, chosen, classes, choice.as_categories)
     verdict = verdict or Verdict("unclear", "the models without classes could not be fitted.", pd.DataFrame())
+    if rule != "bic" and (correlated := _instead_of_diagonal(field, choice, verdict)):
+        second = attempt("Fitting the models without classes", judge, field, correlated, correlated, frozenset())
+        if second and second.name == "classes":
+            reason = f"But its classes only stand for correlation, so {correlated.model.label} is recommended."
+            chosen, verdict, reasons = correlated, second, [*reasons[:1], reason]
     allowed = range(chosen.n_classes, chosen.n_classes + 1) if choice.as_categories else plausible(field, chosen)
     if verdict.name == "one population":
         allowed, singles = range(1, 2), [own for own in field.tried if own.n_classes == 1]
@@ -100,6 +106,15 @@ def recommend(
             [f"Of the models asked for, {best.model.label} is the best; otherwise it would be {chosen.model.label}."],
         )
     return Recommendation(rule, chosen.model, reasons, verdict, allowed)
+
+
+def _instead_of_diagonal(field: Field, choice: _Choice, verdict: Verdict) -> Contender | None:
+    """With many items BIC prefers diagonal classes to a free covariance, even where a factor model beats them."""
+    chosen, is_beaten = choice.chosen, len(verdict.rivals) and verdict.rivals["abic_diff"].min() < -RIVAL_MARGIN
+    if verdict.name != "unclear" or not is_beaten or chosen.model.correlated or choice.as_categories:
+        return None
+    best = lowest_bic(*(own for own in field.asked if own.model.correlated and not own.has_collapsed))
+    return best if best and best.n_classes > 1 and best.aic < chosen.aic else None
 
 
 def _bic_name(field: Field) -> str:

@@ -111,6 +111,12 @@ def test_far_apart_classes_on_many_items_are_classes(covariance):
     assert (result.verdict, result.best.label) == ("classes", f"LPA(2, {covariance})")
 
 
+def test_profiles_of_many_correlated_scores_get_a_full_covariance():
+    data = scales(200, 16, 0.55) + np.outer(np.arange(200) % 2, [1, -1] * 8)
+    result = bm.compare(bm.LPA.grid(3, covariance=["diagonal-equal", "full-equal"]), data, **SEARCH)
+    assert (result.verdict, result.best.label) == ("classes", "LPA(2, full-equal)")
+
+
 def test_an_outlier_does_not_hide_classes_of_selected_items():
     data = two_profiles()
     data.iloc[0, :4] += 10
