@@ -1,6 +1,7 @@
 """Carrying out a plan, and writing what it found."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -15,9 +16,10 @@ from bayesmix.auxiliary.covariates import Covariates, covariates
 from bayesmix.auxiliary.outcomes import Outcomes, outcomes
 from bayesmix.baselines.agreement import Agreement, baseline_agreement
 from bayesmix.data.files import read
-from bayesmix.data.folder import ResultsFolder
+from bayesmix.data.folder import ResultsFolder, recorded
 from bayesmix.data.missing import MissingCodes, by_column, without_declared
 from bayesmix.data.spreadsheets import write
+from bayesmix.data.waves import Stack
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import Attempts, listing, suggestion
 from bayesmix.loading import load
@@ -25,8 +27,16 @@ from bayesmix.plan import Plan
 from bayesmix.results.fit import Fit
 from bayesmix.selection.compare import compare
 from bayesmix.selection.comparison import Comparison
+from bayesmix.selection.invariance import Invariance, invariance
 
-OUTPUTS = ("comparison.csv", "profiles.csv", "membership.csv", "fit.nc", "report.html")
+USUAL_OUTPUTS = ("comparison.csv", "profiles.csv", "membership.csv", "fit.nc", "report.html")
+# The tables of a fit that are written too, by the model's setting that brings them.
+_TABLES = {
+    "groups": ("group_shares", "share_differences"),
+    "nested_in": ("upper_shares", "composition", "upper_membership"),
+    "arrangement": ("wave_shares", "transitions"),
+}
+OUTPUTS = (*USUAL_OUTPUTS, *(f"{name}.csv" for own in _TABLES.values() for name in own), "invariance.csv")
 DEFAULT_SEED = 1
 
 
@@ -41,11 +51,12 @@ class Findings(Displayed):
     agreement: Agreement | None = None
     covariates: Covariates | None = None
     outcomes: Sequence[Outcomes] = ()
+    invariance: Invariance | None = None
     written: Sequence[str] = ()
 
     @property
     def best(self) -> Fit | None:
-        return self.comparison.best if self.comparison.table["recommended"].any() else None
+        return self.comparison.recommended
 
     def sections(self) -> list[Section]:
         headings = [text for text in (self.plan.title, self.data.attrs.get("description")) if text]
@@ -53,12 +64,15 @@ class Findings(Displayed):
         sections = [*table[:verdict], *headings, *table[verdict:]]
         for result in filter(None, (self.best, self.agreement, self.covariates, *self.outcomes)):
             sections += self.attempt("Printing a result", result.sections) or []
+        sections += self.invariance.test_sections() if self.invariance else []
         return sections + (self.attempt("The search for outliers", self._outlier_note) or [])
 
     def _outlier_note(self) -> list[Section]:
         """For the terminal alone, since the report is meant to be shared."""
-        if self.best is None or not (rows := (np.flatnonzero(self.best.outliers(self.data)) + 1).tolist()):
+        if self.best is None or not (rows := np.flatnonzero(self.best.outliers(self.data))).size:
             return []
+        waves = self.best.mixture.codebook.waves
+        rows = np.unique(1 + (waves.stack(self.data).rows.take(rows) if waves else rows)).tolist()
         where = f"row{'s' * (len(rows) > 1)} {listing(rows, 20)}, counting the first person as 1"
         return [f"Outliers, far from every class, are in {where}. In --out, membership.csv marks them."]
 
@@ -66,7 +80,9 @@ class Findings(Displayed):
         """A file that cannot be made is left out. If the disk is at fault, the folder stays as it was."""
         from bayesmix.reporting.page import report
 
-        follow_ups: dict[str, Any] = {name: getattr(self, name) for name in ("agreement", "covariates", "outcomes")}
+        follow_ups: dict[str, Any] = {
+            name: getattr(self, name) for name in ("agreement", "covariates", "outcomes", "invariance")
+        }
         writers: dict[str, Callable[[Path], object]] = {
             "comparison.csv": self.comparison.to_csv,
             "report.html": lambda path: report(self.comparison, path, title=self.plan.title, **follow_ups),
@@ -75,10 +91,22 @@ class Findings(Displayed):
             writers["profiles.csv"] = lambda path: write(best.profiles, path)
             writers["membership.csv"] = lambda path: write(with_membership(best, self.data, as_written), path)
             writers["fit.nc"] = best.save
+            writers |= {f"{name}.csv": functools.partial(self._write_table, name) for name in _tables_of(best.model)}
+        if tested := self.invariance:
+            writers["invariance.csv"] = lambda path: write(tested.items.reset_index(), path)
         with folder.replacing() as staged:
             for name, writer in writers.items():
                 self.attempt(f"Writing {name}", writer, staged / name, unless=OSError)
             return [name for name in OUTPUTS if (staged / name).exists()]
+
+    def _write_table(self, name: str, path: Path) -> None:
+        table = getattr(self.best, name)
+        table = table(self.data) if callable(table) else table
+        write(table.reset_index(drop=table.index.name is None), path)
+
+
+def _tables_of(model: Any) -> list[str]:
+    return [name for setting, names in _TABLES.items() if getattr(model, setting) is not None for name in names]
 
 
 def read_source(source: dict[str, Any], as_written: bool = False, missing: MissingCodes = ()) -> pd.DataFrame:
@@ -103,10 +131,23 @@ def with_membership(fit: Fit, frame: pd.DataFrame, as_written: pd.DataFrame | No
     membership = fit.membership(frame)
     if (outliers := fit.outliers(frame)).any():
         membership["outlier"] = outliers.to_numpy()
+    if waves := fit.mixture.codebook.waves:
+        membership = _by_table_row(membership.reset_index(drop=True), waves.stack(frame))
     own = frame if as_written is None else as_written
     while own.columns.isin(membership.columns).any():
         membership = membership.add_prefix("latent_")
     return pd.concat([own.reset_index(drop=True), membership.reset_index(drop=True)], axis=1)
+
+
+def _by_table_row(membership: pd.DataFrame, stack: Stack) -> pd.DataFrame:
+    """A wide table's rows get every wave's columns, and a long one's those of their own wave."""
+    if stack.waves.columns:
+        by_wave = (membership.iloc[at :: len(stack.waves.labels)] for at in range(len(stack.waves.labels)))
+        return pd.concat(
+            [own.add_prefix(f"wave{at}_").reset_index(drop=True) for at, own in enumerate(by_wave, 1)], axis=1
+        )
+    rows = stack.rows.ravel()
+    return membership[rows >= 0].set_axis(rows[rows >= 0]).reindex(range(len(stack.source)))
 
 
 def with_numbers(as_written: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
@@ -132,9 +173,12 @@ def run(plan: Plan, frame: pd.DataFrame, out: Path | None = None) -> Findings:
     settings: dict[str, Any] = {"seed": DEFAULT_SEED} | plan.fit
     if out is None:
         return _follow_up(plan, frame, compare(models, frame, **settings), names)
+    # The last run's tables go, even those that this model does not have.
+    own = {*USUAL_OUTPUTS, *(f"{name}.csv" for name in _tables_of(models[0])), *recorded(out)[1]}
+    files = [name for name in OUTPUTS if name in own or (name == "invariance.csv" and plan.invariance is not None)]
     if "file" in plan.data:
-        refuse_overwriting(Path(plan.data["file"]), (out / name for name in OUTPUTS))
-    folder, as_written = ResultsFolder(out, "an analysis", OUTPUTS), read_source(plan.data, as_written=True)
+        refuse_overwriting(Path(plan.data["file"]), (out / name for name in files))
+    folder, as_written = ResultsFolder(out, "an analysis", files), read_source(plan.data, as_written=True)
     with folder.claimed():
         findings = _follow_up(plan, frame, compare(models, frame, checkpoints=out / "checkpoints", **settings), names)
         source = plan.class_names
@@ -167,7 +211,14 @@ def _follow_up(plan: Plan, frame: pd.DataFrame, comparison: Comparison, names: A
     if names:
         comparison = attempt("Naming the classes", comparison.named, names) or comparison
     best = comparison.best
-    baselines = attempt("The baselines", baseline_agreement, best, frame) if best.model.n_classes > 1 else None
+    has_baselines = best.model.n_classes > 1 and not best.mixture.codebook.waves
+    baselines = attempt("The baselines", baseline_agreement, best, frame) if has_baselines else None
     predictors = attempt("The covariates", covariates, best, frame, **plan.covariates) if plan.covariates else None
     distal = [attempt(f"The outcome {one['column']!r}", outcomes, best, frame, **one) for one in plan.outcomes]
-    return Findings(plan, frame, comparison, attempt, baselines, predictors, list(filter(None, distal)))
+    running = {name: plan.fit[name] for name in ("n_jobs", "progress") if name in plan.fit}
+    tested = (
+        None
+        if plan.invariance is None
+        else attempt("The test of invariance", invariance, best, frame, **running | plan.invariance)
+    )
+    return Findings(plan, frame, comparison, attempt, baselines, predictors, list(filter(None, distal)), tested)

@@ -11,13 +11,23 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import bayesmix
-from bayesmix.options import Formulas, Pairs, add_by_column, add_columns, add_list, add_settings, with_negative_lists
+from bayesmix.options import (
+    Formulas,
+    Pairs,
+    Waves,
+    add_by_column,
+    add_columns,
+    add_list,
+    add_settings,
+    with_negative_lists,
+)
 
 _READING = ("encoding", "sheet", "separator", "decimal", "header_row", "names", "order", "ticks", "split")
 _FAMILIES = ("categorical", "continuous", "ordinal", "poisson", "negative_binomial")
 _MODELLING = (
     *("items", "max_classes", "n_classes", "covariance", "family", "select_items", "missing", "keep"),
     *("known", "fixed", "priors", "dependent", "direct", *_FAMILIES),
+    *("groups", "free", "nested_in", "upper_classes", "waves", "person", "time", "stationary"),
 )
 _FITTING = (
     "method",
@@ -29,6 +39,8 @@ _FITTING = (
     "starts",
     "counts",
     "weights",
+    "strata",
+    "psu",
     "tests",
     "wbic",
     "rule",
@@ -88,6 +100,20 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--wbic", action="store_true", default=None, help="add WBIC")
 
 
+def _add_groups(parser: argparse.ArgumentParser) -> None:
+    add_list(parser, "--outcomes", "columns to compare between the classes")
+    parser.add_argument("--groups", metavar="COLUMN", help="known groups, each with its own class shares")
+    parser.add_argument("--nested-in", metavar="COLUMN", help="units such as schools, which fall into upper classes")
+    add_list(parser, "--upper-classes", "1 to this many (default: 3); with --n-classes or in a list, just these", int)
+
+
+def _add_waves(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--waves", nargs="+", action=Waves, metavar="X", help="wide data: columns, as a1,b1 a2,b2")
+    parser.add_argument("--person", metavar="COLUMN", help="long data: who answered")
+    parser.add_argument("--time", metavar="COLUMN", help="long data: the wave")
+    parser.add_argument("--stationary", action="store_true", default=None, help="the same transitions at every step")
+
+
 def _add_model_command(commands: Any, name: str, description: str) -> None:
     parser = commands.add_parser(name, help=description, description=description)
     _add_reading(parser)
@@ -96,6 +122,9 @@ def _add_model_command(commands: Any, name: str, description: str) -> None:
             add_columns(parser, f"--{family.replace('_', '-')}", "such columns, or patterns like 'Q1_*'")
     else:
         add_columns(parser, "--items", "columns, or patterns like 'Q1_*' (default: all)")
+    if name == "lta":
+        for family in _FAMILIES[1:]:
+            add_columns(parser, f"--{family.replace('_', '-')}", "such items (default, if given: all)", "*")
     if name == "lca":
         add_columns(parser, "--ordinal", "the items whose answers are ordered (default, if given: all)", "*")
     else:
@@ -116,8 +145,12 @@ def _add_model_command(commands: Any, name: str, description: str) -> None:
     add_settings(parser, "--priors", "settings of bayesmix.Priors", "answers.A.1={neg=4,pos=36}")
     parser.add_argument("--counts", metavar="COLUMN", help="how many people each row stands for")
     parser.add_argument("--weights", metavar="COLUMN", help="sampling weights")
+    parser.add_argument("--strata", metavar="COLUMN", help="a survey's strata")
+    parser.add_argument("--psu", metavar="COLUMN", help="its primary sampling units, such as schools")
     parser.add_argument("--covariates", metavar="FORMULA", help="predictors of class, such as 'age + sex'")
-    add_list(parser, "--outcomes", "columns to compare between the classes")
+    (_add_waves if name == "lta" else _add_groups)(parser)
+    add_columns(parser, "--free", "items with their own parameters in each group or wave (default, if given: all)", "*")
+    parser.add_argument("--invariance", action="store_true", help="test which items differ between groups or waves")
     _add_fitting(parser)
     parser.set_defaults(run=_analyse)
 
@@ -129,6 +162,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_model_command(commands, "lca", "latent class analysis of categorical items")
     _add_model_command(commands, "lpa", "latent profile analysis of continuous items")
     _add_model_command(commands, "mixed", "categorical, ordinal, count and continuous items together")
+    _add_model_command(commands, "lta", "latent transition analysis of the same items at several waves")
 
     run = commands.add_parser("run", help="carry out the analysis in a TOML file")
     run.add_argument("plan", type=Path, help="the TOML file; options given here override it")
@@ -173,11 +207,17 @@ def _analyse(arguments: argparse.Namespace) -> int:
     if arguments.command == "run":
         plan = Plan.from_toml(arguments.plan)
     else:
+        model = {"kind": arguments.command, **_given(arguments, _MODELLING)}
+        if len(model.get("upper_classes", ())) == 1:
+            (model["upper_classes"],) = model["upper_classes"]
+        # An LTA's covariates are part of the model. Any other's are regressed on afterwards.
+        formula, is_lta = arguments.covariates, arguments.command == "lta"
         plan = Plan(
             data=_source(arguments),
-            model={"kind": arguments.command, **_given(arguments, _MODELLING)},
-            covariates={"formula": arguments.covariates} if arguments.covariates else {},
-            outcomes=[{"column": name} for name in arguments.outcomes or ()],
+            model=model | ({"covariates": formula} if formula and is_lta else {}),
+            covariates={"formula": formula} if formula and not is_lta else {},
+            outcomes=[{"column": name} for name in getattr(arguments, "outcomes", None) or ()],
+            invariance={} if arguments.invariance else None,
         )
     frame = analysis.read_source(plan.data, missing=plan.model.get("missing"))
     running = {"progress": False} if arguments.quiet else {}
@@ -211,7 +251,7 @@ def _predict(arguments: argparse.Namespace) -> int:
             raise ValueError(f"{out} seems to be one of the results of an analysis. Choose another --out.")
     fit = saved.best if isinstance(saved, bayesmix.Comparison) else saved
     reading = _source(arguments)
-    codebook = fit.mixture.codebook
+    codebook = fit.mixture.codebook.whole
     stated = by_column(arguments.missing)
     # A list of boxes has the codes that the fit remembers for any of them.
     for name in reading.get("split", ()):
@@ -221,7 +261,7 @@ def _predict(arguments: argparse.Namespace) -> int:
     notes = list(frame.attrs.get("notes", ()))
     own = analysis.read_source(reading, as_written=True)
     own = analysis.with_numbers(own, frame) if out and out.suffix.lower() == ".xlsx" else own
-    declared = declared_in(frame, arguments.missing, codebook.names)
+    declared = declared_in(frame, arguments.missing, codebook.answer_columns)
     table = analysis.with_membership(fit, without_declared(frame, declared, notes), own)
     for note in notes:
         print(note, file=sys.stderr)

@@ -8,9 +8,10 @@ import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
 from bayesmix.core import graphs
-from bayesmix.core.block import Tensor
+from bayesmix.core.block import Tensor, Tensors
 from bayesmix.core.params import CLASS, Params, Variables
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.mixture import Mixture
 
 PERSON = "person"
@@ -30,7 +31,7 @@ def _define_priors(mixture: Mixture, rows: Rows) -> Tensor:
 
 
 def define(mixture: Mixture, rows: Rows, weights: np.ndarray | None = None) -> pm.Model:
-    """The model of these rows, with the class summed out and one log-likelihood a row, times its weight."""
+    """The model of these rows, with the class summed out and one log-likelihood a person, times their weight."""
     codebook, layout = mixture.codebook, mixture.layout
     n_coded = len(codebook.categorical)
     origins = np.array([item.center * item.standardized for item in codebook.continuous])
@@ -38,25 +39,28 @@ def define(mixture: Mixture, rows: Rows, weights: np.ndarray | None = None) -> p
 
     def as_answers(encoded: Rows) -> np.ndarray:
         # PyMC would impute a NaN; the log density ignores these stand-ins instead.
-        return np.hstack([encoded.codes, origins + units * np.nan_to_num(encoded.scores)])
+        return rows.by_person(np.hstack([encoded.codes, origins + units * np.nan_to_num(encoded.scores)]))
 
-    def log_joint(answers: Tensor, packed: Tensor) -> Tensor:
-        codes, scores, flat = answers[:, :n_coded], (answers[:, n_coded:] - origins) / units, packed.ravel()
-        params = {name: flat[place].reshape(layout.shapes[name]) for name, place in layout.places.items()}
-        terms = (block.define_term(params, codes, scores, rows) for block in mixture.blocks)
+    def unpack(packed: Tensor) -> Tensors:
+        return {name: packed.ravel()[place].reshape(layout.shapes[name]) for name, place in layout.places.items()}
+
+    def log_densities(answers: Tensor, params: Tensors) -> Tensor:
+        answers = answers.reshape((len(rows), -1)) if rows.n_waves > 1 else answers
+        codes, scores = answers[:, :n_coded], (answers[:, n_coded:] - origins) / units
+        terms = (block.define_term(params, codes, scores, rows) for block in mixture.blocks[1:])
         return sum(terms, pt.as_tensor(mixture.log_unit(rows)[:, None]))
 
     def logp(answers: Tensor, packed: Tensor, _: Tensor) -> Tensor:
-        log_likelihoods = mixture.structure.define_log_likelihoods(log_joint(answers, packed))
-        return log_likelihoods if weights is None else weights * log_likelihoods
+        params = unpack(packed)
+        log_likelihoods = mixture.structure.define_log_likelihoods(params, log_densities(answers, params), rows)
+        return log_likelihoods if weights is None else weights[:: rows.n_waves] * log_likelihoods
 
     def random(packed: np.ndarray, _: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
-        return np.where(
-            rows.observed, as_answers(mixture.generate(Params(layout, packed.ravel()), rows, rng)[0]), np.nan
-        )
+        drawn = mixture.generate(Params(layout, packed.ravel()), rows, rng)[0]
+        return np.where(rows.by_person(rows.observed), as_answers(drawn), np.nan)
 
     with graphs.building(), pm.Model() as model:
-        _add_coords(model, {PERSON: range(len(rows)), "column": [str(name) for name in codebook.names]})
+        _add_coords(model, {PERSON: range(len(rows) // rows.n_waves), "column": codebook.person_columns})
         packed, observed = _define_priors(mixture, rows), as_answers(rows)
         pm.CustomDist(
             "answers",
@@ -69,8 +73,12 @@ def define(mixture: Mixture, rows: Rows, weights: np.ndarray | None = None) -> p
             dims=(PERSON, "column"),
         )
         # Named but no Deterministic, which every sampler would store for each draw.
-        exposed = log_joint(pt.as_tensor(observed), packed).copy(model.name_for("log_joint"))
-        model.add_named_variable(exposed, dims=(PERSON, CLASS))
+        params, across = unpack(packed), (PERSON, *["wave"] * (rows.n_waves > 1), CLASS)
+        exposed = log_densities(pt.as_tensor(observed), params) + mixture.structure.define_term(
+            params, None, None, rows
+        )
+        exposed = exposed.reshape((len(observed), rows.n_waves, -1)) if rows.n_waves > 1 else exposed
+        model.add_named_variable(exposed.copy(model.name_for("log_joint")), dims=across)
     return model
 
 

@@ -13,16 +13,22 @@ from bayesmix.core.block import Block, Listing, Steps, nothing
 from bayesmix.core.params import Layout, Params, Variables
 from bayesmix.core.symmetry import kinds_by_traits
 from bayesmix.data.codebook import Codebook
+from bayesmix.data.copies import Copies
 from bayesmix.data.frames import Name
 from bayesmix.data.items import FEW_VALUES
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.errors import DataError, listing, suggestion
 from bayesmix.families.clusters import Cluster
 from bayesmix.families.dependence import attach
 from bayesmix.families.family import Family, Outline, Profile
 from bayesmix.families.family import families as families_by_name
 from bayesmix.structures.flat import Flat
+from bayesmix.structures.grouped import Grouped
 from bayesmix.structures.known import Known
+from bayesmix.structures.markov import Markov
+from bayesmix.structures.markov_regression import MarkovRegression
+from bayesmix.structures.nested import Nested
 from bayesmix.structures.regression import Regression
 from bayesmix.structures.structure import Structure
 
@@ -31,16 +37,21 @@ type Members = tuple[tuple[type[Family], tuple[Name, ...]], ...]
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """`members` pairs each family with its items. `outlines` are saved ones, by the family's name."""
+    """`members` pairs each family with its items. `outlines` are saved ones, by the family's name.
+
+    `members` and `assumptions` have the user's own items, whatever copies of them the codebook has. A mixture that
+    `is_flat` gives everyone the same shares, whatever their group or wave.
+    """
 
     codebook: Codebook
     members: Members
     assumptions: Assumptions
     outlines: Mapping[str, Outline] = field(default_factory=dict)
+    is_flat: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Compiled functions cannot travel to a worker, which makes its own.
-        return Mixture, (self.codebook, self.members, self.assumptions, self.outlines)
+        return Mixture, (self.codebook, self.members, self.assumptions, self.outlines, self.is_flat)
 
     @property
     def n_classes(self) -> int:
@@ -48,13 +59,27 @@ class Mixture:
 
     @cached_property
     def structure(self) -> Structure:
-        design = self.codebook.design
-        return Flat(self.assumptions) if design is None else Regression(self.assumptions, design)
+        codebook, assumptions = self.codebook, self.assumptions
+        if self.is_flat:
+            return Flat(assumptions)
+        if codebook.waves and codebook.design:
+            return MarkovRegression(assumptions, codebook.waves, codebook.design)
+        if codebook.waves:
+            return Markov(assumptions, codebook.waves)
+        if codebook.groups:
+            return Grouped(assumptions, codebook.groups)
+        if codebook.nested_in is not None:
+            return Nested(assumptions)
+        return Flat(assumptions) if codebook.design is None else Regression(assumptions, codebook.design)
 
     @property
     def families(self) -> list[Family]:
         """In the order of the codebook's items."""
         return self._item_blocks[1]
+
+    @property
+    def ordered_members(self) -> Members:
+        return tuple(sorted(self.members, key=lambda member: self.codebook.whole.names.index(member[1][0])))
 
     @property
     def clusters(self) -> list[Cluster]:
@@ -63,12 +88,14 @@ class Mixture:
     @cached_property
     def _item_blocks(self) -> tuple[list[Block], list[Family], list[Cluster]]:
         self._require_stated_items()
-        families = []
-        for family, names in sorted(self.members, key=lambda member: self.codebook.names.index(member[1][0])):
-            families.append(family(*self.codebook.select(names), self.assumptions))
+        families, codebook, assumptions = [], self.codebook, self.assumptions.with_copies(self.codebook.copies)
+        for family, names in self.ordered_members:
+            wanted = set(names)
+            own = [name for name in codebook.names if codebook.copies.get(name, (name,))[0] in wanted]
+            families.append(family(*codebook.select(own if codebook.copies else names), assumptions))
             if family.name in self.outlines:
                 families[-1].outline = self.outlines[family.name]
-        effects, clusters = attach(families, self.codebook, self.assumptions)
+        effects, clusters = attach(families, codebook, assumptions)
         return effects, families, clusters
 
     def _require_stated_items(self) -> None:
@@ -149,6 +176,11 @@ class Mixture:
         """The same, with these items alike in all classes."""
         return dataclasses.replace(self, assumptions=dataclasses.replace(self.assumptions, common=frozenset(names)))
 
+    def with_free(self, names: Iterable[Name]) -> "Mixture":
+        """The same, with just these items free to differ between the groups or waves."""
+        codebook = Copies.of(self.codebook.whole, frozenset(names), tuple(own for _, own in self.members))
+        return dataclasses.replace(self, codebook=codebook, outlines={})
+
     @cached_property
     def simpler(self) -> list["Mixture"]:
         """The special cases of this mixture that its families name, each family's simplest first."""
@@ -167,12 +199,33 @@ class Mixture:
             family.adopt(start, solution)
         return start
 
+    def _restructured(self, is_flat: bool, **changes: Any) -> "Mixture":
+        other = dataclasses.replace(self, codebook=self.codebook.changed(**changes), is_flat=is_flat)
+        # Families know nothing of the structure, and some are slow to make.
+        vars(other)["_item_blocks"] = self._item_blocks
+        return other
+
+    @cached_property
+    def without_covariates(self) -> "Mixture":
+        return self if self.codebook.design is None else self._restructured(self.is_flat, design=None)
+
     @cached_property
     def measurement(self) -> "Mixture":
-        """The same without covariates of the class. Its parameters are among this one's."""
-        if self.codebook.design is None:
+        """The items alone, for independent people with one set of shares. Its parameters are among this one's."""
+        if isinstance(self.structure, Flat):
             return self
-        return dataclasses.replace(self, codebook=dataclasses.replace(self.codebook, design=None))
+        groups = self.codebook.groups if self.codebook.copies else None
+        return self._restructured(True, design=None, nested_in=None, groups=groups)
+
+    def measured(self, params: Params, shares: np.ndarray | float | None = None) -> Params:
+        """As those of `measurement`, with other `shares` if given."""
+        layout = self.measurement.layout
+        own = {name: params[name] for name in layout.dims}
+        return layout.pack(own if shares is None else own | {"share": np.asarray(shares)}, params.batch)
+
+    def tidy(self, params: Params) -> None:
+        for block in self.blocks:
+            block.tidy(params)
 
     def log_unit(self, rows: Rows) -> np.ndarray:
         """What turns each row's log density of z-scores into that of the user's own units."""
@@ -182,7 +235,11 @@ class Mixture:
         return np.concatenate([block.unconstrain(point, margin) for block in self.blocks], axis=-1)
 
     def start(self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator) -> Params:
-        starts = self.layout.zeros(len(sharpness))
+        # A class that leans on one seed at every level starts out alike in all.
+        starts, seeds = (
+            self.layout.zeros(len(sharpness)),
+            self.codebook.spread(self.codebook.fold(seeds), everywhere=True),
+        )
         for block in self.blocks:
             block.start(starts, seeds, sharpness, sample, rng)
         return starts
@@ -209,9 +266,11 @@ class Mixture:
         labels, arrays = zip(*(family.profile(marginal) for family in self.families))
         return [label for part in labels for label in part], np.concatenate(arrays, axis=-1)
 
-    def generate(self, point: Params, rows: Rows, rng: np.random.Generator) -> tuple[Rows, np.ndarray]:
+    def generate(
+        self, point: Params, rows: Rows, rng: np.random.Generator, classes: np.ndarray | None = None
+    ) -> tuple[Rows, np.ndarray]:
         """New answers with the covariates, gaps and known classes of `rows`, and each row's class (from 0)."""
-        classes = self.structure.draw_classes(point, rows, rng)
+        classes = self.structure.draw_classes(point, rows, rng) if classes is None else classes
         for known in rows.known.T:
             classes = np.where(known < 0, classes, known)
         parts: list[Family | Cluster] = [*self.families, *self.clusters]
@@ -240,9 +299,17 @@ class Mixture:
         """The items on whose tied values a class has collapsed."""
         return [name for family in self.families for name in family.on_bound(point, slack)]
 
+    def class_sizes(self, point: Params, n: float) -> np.ndarray:
+        """How many of `n` rows each class's estimates rest on: with free items, at the level where they are fewest."""
+        codebook = self.codebook
+        if self.is_flat or not any(own.least_class_size and (own.levels >= 0).any() for own in self.families):
+            return n * point["share"]
+        parts = np.array(codebook.groups.shares)[:, None] if codebook.groups else 1 / codebook.n_waves
+        return n * (parts * self.structure.level_shares(point)).min(axis=0)
+
     def is_degenerate(self, point: Params, n: float) -> bool:
         """Whether a class is too small for its own spread, or sits on the ties of an item with many values."""
         if self.n_classes == 1:
             return False
-        too_small = point["share"].min() * n < self.least_class_size
+        too_small = self.class_sizes(point, n).min() < self.least_class_size
         return bool(too_small or not self.coarse_items.issuperset(self.on_bound(point)))

@@ -74,6 +74,15 @@ class Pairs(argparse.Action):
         setattr(namespace, self.dest, (getattr(namespace, self.dest) or []) + pairs)
 
 
+class Waves(argparse.Action):
+    """A wave for each value, as `a1,b1 a2,b2` or `'*_1' '*_2'`, or for each use of the option, as `a1 b1`."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        uses = vars(namespace).setdefault(f"{self.dest}_uses", [])
+        uses.append(values)
+        setattr(namespace, self.dest, uses if len(uses) > 1 else [[value] for value in values])
+
+
 class Formulas(argparse.Action):
     """A formula for each item, given as `item=formula`."""
 

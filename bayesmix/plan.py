@@ -16,15 +16,18 @@ from bayesmix.core.priors import Priors
 from bayesmix.data.files import read
 from bayesmix.data.formula import formula_columns
 from bayesmix.data.frames import column, match_columns
+from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.data.missing import Declared, declared_in
 from bayesmix.data.roles import choose_items
 from bayesmix.data.weights import source_column
-from bayesmix.errors import require_choice, suggestion
-from bayesmix.models import LCA, LPA, Mixed, Model, further_families
+from bayesmix.errors import require_choice, require_count, suggestion
+from bayesmix.models import LCA, LPA, LTA, Mixed, Model, further_families
+from bayesmix.models.preparing import answer_columns
 from bayesmix.selection.compare import compare
+from bayesmix.selection.invariance import invariance
 
-KINDS: dict[str, type[Model]] = {"lca": LCA, "lpa": LPA, "mixed": Mixed}
-_READERS = ("covariates", "direct", "known")
+KINDS: dict[str, type[Model]] = {"lca": LCA, "lpa": LPA, "mixed": Mixed, "lta": LTA}
+_READERS = ("covariates", "direct", "known", "groups", "nested_in", "person", "time")
 DEFAULT_MAX_CLASSES = 5
 
 
@@ -45,7 +48,7 @@ def _require_known(table: Any, where: str, known: Iterable[str], required: str |
 
 @dataclass(frozen=True)
 class Plan:
-    """Each table holds the keywords of one call: `read`, a model's `grid`, `compare`, `covariates`, `outcomes`.
+    """Each table holds the keywords of one call: `read`, a model's `grid`, `compare`, `covariates` and so on.
 
     `class_names` is what `Fit.named` takes, or the path of a saved fit.
     """
@@ -57,6 +60,7 @@ class Plan:
     outcomes: list[dict[str, Any]] = field(default_factory=list)
     class_names: list[str] | dict[str, Any] | str | Path | None = None
     title: str | None = None
+    invariance: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         _require_known(self.data, "[data]", ["file", "example", *_keywords(read, "path", "as_written")])
@@ -66,15 +70,20 @@ class Plan:
         kind = kind.lower() if isinstance(kind, str) else kind
         require_choice("[model] kind", kind, KINDS)
         settings = [own.name for own in dataclasses.fields(KINDS[str(kind)]) if own.name != "further"]
-        _require_known(
-            self.model, "[model]", ["kind", "max_classes", *settings, *further_families() * (kind == "mixed")]
-        )
+        settings += further_families() * (kind in ("mixed", "lta")) + ["continuous"] * (kind == "lta")
+        _require_known(self.model, "[model]", ["kind", "max_classes", *settings])
         _require_known(self.model.get("priors", {}), "[model.priors]", _keywords(Priors))
         _require_known(self.fit, "[fit]", _keywords(compare, "models", "data", "checkpoints"))
         if self.covariates:
             _require_known(self.covariates, "[covariates]", _keywords(covariates, "fit", "data"), "formula")
         for outcome in self.outcomes:
             _require_known(outcome, "[[outcomes]]", _keywords(outcomes, "fit", "data"), "column")
+        if kind == "lta" and (self.covariates or self.outcomes):
+            raise ValueError("An LTA takes neither [covariates] nor [[outcomes]]. Put covariates = in [model].")
+        if self.invariance is not None:
+            _require_known(self.invariance, "[invariance]", _keywords(invariance, "fit", "data"))
+            if kind != "lta" and "groups" not in self.invariance | self.model:
+                raise ValueError("A test of invariance needs groups: give --groups, or groups = in the TOML file.")
 
     @classmethod
     def from_toml(cls, path: Path) -> "Plan":
@@ -102,25 +111,29 @@ class Plan:
         models = self._grid(frame)
         if not (others := dict(self.missing_elsewhere(frame, models[0]))):
             return models
-        declared = declared_in(frame, self.model["missing"], models[0].items)
+        declared = declared_in(frame, self.model["missing"], answer_columns(models[0]))
         return [model.changed(missing={name: own for name, own in declared if name not in others}) for model in models]
 
     def missing_elsewhere(self, frame: pd.DataFrame, model: Model) -> Declared:
         """The missing codes that are given for columns the model does not read, such as outcomes."""
-        declared = declared_in(frame, self.model.get("missing"), model.items)
-        own = {*model.items, *model.other_columns(frame)}
+        declared = declared_in(frame, self.model.get("missing"), answer_columns(model))
+        own = {*answer_columns(model), *model.other_columns(frame)}
         return tuple((name, codes) for name, codes in declared if name not in own)
 
     def _grid(self, frame: pd.DataFrame) -> list[Model]:
         settings = dict(self.model)
         kind = KINDS[settings.pop("kind").lower()]
-        for role in settings.keys() & {"items", "categorical", "continuous", *further_families()}:
+        for role in settings.keys() & {"items", "categorical", "continuous", "free", *further_families()}:
             if not isinstance(settings[role], bool):
                 settings[role] = match_columns(settings[role], frame.columns)
+        if settings.get("free") == ["all"] and "all" not in frame.columns:
+            settings["free"] = "all"
+        if isinstance(settings.get("waves"), list):
+            settings["waves"] = [match_columns(wave, frame.columns) for wave in settings["waves"]]
         settings["priors"] = Priors(**settings.get("priors", {}))
         followed_up = self._followed_up(frame)
-        if kind is not Mixed and "items" not in settings:
-            roles = [source_column(frame, self.fit.get(role)) for role in ("counts", "weights")]
+        if kind is not Mixed and not settings.keys() & {"items", "waves"}:
+            roles = [source_column(frame, self.fit.get(role)) for role in ("counts", "weights", "strata", "psu")]
             roles += kind(1, **{name: settings[name] for name in _READERS if name in settings}).other_columns(frame)
             # A bundled example lists its items, and its other columns are there to follow up.
             unlisted = set(frame.columns) - set(frame.attrs.get("items", frame.columns))
@@ -131,10 +144,15 @@ class Plan:
             raise ValueError("Give n_classes or max_classes, not both.")
         sizes = settings.pop("n_classes")
         sizes = sizes if isinstance(sizes, list) else [sizes]
-        return [dataclasses.replace(model, n_classes=size) for model in kind.grid(1, **settings) for size in sizes]
+        if isinstance(settings.get("upper_classes"), int):
+            settings["upper_classes"] = [settings["upper_classes"]]
+        for size in sizes:
+            require_count("n_classes", size, most=MAX_CLASSES)
+        return [model for model in kind.grid(max(sizes, default=1), **settings) if model.n_classes in sizes]
 
     def _followed_up(self, frame: pd.DataFrame) -> list[Any]:
         """The covariates' and outcomes' columns, looked up now so that a misspelling does not cost a whole run."""
         formulas = [self.covariates.get("formula"), *(outcome.get("covariates") for outcome in self.outcomes)]
         predictors = [name for formula in formulas if formula for name in formula_columns(formula, frame)]
-        return predictors + [column(frame, outcome["column"]).name for outcome in self.outcomes]
+        named = [outcome["column"] for outcome in self.outcomes] + [(self.invariance or {}).get("groups")]
+        return predictors + [column(frame, name).name for name in named if name is not None]

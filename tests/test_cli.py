@@ -7,7 +7,7 @@ import pytest
 from reference import shared_path
 
 import bayesmix as bm
-from bayesmix.analysis import OUTPUTS
+from bayesmix.analysis import USUAL_OUTPUTS
 from bayesmix.cli import main
 
 MODELS = Path(__file__).parents[1] / "models"
@@ -49,7 +49,7 @@ def test_the_main_job_prints_an_analysis_and_no_noise(tmp_path):
         words in done.stdout for words in ("LCA(3) has the lowest BIC", "Adjusted Rand index", "k-means", "k-medians")
     )
     assert done.stderr == ""
-    assert all((tmp_path / name).stat().st_size for name in OUTPUTS)
+    assert all((tmp_path / name).stat().st_size for name in USUAL_OUTPUTS)
 
 
 @pytest.mark.parametrize("path", sorted(MODELS.glob("*.toml")), ids=lambda path: path.stem)

@@ -106,7 +106,7 @@ def test_a_later_step_that_fails_costs_nothing_else(tmp_path, monkeypatch, capsy
     assert analyse(tmp_path) == 1
     printed = capsys.readouterr()
     assert "The baselines could not be done: MemoryError" in printed.err and "Class shares" in printed.out
-    assert set(analysis.OUTPUTS) <= contents(tmp_path).keys()
+    assert set(analysis.USUAL_OUTPUTS) <= contents(tmp_path).keys()
 
 
 def test_a_billion_people_are_analysed(tmp_path, capsys):

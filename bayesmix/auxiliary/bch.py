@@ -90,7 +90,7 @@ def class_means(
     influence = influence.reshape(len(total), -1)
     # Residuals are too small where leverage is high (HC2); with known classes this gives Welch's variance.
     leverage = weights.sampling * np.einsum("ij,ij->i", regressors @ np.linalg.inv(products), regressors)
-    covariance = (influence.T * (total * weights.sampling / (1 - leverage.clip(0, 0.99)))) @ influence
+    covariance = weights.spread.covariance(influence / np.sqrt(1 - leverage.clip(0, 0.99))[:, None])
     covariance += np.kron(direct @ direct.T, prior * spread / total.sum())
     if shares:
         covariance += _unseen_categories(means + overall, direct, np.minimum(sizes, 1))

@@ -15,7 +15,7 @@ from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
 from bayesmix.auxiliary.predictors import Predictors
 from bayesmix.core.priors import Priors
 from bayesmix.data.formula import Design
-from bayesmix.data.frames import Table, as_frame
+from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.weights import WeightSource
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing, require_choice, require_count
@@ -41,6 +41,7 @@ class Covariates(Displayed):
         n, n_dropped, n_unclassified: the people used, those who lack a predictor, and those with no class.
         problems: sentences that a user can act on, the fit's own first.
         source: the fit or labels that the classes came from.
+        design: a sentence on the strata and PSUs that the errors allow for, if any.
     """
 
     table: pd.DataFrame
@@ -54,6 +55,7 @@ class Covariates(Displayed):
     n_unclassified: int
     problems: list[str]
     source: Source
+    design: str
     _predictors: Predictors
     _draws: np.ndarray
 
@@ -81,7 +83,7 @@ class Covariates(Displayed):
     def sections(self) -> list[Section]:
         tally = tally_sentence(self.n, self.n_dropped, self.n_unclassified, "a predictor")
         return [
-            f"Class ~ {self.formula.lstrip('~ ')}. {_METHODS[self.correction]} {tally}",
+            f"Class ~ {self.formula.lstrip('~ ')}. {_METHODS[self.correction]} {tally} {self.design}".strip(),
             f"Log odds against class {self.reference}",
             self.table,
             "Wald tests of no effect on any class",
@@ -100,6 +102,8 @@ def covariates(
     seed: int | None = None,
     counts: WeightSource = None,
     weights: WeightSource = None,
+    strata: Name | None = None,
+    psu: Name | None = None,
     keep: Sequence[float] = (),
     draws: int = DEFAULT_DRAWS,
     n_jobs: int | None = None,
@@ -117,6 +121,7 @@ def covariates(
             several draws, and pools. "none" takes each person's most probable class as known.
         seed: follows from the fit's seed if None.
         counts, weights: frequencies and sampling weights; those of the fit if None.
+        strata, psu: the columns of a survey's design; those of the fit if None. A fit's `nested_in` counts as `psu`.
         keep: values such as 99 that are real, although they look like missing codes.
         draws: measurement models to pool over: posterior draws, or bootstrap refits of an EM fit.
         n_jobs: cores for those refits; all if None.
@@ -126,7 +131,8 @@ def covariates(
     require_count("draws", draws, least=LEAST_DRAWS)
     frame, seed = as_frame(data), analysis_seed(fit, seed)
     rng = np.random.default_rng(seed)
-    people = People.find(fit, frame, correction != "none", counts, weights, keep)
+    sources = {"counts": counts, "weights": weights, "strata": strata, "psu": psu}
+    people = People.find(fit, frame, correction != "none", sources, keep)
     design, matrix, people = people.with_design(formula, frame)
     classes = people.classes
     position = _reference_position(reference, classes)
@@ -140,7 +146,7 @@ def covariates(
         coefficients = free.mapped(logit.to_coefficients)
         simulated = coefficients.draws
         if simulated is None:
-            simulated = normal_draws(free.mean, free.covariance, rng) @ logit.to_coefficients.T
+            simulated = normal_draws(free.mean, free.covariance, rng, df=free.df) @ logit.to_coefficients.T
         table = _log_odds(coefficients, design, classes, position)
     problems = [
         *people.problems,
@@ -158,6 +164,7 @@ def covariates(
         *people.tally,
         problems,
         people.source,
+        people.design,
         Predictors.learn(design, frame[people.used], people.weights.total),
         simulated.reshape(len(simulated), len(classes), -1),
     )
@@ -179,7 +186,7 @@ def _with_known_classes(logit: Logit, indicators: np.ndarray) -> tuple[Estimate,
     loose = logit.loose_terms(mode, _UNBOUNDED)
     if loose.any():
         mode = logit.fit(indicators, Priors().coefficient_sd)
-    return Estimate(mode.point, mode.covariance), loose, indicators
+    return Estimate(mode.point, mode.covariance, df=logit.df), loose, indicators
 
 
 def _two_step(
@@ -188,7 +195,7 @@ def _two_step(
     """The pooled parameters, the terms that rest on the prior, and the people's class probabilities."""
     center = logit.fit(evidence.central, prior_sd).point
     modes = (logit.fit(drawn, prior_sd, center, tolerance=1e-3) for drawn in evidence)
-    pooled = Estimate.pool(((mode.point, mode.covariance) for mode in modes), len(evidence), rng)
+    pooled = Estimate.pool(((mode.point, mode.covariance) for mode in modes), len(evidence), rng, logit.df)
     loose = logit.loose_terms(logit.fit(evidence.central, FLAT_PRIOR_SD, center), prior_sd)
     # Each draw's error in the items weakens its slopes, so the draws give only the spread.
     return pooled.centered(center), loose, logit.memberships(center, evidence.central)
@@ -205,7 +212,7 @@ def _log_odds(coefficients: Estimate, design: Design, classes: pd.Index, referen
 
 
 def _omnibus(coefficients: Estimate, design: Design, n_classes: int) -> pd.DataFrame:
-    terms, normal = np.eye(len(design.terms)), Estimate(coefficients.mean, coefficients.covariance)
+    terms, normal = np.eye(len(design.terms)), Estimate(coefficients.mean, coefficients.covariance, df=coefficients.df)
     tests = [
         normal.mapped(np.kron(against(n_classes, 0), terms[list(own)])).wald() for own in design.predictors.values()
     ]

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import helmert
 
-from bayesmix.auxiliary.people import is_weighted
 from bayesmix.data.weights import RowWeights
 
 # As good as no prior, yet it gives Newton's method somewhere to stop under separation.
@@ -31,7 +30,7 @@ class Logit:
 
     def __init__(self, design: np.ndarray, weights: RowWeights, n_classes: int) -> None:
         self._total = weights.total
-        self._squared = self._total * weights.sampling if is_weighted(weights) else None
+        self._spread, self.df = weights.spread if weights.is_complex else None, weights.spread.df
         triangle = np.linalg.qr(design * np.sqrt(self._total / self._total.sum())[:, None], mode="r")
         self._to_terms = np.linalg.inv(triangle * np.sign(np.diag(triangle))[:, None])
         self._columns = np.ascontiguousarray((design @ self._to_terms).T)
@@ -50,7 +49,7 @@ class Logit:
     def fit(
         self, evidence: np.ndarray, prior_sd: float, start: np.ndarray | None = None, tolerance: float = 1e-12
     ) -> Mode:
-        """Newton's method. The covariance is design-based under unequal sampling weights."""
+        """Newton's method. The covariance is design-based under sampling weights, strata or PSUs."""
         point = np.zeros(np.prod(self._shape)) if start is None else start
         precision = prior_sd**-2
         loglik, chances, memberships = self._evaluate(point, evidence)
@@ -72,10 +71,10 @@ class Logit:
                     break
                 step = step / 2
             point = moved
-        if self._squared is None:
+        if self._spread is None:
             return Mode(point, inverse)
         scores = (residuals[:, None] * self._columns).reshape(len(point), -1)
-        variability = (scores * self._squared) @ scores.T + precision * np.eye(len(point))
+        variability = self._spread.covariance(scores.T) + precision * np.eye(len(point))
         return Mode(point, inverse @ variability @ inverse)
 
     def loose_terms(self, flat: Mode, limit: float) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The first step: what each person's answers say about their class, under each plausible measurement model.
 
-Only the item parameters are carried over. Class shares, and the coefficients of a one-step fit, describe the
+Only the item parameters are carried over. Class shares, and whatever a fit has them depend on, describe the
 people of the fit, who need not be those of the analysis.
 """
 
@@ -17,6 +17,7 @@ from bayesmix.data.weights import RowWeights
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.bootstrap import bootstrap_refits
 from bayesmix.inference.climb import Climber
+from bayesmix.inference.draws import total_log_likelihoods
 from bayesmix.inference.relabel import Witnesses
 from bayesmix.mixture import Mixture
 from bayesmix.results.fit import Fit
@@ -55,7 +56,7 @@ class Evidence:
         self._values = _plausible_values(fit, frame, weights, draws, seed, n_jobs)
         self._kernel, self._pattern_of = Kernel(mixture, patterns), pattern_of[used]
         self._label = "Pooling over draws" if progress else None
-        self.central = self._under(_without_coefficients(fit.mixture, fit.params.mean()))
+        self.central = self._under(fit.mixture.measured(fit.params.mean()))
 
     def _under(self, values: Params) -> np.ndarray:
         even = values.copy()
@@ -72,21 +73,16 @@ class Evidence:
                 bar.update()
 
 
-def _without_coefficients(mixture: Mixture, params: Params) -> Params:
-    layout = mixture.measurement.layout
-    return layout.pack({name: params[name] for name in layout.dims}, params.batch)
-
-
 def _plausible_values(
     fit: Fit, frame: pd.DataFrame, weights: RowWeights, count: int, seed: int, n_jobs: int | None
 ) -> Params:
     """Draws for the mixture of the items alone; for an EM fit, refits stand in for them."""
     if fit.draws is not None:
-        return _without_coefficients(fit.mixture, fit.params.spread_out(count))
+        return fit.mixture.measured(fit.params.spread_out(count))
     if (sample := _fitted_sample(fit, frame, weights)) is not None:
-        return _without_coefficients(fit.mixture, bootstrap_refits(fit.mixture, sample, fit.point, count, seed, n_jobs))
+        return fit.mixture.measured(bootstrap_refits(fit.mixture, sample, fit.point, count, seed, n_jobs))
     # Refits to other people would move the classes, so resample from the fitted model instead.
-    mixture, maximum = fit.mixture.measurement, _without_coefficients(fit.mixture, fit.point)
+    mixture, maximum = fit.mixture.measurement, fit.mixture.measured(fit.point)
     sample = Sample.collapse(mixture.codebook.encode(frame), weights)
     size = round(fit.data_summary.n / sample.design_effect)
     seeds = [derive_seed(seed, 6, replicate) for replicate in range(count)]
@@ -96,14 +92,16 @@ def _plausible_values(
 
 def _fitted_sample(fit: Fit, frame: pd.DataFrame, weights: RowWeights) -> Sample | None:
     """The table's sample if it is the one that was fitted, which its log-likelihood tells."""
-    design = fit.mixture.codebook.design
-    if design is not None and not set(design.variables) <= set(map(str, frame.columns)):
+    codebook = fit.mixture.codebook
+    needed = [*codebook.variables, codebook.groups and codebook.groups.name, codebook.nested_in]
+    if not {str(name) for name in needed if name is not None} <= set(map(str, frame.columns)):
         return None
     rows = fit.mixture.codebook.encode(frame)
     if not (weights.total[rows.usable] > 0).any():
         return None
-    sample = Sample.collapse(rows, weights)
-    loglik = Kernel(fit.mixture, sample.rows).log_likelihoods(fit.point) @ sample.weights
+    # Schools are the units of their own model, which is resampled by them.
+    sample = Sample.collapse(rows, dataclasses.replace(weights, survey=None) if rows.are_nested else weights)
+    loglik = total_log_likelihoods(fit.mixture, sample, fit.point)[0]
     return sample if np.isclose(loglik, fit.criteria["loglik"], rtol=1e-6) else None
 
 

@@ -13,7 +13,7 @@ from bayesmix.auxiliary.bch import class_means
 from bayesmix.auxiliary.logit import Logit
 from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, analysis_seed
 from bayesmix.auxiliary.outcome_column import KINDS, OutcomeColumn, has_value
-from bayesmix.auxiliary.people import People, is_weighted, problem_sections, tally_sentence
+from bayesmix.auxiliary.people import People, problem_sections, tally_sentence
 from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
 from bayesmix.core.priors import Priors
 from bayesmix.data.answers import Label
@@ -47,6 +47,7 @@ class Outcomes(Displayed):
         n, n_dropped, n_unclassified: the people used, those who lack a value, and those with no class.
         problems: sentences that a user can act on, the fit's own first.
         source: the fit or labels that the classes came from.
+        design: a sentence on the strata and PSUs that the errors allow for, if any.
     """
 
     table: pd.DataFrame
@@ -63,6 +64,7 @@ class Outcomes(Displayed):
     n_unclassified: int
     problems: list[str]
     source: Source
+    design: str
 
     def sections(self) -> list[Section]:
         lacking = "the outcome" if self.covariates is None else "the outcome or a covariate"
@@ -73,7 +75,7 @@ class Outcomes(Displayed):
         if self.covariates is not None:
             title += f", adjusted for {self.covariates.lstrip('~ ')}"
         return [
-            f"Outcome {self.column!r}, taken as {self.kind}. {_METHODS[self.correction]} {tally}",
+            f"Outcome {self.column!r}, taken as {self.kind}. {_METHODS[self.correction]} {tally} {self.design}".strip(),
             title,
             self.table,
             f"Contrasts, with Cohen's {'h' if self.categories else 'd'} as effect size",
@@ -106,6 +108,8 @@ def outcomes(
     seed: int | None = None,
     counts: WeightSource = None,
     weights: WeightSource = None,
+    strata: Name | None = None,
+    psu: Name | None = None,
     keep: Sequence[float] = (),
     draws: int = DEFAULT_DRAWS,
     n_jobs: int | None = None,
@@ -125,6 +129,7 @@ def outcomes(
             measurement model, and pools. "none" takes each person's most probable class as known.
         seed: follows from the fit's seed if None.
         counts, weights: frequencies and sampling weights; those of the fit if None.
+        strata, psu: the columns of a survey's design; those of the fit if None. A fit's `nested_in` counts as `psu`.
         keep: values such as 99 that are real, although they look like missing codes.
         draws: measurement models to pool over: posterior draws, or bootstrap refits of an EM fit.
         n_jobs: cores for those refits; all if None.
@@ -136,7 +141,8 @@ def outcomes(
     if pd.api.types.is_list_like(column):
         raise TypeError("column must be the name of one column. Call outcomes once for each outcome.")
     frame, seed = as_frame(data), analysis_seed(fit, seed)
-    people = People.find(fit, frame, correction != "none", counts, weights, keep)
+    sources = {"counts": counts, "weights": weights, "strata": strata, "psu": psu}
+    people = People.find(fit, frame, correction != "none", sources, keep)
     present = has_value(frame, column)
     if not present[people.used].any():
         raise DataError(f"Outcome {column!r} is empty in every row that has a class.")
@@ -177,6 +183,7 @@ def outcomes(
         *people.tally,
         problems,
         people.source,
+        people.design,
     )
 
 
@@ -205,7 +212,7 @@ def _bch(
             sizes.append(memberships @ weights.counts)
             yield fitted.means.ravel(), fitted.covariance
 
-    means = Estimate.pool(fits(), len(evidence), rng)
+    means = Estimate.pool(fits(), len(evidence), rng, weights.spread.df)
     typical = np.median(sizes, axis=0)
     if (empty := people.classes[typical < 0.5]).size:
         raise DataError(
@@ -221,8 +228,8 @@ def _with_known_classes(people: People, outcome: OutcomeColumn, adjusters: np.nd
     robust = class_means(indicators, outcome.values, adjusters, weights, bool(outcome.categories))
     within = float(robust.within[0])
     problems = people.small_classes(indicators @ weights.counts) + _confounding(robust.overlap)
-    if is_weighted(weights) or (outcome.categories and adjusters.size):
-        return _Analysis(Estimate(robust.means.ravel(), robust.covariance), within, problems)
+    if weights.is_complex or (outcome.categories and adjusters.size):
+        return _Analysis(Estimate(robust.means.ravel(), robust.covariance, df=weights.spread.df), within, problems)
     if not outcome.categories:
         means, test = classical.compare_means(indicators, outcome.values[:, 0], adjusters, weights.counts)
         return _Analysis(means, within, problems, test)

@@ -11,10 +11,11 @@ import pandas as pd
 from bayesmix.data.answers import Label, factorize_answers
 from bayesmix.data.battery import refuse_codes_in_variables
 from bayesmix.data.formula import Design, formula_columns
-from bayesmix.data.frames import Name, column
+from bayesmix.data.frames import Name, column, units
 from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.data.missing import as_labels, codes_of
-from bayesmix.data.weights import RowWeights, WeightSource, row_weights
+from bayesmix.data.survey import Survey
+from bayesmix.data.weights import RowWeights, row_weights
 from bayesmix.errors import DataError, listing
 from bayesmix.results.fit import UNCHECKED, Fit
 from bayesmix.results.source import Source
@@ -48,23 +49,27 @@ class People:
         source: Any,
         frame: pd.DataFrame,
         corrected: bool,
-        counts: WeightSource,
-        weights: WeightSource,
+        sources: dict[str, Any],
         keep: Sequence[float],
     ) -> Self:
+        """`sources` has the keywords of `row_weights`, each None where the fit's own is meant."""
         labels, problems, missing, kept = None, [], tuple[Label, ...](), as_labels(keep)
         if isinstance(source, Fit):
-            classes, items = source.classes, source.mixture.codebook.names
+            source.require_one_wave("Three-step analyses need", "Give predictors to the LTA's own covariates=.")
+            classes, items = source.classes, source.mixture.codebook.whole.names
             missing, kept = codes_of(source.mixture.codebook.missing, items), (*kept, *source.model.keep)
             if len(classes) == 1:
                 raise ValueError("A one-class model has no classes to compare. Use a fit with two or more.")
-            given = _weights_of_fit(source, frame, counts, weights)
-            problems, origin = _problems_of_fit(source, weights is not None), Source.of_fit(source)
+            problems, origin = _problems_of_fit(source, sources), Source.of_fit(source)
             if corrected:
                 classified = source.mixture.measurement.codebook.encode(frame).usable
             else:
                 labels = classes.get_indexer(source.predict(frame, progress=False))
                 classified = labels >= 0
+            given = _weights_of_fit(source, frame, sources)
+            if given.survey is None and (school := source.mixture.codebook.nested_in) is not None:
+                classified &= units(frame, school)[0] >= 0
+                given = dataclasses.replace(given, survey=Survey.read(frame, None, school, given.counts, classified))
         else:
             labels, classes = _hard_labels(source, frame)
             if corrected:
@@ -72,7 +77,7 @@ class People:
                     "Hard labels say nothing of classification error, so it cannot be corrected. Pass the "
                     'fit of an LCA, LPA or Mixed model, or correction="none" to take the labels as known.'
                 )
-            given, classified = row_weights(frame, counts, weights), labels >= 0
+            given, classified = row_weights(frame, **sources), labels >= 0
             items, origin = list(getattr(source, "feature_names_in_", ())), Source.of_labels(source, classes)
         used = classified & (given.total > 0)
         if not used.any():
@@ -114,8 +119,12 @@ class People:
     @property
     def weights(self) -> RowWeights:
         """Of the used rows only, with sampling weights that average 1."""
-        scaled = self.given.among(self.used)
-        return RowWeights(scaled.counts[self.used], scaled.sampling[self.used])
+        return self.given.among(self.used).take(self.used)
+
+    @property
+    def design(self) -> str:
+        """A sentence on any strata and PSUs."""
+        return f"Errors allow for {self.given.survey.description}." if self.given.survey else ""
 
     @property
     def indicators(self) -> np.ndarray:
@@ -149,10 +158,6 @@ class People:
         ]
 
 
-def is_weighted(weights: RowWeights) -> bool:
-    return bool(np.ptp(weights.sampling) > 0)
-
-
 def tally_sentence(n: int, n_dropped: int, n_unclassified: int, lacking: str) -> str:
     parts = {
         f"N = {n:,}.": True,
@@ -166,8 +171,8 @@ def problem_sections(problems: list[str]) -> list[str]:
     return ["\n".join(f"- {problem}" for problem in problems)] * bool(problems)
 
 
-def _weights_of_fit(fit: Fit, frame: pd.DataFrame, counts: WeightSource, weights: WeightSource) -> RowWeights:
-    chosen = {"counts": counts, "weights": weights}
+def _weights_of_fit(fit: Fit, frame: pd.DataFrame, sources: dict[str, Any]) -> RowWeights:
+    chosen = dict(sources)
     for role, name in fit.data_summary.sources.items():
         if chosen[role] is None:
             if name is None or name not in frame.columns:
@@ -177,14 +182,16 @@ def _weights_of_fit(fit: Fit, frame: pd.DataFrame, counts: WeightSource, weights
     return row_weights(frame, **chosen)
 
 
-def _problems_of_fit(fit: Fit, weighted: bool) -> list[str]:
+def _problems_of_fit(fit: Fit, sources: dict[str, Any]) -> list[str]:
     inherited = fit.diagnostics.problems + [UNCHECKED] * fit.has_unchecked_intervals
     problems = [f"Inherited from the fit: {problem}" for problem in inherited]
-    if weighted and "weights" not in fit.data_summary.sources:
+    if sources["weights"] is not None and "weights" not in fit.data_summary.sources:
         problems.append(
             "The classes were fitted without the sampling weights that this analysis uses. Refit with weights= "
             "so that both describe one population."
         )
+    if sources["psu"] is not None and "psu" not in fit.data_summary.sources and fit.mixture.codebook.nested_in is None:
+        problems.append("The classes were fitted without psu=, so their own uncertainty ignores it. Refit with it.")
     return problems
 
 

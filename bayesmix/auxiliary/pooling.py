@@ -26,15 +26,17 @@ class Estimate:
     df: float = np.inf
 
     @classmethod
-    def pool(cls, fits: Iterable[tuple[np.ndarray, np.ndarray]], count: int, rng: np.random.Generator) -> Self:
-        """From `count` pairs of an estimate and its covariance, one for each first-step draw."""
+    def pool(
+        cls, fits: Iterable[tuple[np.ndarray, np.ndarray]], count: int, rng: np.random.Generator, df: float = np.inf
+    ) -> Self:
+        """From `count` pairs of an estimate and its covariance, one for each first-step draw. `df` is a design's."""
         means, draws, within = [], [], np.zeros(())
         for mean, covariance in fits:
             means.append(mean)
             within = within + covariance / count
-            draws.append(normal_draws(mean, covariance, rng, _SIMULATIONS // count))
+            draws.append(normal_draws(mean, covariance, rng, _SIMULATIONS // count, df))
         between = np.cov(means, rowvar=False) if len(means) > 1 else 0.0
-        return cls(np.mean(means, axis=0), within + between, np.concatenate(draws))
+        return cls(np.mean(means, axis=0), within + between, np.concatenate(draws), df)
 
     def centered(self, mean: np.ndarray) -> "Estimate":
         """The same spread about another mean."""
@@ -64,21 +66,28 @@ class Estimate:
         return special.stdtr(self.df, ratio), special.stdtr(self.df, -ratio)
 
     def wald(self) -> dict[str, float]:
-        """The chi-square test that the whole vector is zero."""
+        """The chi-square test that the whole vector is zero. Under a design its p is Korn and Graubard's (1990) F."""
         sd = np.where(self.sd > 0, self.sd, 1.0)
         precision = np.linalg.pinv(self.covariance / np.outer(sd, sd), hermitian=True)
         statistic, df = float((self.mean / sd) @ precision @ (self.mean / sd)), len(self.mean)
-        return {"statistic": statistic, "df": df, "p": float(special.chdtrc(df, statistic))}
+        left = self.df - df + 1
+        p = (
+            special.chdtrc(df, statistic)
+            if np.isinf(left)
+            else special.fdtrc(df, left, statistic * left / (self.df * df))
+        )
+        return {"statistic": statistic, "df": df, "p": float(p)}
 
 
 def normal_draws(
-    mean: np.ndarray, covariance: np.ndarray, rng: np.random.Generator, count: int = _SIMULATIONS
+    mean: np.ndarray, covariance: np.ndarray, rng: np.random.Generator, count: int = _SIMULATIONS, df: float = np.inf
 ) -> np.ndarray:
-    """Draws in mirrored pairs, so that simulation adds nothing to the error of their mean."""
+    """Draws in mirrored pairs, so that simulation adds nothing to the error of their mean. With `df`, from a t."""
     variances, directions = np.linalg.eigh(covariance)
     # The symmetric root does not depend on the arbitrary signs of the directions.
     root = (directions * np.sqrt(np.maximum(variances, 0))) @ directions.T
     noise = rng.standard_normal((max(count // 2, 1), len(mean))) @ root
+    noise *= np.sqrt(df / rng.chisquare(df, (len(noise), 1))) if np.isfinite(df) else 1
     return mean + np.concatenate([noise, -noise])
 
 

@@ -130,6 +130,8 @@ def agreement(
         raise ValueError('agreement needs two or more named methods, such as {"lca": fit, "kmeans": labels}.')
     frame = _frame_for(methods, data)
     fits = {name: method for name, method in methods.items() if isinstance(method, Fit)}
+    for fit in fits.values():
+        fit.require_one_wave("Agreement needs", "Pass one wave's labels from its predict.")
     per_row = row_weights(frame, counts, weights)
     if counts is None and weights is None:
         per_row = next((fit.encode(frame)[1] for fit in fits.values() if fit.data_summary.sources), per_row)
@@ -187,7 +189,7 @@ def _intervals(
 
 def baseline_agreement(fit: Fit, data: Table) -> Agreement:
     """A fit against k-means and k-medians with as many clusters, on z-scores if any item is continuous."""
-    codebook = fit.mixture.codebook
+    codebook = fit.mixture.codebook.whole
     settings: dict[str, Any] = {
         "items": codebook.names,
         "standardize": bool(codebook.continuous),

@@ -1,7 +1,7 @@
 """All that a block needs to know of a model beside its items."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,10 @@ from bayesmix.data.frames import Name
 
 @dataclass(frozen=True)
 class Assumptions:
-    """`common` names the items that have one distribution in all classes; `class_labels` name the first classes."""
+    """`common` names the items that have one distribution in all classes; `class_labels` name the first classes.
+
+    `copies` has the item and the level that each copy of a free item stands for.
+    """
 
     n_classes: int
     priors: Priors = Priors()
@@ -22,6 +25,16 @@ class Assumptions:
     common: frozenset[Name] = frozenset()
     dependent: tuple[tuple[Name, Name], ...] = ()
     direct: tuple[Name, ...] = ()
+    upper_classes: int = 1
+    stationary: bool = False
+    copies: Mapping[Name, tuple[Name, int]] = field(default_factory=dict)
+
+    def with_copies(self, copies: Mapping[Name, tuple[Name, int]]) -> "Assumptions":
+        """A pair or a direct effect that involves a free item is one at each level."""
+        name_of, levels = {origin: name for name, origin in copies.items()}, sorted({at for _, at in copies.values()})
+        pairs = ((name_of.get((a, at), a), name_of.get((b, at), b)) for a, b in self.dependent for at in levels or [0])
+        direct = (name_of.get((name, at), name) for name in self.direct for at in levels or [0])
+        return replace(self, dependent=tuple(dict.fromkeys(pairs)), direct=tuple(dict.fromkeys(direct)), copies=copies)
 
     @cached_property
     def entangled(self) -> frozenset[Name]:
@@ -35,6 +48,7 @@ class Assumptions:
 
     def stated(self, setting: str, item: Name) -> dict[int, Any]:
         """What one of those settings says of an item, by the position of the class."""
+        item = self.copies[item][0] if item in self.copies else item
         for name, by_class in self.by_item[setting].items():
             # TOML's keys are always text.
             if str(name) == str(item):

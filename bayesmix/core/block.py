@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmix.core.params import Layout, Params, Variables
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.native import Compiled, Fields, Record, layout, step
 
 type Tensor = Any
@@ -20,6 +21,8 @@ type Tensors = dict[str, Tensor]
 # The fields that every block's record starts with, so that a step which needs no others suits any block.
 SHARED_FIELDS = "params cotangents theta gradient tile log_densities totals penalty prior_weight"
 SHARED = layout(SHARED_FIELDS)
+LEDGER_FIELDS = "densities log_scales expected weights log_likelihoods memberships upper_memberships"
+LONGEST_TILE = 128
 # EM keeps probabilities off zero, from where they could never return.
 TINY_PROBABILITY = 1e-12
 # Keeps an M step defined for a class that has lost everyone.
@@ -54,6 +57,36 @@ class Steps(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Ledger:
+    """Where rows are linked, families see each distinct set of answers once, and the structure works through this."""
+
+    pattern_of: np.ndarray  # one a row
+    densities: np.ndarray  # classes x patterns, each pattern's summing to 1
+    log_scales: np.ndarray  # the logs of what they summed to before
+    expected: np.ndarray  # classes x patterns: the weight of the people there
+    weights: np.ndarray  # one a unit
+    log_likelihoods: np.ndarray  # one a unit
+    memberships: np.ndarray  # classes x rows
+    upper_memberships: np.ndarray  # upper classes x units
+
+    @property
+    def fields(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in LEDGER_FIELDS.split()}
+
+
+def tile_length(n_rows: int) -> int:
+    """Tiles of nearly equal length, in whole vector registers, waste the least on padding."""
+    return 16 * -(-n_rows // (16 * -(-n_rows // LONGEST_TILE)))
+
+
+def in_tiles(array: np.ndarray, size: int) -> np.ndarray:
+    """Rows x columns as tiles x columns x rows, padded with copies of the last row."""
+    n_tiles = -(-len(array) // size)
+    padded = array.take(np.arange(n_tiles * size), axis=0, mode="clip")
+    return np.ascontiguousarray(padded.reshape(n_tiles, size, array.shape[1]).transpose(0, 2, 1))
+
+
+@dataclass(frozen=True)
 class Workspace:
     """The arrays that a block shares with the kernel."""
 
@@ -70,6 +103,7 @@ class Workspace:
     penalty: np.ndarray  # one number: the cost of a parameter while items are being selected, else 0
     prior_weight: np.ndarray  # one number: 1 for the posterior, 0 for the likelihood alone
     weights: np.ndarray  # one a row
+    ledger: Ledger | None = None
 
     @property
     def n_tiles(self) -> int:
@@ -83,10 +117,7 @@ class Workspace:
         return self.tiles.setdefault(name, np.zeros_like(self.tile))
 
     def tiled(self, array: np.ndarray) -> np.ndarray:
-        """Rows x columns as tiles x columns x rows, padded with copies of the last row."""
-        size = self.tile.shape[1]
-        padded = array.take(np.arange(self.n_tiles * size), axis=0, mode="clip")
-        return np.ascontiguousarray(padded.reshape(self.n_tiles, size, array.shape[1]).transpose(0, 2, 1))
+        return in_tiles(array, self.tile.shape[1])
 
 
 @dataclass(frozen=True)
@@ -116,6 +147,8 @@ class Block(ABC):
     # Whether `steps` need no PyTensor, and whether `maximise` covers all of the block's parameters.
     is_compiled = True
     has_m_step = True
+    # Whether `collect` reads scratch space that `score` filled for the same tile.
+    keeps_scratch = False
     log_prior_constant = 0.0
 
     @property
@@ -151,6 +184,10 @@ class Block(ABC):
         self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
     ) -> None:
         """Fill in `starts`, each class leaning on its seed row by that start's sharpness (0 to 1)."""
+        return
+
+    def tidy(self, params: Params) -> None:
+        """Set, in place, whatever follows from the parameters that the likelihood depends on."""
         return
 
     def reported(self, params: Params) -> Variables:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 CLASS = "latent_class"
+# The class that a transition leads to, and the class of a school.
+NEXT_CLASS, UPPER_CLASS = "next_class", "upper_class"
 
 type Dims = tuple[str, ...]
 type Coords = dict[str, list[Any]]
@@ -17,7 +19,7 @@ type Variables = dict[str, tuple[Dims, np.ndarray]]
 
 
 def permute(
-    array: np.ndarray, dims: Sequence[str], orders: np.ndarray, along: Collection[str] = (CLASS,)
+    array: np.ndarray, dims: Sequence[str], orders: np.ndarray, along: Collection[str] = (CLASS, NEXT_CLASS)
 ) -> np.ndarray:
     """Reorder every class axis, so that new class k is old class `orders[..., k]`.
 
@@ -134,9 +136,9 @@ class Params:
     def copy(self) -> "Params":
         return Params(self.layout, self.packed.copy())
 
-    def permuted(self, orders: np.ndarray) -> "Params":
+    def permuted(self, orders: np.ndarray, along: Collection[str] = (CLASS, NEXT_CLASS)) -> "Params":
         """New class k is old class `orders[..., k]`: one order for all points, or one a point."""
-        moved = {name: permute(self[name], dims, orders) for name, dims in self.layout.dims.items()}
+        moved = {name: permute(self[name], dims, orders, along) for name, dims in self.layout.dims.items()}
         return self.layout.pack(moved, self.batch)
 
 

@@ -17,6 +17,7 @@ SCALAR_SETTINGS = (
     "effect_sd",
     "dispersion_sd",
     "df_mean",
+    "transitions",
 )
 
 
@@ -44,6 +45,7 @@ class Priors:
         effect_sd: scale of the normal priors on ordinal locations, associations and direct effects.
         dispersion_sd: standard deviation of the normal prior on a negative binomial's log dispersion.
         df_mean: mean of the prior on Student-t degrees of freedom, between 2 and 1,000.
+        transitions: Dirichlet concentration of the transitions out of each class.
     """
 
     shares: float | Sequence[float] | None = None
@@ -58,6 +60,7 @@ class Priors:
     effect_sd: float = 2.5
     dispersion_sd: float = 1.5
     df_mean: float = 20.0
+    transitions: float = 1.0
 
     def __post_init__(self) -> None:
         for name in (*SCALAR_SETTINGS, *["probabilities"] * (self.probabilities is not None)):

@@ -1,27 +1,31 @@
 """The codebook, frozen at fit time, and the arrays into which it turns a table."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.answers import factorize_answers
+from bayesmix.data.answers import Label, factorize_answers
 from bayesmix.data.battery import refuse_codes_in_variables, screened
 from bayesmix.data.formula import Design, formula_columns
-from bayesmix.data.frames import Name, column
+from bayesmix.data.frames import Name, column, units
+from bayesmix.data.groups import Groups, refuse_singles
 from bayesmix.data.items import UNSEEN, CategoricalItem, ContinuousItem, Item
 from bayesmix.data.known import KnownClasses
 from bayesmix.data.limits import MAX_ROWS, require_at_most, require_memory
 from bayesmix.data.missing import Declared, codes_of, with_those_read, without_declared
-from bayesmix.data.sample import Rows
+from bayesmix.data.rows import Rows, at_any_wave
 from bayesmix.data.ticks import BOX, with_absent_boxes
+from bayesmix.data.waves import Waves
 from bayesmix.data.weights import RowWeights
+from bayesmix.errors import DataError
 
 type Learner = Callable[[pd.DataFrame, Name, RowWeights, Sequence[float]], Item]
 
+_FEWEST_SCHOOLS = 5
 _FEWER_ROWS = "Fit a random sample of the rows, then score the rest with predict."
 
 
@@ -37,6 +41,10 @@ class Codebook:
     direct: tuple[tuple[Name, Design], ...] = ()
     # The codes and words that mean no answer in each column.
     missing: Declared = ()
+    # At most one of these says how the rows belong together.
+    groups: Groups | None = None
+    nested_in: Name | None = None
+    waves: Waves | None = None
 
     @classmethod
     def learn(
@@ -49,22 +57,43 @@ class Codebook:
         known: Name | None = None,
         direct: Sequence[tuple[Name, str]] = (),
         missing: Declared = (),
+        groups: Name | None = None,
+        nested_in: Name | None = None,
+        waves: Waves | None = None,
     ) -> Self:
         """Describe the items from the rows that a fit will use."""
         require_at_most(len(frame), MAX_ROWS, "rows", _FEWER_ROWS)
         require_memory(len(frame) * (100 + 8 * len(learners)), "This table", _FEWER_ROWS)
-        frame, names = without_declared(frame, missing), [name for name, _ in learners]
-        weights, formulas = weights.among(np.ones(len(frame), bool)), [formula, *(own for _, own in direct)]
-        if any(formulas) or known is not None:
-            weights = weights.among(np.any([factorize_answers(column(frame, name))[0] >= 0 for name in names], 0))
+        names, formulas, stack = [name for name, _ in learners], [formula, *(own for _, own in direct)], None
+        variables = [name for own in filter(None, formulas) for name in formula_columns(own, frame)]
+        frame = without_declared(frame, missing)
+        if waves is not None:
+            missing = waves.by_item(with_those_read(frame, missing, [name for own in waves.columns for name in own]))
+            stack = (waves := waves.learn(frame)).stack(frame)
+            frame, weights = stack.table(names, variables), stack.weights(weights)
+        weights = weights.among(np.ones(len(frame), bool))
+        if any(formulas) or any(own is not None for own in (known, groups, nested_in, waves)):
+            answered = np.any([factorize_answers(column(frame, name))[0] >= 0 for name in names], 0)
+            if stack is not None:
+                stack.require_linked(answered & (weights.total > 0))
+            weights = weights.among(at_any_wave(answered, len(waves.labels) if waves else 1))
+        if groups is not None:
+            weights = _among_placed(weights, factorize_answers(column(frame, groups))[0], groups)
+        if nested_in is not None:
+            weights = _among_placed(weights, units(frame, nested_in)[0], nested_in)
         for own in filter(None, formulas):
             weights = weights.among(Design.has_variables(own, frame))
-        variables = [name for own in filter(None, formulas) for name in formula_columns(own, frame)]
+        if nested_in is not None:
+            _require_schools(nested_in, units(frame, nested_in)[0][weights.total > 0])
+        grouping = None if groups is None else Groups.learn(frame, groups, weights)
+        variables += [] if groups is None else [groups]
         refuse_codes_in_variables(frame, variables, weights.counts, keep, codes_of(missing, names))
         design, *designs = (None if own is None else Design.learn(own, frame, weights.total, keep) for own in formulas)
         frame = screened(frame, names, weights.counts, keep, codes_of(missing, names))
         items = [learn(frame, name, weights, keep) for name, learn in learners]
         continuous = tuple(item for item in items if isinstance(item, ContinuousItem))
+        if stack is not None:
+            stack.require_alike(frame, [item.name for item in items if item not in continuous], weights.counts, keep)
         require_memory(len(frame) * (100 + 8 * len(items) + 32 * len(continuous)), "This table", _FEWER_ROWS)
         return cls(
             tuple(item for item in items if isinstance(item, CategoricalItem)),
@@ -73,6 +102,9 @@ class Codebook:
             None if known is None else KnownClasses.learn(frame, known, weights.total > 0),
             tuple((name, own) for (name, _), own in zip(direct, designs) if own),
             with_those_read(frame, missing, [*names, *variables]),
+            grouping,
+            nested_in,
+            waves,
         )
 
     @property
@@ -97,15 +129,95 @@ class Codebook:
         designs = filter(None, [self.design, *(design for _, design in self.direct)])
         return list(dict.fromkeys(name for design in designs for name in design.variables))
 
-    def blank(self, n: int) -> Rows:
-        return Rows.blank(n, len(self.categorical), len(self.continuous))
+    @property
+    def levels(self) -> tuple[Label, ...]:
+        """The labels of the groups or of the waves."""
+        return own.labels if (own := self.groups or self.waves) else ()
+
+    @property
+    def is_structured(self) -> bool:
+        return bool(self.levels) or self.nested_in is not None
+
+    @property
+    def level_name(self) -> str:
+        return "wave" if self.waves else "group"
+
+    @property
+    def n_waves(self) -> int:
+        return len(self.waves.labels) if self.waves else 1
+
+    @property
+    def answer_columns(self) -> list[Name]:
+        """The columns of the user's table that hold answers."""
+        return [name for wave in (self.waves.columns if self.waves else ()) for name in wave] or self.whole.names
+
+    @property
+    def person_columns(self) -> list[str]:
+        """A name for each of a person's answers, wave after wave."""
+        if self.waves is None:
+            return list(map(str, self.names))
+        if self.waves.columns and not self.copies:
+            return [str(own[self.waves.columns[0].index(name)]) for own in self.waves.columns for name in self.names]
+        return [f"{name} at wave {label}" for label in self.levels for name in self.names]
+
+    # These five are for `Copies`, whose items are not all the user's own.
+    @property
+    def whole(self) -> "Codebook":
+        return self
+
+    @property
+    def copies(self) -> dict[Name, tuple[Name, int]]:
+        return {}
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """Levels x the items of `whole`: the position of each among this codebook's items."""
+        return np.tile(np.arange(len(self.names)), (len(self.levels) or 1, 1))
+
+    def spread(self, rows: Rows, everywhere: bool = False) -> Rows:
+        """The rows of `whole` as this codebook's. With `everywhere`, an answer is given at every level."""
+        return rows
+
+    def fold(self, rows: Rows) -> Rows:
+        """This codebook's rows as those of `whole`."""
+        return rows
+
+    def changed(self, **changes: Any) -> "Codebook":
+        return replace(self, **changes)
+
+    def blank(self, n: int, school_size: float = 1) -> Rows:
+        """For `n` people, in groups of the fitted shares, or in schools of about this size."""
+        rows, places = Rows.blank(n * self.n_waves, len(self.categorical), len(self.continuous)), np.arange(n)[:, None]
+        if self.groups:
+            level = np.searchsorted(np.cumsum(self.groups.shares[:-1]), (places + 0.5) / n)
+            return replace(rows, level=level.astype(np.int8))
+        if self.nested_in is not None:
+            return replace(rows, school=places * max(round(n / school_size), 1) // n)
+        return self._at_waves(rows)
+
+    def _at_waves(self, rows: Rows) -> Rows:
+        if self.waves is None:
+            return rows
+        level = (np.arange(len(rows)) % self.n_waves).astype(np.int8)
+        return replace(rows, level=level[:, None], n_waves=self.n_waves)
+
+    def index(self, frame: pd.DataFrame) -> pd.Index:
+        """The labels of the rows that `encode` gives: the table's own, or each person's at each wave."""
+        return self.waves.stack(frame).index if self.waves else frame.index
+
+    def weights(self, frame: pd.DataFrame, weights: RowWeights) -> RowWeights:
+        """The table's weights as those of the rows that `encode` gives."""
+        return self.waves.stack(frame).weights(weights) if self.waves else weights
+
+    def read(self, frame: pd.DataFrame, weights: RowWeights) -> tuple[Rows, RowWeights]:
+        return self.encode(frame, weights.total == 0), self.weights(frame, weights)
 
     def without_missing(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The table with the fit's missing codes made missing."""
         return without_declared(frame, self.missing)
 
     def encode(self, frame: pd.DataFrame, weightless: np.ndarray | None = None) -> Rows:
-        """Every row of the table, its columns matched by name.
+        """Every row of the table, or every person at every wave, with the columns matched by name.
 
         The codebook did not learn from rows that are `weightless` or lack a covariate, so an unseen answer
         there makes the row unusable; anywhere else it is an error.
@@ -113,12 +225,22 @@ class Codebook:
         boxes = [item.name for item in self.categorical if item.categories == BOX]
         frame = self.without_missing(with_absent_boxes(frame, boxes))
         counted = np.ones(len(frame), bool) if weightless is None else ~weightless
+        if self.waves is not None:
+            stack, name_of = self.waves.stack(frame), {str(name): name for name in frame.columns}
+            frame = self.without_missing(stack.table(self.names, [name_of.get(own, own) for own in self.variables]))
+            counted = counted[stack.rows.max(axis=1)].repeat(self.n_waves)
         codes = np.empty((len(frame), len(self.categorical)), dtype=np.int8)
         scores = np.empty((len(frame), len(self.continuous)))
         for target, item in zip((*codes.T, *scores.T), self.items):
             target[:] = item.encode(frame)
-        if self.variables or self.known is not None:
-            counted &= (codes != -1).any(axis=1) | ~np.isnan(scores).all(axis=1)
+        if self.variables or self.known or self.groups:
+            counted &= at_any_wave((codes != -1).any(axis=1) | ~np.isnan(scores).all(axis=1), self.n_waves)
+        level = school = np.empty((len(frame), 0), np.int8)
+        if self.groups is not None:
+            level = self.groups.encode(frame, counted)[:, None]
+        if self.nested_in is not None:
+            school = units(frame, self.nested_in)[0][:, None]
+        counted &= (level >= 0).all(axis=1) & (school >= 0).all(axis=1)
         designs = [self.design, *(design for _, design in self.direct)]
         for own in filter(None, designs):
             counted &= own.is_complete(frame)
@@ -133,9 +255,25 @@ class Codebook:
                 unknown.refuse_unseen(frame[unknown.name].iloc[row])
             codes[unseen], scores[unseen] = -1, np.nan
         known = np.empty((len(frame), 0), np.int8) if self.known is None else self.known.encode(frame, counted)[:, None]
-        return Rows(codes, scores, design, known, np.hstack([design[:, :0], *(own[:, 1:] for own in direct)]))
+        effects = np.hstack([design[:, :0], *(own[:, 1:] for own in direct)])
+        return self._at_waves(Rows(codes, scores, design, known, effects, level, school))
 
     def decode(self, rows: Rows) -> pd.DataFrame:
         """The items of encoded rows, with the user's names, labels and units."""
         columns = [*rows.codes.T, *rows.scores.T]
         return pd.DataFrame({item.name: item.decode(values) for item, values in zip(self.items, columns)})
+
+
+def _among_placed(weights: RowWeights, codes: np.ndarray, name: Name) -> RowWeights:
+    if not weights.total[codes >= 0].any():
+        raise DataError(f"Column {name!r} is missing in every row that has an answer.")
+    return weights.among(codes >= 0)
+
+
+def _require_schools(name: Name, codes: np.ndarray) -> None:
+    people = np.unique(codes, return_counts=True)[1]
+    refuse_singles(name, people, "nested_in")
+    if len(people) < _FEWEST_SCHOOLS:
+        raise DataError(
+            f"Column {name!r} has {len(people)} different values, too few to find kinds among. Use groups=."
+        )

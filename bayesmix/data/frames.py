@@ -80,6 +80,25 @@ def file_codes(frame: pd.DataFrame, name: Hashable) -> dict[Label, Label]:
     return fitting[0] if fitting and all(codes == fitting[0] for codes in fitting) else {}
 
 
+def units(frame: pd.DataFrame, name: Name) -> tuple[np.ndarray, list[Label]]:
+    """Each row's unit from 0 (-1 where it is missing), and the units' IDs.
+
+    IDs are not answers: 1e3 and 1000 are two schools, and long numbers keep every digit.
+    """
+    values = column(frame, name)
+    values = values.astype(object) if isinstance(values.dtype, pd.CategoricalDtype) else values
+    if values.dtype.kind == "O":
+        values = values.map(_identifier, na_action="ignore")
+    codes, labels = pd.factorize(values, sort=True)
+    return codes, [int(own) if isinstance(own, float) and own.is_integer() else own for own in labels.tolist()]
+
+
+def _identifier(value: object) -> object:
+    if isinstance(value, str):
+        return None if answer_key(value) is None else value.strip()
+    return value
+
+
 def refuse_dates(values: pd.Series) -> None:
     """Dates have neither categories nor a unit that a model could use."""
     kind = pd.api.types.infer_dtype(values, skipna=True)

@@ -106,7 +106,6 @@ def identifier_notes(frame: pd.DataFrame, items: Collection[Hashable], counted: 
             return notes, (
                 f"The data has {len(people):,} rows from {n_ids:,} IDs in column {person!r}, and each row is counted "
                 "as another person, which overstates the evidence. Fit one wave or one imputation at a time. "
-                "Repeats can also be modelled as survey clusters (psu=) or by latent transition analysis (LTA), "
-                "which this version does not offer."
+                f"Or allow for the repeats with psu={person!r}, or model change between waves with LTA."
             )
     return notes, ""

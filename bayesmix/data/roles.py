@@ -80,7 +80,9 @@ def choose_items(
         names = [items] if isinstance(items, str) else list(items)
     refuse_repeats(names)
     if both := [name for name in names if name in taken]:
-        raise DataError(f"Column {listing(both)} cannot be both an item and a count, weight, covariate or known class.")
+        raise DataError(
+            f"Column {listing(both)} cannot be both an item and a count, weight, covariate, group or known class."
+        )
     if len(frame) == 0 or not names:
         raise DataError("The data has no rows." if len(frame) == 0 else "The data has no column to use as an item.")
     require_at_most(len(names), MAX_ITEMS, "items", "Choose fewer with items=[...].")

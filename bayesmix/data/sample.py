@@ -1,73 +1,27 @@
-"""Encoded rows, and their collapse to distinct response patterns with counts."""
+"""Rows collapsed to distinct response patterns, with their counts and weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from bayesmix.data.clustering import cluster_effect
+from bayesmix.data.rows import Rows
+from bayesmix.data.survey import Spread
 from bayesmix.data.weights import RowWeights
 
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """Category codes (-1 is missing), numbers (NaN is missing), covariates, and any known class (-1 is none).
-
-    Each is rows x columns. `design` has the covariates of the class, and `direct` those of single items.
-    """
-
-    codes: np.ndarray
-    scores: np.ndarray
-    design: np.ndarray
-    known: np.ndarray
-    direct: np.ndarray
-
-    @classmethod
-    def blank(cls, n: int, n_codes: int, n_scores: int) -> Self:
-        """Complete rows with nothing in them yet, to simulate into."""
-        codes, nothing = np.zeros((n, n_codes), np.int8), np.empty((n, 0))
-        return cls(codes, np.zeros((n, n_scores)), nothing, codes[:, :0], nothing)
-
-    @property
-    def arrays(self) -> tuple[np.ndarray, ...]:
-        return self.codes, self.scores, self.design, self.known, self.direct
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def __getitem__(self, which: np.ndarray | slice) -> "Rows":
-        return Rows(*(array[which] for array in self.arrays))
-
-    @property
-    def observed(self) -> np.ndarray:
-        """Rows x items, categorical items first."""
-        return np.hstack([self.codes >= 0, ~np.isnan(self.scores)])
-
-    @property
-    def usable(self) -> np.ndarray:
-        """Rows with at least one answer and all their covariates."""
-        return self.observed.any(axis=1) & ~np.isnan(self.design).any(axis=1) & ~np.isnan(self.direct).any(axis=1)
-
-    def distinct(self, used: np.ndarray) -> tuple["Rows", np.ndarray]:
-        """The used rows' patterns in a canonical order, and each row's pattern (-1 if not used)."""
-        kept = self if used.all() else self[used]
-        # One bit pattern for every NaN and for both zeros, so that equal rows have equal bytes.
-        reals = np.hstack([kept.scores, kept.design, kept.direct]) + 0.0
-        reals[np.isnan(reals)] = np.inf
-        parts = (np.ascontiguousarray(part).view(np.uint8) for part in (kept.codes, reals, kept.known))
-        packed = np.ascontiguousarray(np.hstack(list(parts)))
-        keys = packed.view(np.dtype((np.void, packed.shape[1]))).ravel()
-        _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-        pattern_of = np.full(len(self), -1)
-        pattern_of[used] = which
-        return kept[first], pattern_of
+# A school is thinned to no fewer people than this, which show its class about as well as any number.
+_FEWEST_KEPT = 50
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     """Distinct patterns, each with its people's number, total weight and total squared weight.
 
-    One that was collapsed from a table knows each row's pattern (-1 if it was not used) and weights.
+    All the rows of a unit have the same three. A sample that was collapsed from a table knows each row's pattern
+    (-1 if it was not used) and weights. `cluster_effect` is the factor by which PSUs inflate the evidence for classes.
     """
 
     rows: Rows
@@ -76,15 +30,19 @@ class Sample:
     squared_weights: np.ndarray
     pattern_of: np.ndarray | None = None
     row_weights: RowWeights | None = None
+    cluster_effect: float = 1.0
 
     @classmethod
     def collapse(cls, rows: Rows, weights: RowWeights | None = None) -> Self:
         weights = (weights or RowWeights(np.ones(len(rows)), np.ones(len(rows)))).among(rows.usable)
-        used = weights.counts > 0
-        patterns, pattern_of = rows.distinct(used)
-        totals = (weights.counts, weights.total, weights.total * weights.sampling)
-        counts, total, squared = (np.bincount(pattern_of[used], own[used]) for own in totals)
-        return cls(patterns, counts, total, squared, pattern_of, weights)
+        patterns, pattern_of = rows.distinct(weights.counts > 0)
+        sample = cls(patterns, *_totals(weights, pattern_of), pattern_of, weights)
+        if weights.survey is None or weights.survey.psus is None:
+            return sample
+        units = sample.units
+        return replace(
+            sample, cluster_effect=cluster_effect(patterns, units.weights, units.squared_weights, units.spread)
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -92,59 +50,109 @@ class Sample:
     @property
     def n(self) -> int:
         """The number of people."""
-        return round(self.counts.sum())
+        return round(self.counts.sum() / self.rows.n_waves)
 
     @property
     def design_effect(self) -> float:
-        """Kish's factor by which unequal sampling weights inflate a variance."""
-        return float(self.squared_weights.sum() / self.weights.sum())
+        """Kish's factor by which unequal sampling weights inflate a variance, times the effect of clustering."""
+        return float(self.squared_weights.sum() / self.weights.sum()) * self.cluster_effect
 
     @property
     def is_weighted(self) -> bool:
-        return self.design_effect > 1 + 1e-9
+        return self.design_effect > self.cluster_effect * (1 + 1e-9)
 
-    def people(self) -> Rows:
-        """One row a person."""
-        return self.rows[np.repeat(np.arange(len(self)), self.counts.astype(int))]
+    @property
+    def is_complex(self) -> bool:
+        """Whether it has unequal weights, strata or PSUs."""
+        return self.design_effect > 1 + 1e-9 or bool(self.row_weights and self.row_weights.survey)
 
-    def people_weights(self, chosen: np.ndarray | None = None) -> np.ndarray:
-        """The sampling weight of each of `people`, or of those at the chosen positions."""
-        weights, counts = self.weights / self.counts, self.counts
-        if self.pattern_of is not None and self.row_weights is not None:
-            order = np.lexsort((self.row_weights.sampling, self.pattern_of))
-            weights, counts = self.row_weights.sampling[order], self.row_weights.counts[order]
-        return weights[np.searchsorted(counts.cumsum(), np.arange(self.n) if chosen is None else chosen, side="right")]
+    @cached_property
+    def units(self) -> "Sample":
+        """The first row of each independent unit, standing for that unit."""
+        if not self.rows.are_linked:
+            return self
+        firsts, step = self.rows.edges[:-1], self.rows.n_waves
+        units = replace(self._part(firsts), rows=self.rows[firsts].unlinked())
+        if self.rows.are_nested or self.pattern_of is None or self.row_weights is None:
+            return units
+        people = np.arange(0, len(self.pattern_of), step)
+        return replace(units, pattern_of=self.pattern_of[people] // step, row_weights=self.row_weights.take(people))
+
+    @cached_property
+    def spread(self) -> Spread:
+        """For weighted totals of one value a pattern."""
+        if self.pattern_of is None or self.row_weights is None:
+            return Spread(self.squared_weights)
+        return Spread.of(self.row_weights.counts, self.row_weights.sampling, self.row_weights.survey, self.pattern_of)
+
+    def people(self, most: int | None = None, seed: int = 0) -> tuple[Rows, np.ndarray]:
+        """The rows of each person in turn, and their sampling weights; of about `most` random people, if more."""
+        if self.rows.are_nested:
+            part = self.subsample(most or len(self), np.random.default_rng(seed))
+            return part.rows, np.ones(len(part))
+        units, chosen = self.units, np.arange(min(self.n, most or self.n))
+        if len(chosen) < self.n:
+            chosen = np.sort(np.random.default_rng(seed).choice(self.n, len(chosen), replace=False))
+        weights, counts = units.weights / units.counts, units.counts
+        if units.pattern_of is not None and units.row_weights is not None:
+            order = np.lexsort((units.row_weights.sampling, units.pattern_of))
+            weights, counts = units.row_weights.sampling[order], units.row_weights.counts[order]
+        patterns, places = (np.searchsorted(own.cumsum(), chosen, side="right") for own in (units.counts, counts))
+        return self.rows[self.rows.of_units(patterns)], weights[places].repeat(self.rows.n_waves)
 
     def reweighted(self, weights: np.ndarray) -> "Sample":
-        return Sample(self.rows, self.counts, weights, weights**2 / self.counts)
+        return Sample(self.rows, self.counts, weights, weights**2 / self.counts, cluster_effect=self.cluster_effect)
+
+    def _part(self, kept: np.ndarray, factors: np.ndarray | float = 1.0) -> "Sample":
+        counts, weights, squared = ((own * factors)[kept] for own in (self.counts, self.weights, self.squared_weights))
+        return Sample(self.rows[kept], counts, weights, squared, cluster_effect=self.cluster_effect)
+
+    def unlinked(self, kept: np.ndarray | None = None) -> "Sample":
+        """The distinct answers of the rows that have some and are `kept`, as if each were an independent person's."""
+        rows = self.rows.unlinked()
+        used = rows.answered if kept is None else rows.answered & kept
+        patterns, place = rows.distinct(used)
+        totals = (np.bincount(place[used], own[used]) for own in (self.counts, self.weights, self.squared_weights))
+        return Sample(patterns, next(totals), next(totals), next(totals), cluster_effect=self.cluster_effect)
 
     def thinned(self, most: int, rng: np.random.Generator) -> "Sample":
-        """At most about `most` patterns whose weights estimate the whole sample's without bias."""
+        """At most about `most` rows, in whole units, whose weights estimate the whole sample's without bias."""
         if len(self) <= most:
             return self
+        if self.rows.are_nested:
+            part = self.subsample(most, rng)
+            return part._part(np.arange(len(part)), len(self) / len(part))
         chance = np.minimum(1, self.weights * most / self.weights.sum())
-        kept = rng.random(len(self)) < chance
-        totals = (self.counts, self.weights, self.squared_weights)
-        counts, weights, squared = (total[kept] / chance[kept] for total in totals)
-        return Sample(self.rows[kept], counts, weights, squared)
+        return self._part(rng.random(len(self.units)).repeat(self.rows.n_waves) < chance, 1 / chance)
 
     def subsample(self, most: int, rng: np.random.Generator) -> "Sample":
-        """A simple random sample of about `most` people, if there are more patterns than that."""
+        """A simple random sample of about `most` rows, if there are more patterns than that."""
         if len(self) <= most:
             return self
-        counts = rng.binomial(self.counts.astype(int), most / self.n).astype(float)
-        kept, part = counts > 0, counts / self.counts
-        return Sample(self.rows[kept], counts[kept], (part * self.weights)[kept], (part * self.squared_weights)[kept])
+        if self.rows.are_nested:
+            # A few whole schools would say little about the kinds of school, so large ones lose people first.
+            unit_of = self.rows.unit_of
+            chance = np.clip(_FEWEST_KEPT / np.bincount(unit_of), most / len(self), 1)[unit_of]
+            is_in = rng.permutation(unit_of[-1] + 1) < (unit_of[-1] + 1) * most / chance.sum()
+            return self._part(is_in[unit_of] & (rng.random(len(self)) < chance))
+        counts = rng.binomial(self.units.counts.astype(int), most / self.counts.sum()).repeat(self.rows.n_waves)
+        return replace(self._part(counts > 0, counts / self.counts), counts=counts[counts > 0] * 1.0)
+
+
+def _totals(weights: RowWeights, place: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    used = place >= 0
+    counts, total, squared = (
+        np.bincount(place[used], own[used]) for own in (weights.counts, weights.total, weights.total * weights.sampling)
+    )
+    return counts, total, squared
 
 
 def common_patterns(samples: Sequence[Sample]) -> tuple[Sample, list[np.ndarray]]:
     """For samples that encode one table differently: the patterns that any tells apart, and their places in each."""
     first, weights = samples[0], samples[0].row_weights
-    if weights is None or all(own is first for own in samples):
+    if weights is None or all(own.pattern_of is first.pattern_of for own in samples):
         return first, [np.arange(len(first))] * len(samples)
-    places = np.array([own.pattern_of for own in samples])
+    places, pattern_of = np.array([own.pattern_of for own in samples]), np.full(len(weights.counts), -1)
     used = (places >= 0).all(axis=0)
-    joint, which = np.unique(places[:, used], axis=1, return_inverse=True)
-    totals = (weights.counts, weights.total, weights.total * weights.sampling)
-    counts, total, squared = (np.bincount(which, own[used]) for own in totals)
-    return Sample(first.rows[joint[0]], counts, total, squared), list(joint)
+    joint, pattern_of[used] = np.unique(places[:, used], axis=1, return_inverse=True)
+    return Sample(first.rows[joint[0]], *_totals(weights, pattern_of), pattern_of, weights), list(joint)

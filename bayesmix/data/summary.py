@@ -13,7 +13,8 @@ from bayesmix.data.frames import Name
 from bayesmix.data.identifiers import identifier_notes
 from bayesmix.data.marks import is_non_answer
 from bayesmix.data.missing import Declared, counted, without_declared
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.data.weights import RowWeights, WeightSource, source_column
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing
@@ -21,7 +22,7 @@ from bayesmix.errors import listing
 
 @dataclass(frozen=True, repr=False)
 class DataSummary(Displayed):
-    """`sources` maps "counts" and "weights", where given, to their column, or to None for bare numbers.
+    """`sources` maps "counts", "weights", "strata" and "psu", where given, to their column; bare numbers to None.
 
     `repeats` is a warning for the headline if rows share a person's ID, and otherwise empty.
     """
@@ -46,20 +47,23 @@ class DataSummary(Displayed):
         sources: dict[str, WeightSource],
         missing: Declared,
     ) -> Self:
-        answered = rows.observed.any(axis=1)
         notes = list(frame.attrs.get("notes", ()))
         notes += _marker_notes(without_declared(frame, missing, notes), codebook)
-        id_notes, repeats = identifier_notes(frame, codebook.names, rows.usable & (weights.total > 0))
+        # Each person is counted by their first row.
+        answered, usable, placed, counts = (
+            own[:: rows.n_waves] for own in (rows.answered, rows.usable, rows.is_placed, weights.total > 0)
+        )
+        id_notes, repeats = _id_notes(frame, codebook, usable & counts, sources)
         notes += [*_non_answer_notes(codebook, sample), *_score_notes(codebook), *id_notes]
-        if weightless := int((weights.total == 0).sum()):
+        notes += _structure_notes(codebook, sample, int((answered & ~placed & counts).sum()))
+        if weightless := int((~counts).sum()):
             notes.append(f"{weightless:,} rows have a count or weight of zero and do not enter the fit.")
-        if sample.is_weighted:
-            notes.append(f"Sampling weights have a design effect of {sample.design_effect:.2f}.")
+        notes += _design_notes(sample)
         return cls(
             n_rows=len(frame),
             n=sample.n,
-            n_blank=int((~answered & (weights.total > 0)).sum()),
-            n_without_covariates=int((answered & ~rows.usable & (weights.total > 0)).sum()),
+            n_blank=int((~answered & counts).sum()),
+            n_without_covariates=int((answered & placed & ~usable & counts).sum()),
             n_missing=round((~sample.rows.observed).sum(axis=1) @ sample.counts),
             sources={role: _recoverable(frame, role, source) for role, source in sources.items() if source is not None},
             notes=notes,
@@ -90,6 +94,49 @@ def _recoverable(frame: pd.DataFrame, role: str, source: WeightSource) -> Name |
     return None if rescaled else name
 
 
+def _id_notes(
+    frame: pd.DataFrame, codebook: Codebook, used: np.ndarray, sources: dict[str, WeightSource]
+) -> tuple[list[str], str]:
+    """Repeated IDs are no fault where the model or the design allows for them."""
+    if codebook.waves and codebook.waves.person is not None:
+        return [], ""
+    roles = [codebook.nested_in, codebook.groups and codebook.groups.name, sources.get("strata"), sources.get("psu")]
+    roles += [name for wave in codebook.waves.columns[1:] for name in wave] if codebook.waves else []
+    notes, repeats = identifier_notes(frame.loc[:, ~frame.columns.isin(roles)], codebook.names, used)
+    # People are often numbered anew in each school.
+    return notes, "" if codebook.nested_in is not None or sources.get("psu") is not None else repeats
+
+
+def _structure_notes(codebook: Codebook, sample: Sample, n_unplaced: int) -> list[str]:
+    rows, notes = sample.rows, []
+    name = codebook.groups.name if codebook.groups else codebook.nested_in
+    if codebook.groups:
+        sizes = zip(codebook.levels, np.bincount(rows.level[:, 0], sample.counts))
+        notes.append(f"The groups in column {name!r} are {', '.join(f'{own} ({size:,.0f})' for own, size in sizes)}.")
+    if rows.are_nested:
+        people = np.diff(rows.edges)
+        notes.append(f"They are nested in {len(people):,} units of {name!r}, of {people.min():,} to {people.max():,}.")
+    if n_unplaced:
+        notes.append(f"Column {name!r} is missing in {counted(n_unplaced, 'row')}: they get no class and are not in N.")
+    if codebook.waves:
+        seen = rows.observed.reshape(-1, rows.n_waves, len(codebook.names))
+        present = sample.units.counts @ seen.any(axis=2)
+        by_wave = ", ".join(f"{size:,.0f} at wave {label}" for label, size in zip(codebook.levels, present))
+        notes.append(f"Answers come from {by_wave}. Whoever misses a wave stays in.")
+        for label, answered in zip(codebook.levels, seen.any(axis=0)):
+            if unasked := [item for item, own in zip(codebook.names, answered) if not own]:
+                notes.append(f"The waves have different items: nobody answered {listing(unasked)} at wave {label}.")
+    return notes
+
+
+def _design_notes(sample: Sample) -> list[str]:
+    survey, kish = sample.row_weights and sample.row_weights.survey, sample.design_effect / sample.cluster_effect
+    notes = [f"Sampling weights have a design effect of {kish:.2f}."] * sample.is_weighted
+    notes += survey.notes if survey else []
+    effect = f"Clustering inflates the associations between items by a factor of {sample.cluster_effect:.2f}."
+    return notes + [effect] * (sample.cluster_effect >= 1.005)
+
+
 def _non_answer_notes(codebook: Codebook, sample: Sample) -> list[str]:
     people: Counter[str] = Counter()
     for item, codes in zip(codebook.categorical, sample.rows.codes.T):
@@ -114,6 +161,7 @@ def _score_notes(codebook: Codebook) -> list[str]:
 
 def _marker_notes(frame: pd.DataFrame, codebook: Codebook) -> list[str]:
     """Say which texts in the items were taken to mean no answer."""
-    texts = (frame[name].dropna().unique() for name in codebook.names if not pd.api.types.is_numeric_dtype(frame[name]))
+    names = codebook.answer_columns
+    texts = (frame[name].dropna().unique() for name in names if not pd.api.types.is_numeric_dtype(frame[name]))
     markers = {text.strip() for found in texts for text in np.asarray(found) if answer_key(text) is None} - {""}
     return [f"The text {listing(sorted(markers))} was read as missing."] if markers else []

@@ -1,11 +1,13 @@
-"""Frequency counts and sampling weights, checked once for every analysis."""
+"""Frequency counts, sampling weights and the survey design, checked once for every analysis."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from bayesmix.data.frames import Name, numbers
+from bayesmix.data.survey import Spread, Survey
 from bayesmix.errors import DataError
 
 type WeightSource = Name | np.ndarray | pd.Series | list[float] | None
@@ -13,10 +15,11 @@ type WeightSource = Name | np.ndarray | pd.Series | list[float] | None
 
 @dataclass(frozen=True)
 class RowWeights:
-    """How many people each row stands for, and the sampling weight of each of them."""
+    """How many people each row stands for, the sampling weight of each of them, and any strata and PSUs."""
 
     counts: np.ndarray
     sampling: np.ndarray
+    survey: Survey | None = None
 
     @property
     def total(self) -> np.ndarray:
@@ -31,11 +34,30 @@ class RowWeights:
         relative = self.sampling / self.sampling[counts > 0].max()
         # Single precision drops the rounding error of a rescaling, which would change every draw.
         relative = relative.astype(np.float32).astype(float)
-        return RowWeights(counts, relative * (counts.sum() / (counts * relative).sum()))
+        return RowWeights(counts, relative * (counts.sum() / (counts * relative).sum()), self.survey)
+
+    def take(self, rows: np.ndarray) -> "RowWeights":
+        return RowWeights(self.counts[rows], self.sampling[rows], self.survey and self.survey.take(rows))
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether the rows are anything but a simple random sample."""
+        return self.survey is not None or bool(np.ptp(self.sampling[self.counts > 0]) > 0)
+
+    @cached_property
+    def spread(self) -> Spread:
+        """For weighted totals of one value a row."""
+        return Spread.of(self.counts, self.sampling, self.survey, np.arange(len(self.counts)))
 
 
-def row_weights(frame: pd.DataFrame, counts: WeightSource = None, weights: WeightSource = None) -> RowWeights:
-    """Read `counts=` and `weights=`, each a column's name or one number a row."""
+def row_weights(
+    frame: pd.DataFrame,
+    counts: WeightSource = None,
+    weights: WeightSource = None,
+    strata: Name | None = None,
+    psu: Name | None = None,
+) -> RowWeights:
+    """Read `counts=` and `weights=`, each a column's name or one number a row, and the design's columns."""
     frequencies = _read(frame, counts, "counts")
     fractional = frequencies[frequencies % 1 != 0]
     if fractional.size:
@@ -43,7 +65,10 @@ def row_weights(frame: pd.DataFrame, counts: WeightSource = None, weights: Weigh
             f"{_describe(counts, 'counts')} must be whole numbers, but one is {fractional[0]:g}. "
             "Pass sampling weights as weights=."
         )
-    return RowWeights(frequencies, _read(frame, weights, "weights"))
+    sampling, has_design = _read(frame, weights, "weights"), strata is not None or psu is not None
+    needed = (frequencies * sampling > 0) & frame.notna().any(axis=1).to_numpy() if has_design else None
+    survey = None if needed is None else Survey.read(frame, strata, psu, frequencies, needed)
+    return RowWeights(frequencies, sampling, survey)
 
 
 def source_column(frame: pd.DataFrame, source: WeightSource) -> Name | None:

@@ -26,6 +26,10 @@ class Engine(Protocol):
     def keeps_margins(self) -> bool:
         """Whether `unconstrain` moves a point off every boundary, so that a chain can start there."""
 
+    @property
+    def is_as_defined(self) -> bool:
+        """Whether the model is the mixture's own, and so has all its symmetries."""
+
     def orient(self, solution: Params) -> None:
         """Told the EM solution before `kinds` is asked for."""
 

@@ -2,50 +2,67 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from bayesmix.core.block import Steps, Workspace
+from bayesmix.core.block import LEDGER_FIELDS, LONGEST_TILE, Steps, Workspace, tile_length
 from bayesmix.core.params import Params, Variables
-from bayesmix.data.sample import Rows
-from bayesmix.engines import passes
+from bayesmix.data.rows import Rows
+from bayesmix.engines import linked, passes
 from bayesmix.engines.passes import COLLECT, CONSTRAIN, DIFFERENTIATE, KERNEL, PREPARE, RECORD, SCORE
 from bayesmix.mixture import Mixture
 from bayesmix.native import Fields, Record, aligned_zeros
 
-_LONGEST_TILE = 128
+_UNITS_AT_ONCE = 32
 FOR_GRADIENTS = (CONSTRAIN, PREPARE, SCORE, COLLECT, DIFFERENTIATE)
 
 
 class Kernel:
-    """A mixture bound to weighted rows. It has scratch space, so each thread needs its own."""
+    """A mixture bound to weighted rows. It has scratch space, so each thread needs its own.
+
+    Log-likelihoods go by unit: a row, unless the mixture's structure links rows.
+    """
+
+    is_as_defined = True
 
     def __init__(
         self, mixture: Mixture, rows: Rows, weights: np.ndarray | None = None, tile_size: int | None = None
     ) -> None:
         self.mixture, self.rows, self.n_rows, self.n_params = mixture, rows, len(rows), mixture.n_params
         self.weights = np.ones(len(rows)) if weights is None else weights
-        # Tiles of nearly equal length, in whole vector registers, waste the least on padding.
-        self.tile_size = tile_size or 16 * -(-len(rows) // (16 * -(-len(rows) // _LONGEST_TILE)))
-        self.n_tiles = -(-len(rows) // self.tile_size)
+        scored = rows.answers[0] if mixture.structure.links_rows else rows
+        self.tile_size = tile_size or tile_length(len(scored))
+        self.n_tiles, self._ledger, self.n_units = -(-len(scored) // self.tile_size), None, len(rows)
+        if scored is not rows:
+            shape = self.n_tiles * self.tile_size, mixture.n_classes, mixture.structure.n_upper
+            self._ledger, self.n_units = linked.new_ledger(rows, *shape), int(rows.unit_of.max()) + 1
         self.params, self.penalty, self._prior_weight = mixture.layout.zeros(), np.zeros(1), np.ones(1)
         self._theta, self._gradient = np.zeros((2, self.n_params))
         tile = aligned_zeros(mixture.n_classes, self.tile_size)
         log_densities, totals = aligned_zeros(2, self.tile_size)
-        shared = (tile, log_densities, totals, self.penalty, self._prior_weight, self.weights)
+        weights = self.weights if scored is rows else np.ones(len(scored))
+        shared = (tile, log_densities, totals, self.penalty, self._prior_weight, weights, self._ledger)
         cotangents, tiles = mixture.layout.zeros(), dict[str, np.ndarray]()
         self.bindings, at = [], 0
         for block in mixture.blocks:
             own, at = slice(at, at + block.n_params), at + block.n_params
             space = Workspace(self.params, cotangents, tiles, self._theta[own], self._gradient[own], *shared)
-            self.bindings.append(block.bind(rows, space))
+            self.bindings.append(block.bind(rows if block is mixture.structure else scored, space))
         self._blocks = np.zeros((len(self.bindings), RECORD + 1), dtype=np.int64)
         self._blocks[:, RECORD] = [binding.record.address for binding in self.bindings]
         self._log_units = mixture.log_unit(rows)
         self.log_unit = float(self.weights @ self._log_units)
         self._active = np.arange(self.n_tiles, dtype=np.int64)
-        self._tiled_weights = np.zeros((self.n_tiles, self.tile_size))
-        self._tiled_weights.ravel()[: len(rows)] = self.weights
+        if self._ledger is None:
+            self._unit_weights, ledger = (
+                np.zeros(self.n_tiles * self.tile_size),
+                dict.fromkeys(LEDGER_FIELDS.split(), 0),
+            )
+            self._unit_weights[: len(rows)] = self.weights
+        else:
+            self._unit_weights, ledger = self._ledger.weights, dict[str, Any](self._ledger.fields)
+            self._unit_weights[rows.unit_of], self._log_units = self.weights, np.bincount(rows.unit_of, self._log_units)
         self.record = Record(
             KERNEL,
             blocks=self._blocks,
@@ -55,13 +72,18 @@ class Kernel:
             params=self.params.packed,
             cotangents=cotangents.packed,
             tile=tile,
-            weights=self._tiled_weights,
+            tile_weights=np.empty((0, 0)) if self._ledger else self._unit_weights.reshape(self.n_tiles, -1),
             active=self._active,
             log_densities=log_densities,
             prior_weight=self._prior_weight,
             log_unit=self.log_unit,
             prior_constant=sum(block.log_prior_constant for block in mixture.blocks),
+            address=0,
+            linked_sweep=linked.sweep.address if self._ledger else 0,
+            scores_twice=any(block.keeps_scratch for block in mixture.blocks),
+            **ledger,
         )
+        self.record.update(address=self.record.address)
 
     @property
     def kinds(self) -> np.ndarray:
@@ -127,14 +149,14 @@ class Kernel:
         return densities - self.log_unit, gradients
 
     def information(self, theta: np.ndarray, rng: np.random.Generator, probes: int = 6) -> np.ndarray:
-        """A rough diagonal of the Fisher information: with random signs on the rows, squared gradients estimate it."""
-        weights, squares = self._tiled_weights.copy(), np.zeros(self.n_params)
+        """A rough diagonal of the Fisher information: with random signs on the units, squared gradients estimate it."""
+        weights, squares = self._unit_weights.copy(), np.zeros(self.n_params)
         try:
             for _ in range(probes):
-                self._tiled_weights[:] = np.sqrt(weights) * rng.choice([-1, 1], weights.shape)
+                self._unit_weights[:] = np.sqrt(weights) * rng.choice([-1, 1], weights.shape)
                 squares += self.log_likelihood(theta[None])[1][0] ** 2
         finally:
-            self._tiled_weights[:] = weights
+            self._unit_weights[:] = weights
         return squares / probes
 
     def constrain(self, thetas: np.ndarray) -> Params:
@@ -153,32 +175,56 @@ class Kernel:
         return {}
 
     def log_likelihoods(self, params: Params) -> np.ndarray:
-        """... x rows, on the user's scale."""
+        """... x units, on the user's scale."""
         return self._classify(params, 0)[0] + self._log_units
 
     def memberships(self, params: Params) -> np.ndarray:
         """... x classes x rows."""
         return self._classify(params, self.mixture.n_classes)[1]
 
-    def _classify(self, params: Params, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
-        points, padded = np.require(params.flat.packed, requirements=["C", "W"]), self.n_tiles * self.tile_size
+    def upper_memberships(self, params: Params) -> np.ndarray:
+        """... x upper classes x units."""
+        return self._classify(params, self.mixture.structure.n_upper, upper=True)[1]
+
+    def _classify(self, params: Params, n_classes: int, upper: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        points, fields = np.require(params.flat.packed, requirements=["C", "W"]), self.linked(PREPARE, SCORE)
         if points.shape[1] != self.params.packed.size:
             raise ValueError("These parameters belong to another model.")
-        log_densities, memberships = np.empty((len(points), padded)), np.empty((len(points), n_classes, padded))
-        passes.classify(self.linked(PREPARE, SCORE), points, log_densities, memberships)
+        n_rows, padded = self.n_units if upper else self.n_rows, self.n_tiles * self.tile_size
+        n_logs, width = (self.n_units, n_rows) if self._ledger else (padded, padded)
+        log_densities, memberships = np.empty((len(points), n_logs)), np.empty((len(points), n_classes, width))
+        if self._ledger:
+            linked.classify(fields, points, log_densities, memberships, upper)
+        else:
+            passes.classify(fields, points, log_densities, memberships)
         return (
-            log_densities.reshape(*params.batch, padded)[..., : self.n_rows],
-            memberships.reshape(*params.batch, n_classes, padded)[..., : self.n_rows],
+            log_densities.reshape(*params.batch, n_logs)[..., : self.n_units],
+            memberships.reshape(*params.batch, n_classes, width)[..., :n_rows],
         )
 
+    def unit_gradients(self, theta: np.ndarray) -> np.ndarray:
+        """Units x parameters, unweighted. It suits a kernel of few units, or of independent rows in tiles of one."""
+        gradients, weights = np.empty((self.n_units, len(theta))), self._unit_weights.copy()
+        if self._ledger is None:
+            with self.restricted(prior=False, tiles=np.empty(0)):
+                self.evaluate(theta)
+                passes.tile_gradients(self.record.fields, gradients)
+            return gradients
+        with self.restricted(prior=False):
+            for unit, own in enumerate(gradients):
+                self._unit_weights[:] = np.arange(len(weights)) == unit
+                own[:] = self.evaluate(theta)[1]
+        self._unit_weights[:] = weights
+        return gradients
 
-def row_scores(mixture: Mixture, rows: Rows, theta: np.ndarray) -> np.ndarray:
-    """Each row's gradient of its log-likelihood, rows x parameters."""
-    scores = np.empty((len(rows), len(theta)))
-    # Every row prepares its kernel's whole table, which for some families grows with the rows.
-    for at in range(0, len(rows), _LONGEST_TILE):
-        kernel = Kernel(mixture, rows[at : at + _LONGEST_TILE], tile_size=1)
-        with kernel.restricted(prior=False, tiles=np.empty(0)):
-            kernel.evaluate(theta)
-            passes.tile_gradients(kernel.record.fields, scores[at : at + _LONGEST_TILE])
-    return scores
+
+def scores_in_parts(mixture: Mixture, rows: Rows, theta: np.ndarray) -> Iterator[np.ndarray]:
+    """Each unit's gradient of its log-likelihood, in consecutive blocks of units x parameters."""
+    # Every unit prepares its kernel's whole table, which for some families grows with the rows.
+    size = _UNITS_AT_ONCE * rows.n_waves if mixture.structure.links_rows else LONGEST_TILE
+    for block in rows.blocks(size):
+        yield Kernel(mixture, rows[block], tile_size=None if mixture.structure.links_rows else 1).unit_gradients(theta)
+
+
+def unit_scores(mixture: Mixture, rows: Rows, theta: np.ndarray) -> np.ndarray:
+    return np.concatenate(list(scores_in_parts(mixture, rows, theta)))

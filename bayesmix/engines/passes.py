@@ -7,7 +7,7 @@ processor's cache: every block scores a tile, the structure combines the scores,
 import numpy as np
 from numba import types
 
-from bayesmix.core.block import Steps
+from bayesmix.core.block import LEDGER_FIELDS, Steps
 from bayesmix.native import (
     Fields,
     call,
@@ -24,8 +24,10 @@ from bayesmix.native import (
 )
 
 # A row of `blocks` holds the addresses of one block's steps, then that of its record. The structure's is first.
+# For linked rows, `linked_sweep` is the address of the step that takes the place of the pass over the tiles.
 KERNEL = layout(
-    "blocks combine theta gradient params cotangents tile weights active log_densities prior_weight",
+    "blocks combine theta gradient params cotangents tile tile_weights active log_densities prior_weight "
+    f"address linked_sweep scores_twice {LEDGER_FIELDS}",
     "log_unit prior_constant",
 )
 CONSTRAIN, PREPARE, SCORE, COLLECT, DIFFERENTIATE, MAXIMISE, DRAW, RECORD = range(len(Steps._fields) + 1)
@@ -52,7 +54,7 @@ def run_on_tile(kernel: Fields, step: int, t: int) -> None:
 @helper
 def classify_tile(kernel: Fields, t: int) -> float:
     """Leave memberships in `tile` and each row's log density in `log_densities`; return their weighted sum."""
-    weights, log_densities = matrix(kernel.weights), vector(kernel.log_densities)
+    weights, log_densities = matrix(kernel.tile_weights), vector(kernel.log_densities)
     fill(matrix(kernel.tile), 0.0)
     run_on_tile(kernel, SCORE, t)
     call_at(kernel.combine, index_matrix(kernel.blocks)[0, RECORD], t)
@@ -65,9 +67,11 @@ def classify_tile(kernel: Fields, t: int) -> float:
 @helper
 def sweep(kernel: Fields) -> float:
     """The E step over the active tiles at the current parameters. Returns their log-likelihood."""
-    tile, weights, active = matrix(kernel.tile), matrix(kernel.weights), index_vector(kernel.active)
+    tile, weights, active = matrix(kernel.tile), matrix(kernel.tile_weights), index_vector(kernel.active)
     fill(vector(kernel.cotangents), 0.0)
     total = run(kernel, PREPARE)
+    if kernel.linked_sweep:
+        return total + call(kernel.linked_sweep, kernel.address)
     for position in range(len(active)):
         t = active[position]
         total += classify_tile(kernel, t)
@@ -108,7 +112,7 @@ def classify(kernel: Fields, points: np.ndarray, log_densities: np.ndarray, memb
     for d in range(len(points)):
         copy(vector(kernel.params), points[d])
         run(kernel, PREPARE)
-        for t in range(len(matrix(kernel.weights))):
+        for t in range(len(matrix(kernel.tile_weights))):
             classify_tile(kernel, t)
             rows = slice(t * tile.shape[1], (t + 1) * tile.shape[1])
             copy(log_densities[d, rows], vector(kernel.log_densities))

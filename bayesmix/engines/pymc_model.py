@@ -22,7 +22,7 @@ _SPREADS = (0.5, 0.5, 1.5, 1.5, 1.5, 1.5)
 class ModelEngine:
     """`answers` is the observed variable that `build` made. Its functions keep no state, so threads share it."""
 
-    keeps_margins = False
+    keeps_margins, is_as_defined = False, True
 
     def __init__(self, mixture: Mixture, model: pm.Model, answers: Tensor) -> None:
         self.mixture, self.model, self.answers = mixture, model, answers
@@ -92,6 +92,8 @@ class ModelEngine:
 
 class ExtendedEngine(ModelEngine):
     """A model that the user has changed, of which nothing can be assumed: its symmetries are found by trial."""
+
+    is_as_defined = False
 
     @property
     def kinds(self) -> np.ndarray:

@@ -19,7 +19,8 @@ from bayesmix.core.ascent import ascend
 from bayesmix.core.block import Tensor, Tensors
 from bayesmix.core.params import Layout, Params
 from bayesmix.core.symmetry import kinds_by_trial
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.families.family import Family, Outline
 
 # The prior SD that the engines' step sizes and tolerances expect of an unconstrained parameter.

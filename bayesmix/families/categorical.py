@@ -17,7 +17,8 @@ from bayesmix.core.params import CLASS, Dims, Layout, Params, Variables
 from bayesmix.core.priors import Priors
 from bayesmix.core.statements import as_rows, match
 from bayesmix.data.items import CategoricalItem
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.errors import DataError
 from bayesmix.families.categorical_steps import RECORD, STEPS
 from bayesmix.families.family import Outline

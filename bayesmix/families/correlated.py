@@ -2,6 +2,9 @@
 
 covariance = diag(floor ** 2) + diag(spread) R diag(spread), with R ~ LKJ. Every conditional variance is then
 at least its item's floor, in any order of the items.
+
+Copies of free items at different levels are never seen together, so the root of R is zero between them. The items of
+any one level then have exactly that prior.
 """
 
 import dataclasses
@@ -13,12 +16,13 @@ import numpy as np
 
 from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import Binding, Tensor, Tensors, Workspace
-from bayesmix.core.params import Layout, Params, Variables
+from bayesmix.core.params import CLASS, Dims, Layout, Params, Variables
 from bayesmix.core.priors import Priors
 from bayesmix.data.frames import Name
 from bayesmix.data.items import ContinuousItem
 from bayesmix.data.limits import MAX_CORRELATED_ITEMS, require_at_most
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.data.screening import refuse_linear_dependence
 from bayesmix.errors import DataError
 from bayesmix.families.correlated_steps import RECORD, STEPS
@@ -27,24 +31,33 @@ from bayesmix.families.gaussian import BY_ITEM, Gaussian
 from bayesmix.native import aligned_zeros
 
 _BY_PAIR = (*BY_ITEM, "other_item")
+_BY_LEVEL = ("factor_level", "factor_row", "factor_column")
 _CELLS_AT_ONCE = 4_000_000
 
 
 class CorrelatedGaussian(Gaussian):
-    steps, correlated = STEPS, True
+    steps, correlated, keeps_scratch = STEPS, True, True
 
     def __init__(self, items: Sequence[ContinuousItem], columns: slice, assumptions: Assumptions) -> None:
         super().__init__(items, columns, assumptions)
         n = self.n_items
         require_at_most(n, MAX_CORRELATED_ITEMS, "items under a full covariance", "Use a diagonal one.")
         self._n_covariances = self.n_classes if self.varying else 1
-        self._factor_dims = _BY_PAIR if self.varying else _BY_PAIR[1:]
-        # Under LKJ, row a of the unconstrained correlations is a multivariate t in a dimensions.
-        power = self.settings.lkj + (n - 1) / 2
-        lkj = sum(math.lgamma(power) - math.lgamma(power - a / 2) - a / 2 * math.log(math.pi) for a in range(n))
+        # Levels x the items that each has, the common ones first.
+        self._sets = np.array(
+            [np.flatnonzero(np.isin(self.levels, (-1, at))) for at in range(max(self.levels.max(), 0) + 1)]
+        )
+        self._together = (self.levels[:, None] == self.levels) | (np.minimum.outer(self.levels, self.levels) < 0)
+        # Each row of the root has its log spread, then its entries over its diagonal one.
+        entries = np.tril(self._together, -1)
+        starts = np.cumsum(entries.sum(axis=1) + 1) - (entries.sum(axis=1) + 1)
+        self._slots = np.where(entries, starts[:, None] + entries.cumsum(axis=1), np.diag(starts + 1) - 1)
+        # Under LKJ, a row with a entries is a multivariate t in a dimensions.
+        power = self.settings.lkj + (self._sets.shape[1] - 1) / 2
+        lkj = sum(math.lgamma(power) - math.lgamma(power - a / 2) - a / 2 * math.log(math.pi) for a in entries.sum(1))
         self.log_prior_constant = self._normaliser(self.prior_sds, self._n_covariances * n) + self._n_covariances * lkj
         if self.varying:
-            self.least_class_size = max(self.least_class_size, 2 * (n + 1))
+            self.least_class_size = max(self.least_class_size, 2 * (self._sets.shape[1] + 1))
 
     @classmethod
     def describe(cls, priors: Priors) -> list[str]:
@@ -54,8 +67,28 @@ class CorrelatedGaussian(Gaussian):
     @cached_property
     def outline(self) -> Outline:
         n, coords = self.n_items, self.coords | {"other_item": self.coords["item"]}
+        if len(self._sets) > 1:
+            coords |= {dim: list(range(size)) for dim, size in zip(_BY_LEVEL, (*self._sets.shape, self._sets.shape[1]))}
         layout = Layout({"z_mean": BY_ITEM, "z_covariance": _BY_PAIR}, coords)
-        return Outline(layout, self.n_classes * n + self._n_covariances * n * (n + 1) // 2)
+        return Outline(layout, self.n_classes * n + self._n_covariances * int((self._slots >= 0).sum()))
+
+    @property
+    def _factor_dims(self) -> Dims:
+        return (CLASS,) * self.varying + (_BY_LEVEL if len(self._sets) > 1 else _BY_PAIR[1:])
+
+    def items_along(self, dim: str) -> np.ndarray | None:
+        return super().items_along("item" if dim == "other_item" else dim)
+
+    def _by_level(self, matrices: np.ndarray) -> np.ndarray:
+        """... x items x items as ... x levels x the items of one x the items of one."""
+        return matrices[..., self._sets[:, :, None], self._sets[:, None]]
+
+    def tidy(self, params: Params) -> None:
+        if len(self._sets) > 1:
+            covariances, common = params["z_covariance"], self.levels < 0
+            links = (covariances - np.diag(self.floors**2))[..., common]
+            implied = links @ np.linalg.pinv(links[..., common, :], hermitian=True) @ links.mT
+            covariances[..., ~self._together] = implied[..., ~self._together]
 
     def sds(self, params: Params) -> np.ndarray:
         return np.sqrt(np.diagonal(params["z_covariance"], axis1=-2, axis2=-1))
@@ -107,24 +140,30 @@ class CorrelatedGaussian(Gaussian):
         roots = roots if self.varying else roots[..., 0, :, :]
         spreads = np.linalg.norm(roots, axis=-1)
         marginals = {"mean_z": (BY_ITEM, params["z_mean"]), "spread_z": (self._spread_dims(BY_ITEM), spreads)}
-        factors = {"correlation_factor": (self._factor_dims, roots / spreads[..., None])}
-        return marginals | factors if self.n_items > 1 else marginals
+        factors = roots / spreads[..., None]
+        factors = self._by_level(factors) if len(self._sets) > 1 else factors
+        return marginals | ({"correlation_factor": (self._factor_dims, factors)} if self._sets.shape[1] > 1 else {})
 
     def define(self, rows: Rows | None) -> Tensors:
         import pymc as pm
         import pytensor.tensor as pt
         from pymc.distributions.transforms import CholeskyCorrTransform
 
-        n = self.n_items
+        n, (n_levels, size) = self.n_items, self._sets.shape
         means, spreads = self._define_marginals("", BY_ITEM, slice(None))
-        factors = pt.ones((1, 1))
-        if n > 1:
-            shape = (self.n_classes,) * self.varying + (n, n)
+        factors = pt.eye(n)
+        if size > 1:
+            shape = (self.n_classes,) * self.varying + (n_levels,) * (n_levels > 1) + (size, size)
             # PyMC's compute_log_likelihood fails on a transform with an underscore in its name, as this one has.
-            transform = CholeskyCorrTransform(n)
+            transform = CholeskyCorrTransform(size)
             transform.name = "correlation"
             options = {"shape": shape, "dims": self._factor_dims, "default_transform": transform}
-            factors = pm.LKJCorr("correlation_factor", n=n, eta=self.settings.lkj, **options)
+            factors = pm.LKJCorr("correlation_factor", n=size, eta=self.settings.lkj, **options)
+        if size > 1 and n_levels > 1:
+            # The common items' rows are the first level's. The other levels' only sample their prior.
+            places = self._sets.argsort(axis=None, kind="stable")
+            level, row = np.divmod(places[np.unique(self._sets.take(places), return_index=True)[1]], size)
+            factors = factors[..., level[:, None], row[:, None], row] * np.tril(self._together)
         roots = spreads[..., None] * factors
         covariances = pt.broadcast_to(roots @ roots.mT + np.diag(self.floors**2), (self.n_classes, n, n))
         sds = pt.sqrt(pt.diagonal(covariances, axis1=1, axis2=2))
@@ -158,6 +197,10 @@ class CorrelatedGaussian(Gaussian):
             **squares,
             covariance=space.params["z_covariance"],
             n_missing=space.tiled(n_missing[:, None]).reshape(-1, n_rows),
+            leaders=_leaders(np.isnan(space.tiled(self.numbers(rows))), bool(most)),
+            corrections=np.zeros((n_classes, n_rows)),
+            slots=self._slots,
+            n_together=self._sets.shape[1],
             gaps=np.zeros((n_rows, n), dtype=np.int64),
             log_peaks=np.zeros(n_classes),
             residuals=aligned_zeros(n_classes, n, n_rows),
@@ -172,23 +215,25 @@ class CorrelatedGaussian(Gaussian):
         return Binding(record)
 
     def _in_floors(self, covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Eigenvalues and eigenvectors of each covariance in units of the floors, where the bound is 1."""
-        return np.linalg.eigh(covariances / np.outer(self.floors, self.floors))
+        """Eigenvalues and eigenvectors of each level's covariances, in units of the floors, where the bound is 1."""
+        return np.linalg.eigh(self._by_level(covariances / np.outer(self.floors, self.floors)))
 
     def _roots(self, params: Params, margin: float) -> np.ndarray:
         """The Cholesky factor of each covariance that is a parameter, less the floors."""
         variances, directions = self._in_floors(params["z_covariance"][..., : self._n_covariances, :, :])
-        roots = self.floors[:, None] * directions * np.sqrt(np.maximum(variances - 1, margin))[..., None, :]
+        roots = self.floors[self._sets, None] * directions * np.sqrt(np.maximum(variances - 1, margin))[..., None, :]
         # QR gives the factor without squaring an ill-conditioned matrix.
         lower = np.linalg.qr(roots.mT, mode="r").mT
-        return lower * np.sign(np.diagonal(lower, axis1=-2, axis2=-1))[..., None, :]
+        whole = np.zeros((*lower.shape[:-3], self.n_items, self.n_items))
+        signs = np.sign(np.diagonal(lower, axis1=-2, axis2=-1))[..., None, :]
+        whole[..., self._sets[:, :, None], self._sets[:, None]] = lower * signs
+        return whole
 
     def unconstrain(self, point: Params, margin: float) -> np.ndarray:
-        roots = self._roots(point, margin)
-        # Each row has its log spread, then its entries over its diagonal one.
-        rows = np.roll(roots / np.diagonal(roots, axis1=1, axis2=2)[..., None], 1, axis=-1)
-        rows[..., 0] = np.log(np.linalg.norm(roots, axis=-1))
-        return np.concatenate([point["z_mean"].ravel(), rows[:, *np.tril_indices(self.n_items)].ravel()])
+        roots, is_free = self._roots(point, margin), self._slots >= 0
+        entries = roots / np.diagonal(roots, axis1=1, axis2=2)[..., None]
+        entries[:, *np.diag_indices(self.n_items)] = np.log(np.linalg.norm(roots, axis=-1))
+        return np.concatenate([point["z_mean"].ravel(), entries[:, is_free][:, self._slots[is_free].argsort()].ravel()])
 
     def start(
         self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
@@ -210,7 +255,7 @@ class CorrelatedGaussian(Gaussian):
     def firmer_priors(self) -> list[tuple[Priors, str]]:
         # Under a weak prior a second covariance can cost more than far-apart classes gain.
         is_default = self.varying and self.settings.lkj == Priors.lkj
-        steps = [lkj for lkj in (self.n_items / 2, 2.0 * self.n_items) if is_default and lkj > Priors.lkj]
+        steps = [lkj for lkj in self._sets.shape[1] * np.array([0.5, 2.0]) if is_default and lkj > Priors.lkj]
         return [(dataclasses.replace(self.settings, lkj=lkj), f"lkj={lkj:g}") for lkj in steps]
 
     def is_valid(self, params: Params) -> bool:
@@ -218,23 +263,36 @@ class CorrelatedGaussian(Gaussian):
         return np.allclose(covariances, covariances.mT) and bool((np.linalg.eigvalsh(covariances) > 0).all())
 
     def require_estimable(self, rows: Rows) -> None:
-        if len(rows) <= self.n_items:
-            raise DataError(
-                f"A full covariance of {self.n_items} items needs more than {len(rows)} different rows. "
-                "Use a diagonal one, or fewer items."
-            )
-        refuse_linear_dependence(self.names, self.numbers(rows))
+        for level, items in enumerate(self._sets):
+            own = self.numbers(rows if len(self._sets) == 1 else rows[rows.level[:, 0] == level])
+            if len(own) <= len(items):
+                raise DataError(
+                    f"A full covariance of {len(items)} items needs more than {len(own)} different rows. "
+                    "Use a diagonal one, or fewer items."
+                )
+            refuse_linear_dependence([self.names[j] for j in items], own[:, items])
 
     def unidentified(self, rows: Rows) -> str | None:
         seen = (~np.isnan(self.numbers(rows))).astype(np.float32)
-        for a, b in np.argwhere(seen.T @ seen == 0):
+        for a, b in np.argwhere((seen.T @ seen == 0) & self._together):
             return f"nobody answered both {self.names[a]!r} and {self.names[b]!r}, so their correlation is unknown"
         return None
 
     def on_bound(self, point: Params, slack: float) -> list[Name]:
         variances, directions = self._in_floors(point["z_covariance"])
-        involved = (directions**2 * (variances <= (1 + slack) ** 2)[:, None, :]).sum(axis=-1).max(axis=0)
-        return [self.names[j] for j in np.flatnonzero(involved > 0.5 / self.n_items)]
+        involved = (directions**2 * (variances <= (1 + slack) ** 2)[..., None, :]).sum(axis=-1).max(axis=0)
+        return [self.names[j] for j in np.unique(self._sets[involved > 0.5 / self._sets.shape[1]])]
+
+
+def _leaders(missing: np.ndarray, has_gaps: bool) -> np.ndarray:
+    """For tiles x items x rows: the first row in its tile that has the same gaps as each."""
+    n_tiles, _, n_rows = missing.shape
+    if not has_gaps:
+        return np.zeros((n_tiles, n_rows), np.int64)
+    masks = np.ascontiguousarray(np.packbits(missing, axis=1).mT)
+    kinds = np.unique(masks.view((np.void, masks.shape[-1])), return_inverse=True)[1].reshape(n_tiles, n_rows)
+    _, first, which = np.unique(kinds * n_tiles + np.arange(n_tiles)[:, None], return_index=True, return_inverse=True)
+    return first[which].reshape(n_tiles, n_rows) % n_rows
 
 
 class FullEqual(CorrelatedGaussian):

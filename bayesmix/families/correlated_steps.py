@@ -12,9 +12,11 @@ from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, mean_prior
 from bayesmix.families.matrices import diagonalise, inverse_cholesky, lower_gram, product
 from bayesmix.native import Fields, copy, cube, fill, helper, index_matrix, is_finite, matrix, step, vector
 
+# `slots` has the place in one covariance's `theta` of its root's entries (-1 for a zero) and, diagonally, its spreads.
+# A row's leader is the first in its tile with the same gaps, whose conditional covariance it shares.
 RECORD = gaussian_layout(
     "covariance n_missing gaps roots whiteners precisions log_peaks residuals conditionals sizes sums products "
-    "pulled work line",
+    "pulled work line slots n_together leaders corrections",
     "lkj",
 )
 
@@ -38,15 +40,16 @@ def _constrain(block: Fields) -> float:
     roots, covariance, n, at = cube(block.roots), cube(block.work)[0], len(floors), means.size
     copy(means, theta[:at])
     for k in range(_n_covariances(block)):
-        # Row a of the root is its spread times the unit vector along (theta[a, :a], 1).
+        # Row a of the root is its spread times the unit vector along (its entries in theta, 1).
+        own, slots = theta[at + k * ((len(theta) - at) // _n_covariances(block)) :], index_matrix(block.slots)
         for a in range(n):
             length = 1.0
             for b in range(a):
-                length += theta[at + 1 + b] * theta[at + 1 + b]
-            roots[k, a, a] = np.exp(theta[at]) / np.sqrt(length)
+                roots[k, a, b] = own[slots[a, b]] if slots[a, b] >= 0 else 0.0
+                length += roots[k, a, b] * roots[k, a, b]
+            roots[k, a, a] = np.exp(own[slots[a, a]]) / np.sqrt(length)
             for b in range(a):
-                roots[k, a, b] = theta[at + 1 + b] * roots[k, a, a]
-            at += a + 1
+                roots[k, a, b] *= roots[k, a, a]
             for b in range(a + 1):
                 total = floors[a] * floors[a] if a == b else 0.0
                 for m in range(b + 1):
@@ -71,35 +74,41 @@ def _prepare(block: Fields) -> float:
 
 
 @helper
-def _find_gaps(block: Fields, t: int, i: int) -> int:
-    """List row i's missing items in `gaps`, and return their number."""
-    scores, gaps, count = cube(block.scores), index_matrix(block.gaps), 0
+def _find_gaps(block: Fields, t: int, i: int) -> None:
+    """List row i's missing items in `gaps`, and after them its others."""
+    scores, gaps, missing, seen = cube(block.scores), index_matrix(block.gaps), 0, index_matrix(block.n_missing)[t, i]
     for j in range(scores.shape[1]):
-        if scores[t, j, i] != scores[t, j, i]:
-            gaps[i, count] = j
-            count += 1
-    return count
+        is_missing = scores[t, j, i] != scores[t, j, i]
+        gaps[i, missing if is_missing else seen] = j
+        missing, seen = missing + is_missing, seen + (not is_missing)
 
 
 @helper
-def _fill_gaps(block: Fields, k: int, i: int, count: int) -> float:
-    """Put conditional means in row i's residuals; return the correction to its log density."""
-    residuals, precisions, gaps = cube(block.residuals), cube(block.precisions), index_matrix(block.gaps)
-    work, pull = cube(block.work)[0], vector(block.line)
-    conditional = cube(block.conditionals)[k * residuals.shape[2] + i]
+def _condition(block: Fields, k: int, i: int, count: int) -> None:
+    """Find the conditional covariance of row i's missing items, and the correction to its log density."""
+    precisions, gaps, work = cube(block.precisions), index_matrix(block.gaps), cube(block.work)[0]
     for a in range(count):
-        total = 0.0
-        for j in range(residuals.shape[1]):
-            total += precisions[k, gaps[i, a], j] * residuals[k, j, i]
-        pull[a] = total
         for b in range(a + 1):
             work[a, b] = precisions[k, gaps[i, a], gaps[i, b]]
-    half_log_determinant = inverse_cholesky(work, count)
-    lower_gram(work, conditional, count)
+    matrix(block.corrections)[k, i] = count * HALF_LOG_TAU - inverse_cholesky(work, count)
+    lower_gram(work, cube(block.conditionals)[k * len(gaps) + i], count)
+
+
+@helper
+def _fill_gaps(block: Fields, k: int, i: int, leader: int, count: int) -> None:
+    """Put conditional means in row i's residuals."""
+    residuals, precisions, gaps = cube(block.residuals), cube(block.precisions), index_matrix(block.gaps)
+    conditional, pull = cube(block.conditionals)[k * len(gaps) + leader], vector(block.line)
     for a in range(count):
+        total, own = 0.0, precisions[k, gaps[leader, a]]
+        for b in range(count, residuals.shape[1]):
+            total += own[gaps[leader, b]] * residuals[k, gaps[leader, b], i]
+        pull[a] = total
+    for a in range(count):
+        total = 0.0
         for b in range(count):
-            residuals[k, gaps[i, a], i] -= conditional[a, b] * pull[b]
-    return count * HALF_LOG_TAU - half_log_determinant
+            total += conditional[a, b] * pull[b]
+        residuals[k, gaps[leader, a], i] = -total
 
 
 @step(RECORD)
@@ -118,10 +127,14 @@ def _score(block: Fields, t: int) -> float:
                 score = scores[t, j, i]
                 residuals[k, j, i] = score - mean if score == score else 0.0
     for i in range(n_rows):
-        if index_matrix(block.n_missing)[t, i]:
-            count = _find_gaps(block, t, i)
-            for k in range(n_classes):
-                tile[k, i] += _fill_gaps(block, k, i, count)
+        count, leader = index_matrix(block.n_missing)[t, i], index_matrix(block.leaders)[t, i]
+        if count and leader == i:
+            _find_gaps(block, t, i)
+        for k in range(n_classes if count else 0):
+            if leader == i:
+                _condition(block, k, i, count)
+            _fill_gaps(block, k, i, leader, count)
+            tile[k, i] += matrix(block.corrections)[k, leader]
     for k in range(n_classes):
         share_of_peak = vector(block.log_peaks)[k] / n
         for a in range(n):
@@ -142,7 +155,7 @@ def _score(block: Fields, t: int) -> float:
 def _collect(block: Fields, t: int) -> float:
     tile, residuals, products = matrix(block.tile), cube(block.residuals), cube(block.products)
     gaps, conditionals, line = index_matrix(block.gaps), cube(block.conditionals), vector(block.line)
-    effects = index_matrix(block.effects)
+    effects, leaders = index_matrix(block.effects), index_matrix(block.leaders)
     n_classes, n, n_rows = residuals.shape
     for k in range(n_classes):
         for a in range(n):
@@ -165,9 +178,13 @@ def _collect(block: Fields, t: int) -> float:
         for i in range(n_rows):
             size += tile[k, i]
             pulled += matrix(block.pulls)[k, i]
-            for a in range(index_matrix(block.n_missing)[t, i]):
+            line[i] = 0.0
+        for i in range(n_rows):
+            line[leaders[t, i]] += tile[k, i]
+        for i in range(n_rows):
+            for a in range(index_matrix(block.n_missing)[t, i] if leaders[t, i] == i else 0):
                 for b in range(a + 1):
-                    products[k, gaps[i, a], gaps[i, b]] += tile[k, i] * conditionals[k * n_rows + i, a, b]
+                    products[k, gaps[i, a], gaps[i, b]] += line[i] * conditionals[k * n_rows + i, a, b]
         vector(block.sizes)[k] += size
         vector(block.pulled)[k] += pulled
     return 0.0
@@ -200,7 +217,7 @@ def _differentiate(block: Fields) -> float:
                 slope += precisions[k, a, b] * sums[k, b]
             gradient[k * n + a] = slope
             log_prior += term
-    at, power = n_classes * n, vector(block.prior_weight)[0] * (2 * block.lkj + n - 1)
+    at, power = n_classes * n, vector(block.prior_weight)[0] * (2 * block.lkj + block.n_together - 1)
     for k in range(_n_covariances(block)):
         # The slope in the root is precision @ (scatter @ precision - size) @ root.
         size = _scatter(block, k, work[0])
@@ -209,18 +226,20 @@ def _differentiate(block: Fields) -> float:
             work[1, a, a] -= size
         product(work[1], roots[k], work[0], n)
         product(precisions[k], work[0], work[1], n)
+        first, slots = at + k * ((len(theta) - at) // _n_covariances(block)), index_matrix(block.slots)
         for a in range(n):
             along, length = 0.0, 1.0
             for b in range(a + 1):
                 along += work[1, a, b] * roots[k, a, b]
             for b in range(a):
-                length += theta[at + 1 + b] * theta[at + 1 + b]
-            term, slope = spread_prior(block, theta[at])
-            gradient[at] = along + slope
+                length += theta[first + slots[a, b]] ** 2 if slots[a, b] >= 0 else 0.0
+            term, slope = spread_prior(block, theta[first + slots[a, a]])
+            gradient[first + slots[a, a]] = along + slope
             log_prior += term - 0.5 * power * np.log(length)
             for b in range(a):
-                gradient[at + 1 + b] = work[1, a, b] * roots[k, a, a] - (along + power) * theta[at + 1 + b] / length
-            at += a + 1
+                place = first + slots[a, b]
+                if slots[a, b] >= 0:
+                    gradient[place] = work[1, a, b] * roots[k, a, a] - (along + power) * theta[place] / length
     return log_prior
 
 

@@ -18,7 +18,8 @@ from bayesmix.core.priors import Priors
 from bayesmix.core.statements import as_rows
 from bayesmix.data.frames import Name, numbers
 from bayesmix.data.items import ContinuousItem
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError
 from bayesmix.families.count_steps import LEAST_DISPERSION, RECORD, STEPS

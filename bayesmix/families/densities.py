@@ -15,7 +15,7 @@ from bayesmix.core.params import Params
 from bayesmix.data.frames import Name
 from bayesmix.data.items import ContinuousItem
 from bayesmix.data.kinds import learn_score
-from bayesmix.data.sample import Rows
+from bayesmix.data.rows import Rows
 from bayesmix.data.weights import RowWeights
 from bayesmix.families.family import Family, Profile
 from bayesmix.families.graph_steps import (

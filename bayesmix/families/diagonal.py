@@ -11,7 +11,8 @@ from bayesmix.core.params import CLASS, Coords, Dims, Layout, Params, Variables
 from bayesmix.core.priors import Priors
 from bayesmix.data.frames import Name
 from bayesmix.data.items import ContinuousItem
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.families.diagonal_steps import RECORD, STEPS
 from bayesmix.families.family import Outline
 from bayesmix.families.gaussian import BY_ITEM, Gaussian

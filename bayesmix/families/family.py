@@ -22,7 +22,8 @@ from bayesmix.core.block import Block, Tensor, Tensors
 from bayesmix.core.params import CLASS, Coords, Layout, Params
 from bayesmix.core.priors import Priors
 from bayesmix.data.frames import Name
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.data.weights import RowWeights
 
 if TYPE_CHECKING:
@@ -102,6 +103,8 @@ class Family(Block):
         self.selectable = np.array([not assumptions.mentions(name) for name in self.names])
         # Each item's direct effects, as rows of (answer, column of `rows.direct`, position among all such effects).
         self.effects = [np.empty((0, 3), np.int64)] * len(items)
+        # The group or wave of each copy of a free item, and -1 for any other item.
+        self.levels = np.array([assumptions.copies.get(name, (name, -1))[1] for name in self.names])
         # Further blocks that complete its density.
         self.companions: list[Block] = []
 
@@ -127,6 +130,10 @@ class Family(Block):
     def coords(self) -> Coords:
         """The dimensions that `priors` can use at once."""
         return {CLASS: list(range(1, self.n_classes + 1)), self.item_dim: list(map(str, self.names))}
+
+    def items_along(self, dim: str) -> np.ndarray | None:
+        """The item of each entry along one of the parameters' dimensions, if it goes by item."""
+        return np.arange(len(self.items)) if dim == self.item_dim else None
 
     def priors(self) -> None:
         """Create the parameters as PyMC variables, each with `dims=`."""

@@ -18,7 +18,7 @@ from bayesmix.core.priors import Priors
 from bayesmix.core.statements import as_rows
 from bayesmix.data.items import ContinuousItem
 from bayesmix.data.kinds import learn_score
-from bayesmix.data.sample import Rows
+from bayesmix.data.rows import Rows
 from bayesmix.families.densities import DensityFamily
 from bayesmix.families.effects import DIRECT
 from bayesmix.native import Fields, cube, helper, index_matrix, layout, matrix, vector

@@ -37,13 +37,28 @@ def entry_fields(entries: np.ndarray, n_entries: int, space: Workspace) -> dict[
     }
 
 
-def lookup_fields(codes: np.ndarray, sizes: np.ndarray, space: Workspace) -> dict[str, Any]:
+def lookup_fields(codes: np.ndarray, sizes: np.ndarray, levels: np.ndarray, space: Workspace) -> dict[str, Any]:
+    """`levels` has each item's group or wave, or -1. Each level is packed apart, so its rows look up only its items."""
     n_classes, tile_size = space.tile.shape
-    # A larger table than this costs more to fill than its lookups save.
-    most = min(len(codes) // 10, 2 * tile_size)
-    packs = packing(tuple(sizes.tolist()), tuple((codes.min(axis=0) < 0).tolist()), most)
+    level_of = np.where(codes[:, levels >= 0] >= 0, levels[levels >= 0], 0).max(axis=1, initial=0)
+    answer_levels, parts, members = levels.repeat(sizes), [], []
+    # Entry 0 has no members, and fills the rows of a level with fewer packs.
+    n_entries = 1
+    for level in np.flatnonzero(np.bincount(level_of)):
+        items, rows = (levels < 0) | (levels == level), level_of == level
+        own = codes if items.all() else np.ascontiguousarray(codes[rows][:, items])
+        # A larger table than this costs more to fill than its lookups save.
+        most = min(len(own) // 10, 2 * tile_size)
+        packs = packing(tuple(sizes[items].tolist()), tuple((own.min(axis=0) < 0).tolist()), most)
+        answers = np.flatnonzero((answer_levels < 0) | (answer_levels == level))
+        members.append(np.column_stack([packs.members[:, 0] + n_entries, answers[packs.members[:, 1]]]))
+        parts.append((rows, packs.entries(own) + np.uint32(n_entries)))
+        n_entries += packs.n_entries
+    entries = np.zeros((len(codes), max(own.shape[1] for _, own in parts)), np.uint32)
+    for rows, own in parts:
+        entries[rows, : own.shape[1]] = own
     by_answer = {name: aligned_zeros(-(-n_classes // LANES), int(sizes.sum()), LANES) for name in ("logs", "counts")}
-    return entry_fields(packs.entries(codes), packs.n_entries, space) | by_answer | {"members": packs.members}
+    return entry_fields(entries, n_entries, space) | by_answer | {"members": np.vstack(members)}
 
 
 @helper

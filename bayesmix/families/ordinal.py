@@ -43,6 +43,9 @@ class Ordinal(TableFamily):
     def coords(self) -> Coords:
         return super().coords | {"cut": [f"{name}: {between}" for name, between in self._cuts]}
 
+    def items_along(self, dim: str) -> np.ndarray | None:
+        return np.repeat(np.arange(len(self.items)), self.sizes - 1) if dim == "cut" else super().items_along(dim)
+
     def priors(self) -> None:
         import pymc as pm
         import pytensor.tensor as pt

@@ -16,7 +16,8 @@ from bayesmix.core.block import SHARED_FIELDS, Binding, Block, Listing, Steps, T
 from bayesmix.core.params import Layout, Params, Variables
 from bayesmix.core.priors import Priors
 from bayesmix.data.items import ContinuousItem
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.families.correlated import CorrelatedGaussian
 from bayesmix.families.diagonal import DiagonalGaussian
 from bayesmix.families.gaussian import Gaussian
@@ -80,7 +81,7 @@ class Tails(Block):
     """The df, whose place within its range has a beta prior. With so wide a range that is nearly a gamma."""
 
     steps, has_m_step = Steps(_constrain, _prepare, _score, _collect, _differentiate, nothing), False
-    layout, n_params = Layout({"df": ()}, {}), 1
+    layout, n_params, keeps_scratch = Layout({"df": ()}, {}), 1, True
 
     def __init__(self, family: Gaussian) -> None:
         self._family = family

@@ -18,7 +18,7 @@ from bayesmix.data.answers import Label
 from bayesmix.data.frames import Name
 from bayesmix.data.items import CategoricalItem
 from bayesmix.data.limits import MAX_CATEGORIES, require_at_most
-from bayesmix.data.sample import Rows
+from bayesmix.data.rows import Rows
 from bayesmix.data.weights import RowWeights
 from bayesmix.families import lookup
 from bayesmix.families.family import Family, Profile
@@ -113,6 +113,9 @@ class TableFamily(Family):
     def coords(self) -> Coords:
         return super().coords | {self.answer_dim: [f"{name}={category}" for name, category in self.labels]}
 
+    def items_along(self, dim: str) -> np.ndarray | None:
+        return self._item_of if dim == self.answer_dim else super().items_along(dim)
+
     def probabilities(self, params: Params) -> np.ndarray:
         # ... x classes x every item's answers, side by side.
         return np.exp(params[self.table_name])
@@ -161,7 +164,7 @@ class TableFamily(Family):
     def _lookup_fields(self, rows: Rows, space: Workspace) -> dict[str, Any]:
         codes = rows.codes[:, self.columns]
         return lookup.lookup_fields(
-            codes if self.is_plain.all() else np.where(self.is_plain, codes, -1), self.sizes, space
+            codes if self.is_plain.all() else np.where(self.is_plain, codes, -1), self.sizes, self.levels, space
         )
 
     def contrast_labels(self, j: int) -> dict[int, Any]:

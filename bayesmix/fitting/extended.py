@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmix.core.block import Tensor
-from bayesmix.data.sample import Rows
+from bayesmix.data.rows import Rows
 from bayesmix.fitting.pipeline import estimate, find_maximum
 from bayesmix.fitting.problem import Problem
 from bayesmix.inference.em import DEFAULT_STARTS

@@ -105,7 +105,7 @@ def estimate(
             pointwise = predictive.predictive(mixture, sample, draws, diagnostics.relative_ess, settings.seed, n_jobs)
         totals = pointwise.totals if pointwise else dict.fromkeys(predictive.COLUMNS, math.nan)
         criteria = likelihood_criteria(maximum, sample)
-        criteria |= {"design_effect": sample.design_effect} if sample.is_weighted else {}
+        criteria |= {"design_effect": sample.design_effect} if sample.is_complex else {}
         is_changed = bool(extension and extension.changes)
         if draws is not None and mixture.assumptions.common and not is_changed:
             draws = with_unselected(draws, mixture, sample, settings, n_jobs, label("unselected items"))

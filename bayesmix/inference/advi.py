@@ -116,7 +116,8 @@ def approximate(engine: Engine, mean: np.ndarray, settings: Settings, label: str
     """Draws from the approximation fitted from `mean`, and whether the optimiser converged."""
     full_rank = settings.method == "fullrank_advi"
     rng = np.random.default_rng(derive_seed(settings.seed, 2))
-    gradients, is_large = _Gradients(engine), isinstance(engine, Kernel) and engine.n_rows > _MINIBATCH_FROM
+    gradients = _Gradients(engine)
+    is_large = isinstance(engine, Kernel) and engine.n_rows > _MINIBATCH_FROM and not engine.rows.are_linked
     if isinstance(engine, Kernel) and (is_large or settings.batch_size):
         gradients = _Minibatches(engine, settings.batch_size or _DEFAULT_BATCH, rng)
     gradients.anchor_at(mean)

@@ -18,8 +18,10 @@ def bootstrap_weights(weights: np.ndarray, squared_weights: np.ndarray, rng: np.
 
 
 def _refit(mixture: Mixture, sample: Sample, point: Params, seed: int) -> Params:
-    weights = bootstrap_weights(sample.weights, sample.squared_weights, np.random.default_rng(seed))
-    return Climber(mixture, sample.reweighted(weights)).refit(point)
+    units, rng = sample.units, np.random.default_rng(seed)
+    has_psus = units.spread.added is not None
+    weights = units.spread.resampled(rng) if has_psus else bootstrap_weights(units.weights, units.squared_weights, rng)
+    return Climber(mixture, sample.reweighted(weights[sample.rows.unit_of])).refit(point)
 
 
 def bootstrap_refits(

@@ -103,6 +103,8 @@ class Climber:
         else:
             objective, settled = self._alternate(cycles, tolerance)
         valid = np.isfinite(objective) and np.isfinite(kernel.params.packed).all()
+        if valid:
+            self._mixture.tidy(kernel.params)
         degenerate = not valid or self._mixture.is_degenerate(kernel.params, self._n)
         return Summit(kernel.params.copy(), objective if valid else np.nan, settled, degenerate)
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesmix.core.params import CLASS, Params, Variables
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.engines.kernel import Kernel
 from bayesmix.mixture import Mixture
 from bayesmix.tasks import run_tasks
@@ -53,13 +54,13 @@ def over_row_blocks(
     n_jobs: int | None = 1,
     label: str | None = None,
 ) -> np.ndarray:
-    """Stack `summarise(kernel)`, which has one leading entry a row, over blocks of the rows."""
+    """Stack `summarise(kernel)`, which has one leading entry a row or unit, over blocks of whole units."""
     size = max(16, min(BLOCK_CELLS // cells_a_row, 50_000))
 
-    def summarise_block(at: int) -> np.ndarray:
-        return summarise(Kernel(mixture, rows[at : at + size]))
+    def summarise_block(block: slice) -> np.ndarray:
+        return summarise(Kernel(mixture, rows[block]))
 
-    blocks = run_tasks(summarise_block, range(0, len(rows), size), n_jobs=n_jobs, label=label, where="here")
+    blocks = run_tasks(summarise_block, rows.blocks(size), n_jobs=n_jobs, label=label, where="here")
     return np.concatenate(list(blocks))
 
 
@@ -79,4 +80,9 @@ def mean_memberships(
 def total_log_likelihoods(mixture: Mixture, sample: Sample, params: Params) -> np.ndarray:
     """The weighted log-likelihood of the whole sample under each draw."""
     kernel, size = Kernel(mixture, sample.rows), max(1, BLOCK_CELLS // len(sample))
-    return np.concatenate([kernel.log_likelihoods(chunk) @ sample.weights for chunk in params.chunks(size)])
+    return np.concatenate([kernel.log_likelihoods(chunk) @ sample.units.weights for chunk in params.chunks(size)])
+
+
+def class_evidence(mixture: Mixture, rows: Rows, point: Params) -> np.ndarray:
+    """Rows x classes of P(answers | class), scaled to sum to 1."""
+    return Kernel(mixture.measurement, rows).memberships(mixture.measured(point, 1 / mixture.n_classes)).T

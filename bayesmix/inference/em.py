@@ -17,9 +17,10 @@ import numpy as np
 
 from bayesmix.core.params import Params
 from bayesmix.core.priors import Priors
-from bayesmix.core.symmetry import largest_first, try_orders
+from bayesmix.core.symmetry import try_orders
 from bayesmix.data.sample import Sample
 from bayesmix.inference.climb import FINAL_TOLERANCE, MOST_CYCLES, Climber, Summit
+from bayesmix.inference.levels import are_separate, copied, in_order, level_of
 from bayesmix.mixture import Members, Mixture
 from bayesmix.tasks import count_workers, derive_seed, run_tasks
 
@@ -120,6 +121,27 @@ class _Search:
         self.n_starts += len(found)
         return self.climb_all(list(map(self.mixture.adopt, found.values())), MOST_CYCLES // 10, _RANKING_TOLERANCE)
 
+    def from_fewer_levels(self, starts: int, seed: int, rng: np.random.Generator) -> list[Summit]:
+        """For free items: runs from the solution without any, and from each level's own if the levels are separate."""
+        mixture, codebook = self.mixture, self.mixture.codebook
+        plain, sample = mixture.with_free(()), dataclasses.replace(self.sample, rows=codebook.fold(self.sample.rows))
+        guesses = [copied(mixture, plain, maximise(plain, sample, starts=-(-starts // 3), seed=seed).point)]
+        if are_separate(mixture):
+            # Random starts would have to find every level's best solution at once.
+            joined, shares = guesses[0].copy(), []
+            for level in range(len(codebook.levels)):
+                part = sample.unlinked(sample.rows.level[:, 0] == level)
+                found = maximise(plain.measurement, part, starts=starts, seed=seed).point
+                own = level_of(mixture).packed == level
+                joined.packed[own] = copied(mixture, plain, found).packed[own]
+                shares.append(found["share"])
+            mixture.structure.restart(joined, np.array(shares), rng)
+            guesses.append(joined)
+        for guess in guesses:
+            mixture.tidy(guess)
+        self.n_starts += len(guesses)
+        return self.climb_all(guesses, MOST_CYCLES // 10, _RANKING_TOLERANCE)
+
     def neighbours(self, leaders: list[Summit], count: int, rng: np.random.Generator) -> Params:
         """Copies of the leaders in which one class is replaced by a blend of another and a fresh one."""
         chosen = np.minimum(rng.geometric(0.5, count), len(leaders)) - 1
@@ -133,7 +155,7 @@ class _Search:
             blend = (1 - novelty) * start.packed[places[parent]] + novelty * fresh.packed[places[0]]
             start.packed[places[dropped]] = blend
             shares[dropped] = shares[parent] = shares[parent] / 2
-            start["share"][:] = shares / shares.sum()
+            self.mixture.structure.restart(start, shares / shares.sum(), rng)
         return starts
 
     @cached_property
@@ -182,6 +204,8 @@ def maximise(
     solutions = search.race(search.random_starts(starts, rng))
     if guess is not None:
         solutions += search.climb_all([guess], MOST_CYCLES, _RANKING_TOLERANCE)
+    if mixture.codebook.copies and mixture.n_classes > 1:
+        solutions += search.from_fewer_levels(starts, seed, rng)
     offered = []
     # While items are being selected, solutions belong to different models, whose densities do not compare.
     if mixture.simpler and mixture.n_classes > 1 and sample.n < _AMPLE * mixture.n_params and not penalty:
@@ -255,10 +279,8 @@ def _conclude(
     mixture: Mixture, sample: Sample, penalty: float, leaders: list[Summit], n_starts: int, n_at_best: int
 ) -> Maximum:
     climber = Climber(mixture, sample, penalty)
-    point = climber.climb(leaders[0].point, cycles=1).point
-    point = point.permuted(largest_first(point["share"], mixture.likelihood_kinds))
-    mixture.structure.complete(point, sample)
-    loglik = float(climber.kernel.log_likelihoods(point) @ sample.weights)
+    point = in_order(mixture, climber.climb(leaders[0].point, cycles=1).point, sample)
+    loglik = float(climber.kernel.log_likelihoods(point) @ sample.units.weights)
     margins, rivals = None, [leader.point for leader in leaders[1:]]
     if penalty:
         margins = np.concatenate([binding.margins for binding in climber.kernel.bindings])

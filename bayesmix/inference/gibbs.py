@@ -33,7 +33,7 @@ _WORK_A_CALL = 2_000_000
 @helper
 def _assign(kernel: Fields, t: int) -> None:
     """Replace each pattern's class probabilities by a multinomial draw of its people."""
-    tile, counts, uniforms = matrix(kernel.tile), matrix(kernel.weights), vector(kernel.log_densities)
+    tile, counts, uniforms = matrix(kernel.tile), matrix(kernel.tile_weights), vector(kernel.log_densities)
     last = len(tile) - 1
     for i in range(tile.shape[1]):
         uniforms[i] = np.random.random()
@@ -61,7 +61,7 @@ def _sweeps(kernel: Fields, seed: int, thinning: int, kept: np.ndarray, log_like
         for _ in range(thinning):
             copy(kept[d], vector(kernel.params))
             log_likelihoods[d] = run(kernel, PREPARE)
-            for t in range(len(matrix(kernel.weights))):
+            for t in range(len(matrix(kernel.tile_weights))):
                 log_likelihoods[d] += classify_tile(kernel, t)
                 _assign(kernel, t)
                 run_on_tile(kernel, COLLECT, t)

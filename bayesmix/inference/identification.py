@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesmix.core.params import Params
 from bayesmix.data.codebook import Codebook
-from bayesmix.data.sample import Rows
-from bayesmix.engines.kernel import Kernel, row_scores
+from bayesmix.data.rows import Rows
+from bayesmix.engines.kernel import Kernel, unit_scores
 from bayesmix.mixture import Mixture
 
 _SHIFT = 1e-5
@@ -32,12 +32,12 @@ def unidentified(mixture: Mixture, rows: Rows) -> Gap | None:
     is_plain = mixture.n_classes == 1 and mixture.is_compiled and not mixture.clusters
     if is_plain or any(family.identifies_classes(rows) for family in mixture.families):
         return None
-    measurement = mixture.measurement
-    rank, with_priors = _jacobian_ranks(measurement, rows)
-    if rank == measurement.n_params:
+    plain = mixture.without_covariates
+    rank, with_priors = _jacobian_ranks(plain, rows)
+    if rank == plain.n_params:
         return None
-    reason = f"the items can determine only {rank} of its {measurement.n_params} parameters"
-    return Gap(reason, with_priors == measurement.n_params)
+    reason = f"the items can determine only {rank} of its {plain.n_params} parameters"
+    return Gap(reason, with_priors == plain.n_params)
 
 
 def _open_effect(codebook: Codebook, rows: Rows) -> str | None:
@@ -56,11 +56,11 @@ def _jacobian_ranks(mixture: Mixture, answered: Rows) -> tuple[int, int]:
     At random interior points, because estimates on a boundary lower the rank of identified models.
     """
     rng, ranks = np.random.default_rng(0), []
-    kernel = Kernel(mixture, answered[:1])
+    kernel = Kernel(mixture, answered[: answered.edges[1]])
     for _ in range(3):
         # Pulling towards uniform keeps late categories, which get what is left of the stick, off zero.
         theta = mixture.unconstrain(kernel.constrain(rng.normal(size=mixture.n_params)), margin=0.02)
-        scores = row_scores(mixture, _possible_rows(mixture, kernel.constrain(theta), answered, rng), theta)
+        scores = unit_scores(mixture, _possible_rows(mixture, kernel.constrain(theta), answered, rng), theta)
         ranks.append((_rank(scores),) * 2)
         if ranks[-1][0] == mixture.n_params:
             break
@@ -77,15 +77,22 @@ def _jacobian_ranks(mixture: Mixture, answered: Rows) -> tuple[int, int]:
 
 def _possible_rows(mixture: Mixture, point: Params, answered: Rows, rng: np.random.Generator) -> Rows:
     """Simulated people who answered, or whose class is known, as the real ones."""
-    n_rows, codebook = 20 * mixture.n_params + 500, mixture.codebook
+    codebook, n_units = mixture.codebook, 20 * mixture.n_params + 500
+    size = min(np.diff(answered.edges).max(), 2 * mixture.structure.n_upper + 2) if answered.are_nested else 1
+    rows = codebook.whole.blank(n_units * size, size)
+    n_rows = len(rows)
+    if codebook.groups:
+        rows = dataclasses.replace(rows, level=(np.arange(n_rows)[:, None] % len(codebook.levels)).astype(np.int8))
     labels = np.unique(answered.known, axis=0) if answered.known.size else answered.known[:1]
-    rows = dataclasses.replace(codebook.blank(n_rows), known=labels[rng.integers(len(labels), size=n_rows)])
+    answered = codebook.fold(answered)
+    rows = dataclasses.replace(rows, known=labels[rng.integers(len(labels), size=n_rows)])
     rows = dataclasses.replace(rows, direct=answered.direct[rng.integers(len(answered), size=n_rows)])
-    # Without a complete row, only the items that someone answered together inform each other.
-    if not answered.observed.all(axis=1).any():
-        gaps = np.unique(~answered.observed, axis=0)
-        gaps = gaps[np.arange(n_rows) % len(gaps)]
+    # Without a complete person, only the items that someone answered together inform each other.
+    if not (seen := rows.by_person(answered.observed)).all(axis=1).any():
+        gaps = np.unique(~seen, axis=0)
+        gaps = gaps[np.arange(n_rows // rows.n_waves) % len(gaps)].reshape(n_rows, -1)
         rows.codes[gaps[:, : rows.codes.shape[1]]], rows.scores[gaps[:, rows.codes.shape[1] :]] = -1, np.nan
+    rows = codebook.spread(rows)
     rows = mixture.generate(point, rows, rng)[0]
     return rows.distinct(rows.usable)[0]
 

@@ -33,9 +33,7 @@ def find_origins(engine: Engine, maximum: Maximum, sample: Sample, margin: float
     best, *others = ranked[0]
     if not np.isfinite(best.height):
         raise FloatingPointError("The model's log density is not finite at the EM solution, under any labels.")
-    point = engine.constrain(best.theta)
-    maximum.mixture.structure.complete(point, sample)
-    witnesses, doubtful = Witnesses(maximum.mixture, sample, point), set()
+    witnesses, doubtful = Witnesses(maximum.mixture, sample, engine.constrain(best.theta)), set()
     for other in (other for other in others if best.height - other.height < _CLOSE_LABELS):
         order = witnesses.order(engine.constrain(other.theta), np.zeros_like(engine.kinds))
         doubtful |= set(np.flatnonzero(engine.kinds[order] != engine.kinds).tolist())

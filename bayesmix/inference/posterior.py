@@ -21,13 +21,16 @@ def require_feasible(mixture: Mixture, sample: Sample, settings: Settings) -> No
     """Refuse at once what would fail, or run out of memory, later."""
     if settings.method == "gibbs" and not mixture.is_conjugate:
         raise ValueError(
-            'method="gibbs" needs categorical items and no covariates, dependent= or direct=. Use method="nuts".'
+            'method="gibbs" needs categorical items and no covariates, schools, waves, dependent= or direct=. '
+            'Use method="nuts".'
         )
     if settings.method == "gibbs" and sample.is_weighted:
         raise ValueError('method="gibbs" cannot use sampling weights. Use method="nuts".')
+    if settings.batch_size and mixture.structure.links_rows:
+        raise ValueError("batch_size needs independent rows, so it cannot go with schools or waves. Leave it out.")
     advi.require_size(mixture.n_params, settings)
     kept = max(3 * settings.n_chains * (settings.n_draws + settings.n_tune), 5 * settings.starts)
-    n_bytes = 8 * (kept * mixture.layout.size + 6 * sample.is_weighted * mixture.n_params**2)
+    n_bytes = 8 * (kept * mixture.layout.size + 6 * sample.is_complex * mixture.n_params**2)
     require_memory(n_bytes, "This fit", 'Use fewer draws, chains, starts, classes or items, or method="em".')
 
 
@@ -73,11 +76,14 @@ def draw_posterior(
     witnesses = Witnesses(mixture, sample, engine.constrain(origins[0]))
     orders = witnesses.relabel(params, kinds)
     params = params.permuted(orders)
-    if sample.is_weighted:
+    if engine.is_as_defined:
+        params = witnesses.refine(params, kinds)
+    if sample.is_complex:
         params = widen(mixture, sample, params, np.random.default_rng(derive_seed(settings.seed, 3)))
         mixture.structure.complete(params, sample)
     by_size = largest_first(params.mean()["share"], kinds)
-    orders, witnesses.memberships = orders[..., by_size], witnesses.memberships[by_size]
+    orders = orders[..., by_size]
+    witnesses.renumber(by_size)
     stats, own = chains.stats | {"sampled_label": orders + 1}, engine.own_variables(chains.thetas, orders)
     if LOG_PRIOR in own:
         stats["log_prior"] = own.pop(LOG_PRIOR)[1]

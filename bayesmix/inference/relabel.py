@@ -1,21 +1,24 @@
 """Stephens' (2000) relabelling: permute each draw so that its memberships match their common average.
 
-Only classes of one kind trade places; see `core.symmetry`.
+Only classes of one kind trade places; see `core.symmetry`. Upper classes are relabelled in the same way from
+the schools' memberships, and so are the classes of each group or wave that shares no item with the others.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from bayesmix.core.params import Params
+from bayesmix.core.params import UPPER_CLASS, Params
 from bayesmix.core.symmetry import best_matches
 from bayesmix.data.sample import Sample
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.draws import mean_memberships
+from bayesmix.inference.levels import are_separate, permuted_at
 from bayesmix.mixture import Mixture
 from bayesmix.tasks import stop_if_abandoned
 
 MOST_WITNESSES, _MOST_PASSES, _DRAWS_A_CHUNK = 2000, 10, 32
+_MOST_IN_SCHOOLS = 10_000
 
 
 def stephens(
@@ -51,30 +54,94 @@ def spread_over_classes(classes: np.ndarray, weights: np.ndarray, n_classes: int
     return kept
 
 
-class Witnesses:
-    """Some of a sample's patterns, with the memberships that define its labels: at first, those at `pivot`."""
+class _Panel:
+    """Some weighted people or schools, with the memberships that define a set of labels: at first, those at `pivot`."""
 
-    def __init__(self, mixture: Mixture, sample: Sample, pivot: Params) -> None:
+    def __init__(self, find: Callable[[Params], np.ndarray], weights: np.ndarray, pivot: Params) -> None:
+        self._find, self._weights, self.memberships = find, weights, find(pivot)
+
+    @classmethod
+    def of_people(cls, mixture: Mixture, sample: Sample, pivot: Params, level: int | None = None) -> "_Panel":
+        """Linked people are judged by their own answers alone, so that any of them can stand on the panel."""
+        is_apart = mixture.structure.links_rows or level is not None
+        judge = mixture.measurement if is_apart else mixture
+        sample = sample.unlinked(None if level is None else sample.rows.level[:, 0] == level) if is_apart else sample
+
+        def as_judged(params: Params) -> Params:
+            shares = None if level is None else mixture.structure.level_shares(params)[..., level, :]
+            return mixture.measured(params, shares) if is_apart else params
+
         weights = sample.weights
         if len(sample) > MOST_WITNESSES:
-            classes = mean_memberships(mixture, sample.rows, pivot).argmax(axis=1)
+            classes = mean_memberships(judge, sample.rows, as_judged(pivot)).argmax(axis=1)
             weights = spread_over_classes(classes, weights, mixture.n_classes)
-        self._kernel, self._weights = Kernel(mixture, sample.rows[weights > 0]), weights[weights > 0]
-        self.memberships = self._kernel.memberships(pivot)
+        kernel = Kernel(judge, sample.rows[weights > 0])
+        return cls(lambda params: kernel.memberships(as_judged(params)), weights[weights > 0], pivot)
+
+    def orders(self, params: Params, kinds: np.ndarray) -> np.ndarray:
+        """The order that gives each point these labels."""
+        agreements = [(self.memberships * self._weights) @ self._find(point).T for point in params.each()]
+        return best_matches(np.array(agreements), kinds).reshape(*params.batch, -1)
+
+    def relabel(self, params: Params, kinds: np.ndarray) -> np.ndarray:
+        flat = params.flat
+        orders, self.memberships = stephens(
+            lambda part: self._find(flat.at(part)), flat.count, self._weights, self.memberships, kinds
+        )
+        return orders.reshape(*params.batch, -1)
+
+
+class Witnesses:
+    """What gives any point of a mixture the labels of `pivot`, and after `relabel` those of the draws' average."""
+
+    def __init__(self, mixture: Mixture, sample: Sample, pivot: Params) -> None:
+        self._mixture, self._sample, pivot = mixture, sample, pivot.copy()
+        mixture.structure.complete(pivot, sample)
+        self._everyone = _Panel.of_people(mixture, sample, pivot)
+        levels = range(len(mixture.codebook.levels) * are_separate(mixture))
+        self._levels = [_Panel.of_people(mixture, sample, pivot, level) for level in levels]
+        self._schools = None
+        if mixture.structure.n_upper > 1:
+            kernel = Kernel(mixture, sample.subsample(_MOST_IN_SCHOOLS, np.random.default_rng(0)).rows)
+            self._schools = _Panel(kernel.upper_memberships, np.ones(kernel.n_units), pivot)
 
     def order(self, point: Params, kinds: np.ndarray) -> np.ndarray:
-        """The order that gives one point these labels."""
-        return best_matches((self.memberships * self._weights) @ self._kernel.memberships(point.flat).mT, kinds)[0]
+        """The order that gives one point's classes these labels."""
+        point = point.copy()
+        self._mixture.tidy(point)
+        return self._everyone.orders(point, kinds)
 
     def align(self, params: Params) -> Params:
         """Maximum-likelihood estimates, each under these labels."""
-        orders = np.array([self.order(point, self._kernel.mixture.likelihood_kinds) for point in params.each()])
-        return params.permuted(orders.reshape(*params.batch, -1))
+        kinds = self._mixture.likelihood_kinds
+        return self._within(params.permuted(self._everyone.orders(params, kinds)), kinds, _Panel.orders)
 
     def relabel(self, params: Params, kinds: np.ndarray) -> np.ndarray:
-        """An order for each draw. The labels are from then on those of the draws' average."""
-        flat = params.flat
-        orders, self.memberships = stephens(
-            lambda part: self._kernel.memberships(flat.at(part)), flat.count, self._weights, self.memberships, kinds
-        )
-        return orders.reshape(*params.batch, -1)
+        """An order of the classes for each draw."""
+        return self._everyone.relabel(params, kinds)
+
+    def refine(self, params: Params, kinds: np.ndarray) -> Params:
+        """The draws with each separate level's classes relabelled too, and the upper classes, largest first."""
+        params = self._within(params, kinds, _Panel.relabel)
+        if self._schools is None:
+            return params
+        by_size = np.argsort(-params.mean()["upper_share"], kind="stable")
+        self._schools.memberships = self._schools.memberships[by_size]
+        return params.permuted(by_size, (UPPER_CLASS,))
+
+    def _within(
+        self, params: Params, kinds: np.ndarray, find: Callable[[_Panel, Params, np.ndarray], np.ndarray]
+    ) -> Params:
+        for level, orders in enumerate([find(panel, params, kinds) for panel in self._levels]):
+            params = permuted_at(self._mixture, params, level, orders)
+        if self._levels:
+            self._mixture.structure.complete(params, self._sample)
+        if self._schools is not None:
+            params = params.permuted(
+                find(self._schools, params, np.zeros(self._mixture.structure.n_upper)), (UPPER_CLASS,)
+            )
+        return params
+
+    def renumber(self, order: np.ndarray) -> None:
+        for panel in (self._everyone, *self._levels):
+            panel.memberships = panel.memberships[order]

@@ -8,7 +8,8 @@ import numpy as np
 from bayesmix.core.statements import Statements, is_number, statements
 from bayesmix.data.frames import Name
 from bayesmix.data.missing import MissingCodes, by_column
-from bayesmix.errors import DataError, listing
+from bayesmix.errors import DataError, listing, require_count, suggestion
+from bayesmix.families.family import families
 
 
 def as_pairs(pairs: Any) -> tuple[tuple[Name, ...], ...]:
@@ -40,6 +41,35 @@ def as_names(names: Iterable[Any] | str) -> tuple[Name, ...]:
     if odd := [name for name in plain if not isinstance(name, str | int | float)]:
         raise DataError(f"Column names must be text or numbers, not {listing(odd)}. Rename the columns.")
     return plain
+
+
+def as_name(setting: str, name: Any) -> Name | None:
+    if not isinstance(name, str | int | np.integer | None):
+        raise TypeError(f"{setting}= must name one column. Put the values in one, and pass its name.")
+    return None if name is None else as_names([name])[0]
+
+
+def as_numbers(setting: str, stated: Any, most: int) -> list[Any]:
+    """Those in a list, or all from 1 up to one number."""
+    if isinstance(stated, list | tuple | range | np.ndarray) and len(stated):
+        return list(stated)
+    require_count(setting, stated, most=most)
+    return list(range(1, stated + 1))
+
+
+def further_families() -> list[str]:
+    """The families that `Mixed` takes by their own name."""
+    return [name for name, family in families().items() if family.has_keyword]
+
+
+def split_families(kind: str, settings: dict[str, Any], shared: list[str], roles: list[str]) -> dict[str, Any]:
+    """Take the keywords that name families out of `settings`."""
+    further = dict(settings.pop("further", {}))
+    for name in [name for name in settings if name not in shared]:
+        if name not in roles:
+            raise TypeError(f"{kind} has no setting or family {name!r}. {suggestion(name, [*shared, *roles])}")
+        further[name] = settings.pop(name)
+    return dict(sorted(further.items()))
 
 
 def as_missing(missing: MissingCodes) -> Any:

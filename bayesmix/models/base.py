@@ -1,11 +1,11 @@
 """What all model specifications share. They are immutable, printable, and ready to `build` in PyMC or to `fit`."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
 import pandas as pd
 
 from bayesmix.core.assumptions import Assumptions
@@ -15,12 +15,11 @@ from bayesmix.data.codebook import Codebook
 from bayesmix.data.formula import formula_columns
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.limits import MAX_CLASSES
-from bayesmix.data.missing import as_labels, by_column, declared_in
-from bayesmix.data.roles import choose_items, refuse_repeats
-from bayesmix.data.sample import Sample
-from bayesmix.data.summary import DataSummary
-from bayesmix.data.weights import WeightSource, row_weights, source_column
-from bayesmix.errors import DataError, listing, require_choice, require_count
+from bayesmix.data.missing import as_labels, by_column
+from bayesmix.data.roles import refuse_repeats
+from bayesmix.data.waves import Waves
+from bayesmix.data.weights import WeightSource, row_weights
+from bayesmix.errors import DataError, listing, require_choice, require_count, suggestion
 from bayesmix.families.family import Family, Outline, families
 from bayesmix.fitting import extended
 from bayesmix.fitting.pipeline import estimate
@@ -28,11 +27,15 @@ from bayesmix.fitting.problem import Problem
 from bayesmix.inference.em import DEFAULT_STARTS
 from bayesmix.inference.settings import Settings, resolve_engine
 from bayesmix.mixture import Mixture
-from bayesmix.models.arguments import as_fixed, as_formulas, as_missing, as_names, as_pairs
+from bayesmix.models.arguments import as_fixed, as_formulas, as_missing, as_name, as_names, as_numbers, as_pairs
+from bayesmix.models.preparing import Encodings, prepare
 from bayesmix.native import compilation_notice
 from bayesmix.results.fit import Fit
+from bayesmix.results.rows import as_people
 from bayesmix.storage import schema
 from bayesmix.structures.flat import Flat
+from bayesmix.structures.grouped import Grouped
+from bayesmix.structures.nested import Nested
 from bayesmix.structures.regression import Regression
 from bayesmix.tasks import resolve_seed
 
@@ -40,16 +43,26 @@ if TYPE_CHECKING:
     import pymc as pm
 
 type Names = Sequence[Name] | None
-type Encodings = dict[Any, tuple[Codebook, Sample, DataSummary]]
 
 COVARIANCES = ("diagonal-equal", "diagonal-varying", "full-equal", "full-varying")
 # The settings that are saved just as they are.
-PLAIN_SETTINGS = ("covariates", "select_items", "keep", "known", "dependent")
+PLAIN_SETTINGS = (
+    "covariates",
+    "select_items",
+    "keep",
+    "known",
+    "dependent",
+    "groups",
+    "free",
+    "nested_in",
+    "upper_classes",
+)
+_USUAL_UPPER, _MOST_UPPER_IN_A_GRID = 2, 3
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """What LCA, LPA and Mixed share.
+    """What LCA, LPA, Mixed and LTA share.
 
     Attributes:
         n_classes: the number of classes, K.
@@ -63,6 +76,10 @@ class Model:
         known: a column with some people's class, as a number from 1 or a name, and blank for the rest.
         dependent: pairs of categorical or ordinal items that are associated within a class, as in `[("q2", "q5")]`.
         direct: item -> the covariates that affect it within a class, as in `{"q1": "sex + age"}`.
+        groups: a column of known groups, each of which gets its own class shares.
+        free: the items, or "all", that have their own parameters in each group or at each wave.
+        nested_in: a column of units such as schools, which fall into upper classes with their own class shares.
+        upper_classes: the number of those; 2 if None, and 1 where there is only one class.
     """
 
     n_classes: int
@@ -76,6 +93,10 @@ class Model:
     known: Name | None = None
     dependent: Sequence[tuple[Name, Name]] = ()
     direct: Mapping[Name, Any] = Statements()
+    groups: Name | None = None
+    free: Sequence[Name] | str = ()
+    nested_in: Name | None = None
+    upper_classes: int | None = None
 
     # The fields that name items; where one is None, it stands for every column that has no other role.
     _item_fields: ClassVar[tuple[str, ...]] = ("items",)
@@ -112,6 +133,7 @@ class Model:
             if not isinstance(self.known, str | int):
                 raise TypeError("known= must name a column. Put the classes in one, with blanks for the unknown.")
             object.__setattr__(self, "known", as_names([self.known])[0])
+        self._check_structure()
         if self.continuous != ():
             require_choice("covariance", self.covariance, COVARIANCES)
             require_choice("family", self.family, ("gaussian", "student"))
@@ -122,6 +144,33 @@ class Model:
                 raise ValueError(
                     f"select_items=True needs a diagonal covariance or categorical items, not {family.name}."
                 )
+
+    def _check_structure(self) -> None:
+        for name in ("groups", "nested_in"):
+            object.__setattr__(self, name, as_name(name, getattr(self, name)))
+        is_all = self.free is True or (isinstance(self.free, str) and self.free == "all")
+        object.__setattr__(
+            self, "free", "all" if is_all else as_names(() if self.free is None or self.free is False else self.free)
+        )
+        stated = [name for name in ("groups", "nested_in", "covariates") if getattr(self, name) is not None]
+        if len(stated) > 1:
+            remedy = "Use bayesmix.covariates on the fit." if "covariates" in stated else "Give the schools to psu=."
+            raise ValueError(f"{stated[0]}= and {stated[1]}= cannot go in one model. {remedy}")
+        if self.free and self.groups is None and self.arrangement is None:
+            raise ValueError("free= lets items differ between groups or waves, so it needs groups= or an LTA.")
+        if self.free and self.select_items:
+            raise ValueError("select_items=True cannot go with free=. Select the items first, then name them.")
+        if self.nested_in is None and self.upper_classes is not None:
+            raise ValueError("upper_classes= needs nested_in=, the column of the units that have those classes.")
+        if self.nested_in is not None:
+            count = _USUAL_UPPER if self.upper_classes is None else self.upper_classes
+            require_count("upper_classes", count, most=MAX_CLASSES)
+            object.__setattr__(self, "upper_classes", int(count) if self.n_classes > 1 else 1)
+
+    @property
+    def arrangement(self) -> Waves | None:
+        # How a table holds the waves, for a model that has any.
+        return None
 
     @property
     def roles(self) -> dict[str, Names]:
@@ -139,16 +188,21 @@ class Model:
         """The models with 1 to `max_classes` classes.
 
         With continuous items, each comes in all four covariance structures (the diagonal ones with
-        `select_items=True`), unless `covariance=` names one or several.
+        `select_items=True`), unless `covariance=` names one or several. With `nested_in=`, each comes with 1 to
+        `upper_classes` upper classes (3 by default), or with just the numbers in a list.
         """
         require_count("max_classes", max_classes, most=MAX_CLASSES)
         variants: list[dict[str, Any]] = [{}]
+        uppers = [settings.pop("upper_classes", None)]
+        if settings.get("nested_in") is not None:
+            uppers = as_numbers("upper_classes", _MOST_UPPER_IN_A_GRID if uppers[0] is None else uppers[0], MAX_CLASSES)
         if any(setting.name == "covariance" for setting in dataclasses.fields(cls)):
             selecting, stated = settings.get("select_items"), settings.pop("covariance", None)
             usable = [name for name in COVARIANCES if families()[name].selects_items or not selecting]
             usable = usable if cls(1, *arguments, **settings).continuous != () else usable[:1]
             variants = [{"covariance": str(name)} for name in as_names(stated or usable)]
-        return [cls(k, *arguments, **settings, **variant) for variant in variants for k in range(1, max_classes + 1)]
+        every = itertools.product(variants, uppers, range(1, max_classes + 1))
+        return list(dict.fromkeys(cls(k, *arguments, **settings, **own, upper_classes=w) for own, w, k in every))
 
     @property
     def label(self) -> str:
@@ -156,13 +210,19 @@ class Model:
         others = (role for role in self.roles if role not in ("categorical", "continuous"))
         parts = [str(self.n_classes), self.covariance if self.continuous != () else None, *others]
         parts += ["student" * (self.family == "student" and self.continuous != ())]
-        parts += ["selected items" * self.select_items, "fixed" * bool(self.fixed)]
+        parts += [*self.structure_label, "selected items" * self.select_items, "fixed" * bool(self.fixed)]
         by_class = self.priors.answers or self.priors.means or self.priors.has_shares_by_class
         parts += ["known" * (self.known is not None), "priors by class" * bool(by_class)]
         parts += [f"{a} with {b}" for a, b in self.dependent]
         parts += [f"{item} on {formula.lstrip('~ ')}" for item, formula in self.direct.items()]
         parts.append(self.covariates and f"~ {self.covariates.lstrip('~ ')}")
         return f"{type(self).__name__}({', '.join(filter(None, parts))})"
+
+    @property
+    def structure_label(self) -> list[str]:
+        upper = f"{self.upper_classes} upper class{'es' * (self.upper_classes != 1)}" * (self.nested_in is not None)
+        free = "all" if self.free == "all" else " + ".join(map(str, self.free))
+        return [f"by {self.groups}" * (self.groups is not None), upper, f"{free} free" * bool(self.free)]
 
     @property
     def correlated(self) -> bool:
@@ -179,11 +239,23 @@ class Model:
         priors = dataclasses.replace(self.priors, shares=None, answers={}, means={})
         return self.changed(n_classes=1, covariance="full-equal", select_items=False, fixed={}, priors=priors)
 
-    def describe(self) -> list[str]:
-        """The likelihood and the priors, a line each."""
-        lines = (
+    def describe_structure(self) -> list[str]:
+        if self.groups is not None:
+            return Grouped.describe(self.priors, self.groups)
+        if self.nested_in is not None:
+            return Nested.describe(self.priors, self.nested_in)
+        return (
             Flat.describe(self.priors) if self.covariates is None else Regression.describe(self.priors, self.covariates)
         )
+
+    def describe(self) -> list[str]:
+        """The likelihood and the priors, a line each."""
+        lines, free = self.describe_structure(), "every item" if self.free == "all" else listing(self.free, 12)
+        if self.groups is not None or self.arrangement:
+            levels = "waves" if self.arrangement else "groups"
+            lines.append(
+                f"the parameters of {free} differ between {levels}" if self.free else f"items are alike in all {levels}"
+            )
         lines += [f"class is known where {self.known} gives it"] * (self.known is not None)
         lines += [line for family, _ in self.members for line in family.describe(self.priors)]
         normal = f"Normal(0, {self.priors.effect_sd:g}), common to the classes"
@@ -205,6 +277,7 @@ class Model:
             "kind": type(self).__name__,
             "items": {role: names for role, names in self.roles.items() if names != ()},
             "ordinal": False,
+            "waves": None,
             "missing": list(by_column(self.missing).items()),
             "fixed": as_rows(self.fixed),
             "direct": as_rows(self.direct),
@@ -216,8 +289,13 @@ class Model:
     ) -> Mixture:
         labels = codebook.known.labels if codebook.known else ()
         links = tuple(self.dependent), tuple(self.direct)
-        assumptions = Assumptions(self.n_classes, self.priors, self.fixed, labels, frozenset(common), *links)
-        return Mixture(codebook, tuple(self.members), assumptions, outlines or {})
+        chain = self.upper_classes or 1, getattr(self, "stationary", False)
+        assumptions = Assumptions(self.n_classes, self.priors, self.fixed, labels, frozenset(common), *links, *chain)
+        free = codebook.whole.names if self.free == "all" else self.free
+        for name in (name for name in free if name not in codebook.whole.names):
+            raise DataError(f"free= names {name!r}, which is no item. {suggestion(name, codebook.whole.names)}")
+        mixture = Mixture(codebook, tuple(self.members), assumptions).with_free(free)
+        return dataclasses.replace(mixture, outlines=outlines or {})
 
     def prepare(
         self,
@@ -225,47 +303,18 @@ class Model:
         counts: WeightSource = None,
         weights: WeightSource = None,
         shared: Encodings | None = None,
+        **design: Name | None,
     ) -> Problem:
         """Check and encode the data. Models of the same items reuse one encoding through `shared`."""
-        frame, shared = as_frame(data), {} if shared is None else shared
-        model = self._with_items(frame, [source_column(frame, source) for source in (counts, weights)])
-        learners = tuple((name, family.learn) for family, names in model.members for name in names)
-        missing = declared_in(frame, model.missing, model.items)
-        own = {*model.items, *model.other_columns(frame)} if missing else set()
-        if foreign := [name for name, _ in missing if name not in own]:
-            raise DataError(
-                f"missing= names {listing(foreign)}, which this model does not use. For other columns, such as "
-                "three-step covariates and outcomes, give missing= to bayesmix.read."
-            )
-        key = (learners, model.covariates, model.keep, model.known, tuple(model.direct.items()), missing)
-        if key not in shared:
-            per_row = row_weights(frame, counts, weights)
-            codebook = Codebook.learn(frame, per_row, *key)
-            rows = codebook.encode(frame, per_row.total == 0)
-            sample = Sample.collapse(rows, per_row)
-            sources = {"counts": counts, "weights": weights}
-            shared[key] = (
-                codebook,
-                sample,
-                DataSummary.describe(frame, codebook, rows, sample, per_row, sources, missing),
-            )
-        codebook, sample, summary = shared[key]
-        return Problem(model, model.mixture(codebook), sample, summary)
+        sources = {"counts": counts, "weights": weights, **design}
+        return prepare(self, as_frame(data), sources, {} if shared is None else shared)
 
     def other_columns(self, frame: pd.DataFrame) -> list[Name]:
-        """The columns that the model reads besides its items: covariates and known classes."""
-        formulas = filter(None, [self.covariates, *self.direct.values()])
+        """The columns that the model reads besides its items."""
+        formulas, waves = filter(None, [self.covariates, *self.direct.values()]), self.arrangement
+        named = [self.known, self.groups, self.nested_in, *((waves.person, waves.time) if waves else ())]
         predictors = [name for formula in formulas for name in formula_columns(formula, frame)]
-        return predictors if self.known is None else [*predictors, self.known]
-
-    def _with_items(self, frame: pd.DataFrame, weight_columns: list[Name | None]) -> Self:
-        items = choose_items(frame, self.items, [*weight_columns, *self.other_columns(frame)])
-        # An item that is no text, such as an array's column, has to be written as text in TOML.
-        name_of = {str(name): name for name in items}
-        changes: dict[str, Any] = {"items": items} if self.items is None else {}
-        changes["dependent"] = [[name_of.get(str(name), name) for name in pair] for pair in self.dependent]
-        changes["direct"] = {name_of.get(str(name), name): formula for name, formula in self.direct.items()}
-        return dataclasses.replace(self, **changes)
+        return predictors + [name for name in named if name is not None]
 
     def build(self, data: Table, *, counts: WeightSource = None, seed: int = 0) -> "pm.Model":
         """This model of the data as an ordinary `pm.Model`, to sample, draw, or extend for `from_pymc`.
@@ -275,10 +324,9 @@ class Model:
         `Fit.build`.
         """
         frame = as_frame(data)
-        problem, per_row = self.prepare(frame, counts), row_weights(frame, counts)
-        rows = problem.mixture.codebook.encode(frame, per_row.total == 0)
-        repeats = per_row.among(rows.usable).counts.astype(int)
-        return extended.build(problem, rows[np.repeat(np.arange(len(rows)), repeats)], seed)
+        problem = self.prepare(frame, counts)
+        rows, per_row = problem.mixture.codebook.read(frame, row_weights(frame, counts))
+        return extended.build(problem, as_people(rows, per_row.among(rows.usable))[0], seed)
 
     def fit(
         self,
@@ -295,6 +343,8 @@ class Model:
         batch_size: int | None = None,
         counts: WeightSource = None,
         weights: WeightSource = None,
+        strata: Name | None = None,
+        psu: Name | None = None,
         progress: bool = True,
         n_jobs: int | None = None,
     ) -> Fit:
@@ -314,10 +364,12 @@ class Model:
             batch_size: rows a minibatch for ADVI; if None, minibatches are used above 20,000 patterns.
             counts: a column (or numbers) that says how many people each row stands for.
             weights: a column (or numbers) of sampling weights.
+            strata, psu: the columns of a survey's strata and of its primary sampling units, such as schools.
             progress: show progress on standard error.
             n_jobs: cores to use; all if None.
         """
         options = chains, draws, tune, starts, target_accept, batch_size, resolve_engine(engine)
         settings = Settings(resolve_seed(seed), method, *options)
         with compilation_notice(progress):
-            return estimate(self.prepare(data, counts, weights), settings, n_jobs=n_jobs, progress=progress)[0]
+            problem = self.prepare(data, counts, weights, strata=strata, psu=psu)
+            return estimate(problem, settings, n_jobs=n_jobs, progress=progress)[0]

@@ -9,9 +9,9 @@ from bayesmix.core.priors import Priors
 from bayesmix.core.statements import Statements, from_rows
 from bayesmix.data.frames import Name
 from bayesmix.errors import DataError, suggestion
-from bayesmix.families.family import families
-from bayesmix.models.arguments import as_names
+from bayesmix.models.arguments import as_names, further_families, split_families
 from bayesmix.models.base import PLAIN_SETTINGS, Model, Names
+from bayesmix.models.transitions import LTA
 from bayesmix.storage.container import UnknownPart
 
 
@@ -96,14 +96,8 @@ class Mixed(Model):
         **settings: Any,
     ) -> None:
         shared = [setting.name for setting in dataclasses.fields(Model)]
-        further = dict(settings.pop("further", {}))
-        for name in [name for name in settings if name not in shared]:
-            if name not in further_families():
-                raise TypeError(
-                    f"Mixed has no setting or family {name!r}. {suggestion(name, [*shared, *further_families()])}"
-                )
-            further[name] = settings.pop(name)
-        further = {name: items for name in sorted(further) if (items := as_names(further[name]))}
+        further = split_families("Mixed", settings, shared, further_families())
+        further = {name: items for name, own in further.items() if (items := as_names(own))}
         own = {"categorical": categorical, "continuous": continuous, "covariance": covariance, "family": family}
         for name, value in (own | {"further": Statements(further)}).items():
             object.__setattr__(self, name, value)
@@ -120,13 +114,8 @@ class Mixed(Model):
         return tuple(name for names in self.roles.values() for name in names or ())
 
 
-def further_families() -> list[str]:
-    """The families that `Mixed` takes by their own name."""
-    return [name for name, family in families().items() if family.has_keyword]
-
-
 def model_from_dict(saved: dict[str, Any]) -> Model:
-    kind, items = {kind.__name__: kind for kind in (LCA, LPA, Mixed)}[saved["kind"]], saved["items"]
+    kind, items = {kind.__name__: kind for kind in (LCA, LPA, Mixed, LTA)}[saved["kind"]], saved["items"]
     for name in items.keys() - {"categorical", "continuous", *further_families()}:
         raise UnknownPart(f"This fit has items of the family {name!r}. Import the code that defines it, then load.")
     by_item = {name: from_rows(saved["priors"][name]) for name in ("answers", "means")}
@@ -135,5 +124,9 @@ def model_from_dict(saved: dict[str, Any]) -> Model:
     settings |= {name: saved[name] for name in (("ordinal",) if kind is LCA else ("covariance", "family"))}
     settings["missing"] = dict(saved["missing"])
     settings["direct"] = from_rows(saved["direct"])
+    if waves := saved["waves"]:
+        settings |= {role: names for role, names in items.items() if role != "categorical"}
+        settings |= {name: waves[name] for name in ("items", "person", "time", "stationary")}
+        return LTA(saved["n_classes"], waves=waves["columns"] or None, **settings)
     (only,) = [items] if kind is Mixed else ({"items": names} for names in items.values())
     return kind(saved["n_classes"], **only, **settings)

@@ -14,6 +14,7 @@ from bayesmix.plot.items import pairs, relevance
 from bayesmix.plot.overlap import agreement
 from bayesmix.plot.people import membership, person, simplex
 from bayesmix.plot.scatter import ellipses
+from bayesmix.plot.structures import flows, groups, schools
 from bayesmix.plot.study import study_choices, study_recovery
 from bayesmix.plot.style import class_style
 
@@ -24,7 +25,9 @@ __all__ = [
     "effects",
     "elbow",
     "ellipses",
+    "flows",
     "gap",
+    "groups",
     "imputations",
     "membership",
     "outcomes",
@@ -34,6 +37,7 @@ __all__ = [
     "profiles",
     "relevance",
     "scan",
+    "schools",
     "shares",
     "silhouette",
     "simplex",

@@ -67,8 +67,13 @@ def legend(
     labels: Sequence[str],
     style: Callable[[int], dict[str, Any]] = class_style,
     extra: Entries | None = None,
+    below: bool = False,
 ) -> None:
-    """A legend to the right of `ax`. Naming its entries outright keeps those that start with "_"."""
+    """A legend to the right of `ax`, or `below` it. Naming its entries outright keeps those that start with "_"."""
     extra = extra or {}
     handles = [*(key(**style(position)) for position in range(len(labels))), *extra.values()]
-    ax.legend(handles, [*labels, *extra], loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
+    if below:
+        # The padding clears the axis's labels.
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.5}
+    ax.legend(handles, [*labels, *extra], frameon=False, **place)

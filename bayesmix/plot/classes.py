@@ -11,14 +11,14 @@ from matplotlib.ticker import PercentFormatter
 
 from bayesmix.data.frames import Name
 from bayesmix.plot.canvas import Target, legend, one_or_all, panel, panels, size_with_legend
-from bayesmix.plot.dots import draw_classes, fit_across, name_axis, rows_size
-from bayesmix.plot.profile_panels import Panel, center_panel, fit_panels
+from bayesmix.plot.dots import fit_across, name_axis, rows_size
+from bayesmix.plot.profile_panels import Panel, center_panel, draw_panel, fit_panels, is_tangled
+from bayesmix.plot.structures import groups
 from bayesmix.plot.style import INK, class_color
 from bayesmix.plot.text import class_labels
 from bayesmix.results.fit import Fit
 
-# More classes than this, over more rows than this, are a tangle in one panel.
-_TANGLE, _MOST_CLASS_PANELS = (4, 12), 8
+_MOST_CLASS_PANELS = 8
 
 
 def profiles(
@@ -27,7 +27,7 @@ def profiles(
     """Each class's answer probabilities or means with 95% intervals, and its share in the legend.
 
     Mixed items take two panels. Unless `ax` is one axes, a long rating scale takes a panel for each category,
-    and five to eight classes over many items take a panel each.
+    and five to eight classes over many items take a panel each. A fit with free items is drawn by `groups`.
 
     Args:
         source: a `Fit`, a fitted `KMeans` or `KMedians`, or a `factor_cluster` result.
@@ -35,6 +35,8 @@ def profiles(
         standardize: show a fit's means as z-scores. If None, only where the items' units differ too much to
             share an axis. Centres are shown on the scale on which they were clustered, unless this is False.
     """
+    if isinstance(source, Fit) and source.mixture.codebook.copies:
+        return groups(source, items=items, standardize=standardize, ax=ax)
     split = not isinstance(ax, Axes)
     if isinstance(source, Fit):
         legends = partial(class_labels, source.classes, source.shares["estimate"])
@@ -43,26 +45,12 @@ def profiles(
         sizes, only = center_panel(source, items, standardize)
         legends, drawn = partial(class_labels, sizes.index, sizes, "Cluster"), [only]
     first, labels = drawn[0], legends()
-    if split and len(drawn) == 1 and _is_tangled(first) and len(labels) <= _MOST_CLASS_PANELS:
+    if split and len(drawn) == 1 and is_tangled(first) and len(labels) <= _MOST_CLASS_PANELS:
         drawn = [
             dataclasses.replace(first, cube=first.cube[[k]], heading=label, first_class=k, joined=False)
             for k, label in enumerate(legends(width=16))
         ]
     return _side_by_side(drawn, labels, ax) if drawn[0].heading else _stacked(drawn, labels, ax)
-
-
-def _is_tangled(own: Panel) -> bool:
-    return bool(np.greater(own.cube.shape[:2], _TANGLE).all())
-
-
-def _draw(ax: Axes, own: Panel, across: bool, n_ticks: int) -> None:
-    positions = range(own.first_class, own.first_class + len(own.cube))
-    joined = own.joined and not _is_tangled(own)
-    draw_classes(ax, own.names, own.cube, across=across, joined=joined, positions=positions)
-    if own.is_probability:
-        (ax.set_ylim if across else ax.set_xlim)(-0.05, 1.05)
-        ticks = np.linspace(0, 1, n_ticks)
-        (ax.yaxis if across else ax.xaxis).set_ticks(ticks, [f"{tick:g}" for tick in ticks])
 
 
 def _stacked(drawn: list[Panel], labels: list[str], target: Target) -> Any:
@@ -71,7 +59,7 @@ def _stacked(drawn: list[Panel], labels: list[str], target: Target) -> Any:
     size = size_with_legend(sizes[:, 0].max(), sizes[:, 1].sum(), labels)
     axes = panels(target, len(drawn), 1, size, height_ratios=sizes[:, 1] - 0.8)
     for ax, own in zip(axes, drawn):
-        _draw(ax, own, across, 6)
+        draw_panel(ax, own, across, 6)
         (ax.set_ylabel if across else ax.set_xlabel)(own.quantity)
     legend(axes[0], labels)
     return one_or_all(axes)
@@ -83,7 +71,7 @@ def _side_by_side(drawn: list[Panel], labels: list[str], target: Target) -> np.n
     size = size_with_legend(width, height + 0.5, labels) if n_series > 1 else (width + 0.3, height + 0.5)
     axes = panels(target, 1, len(drawn), size, sharex=True, sharey=True)
     for ax, own in zip(axes, drawn):
-        _draw(ax, own, False, 3)
+        draw_panel(ax, own, False, 3)
         ax.set_title(own.heading, fontsize="medium")
         ax.tick_params(labeltop=True)
     axes[len(axes) // 2].set_xlabel(drawn[0].quantity)

@@ -23,26 +23,33 @@ _MOST_PEOPLE, _DRAWS_SHOWN = 3000, 400
 _CORNERS = np.array([[0.5, np.sqrt(0.75)], [0, 0], [1, 0]])
 
 
-def shown_people(fit: Fit, data: Table) -> tuple[pd.DataFrame, int]:
-    """A row a person, following the fit's counts, and their number. Of very many, a random few thousand."""
-    frame = as_frame(data)
+def shown_people(fit: Fit, data: Table) -> tuple[pd.DataFrame, np.ndarray, int]:
+    """A table to score, the scored row of each person to show, and their full number. Of very many, a few thousand."""
+    frame, codebook = as_frame(data), fit.mixture.codebook
     source = fit.data_summary.sources.get("counts")
-    counts = row_weights(frame, source if source in frame else None).counts
-    ends = (counts * fit.mixture.codebook.encode(frame).usable).astype(int).cumsum()
+    rows, weights = codebook.read(frame, row_weights(frame, source if source in frame else None))
+    ends = (weights.counts * rows.usable).astype(int).cumsum()
     if not ends.any():
         raise DataError("No row of the data has an answer, so there is nobody to plot.")
     people = np.random.default_rng(0).choice(ends[-1], min(ends[-1], _MOST_PEOPLE), replace=False)
-    return frame.iloc[np.searchsorted(ends, np.sort(people), "right")], int(ends[-1])
+    places = np.searchsorted(ends, np.sort(people), "right")
+    # A linked row's class depends on the rest of its unit.
+    return (
+        (frame, places, int(ends[-1]))
+        if rows.are_linked
+        else (frame.iloc[places], np.arange(len(places)), int(ends[-1]))
+    )
 
 
-def people_note(shown: int, total: int) -> str:
-    return f"{total:,} people" if shown == total else f"A random {shown:,} of {total:,} people"
+def people_note(fit: Fit, shown: int, total: int) -> str:
+    everyone = f"{total:,} {'person-waves' if fit.mixture.codebook.waves else 'people'}"
+    return everyone if shown == total else f"A random {shown:,} of {everyone}"
 
 
 def membership(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
     """Each person's probability of their most probable class, sorted within classes, with 95% intervals."""
-    people, total = shown_people(fit, data)
-    table = fit.membership(people, progress=False).sort_values("probability", ascending=False)
+    people, places, total = shown_people(fit, data)
+    table = fit.membership(people, progress=False).iloc[places].sort_values("probability", ascending=False)
     labels, start = class_labels(fit.classes), 0
     extra: Entries = {} if fit.draws is None else {"95% interval": Patch(color=MUTED, alpha=0.3, linewidth=0)}
     ax = panel(ax, size_with_legend(6.5, 3.6, [*labels, *extra]))
@@ -57,7 +64,7 @@ def membership(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
         ax.stairs(own["probability"], edges, baseline=None, color=style["color"], linewidth=2)
         ax.plot(edges.mean(), own["probability"].iloc[len(own) // 2], **style)
     ax.set(xlim=(0, start), ylim=(0, 1.03), ylabel="Probability of the assigned class")
-    ax.set_xlabel(f"{people_note(start, total)}, by class and from most to least certain")
+    ax.set_xlabel(f"{people_note(fit, start, total)}, by class and from most to least certain")
     ax.grid(axis="y", color=FAINT)
     legend(ax, labels, extra=extra)
     return ax
@@ -66,16 +73,19 @@ def membership(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
 def person(fit: Fit, data: Table, row: Hashable, *, ax: Target = None) -> Axes:
     """The posterior of one person's class probabilities: draws, mean and 95% interval.
 
-    `row` is the person's label in the data's index.
+    `row` is the person's label in the data's index; for an `LTA`, their (person, wave).
     """
-    frame = as_frame(data)
-    found = frame.loc[[row]] if row in frame.index else frame.iloc[:0]
+    frame, codebook = as_frame(data), fit.mixture.codebook
+    found = np.flatnonzero(codebook.index(frame).to_flat_index().isin([row]))
     if len(found) != 1:
         raise DataError(f"row must be the index label of one row, but {len(found)} rows have {row!r}.")
-    answers = fit.mixture.codebook.encode(found)
-    if not answers.usable.all():
+    place, is_linked = found[0], fit.mixture.structure.links_rows
+    rows, place = (codebook.encode(frame), place) if is_linked else (codebook.encode(frame.iloc[found]), 0)
+    if not rows.usable[place]:
         raise DataError(f"Row {row!r} has no answer, or lacks a covariate, so it has no class.")
-    draws = Kernel(fit.mixture, answers).memberships(fit.params)[..., 0]
+    unit = rows.usable & (rows.unit_of == rows.unit_of[place])
+    kernel = Kernel(fit.mixture, rows[unit])
+    draws = np.concatenate([kernel.memberships(own)[..., unit[:place].sum()] for own in fit.params.chunks(100)])
     names = class_labels(fit.classes)
     width, height = rows_size(names, 8)
     ax = panel(ax, (width, height + 0.3))
@@ -93,8 +103,8 @@ def simplex(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
     """People's probabilities of three classes in a triangle. A corner is certainty; area counts people."""
     if len(fit.classes) != 3:
         raise ValueError(f"The simplex shows three classes, not {len(fit.classes)}. Use plot.membership.")
-    people, total = shown_people(fit, data)
-    shares, counts = np.unique(fit.predict_proba(people, progress=False), axis=0, return_counts=True)
+    people, places, total = shown_people(fit, data)
+    shares, counts = np.unique(fit.predict_proba(people, progress=False).iloc[places], axis=0, return_counts=True)
     ax = panel(ax, (5.6, 5))
     ax.plot(*_CORNERS[[0, 1, 2, 0]].T, color=MUTED, linewidth=1, zorder=0)
     areas = counts * min(36, 900 / counts.max())
@@ -107,7 +117,7 @@ def simplex(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
         up = position == 0
         offset = (0, 18 if up else -18)
         ax.annotate(name, corner, offset, textcoords="offset points", ha="center", va="bottom" if up else "top")
-    ax.text(-0.12, 0.8, plain(people_note(len(people), total), 18), color=MUTED)
+    ax.text(-0.12, 0.8, plain(people_note(fit, len(places), total), 18), color=MUTED)
     ax.set(aspect="equal", xlim=(-0.15, 1.15), ylim=(-0.1, 0.97))
     ax.set_axis_off()
     return ax

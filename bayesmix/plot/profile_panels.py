@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
 from bayesmix.data.frames import Name
 from bayesmix.data.items import CategoricalItem, ContinuousItem
 from bayesmix.errors import suggestion
-from bayesmix.plot.dots import as_cube
+from bayesmix.plot.dots import as_cube, draw_classes
 from bayesmix.plot.text import plain
 from bayesmix.results.fit import Fit
 
@@ -18,6 +19,8 @@ from bayesmix.results.fit import Fit
 _MOST_ROWS, _MOST_PANELS = 24, 7
 # An item whose SD is a smaller part of the axis than this would show as a single dot.
 _LEAST_VISIBLE = 0.04
+# More classes than this, over more rows than this, are a tangle in one panel.
+_TANGLE = (4, 12)
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,20 @@ class Panel:
     first_class: int = 0
 
 
+def is_tangled(own: Panel) -> bool:
+    return bool(np.greater(own.cube.shape[:2], _TANGLE).all())
+
+
+def draw_panel(ax: Axes, own: Panel, across: bool, n_ticks: int) -> None:
+    positions = range(own.first_class, own.first_class + len(own.cube))
+    joined = own.joined and not is_tangled(own)
+    draw_classes(ax, own.names, own.cube, across=across, joined=joined, positions=positions)
+    if own.is_probability:
+        (ax.set_ylim if across else ax.set_xlim)(-0.05, 1.05)
+        ticks = np.linspace(0, 1, n_ticks)
+        (ax.yaxis if across else ax.xaxis).set_ticks(ticks, [f"{tick:g}" for tick in ticks])
+
+
 def _chosen(known: Sequence[Name], items: Sequence[Name] | None) -> list[int]:
     known, wanted = (
         list(known),
@@ -46,9 +63,13 @@ def _chosen(known: Sequence[Name], items: Sequence[Name] | None) -> list[int]:
     return [known.index(name) for name in wanted]
 
 
-def fit_panels(fit: Fit, items: Sequence[Name] | None, standardize: bool | None, split: bool) -> list[Panel]:
+def fit_panels(
+    fit: Fit, items: Sequence[Name] | None, standardize: bool | None, split: bool, level: int = 0
+) -> list[Panel]:
     """A panel for each kind of item or, if `split` allows it, for each category of a long scale."""
-    codebook, table = fit.mixture.codebook, fit.profiles
+    codebook, table = fit.mixture.codebook.whole, fit.profiles
+    if fit.mixture.codebook.copies:
+        table = table[table[codebook.level_name] == codebook.levels[level]]
     chosen = [codebook.items[position] for position in _chosen(codebook.names, items)]
     cubes = {item.name: as_cube(table[table["item"] == item.name], len(fit.classes)) for item in chosen}
     categorical = [item for item in chosen if isinstance(item, CategoricalItem)]

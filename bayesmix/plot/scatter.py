@@ -41,14 +41,16 @@ def ellipses(
     labels, title = class_labels(fit.classes, fit.shares["estimate"]), f"Ellipses hold {level:.0%} of a class"
     ax = panel(ax, size_with_legend(5.4, 4.6, labels))
     if data is not None:
-        people, total = shown_people(fit, data)
-        assigned = fit.predict_proba(people, progress=False).to_numpy().argmax(axis=1)
-        codebook = fit.mixture.codebook
-        xs, ys = codebook.decode(codebook.encode(people))[[x, y]].to_numpy().T
+        people, places, total = shown_people(fit, data)
+        assigned = fit.predict_proba(people, progress=False).to_numpy()[places].argmax(axis=1)
+        items, scores = fit.mixture.codebook.continuous, fit.mixture.codebook.encode(people).scores[places]
+        xs, ys = (
+            item.decode(own).to_numpy() for name in (x, y) for item, own in zip(items, scores.T) if item.name == name
+        )
         for k in range(len(labels)):
             own = assigned == k
             ax.scatter(xs[own], ys[own], s=18, alpha=0.55, linewidths=0, **class_style(k))
-        title = f"{people_note(len(people), total)}. {title}"
+        title = f"{people_note(fit, len(places), total)}. {title}"
     angles = np.linspace(0, 2 * np.pi, 120)
     for k, (mean, sd, correlation) in enumerate(zip(*_moments(fit, family, level, [names.index(x), names.index(y)]))):
         unit = np.column_stack([np.cos(angles), np.cos(angles - np.arccos(correlation))])

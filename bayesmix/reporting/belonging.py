@@ -12,6 +12,7 @@ from bayesmix.auxiliary.outcomes import Outcomes
 from bayesmix.baselines.agreement import Agreement
 from bayesmix.results.fit import Fit
 from bayesmix.results.source import Source
+from bayesmix.selection.invariance import Invariance
 
 
 def own_analysis[Analysis: (Covariates, Outcomes)](keyword: str, analysis: Analysis, fit: Fit | None) -> Analysis:
@@ -42,6 +43,12 @@ def own_agreement(agreement: Agreement, fit: Fit | None) -> Agreement:
         if source.digest == reported.digest
     }
     return dataclasses.replace(agreement, partitions=agreement.partitions | renamed)
+
+
+def own_invariance(invariance: Invariance, fit: Fit | None) -> Invariance:
+    """It may have been made from the reported fit, or have made it."""
+    _require_among("invariance", [invariance.source, *map(Source.of_fit, invariance.fits.values())], fit)
+    return invariance
 
 
 def _require_among(keyword: str, sources: Iterable[Source], fit: Fit | None) -> Source:

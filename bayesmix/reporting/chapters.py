@@ -11,7 +11,7 @@ from bayesmix.auxiliary.outcomes import Outcomes
 from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.reporting.passages import Passage, picture, printed, problems, table
 from bayesmix.results.fit import Fit
-from bayesmix.results.tables import marked, titled, wide_profiles
+from bayesmix.results.tables import marked, titled, wide
 from bayesmix.selection import export
 from bayesmix.selection.checks import Check
 from bayesmix.selection.classification import Classification
@@ -22,11 +22,11 @@ if TYPE_CHECKING:
     from bayesmix.baselines.agreement import Agreement
 
 _MOST_CURVES = 6
-_RIVAL_TITLES = TITLES | {"n": "N", "aic_diff": "AIC less the classes'"}
+_RIVAL_TITLES = TITLES | {"n": "N", "aic_diff": "AIC less the classes'", "abic_diff": "aBIC less the classes'"}
 
 
 def data_summary(fit: Fit) -> list[Passage]:
-    codebook = fit.mixture.codebook
+    codebook = fit.mixture.codebook.whole
     values = [", ".join(map(str, item.categories)) for item in codebook.categorical]
     values += [f"numbers: mean {item.center:.4g}, SD {item.scale:.4g}" for item in codebook.continuous]
     items = pd.DataFrame({"Item": list(map(str, codebook.names)), "Answers": values})
@@ -56,11 +56,18 @@ def classes(fit: Fit) -> list[Passage]:
     intervals = " Lines and brackets are 95% intervals." * (fit.draws is not None)
     order = ", largest class first" * fit.shares["estimate"].is_monotonic_decreasing
     # A narrow cell may break before its interval, but not inside it.
-    cells = wide_profiles(fit.profiles).map(lambda cell: cell.replace(", ", ",\N{NO-BREAK SPACE}"))
+    cells = wide(fit.profiles_by_copy, "class").map(lambda cell: cell.replace(", ", ",\N{NO-BREAK SPACE}"))
     blocks = [
         Passage("text", " ".join([f"{fit.label}{order}.{intervals}", *fit.caveats])),
         picture("Each class's profile over the items", plot.profiles, fit),
-        *printed(["Class shares", fit.shares, *marked(fit.marks), "Profiles"]),
+        *printed(
+            [
+                "Class shares" + ", averaged over the waves" * bool(fit.mixture.codebook.waves),
+                fit.shares,
+                *marked(fit.marks),
+                "Profiles",
+            ]
+        ),
         Passage("words", table(cells).content),
         *printed(titled(fit.listings)),
     ]
@@ -71,6 +78,26 @@ def classes(fit: Fit) -> list[Passage]:
         blocks += printed(["Log odds against the first class", fit.coefficients])
         blocks.append(picture("Log odds of each class for each term", plot.effects, fit))
     return blocks
+
+
+def structure(fit: Fit) -> tuple[str, list[Passage]]:
+    """The heading and chapter on a fit's groups, schools or waves. It is empty without any."""
+    codebook, tables = fit.mixture.codebook, printed(fit.structure_sections())
+    if codebook.waves:
+        text = "A transition is the probability of each class at the next wave, for someone in the row's class."
+        return "Transitions", [Passage("text", text), picture("Flows between the classes", plot.flows, fit), *tables]
+    if codebook.nested_in is not None:
+        text = f"Each unit of {codebook.nested_in} has an upper class, which gives its people their mix of classes."
+        return "Upper classes", [
+            Passage("text", text),
+            picture("The mix of classes in each", plot.schools, fit),
+            *tables,
+        ]
+    # With free items, the profiles' own picture goes by group.
+    by_group = (
+        [picture("Profiles and shares by group", plot.groups, fit)] if codebook.groups and not codebook.copies else []
+    )
+    return "Groups", [*tables, *by_group]
 
 
 def classification(quality: Classification) -> list[Passage]:
@@ -87,8 +114,7 @@ def classification(quality: Classification) -> list[Passage]:
 def checks(fit: Fit, check: Check | None) -> list[Passage]:
     blocks = printed(["Estimation", *fit.diagnostics.sections()])
     if check is None:
-        reason = "They do not hold under sampling weights" if "design_bic" in fit.criteria else "They need the data"
-        return [*blocks, Passage("text", f"The predictive checks were not run. {reason}.")]
+        return [*blocks, Passage("text", "The predictive checks were not run. They need the data.")]
     blocks += printed(check.sections())
     if len(check.pairs):
         blocks.append(picture("The largest residuals of pairs of items", plot.pairs, check))

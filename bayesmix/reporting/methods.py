@@ -8,6 +8,7 @@ from bayesmix.auxiliary.outcomes import Outcomes
 from bayesmix.results.fit import Fit
 from bayesmix.selection.checks import Check
 from bayesmix.selection.comparison import Comparison
+from bayesmix.selection.invariance import Invariance
 from bayesmix.selection.step_up import REPLICATES
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ _CORRECTIONS = {
 _ROLES = {
     "counts": "Rows were counted by the frequencies",
     "weights": "People were weighted by the sampling weights",
+    "strata": "The design's strata were those",
+    "psu": "The design's primary sampling units were those",
 }
 
 
@@ -31,15 +34,22 @@ def methods_paragraph(
     agreement: "Agreement | None" = None,
     covariates: Covariates | None = None,
     outcomes: Sequence[Outcomes] = (),
+    invariance: Invariance | None = None,
 ) -> str:
     """`fit` is the reported fit or, if a comparison recommends none, any of its fits."""
-    reported = comparison is None or bool(comparison.table["recommended"].any())
+    reported = comparison is None or comparison.recommended is not None
     sentences = [*_data(fit), *(_selection(comparison) if comparison else ()), _search(fit)]
     if reported:
         sentences += [_model(fit), *_posterior(fit), *fit.caveats]
     if check is not None:
         source = "posterior predictive" if fit.draws else "parametric bootstrap"
         sentences.append(f"Fit was checked against {source} replicates of {check.n_checked:,} people.")
+    if invariance is not None:
+        corrected = ", with Rao and Scott's (1984) correction" * ("design_bic" in invariance.table)
+        sentences.append(
+            f"Each item's invariance was tested by a likelihood ratio{corrected}, freeing flagged items in turn and "
+            "allowing for their number by Holm's (1979) method."
+        )
     draws = "posterior draws" if fit.draws else "bootstrap refits"
     if covariates is not None:
         how = _CORRECTIONS[covariates.correction].format(draws=draws)
@@ -67,8 +77,13 @@ def _count(number: int, noun: str) -> str:
 
 def _data(fit: Fit) -> list[str]:
     summary = fit.data_summary
-    items = _in_words([_count(len(family.names), family.noun) for family in fit.mixture.families])
-    sentences = [f"We analysed {items} from {summary.n:,} people."]
+    codebook, members = fit.mixture.codebook, zip(fit.mixture.families, fit.mixture.ordered_members)
+    items = _in_words([_count(len(names), family.noun) for family, (_, names) in members])
+    where = f" at {codebook.n_waves} waves" * bool(codebook.waves)
+    where += f" in {len(codebook.levels)} groups of {codebook.groups.name}" if codebook.groups else ""
+    if codebook.nested_in is not None:
+        where += f" nested in {fit.criteria['n_units']:,.0f} units of {codebook.nested_in} (Vermunt 2003)"
+    sentences = [f"We analysed {items} from {summary.n:,} people{where}."]
     if summary.n_missing:
         missing = _count(summary.n_missing, "missing answer")
         sentences.append(f"The likelihood marginalised {missing}, taken as missing at random.")
@@ -94,9 +109,12 @@ def _selection(comparison: Comparison) -> list[str]:
             "From the best, a class was added for as long as sample-size adjusted BIC preferred it and its gain was "
             f"beyond chance, by a parametric bootstrap of {REPLICATES} replicates wherever that was in doubt."
         )
+    if "upper_classes" in table and table["upper_classes"].nunique() > 1 and comparison.rule == "step-up":
+        sentences.append("The number of upper classes was chosen by BIC with N taken as the number of units.")
     if len(comparison.rivals):
         sentences.append(
-            f"The classes were compared by AIC with {_in_words(list(comparison.rivals['model']))}, which have none. "
+            "The classes were compared by AIC and sample-size adjusted BIC with "
+            f"{_in_words(list(comparison.rivals['model']))}, which have none. "
             f'The verdict was "{comparison.verdict}".'
         )
     chosen, lowest = table.loc[table["recommended"], criterion], table.loc[table["eligible"], criterion].min()
@@ -111,7 +129,7 @@ def _selection(comparison: Comparison) -> list[str]:
 
 
 def _search(fit: Fit) -> str:
-    use = "information criteria and classification tables use that maximum"
+    use = "information criteria use that maximum"
     if fit.is_changed:
         use = "that was before the changes in PyMC, and served only to start the posterior's search"
     return (
@@ -153,7 +171,8 @@ def _posterior(fit: Fit) -> list[str]:
         f"The posterior was {how}.",
         *["Classes that nothing tells apart were relabelled by Stephens' (2000) algorithm."]
         * (fit.model.n_classes > 1),
-        *["Draws were widened to allow for the sampling weights."] * ("design_bic" in fit.criteria),
+        *["Draws were widened to allow for the sampling design (Williams and Savitsky 2021)."]
+        * ("design_bic" in fit.criteria),
     ]
     if not settings.is_variational:
         divergences = f", with {_count(diagnostics.divergences, 'divergence')}" * (fit.method == "nuts")

@@ -13,13 +13,14 @@ from bayesmix.data.frames import Table
 from bayesmix.data.output import PathLike, replacing
 from bayesmix.errors import DataError
 from bayesmix.reporting import chapters
-from bayesmix.reporting.belonging import own_agreement, own_analysis
+from bayesmix.reporting.belonging import own_agreement, own_analysis, own_invariance
 from bayesmix.reporting.methods import methods_paragraph
-from bayesmix.reporting.passages import Passage, problems
+from bayesmix.reporting.passages import Passage, printed, problems
 from bayesmix.results.fit import Fit
 from bayesmix.selection.checks import Check, check
 from bayesmix.selection.classification import Classification, classification
 from bayesmix.selection.comparison import Comparison
+from bayesmix.selection.invariance import Invariance
 
 _MISFIT = "These results assume that the model fits the data, and the predictive checks found misfit: see Checks."
 
@@ -32,6 +33,7 @@ def report(
     agreement: Agreement | None = None,
     covariates: Covariates | None = None,
     outcomes: Outcomes | Iterable[Outcomes] = (),
+    invariance: Invariance | None = None,
     title: str | None = None,
 ) -> Path:
     """Write the whole analysis as one HTML file that needs no other, and return its path.
@@ -47,6 +49,7 @@ def report(
         agreement: a result of `agreement`, to show instead of those two baselines.
         covariates: a result of `covariates`.
         outcomes: one or several results of `outcomes`.
+        invariance: a result of `invariance`.
         title: the page's heading.
     """
     if not isinstance(result, Comparison | Fit):
@@ -56,15 +59,17 @@ def report(
         ("agreement", Agreement, [agreement]),
         ("covariates", Covariates, [covariates]),
         ("outcomes", Outcomes, outcomes),
+        ("invariance", Invariance, [invariance]),
     ):
         if not all(own is None or isinstance(own, kind) for own in given):
             raise TypeError(f"{name}= takes what bayesmix.{name} returns.")
-    fit = result if isinstance(result, Fit) else result.best if result.table["recommended"].any() else None
+    fit = result if isinstance(result, Fit) else result.recommended
     agreement = agreement and own_agreement(agreement, fit)
     covariates = covariates and own_analysis("covariates", covariates, fit)
     outcomes = [own_analysis("outcomes", own, fit) for own in outcomes]
+    invariance = invariance and own_invariance(invariance, fit)
     with replacing(path) as scratch:
-        contents = _contents(result, fit, data, agreement, covariates, outcomes)
+        contents = _contents(result, fit, data, agreement, covariates, outcomes, invariance)
         template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
         environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
         page = environment.from_string(template).render(title=title or _title(result), chapters=contents)
@@ -77,7 +82,8 @@ def _any_fit(result: Comparison | Fit) -> Fit:
 
 
 def _title(result: Comparison | Fit) -> str:
-    return f"Latent {'class' if _any_fit(result).mixture.codebook.categorical else 'profile'} analysis"
+    codebook = _any_fit(result).mixture.codebook
+    return f"Latent {'transition' if codebook.waves else 'class' if codebook.categorical else 'profile'} analysis"
 
 
 def _contents(
@@ -87,6 +93,7 @@ def _contents(
     agreement: Agreement | None,
     covariates: Covariates | None,
     outcomes: list[Outcomes],
+    invariance: Invariance | None,
 ) -> list[tuple[str, list[Passage]]]:
     comparison = result if isinstance(result, Comparison) else None
     checked, quality = _assessments(fit, comparison, data) if fit else (None, None)
@@ -96,7 +103,7 @@ def _contents(
         opening = ("Summary", [*lead, *problems([*result.diagnostics.problems, *misfit]), *chapters.criteria(result)])
     else:
         lead = [Passage("lead", result.finding or fit.model.label)] if fit else []
-        reason = result.reason.removeprefix(result.finding).strip() if fit else result.reason
+        reason = result.explanation if fit else result.reason
         opening = ("Recommendation", [*lead, Passage("text" if fit else "problem", reason)])
     described = fit or _any_fit(result)
     contents = [opening, ("Data", chapters.data_summary(described))]
@@ -104,11 +111,12 @@ def _contents(
         contents.append(("Model comparison", chapters.comparison(comparison)))
     baselines = []
     if fit:
-        contents.append(("Profiles", chapters.classes(fit)))
+        contents += [("Profiles", chapters.classes(fit)), chapters.structure(fit)]
+        contents.append(("Invariance", printed(invariance.test_sections()) if invariance else []))
         if quality and fit.model.n_classes > 1:
             contents.append(("Classification quality", chapters.classification(quality)))
         contents.append(("Checks", chapters.checks(fit, checked)))
-        if agreement is None and data is not None and fit.model.n_classes > 1:
+        if agreement is None and data is not None and fit.model.n_classes > 1 and not fit.mixture.codebook.waves:
             try:
                 agreement = baseline_agreement(fit, data)
             except DataError as error:
@@ -117,7 +125,7 @@ def _contents(
     doubt = problems([_MISFIT] * bool(misfit))
     contents.append(("Covariates", [*doubt, *chapters.covariates(covariates)] if covariates else []))
     contents += [(f"Outcome: {outcome.column}", [*doubt, *chapters.outcome(outcome)]) for outcome in outcomes]
-    methods = methods_paragraph(described, comparison, checked, agreement, covariates, outcomes)
+    methods = methods_paragraph(described, comparison, checked, agreement, covariates, outcomes, invariance)
     return [(heading, blocks) for heading, blocks in [*contents, ("Methods", [Passage("text", methods)])] if blocks]
 
 
@@ -126,7 +134,7 @@ def _assessments(
 ) -> tuple[Check | None, Classification | None]:
     """Those that a comparison carries, or else what the data allow."""
     checked, quality = (comparison.check, comparison.classification) if comparison else (None, None)
-    if data is not None and checked is None and not fit.patterns(data).is_weighted:
+    if data is not None and checked is None:
         checked = check(fit, data)
     if data is not None and quality is None:
         quality = classification(fit, data)

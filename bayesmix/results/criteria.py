@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmix.data.sample import Sample
+from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.draws import mean_memberships
 from bayesmix.inference.em import Maximum
 
@@ -47,7 +48,7 @@ def icl(fit: Attained) -> float:
 
 
 def design_bic(fit: Attained) -> float:
-    """BIC at the effective sample size, because unequal weights exaggerate every gain in likelihood."""
+    """BIC at the effective sample size, because unequal weights and clustering exaggerate every gain in likelihood."""
     return bic(Attained(fit.loglik / fit.design_effect, fit.n_params, fit.n / fit.design_effect))
 
 
@@ -68,13 +69,26 @@ def likelihood_criteria(maximum: Maximum, sample: Sample) -> dict[str, float]:
     mixture = maximum.mixture
     total = float(confusion(mean_memberships(mixture, sample.rows, maximum.point).T, sample.weights))
     attained = Attained(maximum.loglik, mixture.n_params, sample.n, total, sample.design_effect)
-    criteria = (*CRITERIA, design_bic) if sample.is_weighted else CRITERIA
+    criteria = (*CRITERIA, design_bic) if sample.is_complex else CRITERIA
     return {
         "n_classes": mixture.n_classes,
         "n": sample.n,
         "n_params": mixture.n_params,
         "loglik": maximum.loglik,
         **{criterion.__name__: criterion(attained) for criterion in criteria},
-        "entropy": float(relative_entropy(total, sample.n, mixture.n_classes)),
+        "entropy": float(relative_entropy(total, sample.counts.sum(), mixture.n_classes)),
         "smallest_class": float(maximum.point["share"].min()),
+        **(_of_schools(maximum, sample) if sample.rows.are_nested else {}),
+    }
+
+
+def _of_schools(maximum: Maximum, sample: Sample) -> dict[str, float]:
+    """With N the number of schools, BIC finds their number of classes better (Lukociene, Varriale and Vermunt 2010)."""
+    mixture, n_units = maximum.mixture, len(sample.units)
+    memberships = Kernel(mixture, sample.rows).upper_memberships(maximum.point)
+    return {
+        "upper_classes": len(memberships),
+        "n_units": n_units,
+        "unit_bic": bic(Attained(maximum.loglik, mixture.n_params, n_units)),
+        "upper_entropy": float(relative_entropy(confusion(memberships, np.ones(n_units)), n_units, len(memberships))),
     }

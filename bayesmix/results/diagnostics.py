@@ -17,6 +17,7 @@ from bayesmix.inference.identification import unidentified
 from bayesmix.results.lumps import lump_flags, small_class_flags, too_small
 from bayesmix.results.non_answers import non_answer_flags
 from bayesmix.results.specification import Extension
+from bayesmix.results.structure_flags import structure_flags
 
 MOST_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.01, 400, 0.0025
 _SHARE_GAP, _MEMBERSHIP_GAP = 0.05, 0.1
@@ -99,6 +100,7 @@ def diagnose(
     flags |= {} if is_changed else _solution_flags(maximum, sample)
     flags = small_class_flags(maximum, sample, draws) | flags
     flags |= lump_flags(maximum.mixture, sample, maximum.point if draws is None else draws.params)
+    flags |= structure_flags(maximum, sample, draws)
     flags |= non_answer_flags(maximum.mixture, maximum.point if draws is None else draws.params)
     if doubtful:
         flags["labels"] = (
@@ -149,7 +151,8 @@ def _identification_flags(maximum: Maximum, sample: Sample, uses_priors: bool, i
 
 def _solution_flags(maximum: Maximum, sample: Sample) -> dict[str, str]:
     mixture, values, flags = maximum.mixture, maximum.point, {}
-    smallest = values["share"].min() * sample.n
+    n_rows = sample.counts.sum()
+    sizes = mixture.class_sizes(values, n_rows)
     if tied := mixture.on_bound(values):
         flags["ties"] = (
             f"A class has collapsed onto tied values of {listing(tied)}: its spread is on the lower bound that "
@@ -165,14 +168,15 @@ def _solution_flags(maximum: Maximum, sample: Sample) -> dict[str, str]:
             f"In some class almost nobody answered {listing(unasked)}, so that class's estimates for it rest on "
             "no data. Ignore them."
         )
-    if mixture.is_degenerate(values, sample.n):
+    if mixture.is_degenerate(values, n_rows):
+        where = f"in one {mixture.codebook.level_name}, " * bool(mixture.codebook.copies)
         flags["degenerate"] = (
-            too_small(mixture, int(values["share"].argmin()), smallest)
-            if smallest < mixture.least_class_size
+            too_small(mixture, int(sizes.argmin()), sizes.min(), where)
+            if sizes.min() < mixture.least_class_size
             else "The fit is degenerate: a class describes tied values, not a group. Use fewer classes or an equal "
             "covariance."
         )
-    if smallest < 0.5:
+    if values["share"].min() * n_rows < 0.5:
         flags["empty class"] = "A class is empty. Use fewer classes."
     if maximum.passed_over:
         flags["spurious maximum"] = (

@@ -12,7 +12,8 @@ import pandas as pd
 from bayesmix.core.params import Params
 from bayesmix.data.frames import Table, as_frame
 from bayesmix.data.output import PathLike
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.data.summary import DataSummary
 from bayesmix.data.weights import RowWeights, row_weights
 from bayesmix.display import Displayed, Section
@@ -28,6 +29,7 @@ from bayesmix.results.names import Portrait
 from bayesmix.results.outliers import outlying
 from bayesmix.results.relevance import relevance_table
 from bayesmix.results.specification import Extension, Specification
+from bayesmix.results.structured import Structured
 from bayesmix.storage import container
 
 if TYPE_CHECKING:
@@ -38,7 +40,7 @@ UNCHECKED = "This ADVI fit was saved without a check of its intervals, which may
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Displayed):
+class Fit(Structured, Displayed):
     """A fitted model. It holds no respondent's row, so whatever needs rows takes `data`.
 
     Attributes:
@@ -106,15 +108,30 @@ class Fit(Displayed):
 
     @property
     def shares(self) -> pd.DataFrame:
-        """Each class's share of the population: estimate, sd, lower, upper."""
+        """Each class's share of the population, over all groups or waves: estimate, sd, lower, upper."""
         return pd.DataFrame(tables.summarise(self.params["share"]), index=self.classes)
 
     @property
     def profiles(self) -> pd.DataFrame:
-        """A long table: class, item, parameter (a category, "mean", "sd" and so on), estimate, sd, lower, upper."""
-        labels, values = self.mixture.profile(self.described)
-        items, parameters = map(list, zip(*labels))
-        table = tables.by_class_and_label(values, self.classes, {"item": items, "parameter": parameters})
+        """A long table: class, item, parameter (a category, "mean", "sd" and so on), estimate, sd, lower, upper.
+
+        With `free=` it begins with the group or wave, and has every item for each.
+        """
+        table, codebook = self.profiles_by_copy, self.mixture.codebook
+        if not codebook.copies:
+            return table
+        items, levels = zip(*(codebook.copies.get(name, (name, -1)) for name in table["item"].tolist()))
+        parts = [table.assign(item=items)[np.isin(levels, (-1, at))] for at in range(len(codebook.levels))]
+        return pd.concat(parts, keys=self._levels).reset_index(0).reset_index(drop=True)
+
+    @property
+    def profiles_by_copy(self) -> pd.DataFrame:
+        # Each parameter once, with a free item's group or wave in its name.
+        (labels, values), codebook = self.mixture.profile(self.described), self.mixture.codebook
+        place = {codebook.names[j]: at for at, j in enumerate(codebook.columns.T.ravel())}
+        order = sorted(range(len(labels)), key=lambda at: place[labels[at][0]])
+        items, parameters = map(list, zip(*(labels[at] for at in order)))
+        table = tables.by_class_and_label(values[..., order], self.classes, {"item": items, "parameter": parameters})
         if self._lacks_unselected:
             # The interval of a value held equal in all classes says nothing of any one class.
             table.loc[table["item"].isin(self.mixture.assumptions.common), ["sd", "lower", "upper"]] = np.nan
@@ -122,7 +139,7 @@ class Fit(Displayed):
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        """For a model with `covariates=`: log odds of each class against the first, with odds ratios."""
+        """For `covariates=`: log odds of each class (at the first wave) against the first, with odds ratios."""
         design = self.mixture.codebook.design
         if design is None:
             raise AttributeError("This model has no covariates of the class. Use covariates= or bayesmix.covariates.")
@@ -215,10 +232,13 @@ class Fit(Displayed):
         return dataclasses.replace(self, class_names=texts)
 
     def predict_proba(self, data: Table, *, n_jobs: int | None = None, progress: bool = True) -> pd.DataFrame:
-        """Each row's class probabilities, averaged over the posterior. NaN for a row with no answer."""
+        """Each row's class probabilities, averaged over the posterior. NaN for a row with no answer.
+
+        Here and in `predict` and `membership`, an `LTA` has a row for each person at each wave, missed ones too.
+        """
         frame = as_frame(data)
         scored = self._score(frame, False, n_jobs, progress)
-        return pd.DataFrame(scored[:, 0], index=frame.index, columns=self.classes)
+        return pd.DataFrame(scored[:, 0], index=self.mixture.codebook.index(frame), columns=self.classes)
 
     def predict(self, data: Table, *, n_jobs: int | None = None, progress: bool = True) -> pd.Series:
         """Each row's most probable class. Missing for a row with no answer."""
@@ -228,17 +248,18 @@ class Fit(Displayed):
     def membership(self, data: Table, *, n_jobs: int | None = None, progress: bool = True) -> pd.DataFrame:
         """Each row's `class` with its `probability`, `lower` and `upper`, then those three for every class."""
         frame = as_frame(data)
-        return scoring.membership_table(self._score(frame, True, n_jobs, progress), self.classes, frame.index)
+        scored = self._score(frame, True, n_jobs, progress)
+        return scoring.membership_table(scored, self.classes, self.mixture.codebook.index(frame))
 
     def outliers(self, data: Table) -> pd.Series:
         """Whether each row's continuous answers are farther from every class than chance allows among so many."""
         frame = as_frame(data)
         encoded = rows.to_score(self.mixture, self.data_summary, frame)
-        flagged = np.zeros(len(frame), bool)
+        flagged = np.zeros(len(encoded), bool)
         if encoded.usable.any():
             sample = Sample.collapse(encoded)
             flagged = outlying(self.mixture, self.params.mean(), sample)[sample.pattern_of] & encoded.usable
-        return pd.Series(flagged, index=frame.index, name="outlier")
+        return pd.Series(flagged, index=self.mixture.codebook.index(frame), name="outlier")
 
     def _score(self, frame: pd.DataFrame, intervals: bool, n_jobs: int | None, progress: bool) -> np.ndarray:
         encoded = rows.to_score(self.mixture, self.data_summary, frame)
@@ -274,10 +295,10 @@ class Fit(Displayed):
         if self.is_changed:
             raise ValueError("This fit's model was changed in PyMC, so it cannot be built again. Use your own.")
         frame = as_frame(data)
-        encoded = rows.to_score(self.mixture, self.data_summary, frame)
         counts = self.data_summary.sources.get("counts")
-        weights = row_weights(frame, counts if counts in frame.columns else None).among(encoded.usable)
-        return define(self.mixture, rows.as_people(encoded, weights)[0])
+        encoded = rows.to_score(self.mixture, self.data_summary, frame)
+        weights = self.mixture.codebook.weights(frame, row_weights(frame, counts if counts in frame else None))
+        return define(self.mixture, rows.as_people(encoded, weights.among(encoded.usable))[0])
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, which `bayesmix.load` reads back."""
@@ -299,6 +320,9 @@ class Fit(Displayed):
             "every item free.": bool(self.draws and UNSELECTED in self.draws.stats),
             "Unselected items show their overall values, with no intervals: the classes may still differ a little "
             "on them.": self._lacks_unselected,
+            "Every item is free, so classes are matched only by likeness, and need not mean the same throughout.": (
+                self.model.n_classes > 1 and len(self.mixture.codebook.copies) == len(self.mixture.codebook.names)
+            ),
             "Profiles are those of a person with average covariates.": bool(self.mixture.codebook.direct),
             "Class probabilities come from a person's answers, not from what was added about them in PyMC.": bool(
                 self.extension and self.extension.involves_people
@@ -310,11 +334,12 @@ class Fit(Displayed):
         head = f"{self.label}, fitted by {self.method.upper()} ({self.engine} engine, seed {self.settings.seed})."
         sections: list[Section] = [" ".join([head, *self.caveats]), *self.data_summary.sections()]
         sections += [
-            "Class shares",
+            "Class shares" + ", averaged over the waves" * bool(self.mixture.codebook.waves),
             self.shares.dropna(axis=1),
+            *self.structure_sections(),
             *tables.marked(self.marks),
             "Profiles",
-            tables.wide_profiles(self.profiles),
+            tables.wide(self.profiles_by_copy, "class"),
         ]
         if self.mixture.codebook.design is not None:
             sections += ["Log odds against the first class", self.coefficients.dropna(axis=1)]

@@ -1,4 +1,4 @@
-"""LOO and WAIC, from one class-marginalised log-likelihood a person."""
+"""LOO and WAIC, from one class-marginalised log-likelihood a person, or a school."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ COLUMNS = ("loo", "loo_se", "p_loo", "waic", "waic_se", "p_waic", "pareto_k", "l
 
 @dataclass(frozen=True, eq=False)
 class Predictive:
-    """Each pattern's expected log predictive density, and the totals under the names in `COLUMNS`."""
+    """Each unit's expected log predictive density, and the totals under the names in `COLUMNS`."""
 
     loo: np.ndarray
     waic: np.ndarray
@@ -26,9 +26,10 @@ class Predictive:
 
 
 def deviance_error(pointwise: np.ndarray, sample: Sample) -> float:
-    """The standard error of -2 x the sum over people."""
+    """The standard error of -2 x the sum over a sample of units."""
     deviations = pointwise - np.average(pointwise, weights=sample.weights)
-    return float(2 * np.sqrt(sample.squared_weights @ deviations**2 * sample.n / max(sample.n - 1, 1)))
+    variance = max(sample.spread.covariance(deviations[:, None]).item(), 0)
+    return float(2 * np.sqrt(variance * (1 if sample.spread.survey else sample.n / max(sample.n - 1, 1))))
 
 
 def predictive(
@@ -47,14 +48,15 @@ def predictive(
         variance = deviations**2 @ weights / max(1 - weights @ weights, 1e-12)
         return np.column_stack([log_sum_exp(log_likelihoods + left_out), fitted - variance, fitted, pareto_k])
 
+    rows, sample = sample.rows, sample.units
     chosen = np.arange(len(sample))
     if len(sample) > EXACT_UP_TO:
         chosen = _subsample(sample, np.random.default_rng(derive_seed(seed, 4)))
-    exact = over_row_blocks(summarise, mixture, sample.rows[chosen], 20 * values.count, n_jobs)
+    exact = over_row_blocks(summarise, mixture, rows[rows.of_units(chosen)], 20 * values.count, n_jobs)
     densities, subsample_error = exact[:, :3], 0.0
     if len(chosen) < len(sample):
         center = values.mean().flat
-        rough = over_row_blocks(lambda kernel: kernel.log_likelihoods(center).T, mixture, sample.rows, 1, n_jobs)
+        rough = over_row_blocks(lambda kernel: kernel.log_likelihoods(center).T, mixture, rows, 1, n_jobs)
         densities, subsample_error = _extend(rough, densities, chosen, sample)
     loo, waic, fitted = sample.weights @ densities
     totals = (
@@ -72,7 +74,7 @@ def _variational_correction(draws: Draws, sample: Sample) -> tuple[np.ndarray, n
     dropped and only their k is reported.
     """
     n_draws, pareto_k = draws.params.count, np.nan
-    if {"lp", "log_q"} <= draws.stats.keys() and not sample.is_weighted:
+    if {"lp", "log_q"} <= draws.stats.keys() and not sample.is_complex:
         ratios = (draws.stats["lp"] - draws.stats["log_q"]).ravel()
         (log_weights,), (pareto_k,) = smooth(ratios[None])
         if pareto_k <= RELIABLE_K and np.exp(2 * log_weights).sum() < 10 / n_draws:

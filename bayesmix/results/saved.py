@@ -11,9 +11,11 @@ from bayesmix.core.params import Dims, Layout, Params, Variables
 from bayesmix.data.answers import spelling_key
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.formula import Design
+from bayesmix.data.groups import Groups
 from bayesmix.data.items import CategoricalItem, ContinuousItem
 from bayesmix.data.known import KnownClasses
 from bayesmix.data.summary import DataSummary
+from bayesmix.data.waves import Waves
 from bayesmix.errors import listing
 from bayesmix.families.family import Outline
 from bayesmix.inference.draws import SAMPLED, Draws
@@ -26,6 +28,7 @@ from bayesmix.storage.schema import pick
 
 
 def describe_codebook(codebook: Codebook) -> dict[str, Any]:
+    codebook = codebook.whole
     return {
         "categorical": [pick(item, schema.CATEGORICAL_ITEM) for item in codebook.categorical],
         "continuous": [pick(item, schema.CONTINUOUS_ITEM) for item in codebook.continuous],
@@ -33,6 +36,9 @@ def describe_codebook(codebook: Codebook) -> dict[str, Any]:
         "known": codebook.known and pick(codebook.known, schema.KNOWN),
         "direct": [[name, pick(design, schema.DESIGN)] for name, design in codebook.direct],
         "missing": codebook.missing,
+        "groups": codebook.groups and pick(codebook.groups, schema.GROUPS),
+        "nested_in": codebook.nested_in,
+        "waves": codebook.waves and pick(codebook.waves, schema.WAVES),
     }
 
 
@@ -96,6 +102,9 @@ def _read_codebook(saved: dict[str, Any]) -> Codebook:
         saved["known"] and KnownClasses(**_tuples(saved["known"])),
         tuple((name, Design.from_dict(design)) for name, design in saved["direct"]),
         tuple((name, tuple(codes)) for name, codes in saved["missing"]),
+        saved["groups"] and Groups(**_tuples(saved["groups"])),
+        saved["nested_in"],
+        saved["waves"] and Waves(**_tuples(saved["waves"])),
     )
     _require(
         all(len(set(map(spelling_key, own.categories))) == len(own.categories) for own in codebook.categorical), "items"
@@ -104,6 +113,8 @@ def _read_codebook(saved: dict[str, Any]) -> Codebook:
         _require({len(own.scores), len(own.margins)} <= {0, len(own.categories)}, "items")
     for design in filter(None, [codebook.design, *(own for _, own in codebook.direct)]):
         _require(len(design.terms) == len(design.center) == len(design.scale), "formula")
+    _require(not codebook.groups or len(codebook.groups.shares) == len(codebook.levels), "groups")
+    _require(not codebook.waves or len(codebook.waves.columns) in (0, codebook.n_waves), "waves")
     return codebook
 
 
@@ -155,6 +166,10 @@ def from_group(node: Any, rebuild_model: Callable[[dict[str, Any]], Specificatio
     names, margins, extension = saved["class_names"], saved["margins"], saved["extension"]
     _require(sorted(map(str, model.items or ())) == sorted(map(str, codebook.names)), "items")
     _require((saved["model"]["covariates"] is None) == (codebook.design is None), "formula")
+    stated = saved["model"]["groups"], saved["model"]["nested_in"], saved["model"]["kind"] == "LTA"
+    _require(
+        stated == (codebook.groups and codebook.groups.name, codebook.nested_in, bool(codebook.waves)), "structure"
+    )
     _require(
         set(saved["common"]) <= set(codebook.names) and (margins is None or len(margins) == len(codebook.names)),
         "selection",

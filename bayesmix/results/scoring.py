@@ -5,11 +5,13 @@ import pandas as pd
 
 from bayesmix.core.params import Params
 from bayesmix.data.limits import require_memory
-from bayesmix.data.sample import Rows
+from bayesmix.data.rows import Rows
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.draws import mean_memberships, over_row_blocks
 from bayesmix.mixture import Mixture
 from bayesmix.results.tables import INTERVAL
+
+_MOST_CELLS, _FEWEST_DRAWS = 20_000_000, 200
 
 
 def score(
@@ -31,11 +33,14 @@ def score(
     mixture.require_possible(patterns)
 
     def with_bounds(kernel: Kernel) -> np.ndarray:
-        draws = np.sort(np.ascontiguousarray(kernel.memberships(values).T), axis=-1)
-        places = np.multiply(INTERVAL, values.count - 1)
+        # A school is scored whole, so a very large one gets its bounds from fewer draws.
+        some = values.spread_out(max(_FEWEST_DRAWS, _MOST_CELLS // (kernel.n_rows * mixture.n_classes)))
+        draws = np.sort(np.ascontiguousarray(kernel.memberships(some).T), axis=-1)
+        places = np.multiply(INTERVAL, some.count - 1)
         below, step = places.astype(int), places % 1
         bounds = draws[..., below] * (1 - step) + draws[..., below + 1] * step
-        return np.concatenate([draws.mean(axis=-1, keepdims=True), bounds], axis=-1).transpose(0, 2, 1)
+        means = draws.mean(axis=-1) if some.count == values.count else mean_memberships(mixture, kernel.rows, values)
+        return np.concatenate([means[..., None], bounds], axis=-1).transpose(0, 2, 1)
 
     if intervals and values.count > 1:
         cells = 2 * values.count * mixture.n_classes
@@ -43,6 +48,17 @@ def score(
     else:
         scored[usable, 0] = mean_memberships(mixture, patterns, values, n_jobs, label)[pattern_of[usable]]
     return scored
+
+
+def score_schools(mixture: Mixture, values: Params, rows: Rows) -> np.ndarray:
+    """Schools x (mean, lower, upper) x upper classes, for rows that stand together by school."""
+
+    def summarise(kernel: Kernel) -> np.ndarray:
+        draws = kernel.upper_memberships(values)
+        bounds = np.quantile(draws, INTERVAL, axis=0) if values.count > 1 else np.full((2, *draws.shape[1:]), np.nan)
+        return np.array([draws.mean(axis=0), *bounds]).transpose(2, 0, 1)
+
+    return over_row_blocks(summarise, mixture, rows, values.count * mixture.structure.n_upper // 4 + 1)
 
 
 def modal_codes(probabilities: np.ndarray) -> np.ndarray:

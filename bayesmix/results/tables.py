@@ -35,6 +35,11 @@ def by_class_and_label(draws: np.ndarray, classes: pd.Index, labels: dict[str, l
     return pd.DataFrame({"class": classes.repeat(draws.shape[-1]), **repeated, **summarise(draws)})
 
 
+def crossed(draws: np.ndarray, *axes: pd.Index) -> pd.DataFrame:
+    """A long table of draws x those axes, with a column for each axis."""
+    return pd.MultiIndex.from_product(axes).to_frame(index=False).assign(**summarise(draws))
+
+
 def listed(listing: Listing) -> pd.DataFrame:
     return pd.DataFrame(listing.labels, columns=list(listing.columns)).assign(**summarise(listing.values))
 
@@ -51,19 +56,16 @@ def marked(marks: pd.Series) -> list[Section]:
     return ["\n".join(sentences)] if sentences else []
 
 
-def wide_profiles(profiles: pd.DataFrame) -> pd.DataFrame:
-    """The long profile table with a column a class, each cell an estimate with its interval, for reading."""
+def wide(table: pd.DataFrame, across: str) -> pd.DataFrame:
+    """A long table with a column for each value of `across`, each cell an estimate with its interval, for reading."""
 
     def cell(estimate: float, lower: float, upper: float) -> str:
         return number(estimate) + ("" if np.isnan(lower) else f" [{number(lower)}, {number(upper)}]")
 
-    columns = {
-        name: [cell(*row) for row in zip(own["estimate"], own["lower"], own["upper"])]
-        for name, own in profiles.groupby("class", sort=False)
-    }
-    first = profiles.head(len(profiles) // len(columns))
-    index = pd.MultiIndex.from_arrays([first["item"].map(str), first["parameter"].map(str)])
-    return pd.DataFrame(columns, index=index).rename_axis(columns="class")
+    parts = dict(list(table.groupby(across, sort=False)))
+    columns = {name: list(map(cell, own["estimate"], own["lower"], own["upper"])) for name, own in parts.items()}
+    labels = next(iter(parts.values())).drop(columns=[across, *SUMMARY_COLUMNS]).map(str)
+    return pd.DataFrame(columns, index=labels.set_index(list(labels)).index).rename_axis(columns=across)
 
 
 def log_odds_table(draws: np.ndarray, classes: pd.Index, terms: list[str], reference: int) -> pd.DataFrame:

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesmix.core.params import CLASS, Params, Variables, evenly_spaced
+from bayesmix.core.params import CLASS, NEXT_CLASS, Params, Variables, evenly_spaced
 from bayesmix.data.limits import require_memory
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.draws import SAMPLED
 from bayesmix.inference.unselected import UNSELECTED, described
@@ -21,9 +22,8 @@ _ANSWERS = ("person", "column")
 
 def _dataset(fit: Any, variables: Variables, batch: tuple[int, ...]) -> xr.Dataset:
     leading = dict(zip(SAMPLED, map(np.arange, batch)))
-    labels = (
-        fit.mixture.layout.coords | (fit.extension.coords if fit.extension else {}) | {CLASS: fit.classes.to_list()}
-    )
+    labels = fit.mixture.layout.coords | (fit.extension.coords if fit.extension else {})
+    labels |= dict.fromkeys((CLASS, NEXT_CLASS), fit.classes.to_list())
     coords = {dim: labels[dim] for dims, _ in variables.values() for dim in dims if dim in labels}
     arrays = {name: ((*leading, *dims), np.array(values)) for name, (dims, values) in variables.items()}
     return xr.Dataset(arrays, coords=leading | coords)
@@ -58,13 +58,13 @@ def with_people(fit: Any, people: Rows, positions: np.ndarray) -> xr.DataTree:
     n_replicates = max(_REPLICATED_CELLS // (cells * n_chains), _LEAST_REPLICATES)
     n_bytes = 24 * params.count * len(people) + 16 * n_chains * min(n_replicates, n_draws) * cells
     require_memory(n_bytes, "One log-likelihood a person and draw", "fit.criteria already has LOO and WAIC.")
-    by_person = {"person": np.arange(len(people)), "row": ("person", positions)}
-    by_cell = by_person | {"column": [str(name) for name in mixture.codebook.names]}
+    by_person = {"person": np.arange(len(positions)), "row": ("person", positions)}
+    by_cell = by_person | {"column": mixture.codebook.person_columns}
     rng = np.random.default_rng(derive_seed(fit.settings.seed, 11))
 
     def replicated(points: Params, most: int) -> xr.Dataset:
         kept = evenly_spaced(points.batch[1], most)
-        answers = np.empty((points.batch[0], len(kept), len(people), len(mixture.codebook.names)), np.float32)
+        answers = np.empty((points.batch[0], len(kept), len(positions), cells // len(positions)), np.float32)
         for chain, draw in np.ndindex(answers.shape[:2]):
             stop_if_abandoned()
             answers[chain, draw] = _answers(fit, mixture.generate(points.at((chain, kept[draw])), people, rng)[0])
@@ -72,13 +72,18 @@ def with_people(fit: Any, people: Rows, positions: np.ndarray) -> xr.DataTree:
         return xr.Dataset({"answers": ((*SAMPLED, *_ANSWERS), answers)}, sampled | by_cell)
 
     tree["observed_data"] = xr.Dataset({"answers": (_ANSWERS, _answers(fit, people))}, by_cell)
-    log_likelihoods: Variables = {"answers": (("person",), Kernel(mixture, people).log_likelihoods(params))}
-    tree["log_likelihood"] = _dataset(fit, log_likelihoods, params.batch).assign_coords(by_person)
+    unit = "school" if people.are_nested else "person"
+    log_likelihoods: Variables = {"answers": ((unit,), Kernel(mixture, people).log_likelihoods(params))}
+    tree["log_likelihood"] = _dataset(fit, log_likelihoods, params.batch).assign_coords(
+        {} if people.are_nested else by_person
+    )
     tree["posterior_predictive"] = replicated(params, n_replicates)
     if fit.is_changed:
         tree["log_prior"] = _dataset(fit, _scalable({"all": ((), fit.draws.stats["log_prior"])}, rng), params.batch)
         return tree
-    tree["log_prior"] = _dataset(fit, _scalable(log_priors(mixture, people[:1], params), rng), params.batch)
+    tree["log_prior"] = _dataset(
+        fit, _scalable(log_priors(mixture, people[: people.n_waves], params), rng), params.batch
+    )
     prior = draw_prior(mixture, Sample.collapse(people), _PRIOR_DRAWS, int(rng.integers(2**31))).reshaped(
         1, _PRIOR_DRAWS
     )
@@ -94,4 +99,4 @@ def _scalable(log_priors: Variables, rng: np.random.Generator) -> Variables:
 def _answers(fit: Any, people: Rows) -> np.ndarray:
     """Categories by their position, numbers in their own units, and NaN where missing."""
     scores = (item.decode(column) for item, column in zip(fit.mixture.codebook.continuous, people.scores.T))
-    return np.column_stack([np.where(people.codes < 0, np.nan, people.codes), *scores])
+    return people.by_person(np.column_stack([np.where(people.codes < 0, np.nan, people.codes), *scores]))

@@ -34,12 +34,13 @@ class Candidate:
         """What was modelled. Likelihoods can be compared only where this is the same."""
         n = self.problem and self.problem.sample.n
         items = frozenset((name, family.is_discrete) for family, names in self.model.members for name in names or ())
-        return items, self.model.known, n
+        return items, self.model.known, n, self.model.nested_in, self.model.arrangement
 
     @property
     def lineage(self) -> Model:
         """The same for models that differ only in their number of classes."""
-        return dataclasses.replace(self.model, n_classes=1)
+        # One class would lose the number of upper classes.
+        return dataclasses.replace(self.model, n_classes=2)
 
 
 def eligible(candidates: list[Candidate]) -> dict[int, Fit]:
@@ -82,6 +83,9 @@ class Checkpoints:
         sample, rows = problem.sample, problem.sample.rows
         for array in (*rows.arrays, sample.counts, sample.weights, sample.squared_weights):
             digest.update(array.tobytes())
+        for design in (sample.units.spread.added, sample.units.spread.removed):
+            if design is not None:
+                digest.update(design.data.tobytes() + design.indices.tobytes() + design.indptr.tobytes())
         return self.folder / f"{digest.hexdigest()[:32]}.nc"
 
     def keep(self, candidate: Candidate, settings: Settings) -> None:

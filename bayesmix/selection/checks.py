@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from bayesmix.data.frames import Name, Table
-from bayesmix.data.sample import Rows, Sample
+from bayesmix.data.sample import Sample
 from bayesmix.display import Displayed, Section
-from bayesmix.errors import DataError, listing, require_count
+from bayesmix.errors import listing, require_count
+from bayesmix.families.family import Family
 from bayesmix.results.fit import Fit
 from bayesmix.selection import marginals
 from bayesmix.selection.discrepancies import Discrepancies, calibrate
@@ -24,6 +26,10 @@ MOST_PEOPLE, _LEAST_PEOPLE, _MOST_VALUES = 10_000, 200, 2_000_000
 PAIR_LEVEL, _OTHER_LEVEL = 0.05, 0.02
 # Columns of `pairs` that are there only if the check was cut down. They are saved with it, and printed as sentences.
 _POOLED, _SAMPLED = "pooled", "share_checked"
+_ACROSS_WAVES = (
+    "People's answers carry over between waves beyond their class, which makes staying look too likely. More classes "
+    "or covariates may help."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,7 +41,8 @@ class Check(Displayed):
             residual has the correlation's sign. With more than two answers there is no sign, and the correlation is
             the largest of any two answers.
         overall: G2 and X2 at the maximum likelihood, with df, the chi-square p where the table is complete and
-            not sparse, and the predictive p. Empty if any item is continuous.
+            not sparse, and the predictive p; not if any item is continuous. With groups, waves or schools, `between`
+            is how far they differ beyond what the model allows.
         shape: each continuous item's skewness and kurtosis, and a count's dispersion within classes, beside the
             replicates' 95% range.
         problems: the findings, in sentences.
@@ -92,48 +99,59 @@ class Check(Displayed):
 def check(fit: Fit, data: Table, *, replicates: int = 200, seed: int | None = None, n_jobs: int | None = None) -> Check:
     """Compare the data, with any missing answers drawn from the fit, with `replicates` data sets from the fit.
 
-    An EM fit's replicates come from its maximum, and are refitted for the overall p. Very large data are checked
+    An EM fit's replicates come from its maximum, and are refitted for the overall p. Replicates take
+    the people's sampling weights, and clustering is allowed for by its design effect. Very large data are checked
     in part, as the result's `left_out` says. The seed defaults to the fit's.
     """
     require_count("replicates", replicates, least=50)
-    sample = fit.patterns(data)
-    if sample.is_weighted:
-        raise DataError("Predictive checks do not hold under sampling weights. Check a fit made without them.")
-    return check_sample(fit, sample, replicates, fit.settings.seed if seed is None else seed, n_jobs)
+    return check_sample(fit, fit.patterns(data), replicates, fit.settings.seed if seed is None else seed, n_jobs)
 
 
 def check_sample(
     fit: Fit, sample: Sample, replicates: int, seed: int, n_jobs: int | None, quick: bool = False
 ) -> Check:
     """`quick` skips the overall p where most patterns are unique."""
-    people = _people(fit, sample, seed)
-    real, draws = Discrepancies(fit, people, seed), list(fit.params.spread_out(replicates).each())
-    whole = Overall(fit, real.completion, seed, quick)
+    most = np.clip(_MOST_VALUES // affordable_widths(fit.mixture.codebook.whole).sum(), _LEAST_PEOPLE, MOST_PEOPLE)
+    people, weights = sample.people(int(most), derive_seed(seed, 7))
+    real = Discrepancies(fit, people, weights / weights.mean(), sample.cluster_effect, seed)
+    whole, draws = Overall(fit, real, sample, seed, quick), list(fit.params.spread_out(replicates).each())
 
-    def measure(index: int) -> tuple[np.ndarray, ...]:
+    def measure(index: int) -> tuple[Any, ...]:
         values = draws[index % len(draws)]
         replicate = real.replicate(values, 1, index)
         return *real.of_replicate(values, replicate), whole.is_worse(values, replicate, index)
 
     threads = n_jobs if len(people) * len(fit.mixture.codebook.items) > 50_000 else 1
-    sizes, shapes, worse = map(np.array, zip(*run_tasks(measure, range(replicates), n_jobs=threads, where="here")))
-    pairs = _pair_table(fit, real, sizes, len(people) / sample.n)
-    overall = whole.table(sample, (worse.sum(axis=0) + 1) / (replicates + 1))
+    measured = run_tasks(measure, range(replicates), n_jobs=threads, where="here")
+    sizes, shapes, between, worse = map(np.array, zip(*measured))
+    n_checked = len(people) // people.n_waves
+    pairs = _pair_table(fit, real, sizes, n_checked / sample.n)
+    overall = whole.table((worse.sum(axis=0) + 1) / (replicates + 1))
+    if not np.isnan(real.between):
+        overall.loc["between"] = (
+            real.between,
+            math.nan,
+            math.nan,
+            ((between >= real.between).sum() + 1) / (replicates + 1),
+        )
     shape = _shape_table(fit, real, shapes)
-    problems = [*_pair_problems(fit, pairs), *_overall_problems(overall), *_shape_problems(fit, shape, real)]
-    return Check(pairs, overall, shape, problems, len(people))
+    problems = [*_pair_problems(fit, pairs), *_overall_problems(fit, overall), *_shape_problems(fit, shape, real)]
+    return Check(pairs, overall.rename_axis("statistic") if len(overall) else overall, shape, problems, n_checked)
 
 
-def _people(fit: Fit, sample: Sample, seed: int) -> Rows:
-    most = np.clip(_MOST_VALUES // affordable_widths(fit.mixture.codebook).sum(), _LEAST_PEOPLE, MOST_PEOPLE)
-    if sample.n <= most:
-        return sample.people()
-    chosen = np.random.default_rng(derive_seed(seed, 7)).choice(sample.n, most, replace=False)
-    return sample.rows[np.searchsorted(sample.counts.cumsum(), np.sort(chosen), side="right")]
+def _checked_items(fit: Fit) -> dict[Name, tuple[Name, int]]:
+    """Each name in the table of pairs, with its item and wave."""
+    codebook = fit.mixture.codebook.whole
+    names: list[Any] = codebook.person_columns if codebook.waves else codebook.names
+    return dict(zip(names, ((name, at) for at in range(codebook.n_waves) for name in codebook.names)))
+
+
+def _family_of(fit: Fit) -> dict[Name, Family]:
+    return {name: own for own, (_, names) in zip(fit.mixture.families, fit.mixture.ordered_members) for name in names}
 
 
 def _pair_table(fit: Fit, real: Discrepancies, replicated: np.ndarray, share_checked: float) -> pd.DataFrame:
-    names, pairs = pd.Index(fit.mixture.codebook.names), real.pairs
+    names, pairs = pd.Index(list(_checked_items(fit))), real.pairs
     tests = calibrate(real.sizes, replicated, two_sided=False)
     largest = pairs.by_pair(np.maximum, np.abs(real.correlations))
     signs = np.where((pairs.n_cells == 1) & (pairs.by_pair(np.add, real.correlations) < 0), -1, 1)
@@ -152,7 +170,7 @@ def _pair_table(fit: Fit, real: Discrepancies, replicated: np.ndarray, share_che
 def _shape_table(fit: Fit, real: Discrepancies, replicated: np.ndarray) -> pd.DataFrame:
     lower, upper = np.quantile(replicated, [0.025, 0.975], axis=0)
     columns = {"observed": real.shapes, "expected": replicated.mean(axis=0), "lower": lower, "upper": upper}
-    table = marginals.labels([item.name for item in fit.mixture.codebook.continuous], real.is_count)
+    table = marginals.labels([item.name for item in fit.mixture.codebook.whole.continuous], real.is_count)
     return table.assign(**columns, **calibrate(real.shapes, replicated, two_sided=True))
 
 
@@ -166,16 +184,24 @@ def _pair_problems(fit: Fit, pairs: pd.DataFrame) -> list[str]:
     return [" ".join([f"The classes do not explain the association of {named}{more}.", *_remedies(fit, worst)])]
 
 
-def _overall_problems(overall: pd.DataFrame) -> list[str]:
-    p = overall["p"].get("g2", 1)
-    return [f"The model does not reproduce the response patterns (G2, predictive p = {p:.3f})."] * int(
-        p <= _OTHER_LEVEL
-    )
+def _overall_problems(fit: Fit, overall: pd.DataFrame) -> list[str]:
+    codebook = fit.mixture.codebook
+    between = f"The {codebook.level_name}s differ in their answers within a class (predictive p = {{:.3f}}). "
+    between += "bayesmix.invariance finds the items, for free=."
+    if codebook.nested_in is not None:
+        between = (
+            "The units differ by more than their upper classes explain (predictive p = {:.3f}). Try more of those."
+        )
+    findings = {
+        "g2": "The model does not reproduce the response patterns (G2, predictive p = {:.3f}).",
+        "between": between,
+    }
+    return [text.format(p) for name, text in findings.items() if (p := overall["p"].get(name, 1)) <= _OTHER_LEVEL]
 
 
 def _shape_problems(fit: Fit, shape: pd.DataFrame, real: Discrepancies) -> list[str]:
-    family_of = {name: family for family in fit.mixture.families for name in family.names}
-    lopsided = dict(zip((item.name for item in fit.mixture.codebook.continuous), real.lopsidedness))
+    family_of = _family_of(fit)
+    lopsided = dict(zip((item.name for item in fit.mixture.codebook.whole.continuous), real.lopsidedness))
     found = marginals.findings(shape, shape["p_adjusted"] <= _OTHER_LEVEL, lopsided)
     problems = []
     for finding, names in found.items():
@@ -186,10 +212,12 @@ def _shape_problems(fit: Fit, shape: pd.DataFrame, real: Discrepancies) -> list[
 
 def _remedies(fit: Fit, pairs: list[tuple[Name, Name]]) -> list[str]:
     """The options that would model these associations."""
-    family_of = {name: family for family in fit.mixture.families for name in family.names}
-    freed = list(fit.mixture.assumptions.dependent)
+    family_of = _family_of(fit)
+    freed, origins = list(fit.mixture.assumptions.dependent), _checked_items(fit)
+    across = [_ACROSS_WAVES] * any(origins[a][1] != origins[b][1] for a, b in pairs)
+    pairs = list(dict.fromkeys((origins[a][0], origins[b][0]) for a, b in pairs if origins[a][1] == origins[b][1]))
     new = [pair for pair in pairs if set(pair) not in map(set, freed)]
     can_pair = [pair for pair in new if all("dependent" in family_of[name].takes for name in pair)]
     remedies = [f"Allow for it with dependent={freed + can_pair!r}."] * bool(can_pair)
     remedies += filter(None, dict.fromkeys(family_of[a].pair_remedy for a, b in new if family_of[a] is family_of[b]))
-    return remedies or ["Try more classes, or leave out one item of each pair."]
+    return remedies + across or ["Try more classes, or leave out one item of each pair."]

@@ -90,7 +90,7 @@ def classify_sample(fit: Fit, sample: Sample, n_jobs: int | None) -> Classificat
         )
         at_maximum = [*_tables(likeliest, sample)]
         total = confusion(likeliest.T, sample.weights)
-        entropy[_MAXIMUM] = summarise(relative_entropy(total, sample.n, fit.model.n_classes)[None])
+        entropy[_MAXIMUM] = summarise(relative_entropy(total, sample.counts.sum(), fit.model.n_classes)[None])
     if fit.draws is not None:
         entropy["posterior"] = summarise(_entropy_draws(fit, sample, n_jobs))
     entropy_table = pd.concat([pd.DataFrame(row, index=[name]) for name, row in entropy.items()])

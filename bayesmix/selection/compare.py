@@ -4,8 +4,9 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
-from bayesmix.data.frames import Table, as_frame
+from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.output import PathLike
 from bayesmix.data.weights import WeightSource
 from bayesmix.errors import Attempts, require_choice, require_count
@@ -44,6 +45,8 @@ def compare(
     batch_size: int | None = None,
     counts: WeightSource = None,
     weights: WeightSource = None,
+    strata: Name | None = None,
+    psu: Name | None = None,
     progress: bool = True,
     n_jobs: int | None = None,
 ) -> Comparison:
@@ -70,7 +73,8 @@ def compare(
     store = None if checkpoints is None else Checkpoints(Path(checkpoints).expanduser())
     require_choice("rule", rule, RULES)
     with compilation_notice(progress):
-        prepare = functools.partial(Model.prepare, data=as_frame(data), counts=counts, weights=weights, shared={})
+        sources: dict[str, Any] = {"counts": counts, "weights": weights, "strata": strata, "psu": psu}
+        prepare = functools.partial(Model.prepare, data=as_frame(data), shared={}, **sources)
         candidates = _prepare(models, prepare, settings)
         _require_testable(candidates, tests, replicates)
         fit_all = functools.partial(_fit_all, store=store, n_jobs=n_jobs, progress=progress)
@@ -137,7 +141,8 @@ def _prepare(models: Iterable[Model], prepare: Callable[[Model], Problem], setti
     models = [models] if isinstance(models, Model) else list(models)
     if not models or not all(isinstance(model, Model) for model in models):
         raise ValueError("compare needs a list of models, such as bayesmix.LCA.grid(4), and then the data.")
-    candidates = [_candidate(model, prepare, settings) for model in models]
+    nested_in = next((model.nested_in for model in models if model.nested_in is not None), None)
+    candidates = [_candidate(_in_schools(model, nested_in), prepare, settings) for model in models]
     usable = [candidate.model for candidate in candidates if candidate.problem]
     if not usable:
         raise next(candidate.error for candidate in candidates if candidate.error)
@@ -148,12 +153,20 @@ def _prepare(models: Iterable[Model], prepare: Callable[[Model], Problem], setti
     return candidates
 
 
+def _in_schools(model: Model, nested_in: Name | None) -> Model:
+    """A plain model is one with a single upper class. So written, its LOO leaves out schools like the others'."""
+    is_plain = all(own is None for own in (model.nested_in, model.groups, model.covariates, model.arrangement))
+    return model.changed(nested_in=nested_in, upper_classes=1) if is_plain and nested_in is not None else model
+
+
 def _require_testable(candidates: list[Candidate], tests: list[str], replicates: int) -> None:
     require_count("replicates", replicates, least=19)
     for test in tests:
         require_choice("Each test", test, TESTS)
-    if tests and any(candidate.problem and candidate.problem.sample.is_weighted for candidate in candidates):
-        raise ValueError("Likelihood-ratio tests do not hold under sampling weights. Leave out tests=.")
+    if tests and any(candidate.problem and candidate.problem.sample.is_complex for candidate in candidates):
+        raise ValueError(
+            "Likelihood-ratio tests do not hold under sampling weights or a survey design. Leave out tests=."
+        )
     if tests and any(candidate.model.select_items for candidate in candidates):
         raise ValueError("Likelihood-ratio tests need nested models, which select_items=True does not give.")
 

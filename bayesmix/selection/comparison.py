@@ -53,11 +53,19 @@ class Comparison(Displayed):
     plausible: range = range(0)
 
     @property
+    def recommended(self) -> Fit | None:
+        # Like `best`, where having none is no error.
+        return next((fit for fit, is_best in zip(self.fits, self.table["recommended"]) if is_best), None)
+
+    @property
+    def explanation(self) -> str:
+        return self.reason.removeprefix(self.finding).strip()
+
+    @property
     def best(self) -> Fit:
         """The recommended fit."""
-        for fit, recommended in zip(self.fits, self.table["recommended"]):
-            if fit and recommended:
-                return fit
+        if self.recommended is not None:
+            return self.recommended
         raise DataError(f"{self.reason} {self.table.at[0, 'model']}: {self.table.at[0, 'problems']}")
 
     @property
@@ -138,7 +146,7 @@ class Comparison(Displayed):
             *[self.finding] * bool(self.finding),
             shown,
             "\n".join(notes),
-            self.reason.removeprefix(self.finding).strip(),
+            self.explanation,
         ]
 
 

@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmix.core.params import Params
-from bayesmix.data.sample import Rows
+from bayesmix.data.rows import Rows
 from bayesmix.engines.kernel import Kernel
 from bayesmix.families.clusters import Cluster
 from bayesmix.families.family import Family
+from bayesmix.inference.draws import class_evidence
 from bayesmix.mixture import Mixture
 
 _METROPOLIS_STEPS = 40
@@ -22,21 +23,33 @@ class Completion:
     """`template` has the people's covariates and no gaps, for replicates to be drawn into."""
 
     def __init__(self, mixture: Mixture, people: Rows) -> None:
-        self._mixture, self._gapped = mixture, ~people.observed.all(axis=1)
+        self._mixture, codebook = mixture, mixture.codebook
+        # A person's waves, or a school's people, inform each other's classes.
+        self._gapped = np.bincount(people.unit_of, ~codebook.fold(people).observed.all(axis=1))[people.unit_of] > 0
         self._rows, self.has_gaps = people[self._gapped], bool(self._gapped.any())
         # Whose class is known may depend on the answers too, so the classes are kept only if everyone's is.
         self._people = people if (people.known >= 0).all() else replace(people, known=np.full_like(people.known, -1))
-        self.template = replace(self._people, codes=np.zeros_like(people.codes), scores=np.zeros_like(people.scores))
+        blank = replace(self._people, codes=np.zeros_like(people.codes), scores=np.zeros_like(people.scores))
+        self.template, self._everyone = self._at_own_levels(blank), people
         self._is_inexact = np.zeros(people.scores.shape[1], bool)
         for family in mixture.families:
             if not family.completes_exactly:
                 self._is_inexact[family.columns] = True
 
+    def _at_own_levels(self, rows: Rows) -> Rows:
+        """Without answers to the copies of free items that belong to other groups or waves."""
+        return self._mixture.codebook.spread(self._mixture.codebook.fold(rows))
+
+    def _classes(self, values: Params, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+        return self._mixture.structure.draw_classes(values, rows, rng, class_evidence(self._mixture, rows, values))
+
+    def everyones_class(self, values: Params, rng: np.random.Generator) -> np.ndarray:
+        return self._classes(values, self._everyone, rng)
+
     def draw(self, values: Params, rng: np.random.Generator) -> Rows:
         if not self.has_gaps:
             return self._people
-        thresholds = Kernel(self._mixture, self._rows).memberships(values)[:-1].cumsum(axis=0)
-        classes = (rng.random(len(self._rows)) > thresholds).sum(axis=0)
+        classes = self._classes(values, self._rows, rng)
         filled = self._propose(values, classes, rng)
         if np.isnan(self._rows.scores[:, self._is_inexact]).any():
             self._correct(values, classes, filled, rng)
@@ -49,7 +62,7 @@ class Completion:
         rows = self._rows
         for part in parts:
             rows = part.complete(values, classes, rows, rng)
-        return rows
+        return self._at_own_levels(rows)
 
     def _correct(self, values: Params, classes: np.ndarray, filled: Rows, rng: np.random.Generator) -> None:
         """Independence Metropolis, in place, for families whose draws ignore the answers given."""
@@ -65,9 +78,9 @@ class Completion:
     def _log_weights(self, values: Params, classes: np.ndarray, filled: Rows) -> np.ndarray:
         """The log density of those families' given answers, given the class and the drawn ones."""
         hidden = self._is_inexact & ~np.isnan(self._rows.scores)
-        joint = []
+        joint, values = [], self._mixture.measured(values)
         for rows in (filled, replace(filled, scores=np.where(hidden, np.nan, filled.scores))):
-            kernel = Kernel(self._mixture, rows)
+            kernel = Kernel(self._mixture.measurement, rows)
             own = kernel.memberships(values)[classes, np.arange(len(classes))]
             joint.append(kernel.log_likelihoods(values) + np.log(np.maximum(own, 1e-300)))
         return joint[0] - joint[1]

@@ -14,7 +14,6 @@ from bayesmix.selection.table import build_table, disagreements
 
 # A short grid may simply end too early, and one or two pairs misfit by chance.
 _LEAST_LADDER, _MANY_PAIRS = 4, 3
-_UNCHECKED = "The predictive checks were skipped, because they do not hold under sampling weights."
 
 
 def conclude(
@@ -31,10 +30,7 @@ def conclude(
         fit, problem = candidates[position].fit, candidates[position].problem
         assert fit and problem and verdict
         sample, allowed, n_classes = problem.sample, recommendation.plausible, fit.model.n_classes
-        if not sample.is_weighted:
-            check = attempt(
-                "The predictive checks", check_sample, fit, sample, 99, fit.settings.seed, n_jobs, quick=True
-            )
+        check = attempt("The predictive checks", check_sample, fit, sample, 99, fit.settings.seed, n_jobs, quick=True)
         quality = attempt("The classification tables", classify_sample, fit, sample, n_jobs)
         sizes = {candidate.model.n_classes for candidate in candidates if not candidate.added}
         n_misfits = 0 if check is None else int((check.pairs["p_adjusted"] <= PAIR_LEVEL).sum())
@@ -48,7 +44,7 @@ def conclude(
         if left_out := [own.model.label for at, own in enumerate(candidates) if at not in usable]:
             reasons.append(f"Left out, for the reasons under problems: {', '.join(left_out)}.")
         reasons += fit.diagnostics.problems
-        reasons += [*check.problems, *check.left_out] if check else [_UNCHECKED] * sample.is_weighted
+        reasons += [*check.problems, *check.left_out] if check else []
     repeats = next((own.problem.summary.repeats for own in candidates if own.problem), "")
     finding = " ".join(filter(None, [verdict.sentence if verdict else "", repeats]))
     return Comparison(

@@ -82,19 +82,29 @@ def _criteria(own: Rival | Contender, plain: Contender) -> dict[str, float]:
 
 def ratings(contender: Contender) -> frozenset[Name]:
     """The continuous items, if all have so few values that no density describes them."""
-    scores = [item for item in contender.mixture.codebook.continuous if item.name in (contender.model.continuous or ())]
+    scores = [
+        item for item in contender.mixture.codebook.whole.continuous if item.name in (contender.model.continuous or ())
+    ]
     are_ratings = len(scores) > 2 and all(item.n_values <= _RATING_POINTS for item in scores)
     return frozenset(item.name for item in scores if are_ratings)
 
 
 def plain_form(field: Field, contender: Contender, as_categories: frozenset[Name]) -> Contender:
-    """The model without what the rivals lack: covariates, constraints, and all but one of any overlapping items."""
-    model, codebook, common = contender.model, contender.mixture.codebook, contender.mixture.assumptions.common
+    """The model without what the rivals lack: covariates, constraints, structure, and items that overlap others."""
+    model, codebook, common = contender.model, contender.mixture.codebook.whole, contender.mixture.assumptions.common
     leave_out = {name for linked in linked_sets(codebook.names, model.dependent) for name in linked[1:]}
     leave_out |= common if len(common) < len(codebook.names) else set()
     most = min(MOST_PATTERNS, max(_LEAST_PATTERNS, _MOST_CELLS // len(codebook.names)))
     problem, plain = dataclasses.replace(contender.problem, sample=field.subsample(contender.sample, most)), contender
-    if common or leave_out or as_categories or model.fixed or codebook.variables or codebook.known:
+    if (
+        common
+        or leave_out
+        or as_categories
+        or model.fixed
+        or codebook.variables
+        or codebook.known
+        or codebook.is_structured
+    ):
         # Gaussian classes of ratings are often too many.
         sizes = range(min(2, model.n_classes) if as_categories else model.n_classes, model.n_classes + 1)
         fits = [field.maximum(recast(problem, own, leave_out=leave_out, as_categories=as_categories)) for own in sizes]

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from bayesmix.core.params import Params
-from bayesmix.data.sample import Rows
+from bayesmix.data.rows import Rows
 from bayesmix.results.fit import Fit
 from bayesmix.selection import marginals
 from bayesmix.selection.completion import Completion
@@ -27,38 +27,46 @@ class Discrepancies:
         correlations: each of the pairs' cells, less what replicates have there.
         sizes: each pair's misfit.
         shapes, lopsidedness: see `marginals`.
+        between: see `Residuals.between`.
     """
 
-    def __init__(self, fit: Fit, people: Rows, seed: int) -> None:
-        self._mixture, self._seed = fit.mixture, seed
-        self.completion, self.pairs = Completion(fit.mixture, people), Pairs(fit.mixture.codebook, people)
+    def __init__(self, fit: Fit, people: Rows, weights: np.ndarray, cluster_effect: float, seed: int) -> None:
+        self._mixture, self._seed, self.weights, codebook = fit.mixture, seed, weights, fit.mixture.codebook
+        self.completion, self.pairs = Completion(fit.mixture, people), Pairs(codebook.whole, codebook.fold(people))
         centring = list(
             itertools.islice(itertools.cycle(fit.params.spread_out(_CENTRING_DRAWS).each()), _CENTRING_DRAWS)
         )
-        replicates = (Residuals(fit.mixture, own, self.replicate(own, 0, at)) for at, own in enumerate(centring))
-        self._typical = sum(self.pairs.correlations(self.pairs.features(own)) for own in replicates) / len(centring)
-        self._observe(centring if self.completion.has_gaps else centring[: fit.params.count])
+        replicates = (self._residuals(own, self.replicate(own, 0, at)) for at, own in enumerate(centring))
+        features = (self.pairs.of_people(self.pairs.features(own), own) for own in replicates)
+        self._typical = sum(map(self.pairs.correlations, features)) / len(centring)
+        self._observe(centring if self.completion.has_gaps else centring[: fit.params.count], cluster_effect)
 
-    def _observe(self, draws: list[Params]) -> None:
+    def _residuals(self, values: Params, people: Rows) -> Residuals:
+        return Residuals(self._mixture, values, people, self.weights)
+
+    def _observe(self, draws: list[Params], cluster_effect: float) -> None:
         pairs, has_gaps = self.pairs, self.completion.has_gaps
-        (cells, shared, total), marginal = np.zeros((3, len(pairs.is_asked))), []
+        (cells, shared, total), marginal, between = np.zeros((3, len(pairs.is_asked))), [], list[float]()
         for at, values in enumerate(draws):
             rng = self._rng(2, at)
-            twins = [Residuals(self._mixture, values, self.completion.draw(values, rng)) for _ in range(1 + has_gaps)]
+            twins = [self._residuals(values, self.completion.draw(values, rng)) for _ in range(1 + has_gaps)]
             marginal += [(marginals.shapes(own), marginals.lopsidedness(own)) for own in twins]
             features = [pairs.features(own) for own in twins]
+            between += map(Residuals.between, twins, features)
+            features = list(map(pairs.of_people, features, twins))
             cells += sum(map(pairs.correlations, features))
             if has_gaps:
                 shared += pairs.products(features[0] * features[1])
                 total += sum(pairs.products(own * own) for own in features) / 2
-        self.is_count = twins[0].is_count
+        # Replicates have no clusters, so the real people's deviations are scaled to what they would be without.
+        self.is_count, self.between = twins[0].is_count, np.mean(between) / cluster_effect
         self.shapes, self.lopsidedness = (np.mean(own, axis=0) for own in zip(*marginal))
         # Drawn answers dilute a correlation, and averaging over them removes their noise. What two completions share
         # is the part of a replicate's variance that is left, so dividing by it gives back the power.
         kept = np.clip(shared / (total + 1e-300), 0, 1) if has_gaps else 1.0
         variances = (kept + (1 - kept) / len(marginal) + 1 / _CENTRING_DRAWS) / (1 + 1 / _CENTRING_DRAWS)
         deviations = (cells / len(marginal) - self._typical) * pairs.is_asked
-        self.sizes = self._sizes(deviations / np.sqrt(variances))
+        self.sizes = self._sizes(deviations / np.sqrt(variances * cluster_effect))
         if has_gaps:
             by_pair = pairs.by_pair(np.add, shared) / (pairs.by_pair(np.add, total) + 1e-300)
             deviations /= np.clip(by_pair, _LEAST_KEPT, 1).repeat(pairs.n_cells)
@@ -68,19 +76,22 @@ class Discrepancies:
         return np.random.default_rng(derive_seed(self._seed, 8, *keys))
 
     def replicate(self, values: Params, *keys: int) -> Rows:
-        return self._mixture.generate(values, self.completion.template, self._rng(*keys))[0]
+        rng = self._rng(*keys)
+        # Weights often go with class, so each must stay with someone of the class that it had.
+        classes = self.completion.everyones_class(values, rng) if np.ptp(self.weights) else None
+        return self._mixture.generate(values, self.completion.template, rng, classes)[0]
 
     def _sizes(self, deviations: np.ndarray) -> np.ndarray:
         # The cube root of a sum of squares is close to normal (Wilson and Hilferty 1931).
         squares = self.pairs.by_pair(np.add, deviations**2)
         return np.cbrt(squares * (squares > _NEGLIGIBLE**2)).astype(np.float32)
 
-    def of_replicate(self, values: Params, replicate: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Its `sizes` and `shapes`."""
-        residuals = Residuals(self._mixture, values, replicate)
-        return self._sizes(self.pairs.correlations(self.pairs.features(residuals)) - self._typical), marginals.shapes(
-            residuals
-        )
+    def of_replicate(self, values: Params, replicate: Rows) -> tuple[np.ndarray, np.ndarray, float]:
+        """Its `sizes`, `shapes` and `between`."""
+        residuals = self._residuals(values, replicate)
+        features = self.pairs.features(residuals)
+        correlations = self.pairs.correlations(self.pairs.of_people(features, residuals))
+        return self._sizes(correlations - self._typical), marginals.shapes(residuals), residuals.between(features)
 
 
 def calibrate(observed: np.ndarray, replicated: np.ndarray, two_sided: bool) -> dict[str, np.ndarray]:

@@ -83,5 +83,6 @@ def as_latex(table: pd.DataFrame) -> str:
         *body,
         r"\hline",
         r"\end{tabular}",
+        *(f"\n{note}" for note in footnotes(table)),
     ]
     return "\n".join(lines) + "\n"

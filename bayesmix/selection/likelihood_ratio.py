@@ -53,8 +53,9 @@ def _statistic(smaller: Fit, larger: Fit) -> float:
 
 def null_statistic(smaller: Mixture, values: Params, larger: Mixture, sample: Sample, starts: int, seed: int) -> float:
     """The likelihood ratio of people simulated from the smaller model, with the real ones' gaps and weights."""
-    people = smaller.generate(values, sample.people(), np.random.default_rng(seed))[0]
-    simulated = Sample.collapse(people, RowWeights(np.ones(len(people)), sample.people_weights()))
+    people, weights = sample.people()
+    people = smaller.generate(values, people, np.random.default_rng(seed))[0]
+    simulated = Sample.collapse(people, RowWeights(np.ones(len(people)), weights))
     null = maximise(smaller, simulated, starts=-(-starts // 5), seed=seed, guess=values)
     return 2 * (maximise(larger, simulated, starts=starts, seed=seed).loglik - null.loglik)
 

@@ -72,8 +72,7 @@ def beats_look_alikes(field: Field, plain: Contender, df: float) -> bool | None:
     problems = [
         recast(plain.problem, size, leave_out=others, covariance=own, family="gaussian") for size, own in sorted(forms)
     ]
-    chosen = np.random.default_rng(derive_seed(seed, 11)).choice(sample.n, min(sample.n, _MOST_PEOPLE), replace=False)
-    rows = problems[0].sample.rows[np.searchsorted(sample.counts.cumsum(), np.sort(chosen), side="right")]
+    rows = problems[0].sample.people(_MOST_PEOPLE, derive_seed(seed, 11))[0]
     normal = _normal_scores(rows.scores)
 
     def logliks(index: int) -> list[float]:

@@ -30,11 +30,12 @@ def _applies(is_count: np.ndarray) -> np.ndarray:
 
 def shapes(residuals: Residuals) -> np.ndarray:
     """Item by item: skewness, excess kurtosis and, for a count, its dispersion."""
-    deviations = residuals.people.scores - residuals.people.scores.mean(axis=0)
+    parts = residuals.weights / residuals.weights.sum()
+    deviations = residuals.people.scores - parts @ residuals.people.scores
     squares = deviations * deviations
     # A replicate of a rare count may be all zeros.
-    variance = squares.mean(axis=0) + 1e-100
-    third, fourth = (np.einsum("ij,ij->j", squares, own) / len(own) for own in (deviations, squares))
+    variance = parts @ squares + 1e-100
+    third, fourth = (parts @ (squares * own) for own in (deviations, squares))
     table = np.column_stack([third / variance**1.5, fourth / variance**2 - 3, np.zeros_like(variance)])
     table[residuals.is_count, 2] = _dispersions(residuals)
     return table[_applies(residuals.is_count)]
@@ -42,7 +43,7 @@ def shapes(residuals: Residuals) -> np.ndarray:
 
 def _dispersions(residuals: Residuals) -> np.ndarray:
     """The counts' variance within classes over the model's, with the classes weighted about equally a person."""
-    weights, counts = residuals.memberships, residuals.numbers[:, residuals.is_count]
+    weights, counts = residuals.memberships * residuals.weights, residuals.numbers[:, residuals.is_count]
     variances, sizes = residuals.variances[:, residuals.is_count], weights.sum(axis=1, keepdims=True) + 1e-12
     squares = np.array([own @ (counts - mean) ** 2 for own, mean in zip(weights, weights @ counts / sizes)])
     return (squares / (variances + 1)).sum(axis=0) / ((sizes * variances / (variances + 1)).sum(axis=0) + 1e-12)

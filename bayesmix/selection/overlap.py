@@ -31,6 +31,9 @@ class Dummies:
 
 
 def _pairable(contender: Contender) -> list[TableFamily]:
+    """None where items are free, since the user's pairs would then be pairs of copies."""
+    if contender.mixture.codebook.copies:
+        return []
     return [own for own in contender.mixture.families if isinstance(own, TableFamily) and "dependent" in own.takes]
 
 
@@ -49,7 +52,7 @@ class PairTables:
         self._given = codes[:, self._item_of] == np.arange(len(self._item_of)) - self._starts[self._item_of]
         self._answered = codes >= 0
         # On the scale of the whole effective sample.
-        weights = sample.weights * contender.n_effective / sample.weights.sum()
+        weights = sample.weights * contender.n_effective * sample.rows.n_waves / sample.weights.sum()
         self._observed = self._given.T @ (self._given * weights[:, None])
         self._together = (self._answered.T @ (self._answered * weights[:, None]))[np.ix_(self._item_of, self._item_of)]
         self._margins = np.diag(self._observed) / np.maximum(np.diag(self._together), 1e-300)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from bayesmix.data.codebook import Codebook
-from bayesmix.data.sample import Rows
+from bayesmix.data.rows import Rows
 from bayesmix.selection.residuals import Residuals
 
 # The cost of a replicate grows with the cells of its correlation matrices, and the memory with the pairs.
@@ -15,9 +15,9 @@ _POOLED_SIZES = (10, 5)
 
 
 def _widths(codebook: Codebook, most_answers: float) -> np.ndarray:
-    """Each item's features: one for a number or a binary item, and else an indicator for each answer."""
+    """Each item's features, wave after wave: one for a number or a binary item, and else one for each answer."""
     sizes = [int(min(len(item.categories), most_answers)) for item in codebook.categorical]
-    return np.array([size if size > 2 else 1 for size in sizes] + [1] * len(codebook.continuous))
+    return np.tile([size if size > 2 else 1 for size in sizes] + [1] * len(codebook.continuous), codebook.n_waves)
 
 
 def affordable_widths(codebook: Codebook) -> np.ndarray:
@@ -46,6 +46,8 @@ def _pools(codes: np.ndarray, size: int, count: int) -> np.ndarray:
 
 class Pairs:
     """The pairs that are checked. A pair has a cell for each feature of one item with each of the other.
+
+    An item at each wave counts as an item of its own, so pairs run across waves too.
 
     Attributes:
         first, second: the positions of each pair's items.
@@ -77,13 +79,21 @@ class Pairs:
             keys.append(np.sort(own_keys))
         pairs, self._starts, self.n_cells = np.unique(np.concatenate(keys), return_index=True, return_counts=True)
         self.first, self.second = np.divmod(pairs, len(widths))
-        self.is_asked = self.products(people.observed.take(self._item_of, axis=1).astype(np.float32)) > 0
+        self.is_asked = (
+            self.products(people.by_person(people.observed).take(self._item_of, axis=1).astype(np.float32)) > 0
+        )
 
     def features(self, residuals: Residuals) -> np.ndarray:
-        """People x features, less what the classes explain."""
+        """Rows x features, less what the classes explain."""
         codes = residuals.people.codes.take(self._item_of[: len(self._least)], axis=1)
         indicators = (codes >= self._least) & (codes <= self._most)
-        return residuals.within_classes(np.hstack([indicators, residuals.tamed], dtype=np.float32))
+        features = np.hstack([indicators, residuals.tamed], dtype=np.float32)
+        return residuals.within_classes(features, self._item_of[: features.shape[1]])
+
+    @staticmethod
+    def of_people(features: np.ndarray, residuals: Residuals) -> np.ndarray:
+        """The same by person, scaled so that their products are weighted."""
+        return residuals.people.by_person(features * np.sqrt(residuals.weights, dtype=np.float32)[:, None])
 
     def _squares(self, features: np.ndarray) -> Iterator[np.ndarray]:
         return (features[:, span].T @ features[:, span] for span in self._spans)

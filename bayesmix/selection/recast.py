@@ -10,7 +10,8 @@ import pandas as pd
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.frames import Name
 from bayesmix.data.items import CategoricalItem
-from bayesmix.data.sample import Rows
+from bayesmix.data.rows import Rows
+from bayesmix.data.sample import Sample
 from bayesmix.fitting.problem import Problem
 from bayesmix.models import Mixed, Model
 
@@ -23,11 +24,12 @@ def recast(
     as_categories: Collection[Name] = (),
     **shape: Any,
 ) -> Problem:
-    """That many classes of independent items, with no covariates, constraints or known classes.
+    """That many classes of independent items, with no covariates, constraints, known classes, groups, schools or waves.
 
     `shape` may give the continuous items another `covariance` or `family`.
     """
-    codebook, rows, model = problem.mixture.codebook, problem.sample.rows, problem.model
+    codebook, sample, model = problem.mixture.codebook.whole, _pooled(problem), problem.model
+    rows = sample.rows
     assert isinstance(model, Model)
     moved = {*leave_out, *as_categories}
     roles: dict[str, Any] = {role: [n for n in own or () if n not in moved] for role, own in model.roles.items()}
@@ -48,4 +50,15 @@ def recast(
     )
     answers = dataclasses.replace(Rows.blank(len(rows), 0, 0), codes=codes, scores=scores)
     mixture = plain.mixture(Codebook(categorical, continuous))
-    return Problem(plain, mixture, dataclasses.replace(problem.sample, rows=answers), problem.summary)
+    return Problem(plain, mixture, dataclasses.replace(sample, rows=answers), problem.summary)
+
+
+def _pooled(problem: Problem) -> Sample:
+    """With free items, only the largest group or wave: pooling would turn their differences into classes."""
+    codebook, sample = problem.mixture.codebook, problem.sample
+    if not codebook.is_structured:
+        return sample
+    rows, kept = codebook.fold(sample.rows), None
+    if codebook.copies:
+        kept = rows.level[:, 0] == np.bincount(rows.level[:, 0], sample.counts * rows.observed.any(axis=1)).argmax()
+    return dataclasses.replace(sample, rows=dataclasses.replace(rows, level=rows.level[:, :0])).unlinked(kept)

@@ -1,6 +1,7 @@
 """Which model to recommend, and the sentences that say why."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -58,54 +59,86 @@ def recommend(
         return Recommendation(
             rule, None, ["No model can be recommended: each is unidentified or degenerate, or failed."]
         )
-    sample, choice = field.asked[0].sample, None
+    field, choice = _in_fitting_field(field, prepare, rule)
+    choice, verdict = _judged(field, choice, rule, attempt)
+    allowed = _allowed(field, choice, verdict)
+    if verdict.name == "one population" and rule != "bic" and choice.chosen.n_classes > 1 and field.sizes[0] == 1:
+        singles = (own for own in field.tried if own.n_classes == 1)
+        single = lowest_bic(
+            *(own for own in singles if own in field.asked or own.model.correlated or own.model.dependent)
+        )
+        if single is None:
+            return Recommendation(rule, None, ["No one-class model can be recommended."], verdict, allowed)
+        choice = _Choice(single, [f"So {single.model.label}, the best model with one class, is recommended."])
+    if (final := _among_those_asked(field, choice)) is None:
+        return Recommendation(rule, None, ["None of the models asked for can be recommended."], verdict, allowed)
+    return Recommendation(rule, final.chosen.model, final.reasons, verdict, allowed)
+
+
+def _in_fitting_field(field: Field, prepare: Callable[[Model], Problem], rule: str) -> tuple[Field, _Choice]:
+    """The choice without the sampling weights if they say nothing of it, and else with them."""
+    sample = field.asked[0].sample
     if sample.is_weighted and rule != "bic":
-        unweighted = Field(candidates, prepare, settings, n_jobs, weighted=False)
+        unweighted = Field(field.candidates, prepare, field.settings, field.n_jobs, weighted=False)
         if unweighted.asked and not are_informative((own := _choose(unweighted, rule)).chosen, sample):
             note = (
                 "The weights are unrelated to people's answers within a class, so the number of classes was chosen "
                 "without them, which is more precise. The estimates use them."
             )
-            field, choice = unweighted, dataclasses.replace(own, reasons=[*own.reasons, note])
-    choice = choice or _choose(field, rule)
-    chosen, reasons = choice.chosen, choice.reasons
+            return unweighted, dataclasses.replace(own, reasons=[*own.reasons, note])
+    return field, _choose(field, rule)
+
+
+def _judged(field: Field, choice: _Choice, rule: str, attempt: Attempts) -> tuple[_Choice, Verdict]:
+    chosen, title = choice.chosen, "Fitting the models without classes"
     with_classes = [own for own in field.asked if own.n_classes > 1 and (choice.as_categories or not own.has_collapsed)]
     classes = chosen if chosen.n_classes > 1 else None
     # One class with freed pairs or heavy tails is set against more classes that have them too.
     classes = classes or (chosen not in field.asked and field.next_larger(chosen)) or lowest_bic(*with_classes)
-    verdict = attempt("Fitting the models without classes", judge, field, chosen, classes, choice.as_categories)
+    verdict = attempt(title, judge, field, chosen, classes, choice.as_categories)
     verdict = verdict or Verdict("unclear", "the models without classes could not be fitted.", pd.DataFrame())
     if rule != "bic" and (correlated := _instead_of_diagonal(field, choice, verdict)):
-        second = attempt("Fitting the models without classes", judge, field, correlated, correlated, frozenset())
+        second = attempt(title, judge, field, correlated, correlated, frozenset())
         if second and second.name == "classes":
             reason = f"But its classes only stand for correlation, so {correlated.model.label} is recommended."
-            chosen, verdict, reasons = correlated, second, [*reasons[:1], reason]
-    allowed = range(chosen.n_classes, chosen.n_classes + 1) if choice.as_categories else plausible(field, chosen)
+            return _Choice(correlated, [*choice.reasons[:1], reason]), second
+    return choice, verdict
+
+
+def _allowed(field: Field, choice: _Choice, verdict: Verdict) -> range:
+    chosen = choice.chosen
     if verdict.name == "one population":
-        allowed, singles = range(1, 2), [own for own in field.tried if own.n_classes == 1]
-        single = lowest_bic(
-            *(own for own in singles if own in field.asked or own.model.correlated or own.model.dependent)
-        )
-        if rule != "bic" and chosen.n_classes > 1 and field.sizes[0] == 1:
-            if single is None:
-                return Recommendation(rule, None, ["No one-class model can be recommended."], verdict, allowed)
-            chosen, reasons = single, [f"So {single.model.label}, the best model with one class, is recommended."]
-    elif verdict.name == "unclear" and chosen.model.continuous:
-        allowed = range(1, allowed.stop)
-    elif verdict.name == "classes":
-        allowed = range(max(allowed.start, min(2, chosen.n_classes)), allowed.stop)
-    covariances = {own.model.covariance for own in candidates if not own.added}
-    if chosen.n_classes < field.sizes[0] or (chosen.n_classes > 1 and chosen.model.covariance not in covariances):
-        asked = [own for own in field.asked if own.n_classes > 1]
-        if (
-            best := lowest_bic(*(own for own in asked if own.n_classes == chosen.n_classes)) or lowest_bic(*asked)
-        ) is None:
-            return Recommendation(rule, None, ["None of the models asked for can be recommended."], verdict, allowed)
-        chosen, reasons = (
-            best,
-            [f"Of the models asked for, {best.model.label} is the best; otherwise it would be {chosen.model.label}."],
-        )
-    return Recommendation(rule, chosen.model, reasons, verdict, allowed)
+        return range(1, 2)
+    allowed = range(chosen.n_classes, chosen.n_classes + 1) if choice.as_categories else plausible(field, chosen)
+    if verdict.name == "unclear" and chosen.model.continuous:
+        return range(1, allowed.stop)
+    return range(max(allowed.start, min(2, chosen.n_classes)), allowed.stop) if verdict.name == "classes" else allowed
+
+
+def _among_those_asked(field: Field, choice: _Choice) -> _Choice | None:
+    """The choice, unless it has fewer classes or another covariance than any that the user named."""
+    chosen, covariances = choice.chosen, {own.model.covariance for own in field.candidates if not own.added}
+    if chosen.n_classes >= field.sizes[0] and (chosen.n_classes == 1 or chosen.model.covariance in covariances):
+        return choice
+    asked = [own for own in field.asked if own.n_classes > 1]
+    if (best := lowest_bic(*(own for own in asked if own.n_classes == chosen.n_classes)) or lowest_bic(*asked)) is None:
+        return None
+    reason = f"Of the models asked for, {best.model.label} is the best; otherwise it would be {chosen.model.label}."
+    return _Choice(best, [reason])
+
+
+def _with_upper_classes(field: Field, choice: _Choice) -> _Choice:
+    """The number of upper classes is a question about the schools, so BIC counts those (Lukociene et al. 2010)."""
+    chosen = choice.chosen
+    if chosen.model.nested_in is None or chosen.n_classes == 1:
+        return choice
+    counts = sorted({own.model.upper_classes or 1 for own in field.candidates if own.model.n_classes > 1})
+    tried = list(filter(None, (field.get(chosen.model.changed(upper_classes=count)) for count in counts)))
+    n_units = len(chosen.sample.units)
+    best = min(tried, key=lambda own: own.deviance + own.n_params * math.log(n_units), default=chosen)
+    reason = f"With N taken as the {n_units:,} units of {chosen.model.nested_in!r}, BIC prefers {best.model.label}"
+    reason += ", the most upper classes tried: extend the grid." if best.model.upper_classes == counts[-1] else "."
+    return dataclasses.replace(choice, chosen=best, reasons=choice.reasons + [reason] * (len(counts) > 1))
 
 
 def _instead_of_diagonal(field: Field, choice: _Choice, verdict: Verdict) -> Contender | None:
@@ -118,7 +151,7 @@ def _instead_of_diagonal(field: Field, choice: _Choice, verdict: Verdict) -> Con
 
 
 def _bic_name(field: Field) -> str:
-    return "design-adjusted BIC" if field.asked[0].sample.is_weighted else "BIC" if field.weighted else "unweighted BIC"
+    return "design-adjusted BIC" if field.asked[0].sample.is_complex else "BIC" if field.weighted else "unweighted BIC"
 
 
 def _choose(field: Field, rule: str) -> _Choice:
@@ -134,7 +167,7 @@ def _choose(field: Field, rule: str) -> _Choice:
         f"{lowest.model.label} has the lowest {_bic_name(field)} of the fits that are identified and not degenerate"
     )
     if lowest.has_collapsed:
-        return _despite_ties(field, lowest, f"{reason}, but has collapsed onto tied values")
+        return _with_upper_classes(field, _despite_ties(field, lowest, f"{reason}, but has collapsed onto tied values"))
     if rule == "bic":
         return _Choice(lowest, [f"{reason}."])
     start, reasons = with_tails(field, lowest), [f"{reason}."]
@@ -165,12 +198,16 @@ def _choose(field: Field, rule: str) -> _Choice:
                 f"{listing(dummies.names)} never occur together, like dummies of one question. If they are, replace "
                 "them by that question as one item."
             )
-    return _Choice(chosen, reasons)
+    return _with_upper_classes(field, _Choice(chosen, reasons))
 
 
 def _despite_ties(field: Field, lowest: Contender, finding: str) -> _Choice:
     """The choice when the lowest BIC belongs to a fit that sits on the ties of items with few values."""
-    finding, coarse, bics = f"{finding}, where BIC rewards spurious classes.", lowest.mixture.coarse_items, {}
+    finding, coarse, bics = (
+        f"{finding}, where BIC rewards spurious classes.",
+        lowest.mixture.with_free(()).coarse_items,
+        {},
+    )
     coarse &= frozenset(lowest.model.continuous or ())
     for size in sorted({1, *(own.n_classes for own in field.asked)}):
         problem = recast(lowest.problem, size, as_categories=coarse)

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesmix.core.params import Params
-from bayesmix.data.sample import Rows
+from bayesmix.data.rows import Rows
 from bayesmix.engines.kernel import Kernel
 from bayesmix.families.densities import DensityFamily
 from bayesmix.mixture import Mixture
@@ -15,22 +15,35 @@ _REACH = 6.0
 
 
 class Residuals:
-    """The attributes on numbers have a column for each continuous or count item."""
+    """The attributes on numbers have a column for each continuous or count item.
 
-    def __init__(self, mixture: Mixture, values: Params, people: Rows) -> None:
-        self.people = people
+    `people` has the user's own items. Where some are free, `memberships` has each class at each level.
+    """
+
+    def __init__(self, mixture: Mixture, values: Params, people: Rows, weights: np.ndarray) -> None:
+        codebook, self._values, self.weights = mixture.codebook, values, weights
+        self._kernel = Kernel(mixture, people)
         # Classes x people.
-        self.memberships = Kernel(mixture, people).memberships(values)
-        self.numbers = people.scores.copy()
-        self.is_count, self._is_raw = np.zeros((2, people.scores.shape[1]), bool)
-        self.means, self.variances = np.empty((2, mixture.n_classes, people.scores.shape[1]))
+        self.memberships = self._pooled = self._kernel.memberships(values)
+        numbers = people.scores.copy()
+        is_count, is_raw = np.zeros((2, numbers.shape[1]), bool)
+        means, variances = np.empty((2, mixture.n_classes, numbers.shape[1]))
         for family in mixture.families:
             if isinstance(family, DensityFamily):
-                means, spreads = family.bulk(values)
-                self.means[:, family.columns], self.variances[:, family.columns] = means, spreads**2
-                self.numbers[:, family.columns] -= family.shifts(values, people)
-                self.is_count[family.columns] = family.is_discrete
-                self._is_raw[family.columns] = family.fits_raw_covariances
+                means[:, family.columns], spreads = family.bulk(values)
+                variances[:, family.columns] = spreads**2
+                numbers[:, family.columns] -= family.shifts(values, people)
+                is_count[family.columns], is_raw[family.columns] = family.is_discrete, family.fits_raw_covariances
+        self.people, self.numbers = codebook.fold(people), numbers
+        self.is_free = np.ptp(codebook.columns, axis=0) > 0
+        columns = codebook.columns[: None if codebook.copies else 1, len(codebook.whole.categorical) :]
+        columns = columns - len(codebook.categorical)
+        if codebook.copies:
+            self.numbers = np.take_along_axis(numbers, columns[people.level[:, 0]], axis=1)
+            at_level = np.arange(len(columns))[:, None] == people.level.T
+            self.memberships = (at_level[:, None] * self.memberships).reshape(-1, len(people))
+        self.is_count, self._is_raw = is_count[columns[0]], is_raw[columns[0]]
+        self.means, self.variances = (np.vstack([own[:, level] for level in columns]) for own in (means, variances))
 
     @cached_property
     def standardised(self) -> np.ndarray:
@@ -46,8 +59,33 @@ class Residuals:
         own = self.standardised.astype(np.float32)
         return np.where(self._is_raw, own, own * np.square(1 - np.square(np.clip(own / _REACH, -1, 1))))
 
-    def within_classes(self, features: np.ndarray) -> np.ndarray:
-        """People x features, less their classes' means, in place."""
-        weights = np.maximum(self.memberships, 1e-12).astype(features.dtype)
-        features -= weights.T @ (weights @ features / weights.sum(axis=1, keepdims=True))
-        return features
+    def within_classes(self, features: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """People x features of these items, less their classes' means: at their own level, for a free item."""
+        if not self.is_free.any():
+            return self._centred(features, self._pooled)
+        return np.where(
+            self.is_free[items], *(self._centred(features, own) for own in (self.memberships, self._pooled))
+        )
+
+    def _centred(self, features: np.ndarray, memberships: np.ndarray) -> np.ndarray:
+        chances = np.maximum(memberships, 1e-12).astype(features.dtype)
+        people = chances * self.weights.astype(features.dtype)
+        return features - chances.T @ (people @ features / people.sum(axis=1, keepdims=True))
+
+    def between(self, features: np.ndarray) -> float:
+        """How far groups, waves or schools differ in what the classes leave of the features; NaN if they cannot.
+
+        Schools may also differ in their mix of classes by more than their upper classes allow.
+        """
+        rows, weights = self.people, self.weights
+        if not (rows.are_nested or rows.level.size) or self.is_free.all():
+            return np.nan
+        if rows.are_nested:
+            upper = self._kernel.upper_memberships(self._values)
+            expected = (upper.T @ self._values["composition"])[rows.unit_of]
+            features = np.hstack([features, self.memberships.T - expected])
+        place = rows.unit_of if rows.are_nested else rows.level[:, 0]
+        totals = np.array([np.bincount(place, own * weights) for own in features.T])
+        # As with correlations, rare answers are damped.
+        variances = (weights @ features**2 + 1) / weights.sum()
+        return float((totals**2 / np.outer(variances, np.bincount(place, weights**2) + 1e-12)).sum())

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesmix.data.codebook import Codebook
-from bayesmix.data.sample import Rows
+from bayesmix.data.rows import Rows
 from bayesmix.errors import DataError
 from bayesmix.fitting.problem import Problem
 from bayesmix.inference.em import maximise

@@ -59,8 +59,10 @@ def sensitivity(fit: Fit, data: Table) -> Sensitivity:
     sample = fit.patterns(data)
     if fit.draws is None or fit.settings.is_variational:
         raise ValueError('Power-scaling needs exact posterior draws. Refit with method="nuts" or "gibbs".')
-    if sample.is_weighted:
-        raise DataError("Power-scaling does not hold under sampling weights. Check a fit made without them.")
+    if sample.is_complex:
+        raise DataError(
+            "Power-scaling does not hold under sampling weights or a survey design. Check a fit made without them."
+        )
     mixture, values = fit.mixture, fit.params
     if fit.is_changed:
         log_prior = scalable(fit.draws.stats["log_prior"].ravel(), np.random.default_rng(0))
@@ -69,9 +71,12 @@ def sensitivity(fit: Fit, data: Table) -> Sensitivity:
     else:
         thetas = np.array([mixture.unconstrain(draw) for draw in values.each()])
         weak = replace(mixture, assumptions=replace(mixture.assumptions, priors=_weakened(mixture.assumptions.priors)))
-        log_prior, log_weak = (Kernel(own, sample.rows[:1]).log_prior(thetas)[0] for own in (mixture, weak))
+        log_prior, log_weak = (
+            Kernel(own, sample.rows[: sample.rows.n_waves]).log_prior(thetas)[0] for own in (mixture, weak)
+        )
         informative = log_prior - log_weak
-    quantities = np.hstack([values["share"], mixture.profile(values)[1].reshape(values.count, -1)])
+    labels, profile = mixture.profile(values)
+    quantities = np.hstack([values["share"], profile.reshape(values.count, -1)])
     varies = np.ptp(quantities, axis=0) > 1e-12 * np.abs(quantities).max(axis=0)
     groups = {
         "posterior": (("chain", "draw", "quantity"), quantities[None][..., varies]),
@@ -80,7 +85,8 @@ def sensitivity(fit: Fit, data: Table) -> Sensitivity:
     }
     tree = xr.DataTree.from_dict({name: xr.Dataset({"value": variable}) for name, variable in groups.items()})
     shares = pd.DataFrame({"class": fit.classes, "item": "", "parameter": "share"})
-    table = pd.concat([shares, fit.profiles[list(shares)]], ignore_index=True)[varies].reset_index(drop=True)
+    profiles = pd.DataFrame([(k, *label) for k in fit.classes for label in labels], columns=list(shares))
+    table = pd.concat([shares, profiles], ignore_index=True)[varies].reset_index(drop=True)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "DataTree.ds is deprecated")  # raised inside ArviZ 1.3
         for group in ("prior", "likelihood"):
@@ -104,7 +110,7 @@ def _weakened(priors: Priors) -> Priors:
         shares=np.minimum(priors.shares, default.shares).tolist(),  # type: ignore[arg-type]
         probabilities=priors.probabilities and min(priors.probabilities, 1),
         answers=from_rows([*keys, min(value, 1)] for *keys, value in as_rows(priors.answers)),
-        **{name: min(getattr(priors, name), getattr(default, name)) for name in ("sd_shape", "lkj")},
+        **{name: min(getattr(priors, name), getattr(default, name)) for name in ("sd_shape", "lkj", "transitions")},
         **{name: max(getattr(priors, name), getattr(default, name)) for name in scales},
     )
 

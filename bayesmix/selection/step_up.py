@@ -54,6 +54,8 @@ def _gains_beyond_chance(field: Field, smaller: Contender, larger: Contender, pe
     if smaller.sample.n > _MOST_TESTED:
         return gain > cost * _abic_penalty(smaller)
     starts, observed = min(TRIAL_STARTS, field.settings.starts), 2 * (larger.loglik - smaller.loglik)
+    # Replicates have the people's weights, but no clusters.
+    observed /= smaller.sample.cluster_effect
     simulate = functools.partial(null_statistic, smaller.mixture, smaller.point, larger.mixture, smaller.sample, starts)
     seeds = (derive_seed(field.settings.seed, 10, larger.n_classes, replicate) for replicate in range(REPLICATES))
     # One replicate as large settles it, so the rest are never run.

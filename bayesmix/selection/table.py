@@ -9,13 +9,14 @@ from bayesmix.results.predictive import RELIABLE_K, deviance_error
 from bayesmix.selection.candidates import Candidate, eligible
 
 _OF_THE_MAXIMUM = [criterion.__name__ for criterion in (*CRITERIA, design_bic)]
-LOWER_IS_BETTER = (*_OF_THE_MAXIMUM, "loo", "waic", "wbic")
+LOWER_IS_BETTER = (*_OF_THE_MAXIMUM, "unit_bic", "loo", "waic", "wbic")
 HIGHER_IS_BETTER = ("cmp_all", "stacking")
 _ORDER = [
-    *("model", "n_classes", "covariance", "n", "n_params", "loglik", *_OF_THE_MAXIMUM, "bf", "cmp", "cmp_all"),
+    *("model", "n_classes", "upper_classes", "covariance", "n", "n_units", "n_params", "loglik", *_OF_THE_MAXIMUM),
+    *("unit_bic", "bf", "cmp", "cmp_all"),
     *("loo", "loo_se", "p_loo", "loo_diff", "loo_diff_se", "loo_subsample_se", "pareto_k", "stacking"),
     *("waic", "waic_se", "p_waic", "waic_diff", "waic_diff_se", "wbic", "vlmr_p", "lmr_p", "blrt_p"),
-    *("entropy", "smallest_class", "posterior_smallest_class", "r_hat", "ess", "converged"),
+    *("entropy", "upper_entropy", "smallest_class", "posterior_smallest_class", "r_hat", "ess", "converged"),
     *("eligible", "recommended", "flags", "problems"),
 ]
 _SIGNIFICANT, _LEAST_ESS = 0.05, 100
@@ -56,6 +57,13 @@ def predecessors(candidates: list[Candidate]) -> dict[int, int]:
     fitted = {position: candidate for position, candidate in enumerate(candidates) if candidate.fit}
     place = {(candidate.lineage, candidate.model.n_classes): position for position, candidate in fitted.items()}
     wanted = {position: (candidate.lineage, candidate.model.n_classes - 1) for position, candidate in fitted.items()}
+    # With one class, every number of upper classes is the same model.
+    place |= {
+        key: at
+        for key in wanted.values()
+        for at, own in fitted.items()
+        if key[1] == 1 and own.model == key[0].changed(n_classes=1)
+    }
     return {position: place[key] for position, key in wanted.items() if key in place}
 
 
@@ -79,7 +87,11 @@ def build_table(candidates: list[Candidate], best: int | None, extras: dict[str,
     table = table.assign(**{name: pd.Series(values, dtype=float) for name, values in columns.items()})
     if not table["loo_subsample_se"].gt(0).any():
         table = table.drop(columns="loo_subsample_se")
-    counts = [name for name in ("n_classes", "n", "n_params") if table[name].notna().all()]
+    counts = [
+        name
+        for name in ("n_classes", "upper_classes", "n", "n_units", "n_params")
+        if name in table and table[name].notna().all()
+    ]
     return table[[name for name in _ORDER if name in table]].astype(dict.fromkeys(counts, int))
 
 
@@ -109,7 +121,7 @@ def _predictive_columns(candidates: list[Candidate], usable: list[int]) -> dict[
         name: {} for name in ("loo_diff", "loo_diff_se", "waic_diff", "waic_diff_se", "stacking")
     }
     scored = {
-        position: (candidate.pointwise, candidate.problem.sample)
+        position: (candidate.pointwise, candidate.problem.sample.units)
         for position in usable
         if (candidate := candidates[position]).pointwise and candidate.problem
     }
@@ -190,6 +202,7 @@ TITLES = {
     "aic": "AIC",
     "bic": "BIC",
     "design_bic": "design BIC",
+    "unit_bic": "BIC (units)",
     "abic": "aBIC",
     "caic": "CAIC",
     "awe": "AWE",

@@ -1,11 +1,13 @@
 """Are there classes at all? What the contest with the rivals shows, in a sentence."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
 import pandas as pd
 
 from bayesmix.data.frames import Name
+from bayesmix.inference.identification import unidentified
 from bayesmix.selection.contest import CLASSES_MARGIN, Contest, plain_form, ratings
 from bayesmix.selection.field import Contender, Field
 from bayesmix.selection.look_alikes import beats_look_alikes, has_awkward_margins
@@ -32,7 +34,22 @@ class Verdict:
 def judge(field: Field, chosen: Contender, classes: Contender | None, as_categories: frozenset[Name]) -> Verdict:
     """`classes` is `chosen` or, if that has one class, the best model with more."""
     as_categories = as_categories or (ratings(chosen) if chosen is classes else frozenset())
-    contest = Contest.against_rivals(plain_form(field, classes or chosen, as_categories))
+    plain, codebook = plain_form(field, classes or chosen, as_categories), chosen.mixture.codebook
+    if codebook.is_structured and chosen is classes and unidentified(plain.mixture, plain.sample.rows):
+        return Verdict(
+            "unclear", "one person's answers at one time are too few to test for a continuum.", pd.DataFrame()
+        )
+    verdict = _read(field, Contest.against_rivals(plain), chosen, classes, as_categories)
+    if not codebook.is_structured or chosen is not classes:
+        return verdict
+    pooled = "units" if codebook.nested_in is not None else f"{codebook.level_name}s"
+    where = f"in the largest {codebook.level_name} alone" if codebook.copies else f"with the {pooled} pooled"
+    return dataclasses.replace(verdict, evidence=f"{verdict.evidence} That was judged {where}.")
+
+
+def _read(
+    field: Field, contest: Contest, chosen: Contender, classes: Contender | None, as_categories: frozenset[Name]
+) -> Verdict:
     plain, table, groups = contest.plain, contest.table, "profiles" if chosen.model.continuous else "classes"
     if chosen.mixture.codebook.known:
         return Verdict("classes", "they are taken as given, since some people's class is known.", table)

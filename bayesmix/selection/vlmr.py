@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmix.data.sample import Sample
-from bayesmix.engines.kernel import Kernel, row_scores
+from bayesmix.engines.kernel import Kernel, unit_scores
 from bayesmix.inference.curvature import curvature
 from bayesmix.results.fit import Fit
 
@@ -29,10 +29,10 @@ class Vlmr:
 
 
 def _scores_and_information(fit: Fit, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """Per-pattern scores and the observed information of the parameters that are off the boundary."""
+    """Each unit's scores and the observed information of the parameters that are off the boundary."""
     theta = fit.mixture.unconstrain(fit.point, margin=1e-12)
-    scores = row_scores(fit.mixture, sample.rows, theta)
-    free = np.flatnonzero(sample.counts @ scores**2 > _LEAST_INFORMATION)
+    scores = unit_scores(fit.mixture, sample.rows, theta)
+    free = np.flatnonzero(sample.units.counts @ scores**2 > _LEAST_INFORMATION)
     kernel = Kernel(fit.mixture, sample.rows, sample.counts)
     information = curvature(lambda thetas: kernel.log_likelihood(thetas)[1], theta)
     return scores[:, free], information[np.ix_(free, free)]
@@ -57,7 +57,7 @@ def vlmr(smaller: Fit, larger: Fit, sample: Sample) -> Vlmr:
         return Vlmr(statistic, math.nan, math.nan, math.nan, math.nan)
 
     def cross(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return left.T @ (right * sample.counts[:, None])
+        return left.T @ (right * sample.units.counts[:, None])
 
     def sandwich(scores: np.ndarray, information: np.ndarray) -> np.ndarray:
         inverse = np.linalg.inv(information)

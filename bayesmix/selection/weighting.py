@@ -15,16 +15,19 @@ def are_informative(unweighted: Contender, sample: Sample) -> bool:
 
     If not, the weights change only the classes' shares, and the sample has the population's classes.
     """
-    codebook, rng = unweighted.mixture.codebook, np.random.default_rng(0)
+    mixture, codebook = unweighted.mixture, unweighted.mixture.codebook
     sizes = [len(item.categories) for item in codebook.categorical]
     most = min(_MOST_PEOPLE, _MOST_CELLS // (sum(sizes) + len(codebook.continuous)))
-    chosen = np.sort(rng.choice(sample.n, min(sample.n, most), replace=False))
-    people = sample.rows[np.searchsorted(sample.counts.cumsum(), chosen, side="right")]
-    logs = np.log(sample.people_weights(chosen))
-    known = np.hstack([mean_memberships(unweighted.mixture, people, unweighted.point), people.design])
-    indicators = [codes[:, None] == np.arange(size) for codes, size in zip(people.codes.T, sizes)]
+    people, weights = sample.people(most // sample.rows.n_waves)
+    logs = np.log(weights[:: people.n_waves])
+    groups = people.level[:, :1, None] == np.arange(len(codebook.levels) * bool(codebook.groups))
+    known = [mean_memberships(mixture, people, unweighted.point), people.design, groups.reshape(len(people), -1)]
+    answers = [
+        *(codes[:, None] == np.arange(size) for codes, size in zip(people.codes.T, sizes)),
+        np.nan_to_num(people.scores),
+    ]
     fits = []
-    for predictors in (known, np.hstack([known, *indicators, np.nan_to_num(people.scores)])):
+    for predictors in (people.by_person(np.hstack(own)) for own in (known, known + answers)):
         slopes, _, rank, _ = np.linalg.lstsq(predictors, logs, rcond=1e-8)
         fits.append((((logs - predictors @ slopes) ** 2).sum(), len(logs) - rank))
     (before, df_before), (after, df_after) = fits

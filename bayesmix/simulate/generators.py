@@ -1,6 +1,7 @@
 """Data from a fit, from a model's priors, or from parameters.
 
-Each table has a `true_class` column, which models do not take as an item by default.
+Each table has a `true_class` column, which models do not take as an item by default. Schools add
+`true_upper_class`, and wide waves have `true_class_1`, `true_class_2` and so on.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,11 +11,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesmix.core.params import Params
+from bayesmix.data.codebook import Codebook
 from bayesmix.data.frames import Name, Table, as_frame
+from bayesmix.data.rows import Rows
 from bayesmix.errors import require_count
 from bayesmix.mixture import Mixture
 from bayesmix.models import Model
 from bayesmix.results.fit import Fit
+from bayesmix.structures.nested import Nested
 from bayesmix.tasks import derive_seed, resolve_seed
 
 TRUE_CLASS = "true_class"
@@ -24,11 +28,12 @@ def from_fit(fit: Fit, n: int | None = None, *, like: Table | None = None, seed:
     """New people from one posterior draw of a fit (from its maximum, for EM).
 
     Either `n` complete rows (the fit's N by default), or one for each row of `like`, with that row's missing
-    answers and covariates.
+    answers, covariates, group and school. Without `like`, groups have the fitted shares, and schools the mean size.
     """
     rng = np.random.default_rng(seed)
     values = fit.params.at(rng.integers(fit.params.count))
-    return _generate(fit.mixture, values, fit.classes, fit.data_summary.n if n is None else n, like, rng)
+    size = fit.criteria["n"] / fit.criteria.get("n_units", fit.criteria["n"])
+    return _generate(fit.mixture, values, fit.classes, fit.data_summary.n if n is None else n, like, rng, size)
 
 
 def from_model(model: Model, like: Table, *, seed: int | None = None) -> pd.DataFrame:
@@ -58,23 +63,60 @@ def _generate(
     n: int,
     like: Table | None,
     rng: np.random.Generator,
+    school_size: float = 1,
 ) -> pd.DataFrame:
-    codebook = mixture.codebook
+    codebook, structure = mixture.codebook, mixture.structure
     require_count("n", n)
-    if like is None:
-        if codebook.variables:
-            raise ValueError("A model with covariates needs their values: pass like=data.")
-        rows = codebook.blank(n)
-        covariates = pd.DataFrame(index=range(n))
-    else:
-        rows = codebook.encode(frame := as_frame(like))
-        known = [codebook.known.name] if codebook.known and codebook.known.name in frame.columns else []
-        covariates = frame.loc[rows.usable, [*codebook.variables, *known]]
-        rows = rows[rows.usable]
-    rows, classes = mixture.generate(values, rows, rng)
-    table = pd.concat([codebook.decode(rows), covariates.reset_index(drop=True)], axis=1)
-    table.attrs = {"items": codebook.names, "not_items": [TRUE_CLASS]}
-    return table.assign(**{TRUE_CLASS: labels[classes]}).set_axis(covariates.index)
+    rows, others = _blank_people(codebook, n, school_size) if like is None else _people_like(codebook, as_frame(like))
+    classes, truth = None, {}
+    if isinstance(structure, Nested):
+        classes, upper = structure.draw_levels(values, rows, rng)
+        truth["true_upper_class"] = upper + 1
+    rows, classes = mixture.generate(values, rows, rng, classes)
+    answers, truth = codebook.decode(rows).set_axis(others.index), {TRUE_CLASS: labels[classes], **truth}
+    table, items, latent = pd.concat([answers, others], axis=1).assign(**truth), codebook.whole.names, list(truth)
+    if codebook.waves and codebook.waves.columns:
+        table, items, latent = _as_wide(table, codebook.waves.columns)
+    elif codebook.waves:
+        table = table.reset_index()[rows.observed.any(axis=1)].reset_index(drop=True)
+    table.attrs = {"items": items, "not_items": latent}
+    return table
+
+
+def _blank_people(codebook: Codebook, n: int, school_size: float) -> tuple[Rows, pd.DataFrame]:
+    """Rows to simulate into, and the other columns that they need to be read again."""
+    if codebook.variables:
+        raise ValueError("A model with covariates needs their values: pass like=data.")
+    rows, others = codebook.blank(n, school_size), pd.DataFrame(index=range(n))
+    if codebook.groups:
+        others[codebook.groups.name] = pd.Index(codebook.levels)[rows.level[:, 0]]
+    if codebook.nested_in is not None:
+        others[codebook.nested_in] = rows.school[:, 0] + 1
+    if waves := codebook.waves:
+        people = range(n) if waves.columns else range(1, n + 1)
+        others = pd.DataFrame(
+            index=pd.MultiIndex.from_product([people, waves.labels], names=[waves.person, waves.time])
+        )
+    return rows, others
+
+
+def _people_like(codebook: Codebook, frame: pd.DataFrame) -> tuple[Rows, pd.DataFrame]:
+    rows = codebook.encode(frame)
+    named = [codebook.known and codebook.known.name, codebook.groups and codebook.groups.name, codebook.nested_in]
+    names = [name for name in frame.columns if str(name) in codebook.variables or name in named]
+    if codebook.waves:
+        stack = codebook.waves.stack(frame)
+        frame = stack.table([], names).reindex(range(len(rows))).set_axis(stack.index)
+    return rows[rows.usable], frame.loc[rows.usable, names]
+
+
+def _as_wide(table: pd.DataFrame, waves: Sequence[Sequence[Name]]) -> tuple[pd.DataFrame, list[Name], list[str]]:
+    """The table of person-waves with a row a person, its columns of answers, and those of true classes."""
+    by_wave = [table.iloc[at :: len(waves)].droplevel(1).rename_axis(None) for at in range(len(waves))]
+    answers = [own[list(waves[0])].set_axis(list(names), axis=1) for own, names in zip(by_wave, waves)]
+    truth = {f"{TRUE_CLASS}_{at}": own[TRUE_CLASS].array for at, own in enumerate(by_wave, 1)}
+    wide = pd.concat([*answers, by_wave[0].drop(columns=[*waves[0], TRUE_CLASS])], axis=1).assign(**truth)
+    return wide, [name for names in waves for name in names], list(truth)
 
 
 def _draw_classes(n: int, shares: ArrayLike, n_classes: int, rng: np.random.Generator) -> np.ndarray:

@@ -50,7 +50,9 @@ def _description(saved: dict[str, Any]) -> dict[str, Any]:
     model["items"] = {role: model.pop(field) for role, field in fields.items()}
     model |= {"covariance": model.get("covariance"), "known": None, "fixed": [], "dependent": [], "direct": []}
     model |= {"family": None if model["kind"] == "LCA" else "gaussian", "ordinal": False, "missing": []}
-    added = {"answers": [], "means": [], "effect_sd": 2.5, "dispersion_sd": 1.5, "df_mean": 20.0}
+    no_structure = dict.fromkeys(("groups", "nested_in", "waves"))
+    model |= no_structure | {"free": [], "upper_classes": None}
+    added = {"answers": [], "means": [], "effect_sd": 2.5, "dispersion_sd": 1.5, "df_mean": 20.0, "transitions": 1.0}
     model |= {"priors": model["priors"] | added, "select_items": bool(model["select_items"])}
     categorical = [item | {"scores": [], "margins": []} for item in codebook["categorical"]]
     continuous = [
@@ -65,7 +67,7 @@ def _description(saved: dict[str, Any]) -> dict[str, Any]:
     items = {"categorical": categorical, "continuous": continuous}
     return saved | {
         "model": model,
-        "codebook": codebook | items | {"known": None, "direct": [], "missing": []},
+        "codebook": codebook | items | no_structure | {"known": None, "direct": [], "missing": []},
         "data_summary": saved["data_summary"] | {"repeats": ""},
         "outlines": {},
         "settings": saved["settings"] | {"engine": "kernel"},

@@ -7,7 +7,7 @@ new `FORMAT_VERSION` and a migration.
 import sys
 from typing import Any
 
-from bayesmix.data.limits import MAX_CATEGORIES, MAX_CLASSES
+from bayesmix.data.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_LEVELS
 
 type Schema = dict[str, Any]
 
@@ -42,12 +42,13 @@ _POSITIVE = _FINITE | {"exclusiveMinimum": 0}
 _NAME: Schema = {"type": ["string", "number", "boolean"]}
 _TEXTS, _NAMES = _list(_TEXT), _list(_NAME)
 _CODES = _list(_row(_NAME, _NAMES))
+_WAVE_COLUMNS = {"columns": _list(_NAMES), "person": _optional(_NAME), "time": _optional(_NAME)}
 
 PRIORS = _record(
     shares={"anyOf": [_POSITIVE, _list(_POSITIVE)]},
     **dict.fromkeys(("mean_sd", "sd_mean", "sd_shape", "lkj", "coefficient_sd"), _POSITIVE),
     probabilities=_optional(_POSITIVE),
-    **dict.fromkeys(("effect_sd", "dispersion_sd", "df_mean"), _POSITIVE),
+    **dict.fromkeys(("effect_sd", "dispersion_sd", "df_mean", "transitions"), _POSITIVE),
     answers=_list(_row(_NAME, _NAME, _NAME, _POSITIVE)),
     means=_list(_row(_NAME, _NAME, _row(_FINITE, _POSITIVE))),
 )
@@ -66,8 +67,16 @@ MODEL = _record(
     ordinal={"anyOf": [_FLAG, _NAMES]},
     dependent=_list(_row(_NAME, _NAME)),
     direct=_list(_row(_NAME, _TEXT)),
+    groups=_optional(_NAME),
+    free={"anyOf": [{"const": "all"}, _NAMES]},
+    nested_in=_optional(_NAME),
+    upper_classes=_optional(_COUNT | {"minimum": 1, "maximum": MAX_CLASSES}),
+    waves=_optional(_record(**_WAVE_COLUMNS, items=_NAMES, stationary=_FLAG)),
     priors=PRIORS,
 )
+_LEVELS = _list(_NAME, minItems=2, maxItems=MAX_LEVELS, uniqueItems=True)
+GROUPS = _record(name=_NAME, labels=_LEVELS, shares=_list(_POSITIVE))
+WAVES = _record(**_WAVE_COLUMNS, labels=_LEVELS)
 CATEGORICAL_ITEM = _record(
     name=_NAME,
     categories=_list(_NAME, minItems=2, maxItems=MAX_CATEGORIES, uniqueItems=True),
@@ -133,6 +142,9 @@ FIT = _record(
         known=_optional(KNOWN),
         direct=_list(_row(_NAME, DESIGN)),
         missing=_CODES,
+        groups=_optional(GROUPS),
+        nested_in=_optional(_NAME),
+        waves=_optional(WAVES),
     ),
     outlines=_by_name(_record(dims=_by_name(_TEXTS), coords=_by_name(_NAMES), n_params=_COUNT)),
     common=_NAMES,

@@ -51,13 +51,22 @@ FURTHER = {
         dependent=[("sleep", "mood")],
         direct={"sleep": "age", "mood": "age", "smokes": "age"},
     ),
+    "groups": bm.Mixed(2, CATEGORICAL, CONTINUOUS, groups="half", free=["mood", "read"], priors=BY_CLASS),
+    "groups, full": bm.LPA(2, CONTINUOUS, "full-varying", groups="half", free="all", priors=PRIORS),
+    "schools": bm.Mixed(3, CATEGORICAL, CONTINUOUS[:1], nested_in="school", upper_classes=2),
+    "waves": bm.LTA(2, ["smokes", "read"], continuous=["read"], person="school", time="seat", keep=[True, False]),
+    "waves, stationary": bm.LTA(
+        3, ["read"], continuous=True, person="school", time="seat", stationary=True, free="all"
+    ),
+    "waves, covariates": bm.LTA(2, ["read"], continuous=True, person="school", time="seat", covariates="age"),
 }
 # Evaluating the graphs in Python is quicker than compiling them for a few calls.
 INTERPRETED = pytensor.compile.Mode(linker="py", optimizer="fast_compile")
 
 
 def usable(model):
-    return survey().dropna(subset=list(model.items), how="all").head(40)
+    data = survey().dropna(subset=list(model.items), how="all").head(40)
+    return data.assign(half=np.arange(40) % 2, school=np.arange(40) // 4, seat=np.arange(40) % 4)
 
 
 def free_values(mixture, params):
@@ -98,10 +107,10 @@ def test_kernel_equals_pymc_which_equals_scipy(case):
     evaluate = pm.compile(built.value_vars, outputs, mode=INTERPRETED, on_unused_input="ignore")
     logp, dlogp, pointwise, *variables = evaluate(*pymc_point(theta))
 
-    point = dict(zip(mixture.reported(kernel.constrain(theta)), variables))
-    for name, (_, ours) in mixture.reported(kernel.constrain(theta)).items():
-        if name != "share" or not model.covariates:
-            np.testing.assert_allclose(point[name], ours, rtol=1e-9)
+    point, completed = dict(zip(mixture.reported(kernel.constrain(theta)), variables)), kernel.constrain(theta)
+    mixture.structure.complete(completed, problem.sample)
+    for name, (_, ours) in mixture.reported(completed).items():
+        np.testing.assert_allclose(point[name], ours, rtol=1e-9, atol=1e-14)
     point["answers"] = list(built.coords.get("answer", ()))
     log_shares = None
     if model.covariates:
@@ -110,6 +119,7 @@ def test_kernel_equals_pymc_which_equals_scipy(case):
         expected = naive_log_likelihoods(point, data, list(model.categorical), list(model.continuous), log_shares)
     else:
         expected = Kernel(mixture, mixture.codebook.encode(data)).log_likelihoods(kernel.constrain(theta))
+    pointwise = np.bincount(data["school"], pointwise) if model.nested_in else pointwise
     np.testing.assert_allclose(pointwise, expected, rtol=1e-9)
 
     # The two differ in their coordinates alone, so they agree after the change of variables.

@@ -136,14 +136,14 @@ def test_loaded_result_needs_no_data_or_pyplot_and_gives_the_same_page(result, t
     assert fresh.read_bytes() == (tmp_path / "loaded.html").read_bytes()
 
 
-def test_single_fit_is_checked_unless_weighted(result, survey, tmp_path):
+def test_single_fit_is_checked_given_the_data(result, survey, tmp_path):
     path = tmp_path / "report.html"
     assert "They need the data" in Page(bm.report(result.best, path)).text
     single = Page(bm.report(result.fits[0], path, data=survey))
     assert "Worst pairs" in single.text and "Baselines" not in single.texts["h2"]
     model = bm.LCA(2, items=ITEMS, select_items=True)
     weighted = Page(bm.report(model.fit(survey, "em", weights="weight", starts=3, **QUICK), path, data=survey))
-    assert "do not hold under sampling weights" in weighted.text
+    assert "Worst pairs" in weighted.text
     assert "sampling weights in weight" in weighted.text and "Item relevance" in weighted.text
     assert "Classification quality" in weighted.texts["h2"]
 

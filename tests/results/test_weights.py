@@ -58,7 +58,7 @@ def test_analyses_honour_weights_or_refuse(weighted):
     assert bm.classification(fit, data).ml_classes.at[1, "model_share"] == pytest.approx(
         fit.maximum["share"][0], abs=1e-5
     )
-    for analysis in (bm.check, bm.sensitivity, bm.Fit.to_arviz):
+    for analysis in (bm.sensitivity, bm.Fit.to_arviz):
         with pytest.raises(bm.DataError, match="sampling weights"):
             analysis(fit, data)
     with pytest.raises(ValueError, match="sampling weights"):

@@ -142,7 +142,7 @@ def test_a_copied_ordinal_item_gets_a_nominal_pair():
 def test_the_order_of_weighted_rows_does_not_change_the_replicates():
     data = classes(200, [0.6, 0.4], LOW_HALF_HIGH[::2, :4], 0.8).assign(w=np.random.default_rng(2).lognormal(size=200))
     forwards, backwards = (bm.LCA(2).prepare(own, weights="w").sample for own in (data, data.iloc[::-1]))
-    np.testing.assert_allclose(forwards.people_weights(), backwards.people_weights())
+    np.testing.assert_allclose(forwards.people()[1], backwards.people()[1])
 
 
 def test_one_factor_behind_many_scores_makes_no_profiles():

@@ -1,0 +1,77 @@
+"""From a model and a user's table to a problem that is ready to fit."""
+
+import dataclasses
+from typing import Any
+
+import pandas as pd
+
+from bayesmix.data.codebook import Codebook
+from bayesmix.data.copies import Copies
+from bayesmix.data.frames import Name
+from bayesmix.data.missing import Declared, declared_in
+from bayesmix.data.roles import choose_items
+from bayesmix.data.sample import Sample
+from bayesmix.data.summary import DataSummary
+from bayesmix.data.weights import row_weights, source_column
+from bayesmix.errors import DataError, listing
+from bayesmix.fitting.problem import Problem
+
+type Encodings = dict[Any, tuple[Codebook, Sample, DataSummary]]
+
+_INSTEAD_OF_NESTING = {
+    "counts": "Give it a row for each person.",
+    "weights": "Each level would need weights of its own. To allow for the schools without classing them, use psu=.",
+    **dict.fromkeys(("strata", "psu"), "Its intervals allow for the nesting already."),
+}
+
+
+def prepare(model: Any, frame: pd.DataFrame, sources: dict[str, Any], shared: Encodings) -> Problem:
+    """`sources` has the keywords of `row_weights`."""
+    for role in (role for role, source in sources.items() if source is not None and model.nested_in is not None):
+        raise ValueError(f"A model with nested_in= cannot take {role}=. {_INSTEAD_OF_NESTING[role]}")
+    model = _with_items(model, frame, [source_column(frame, source) for source in sources.values()])
+    learners = tuple((name, family.learn) for family, names in model.members for name in names)
+    missing = _declared(model, frame)
+    key = (learners, model.covariates, model.keep, model.known, tuple(model.direct.items()), missing)
+    key += (model.groups, model.nested_in, model.arrangement)  # type: ignore[assignment]
+    if key not in shared:
+        per_row = row_weights(frame, **sources)
+        codebook = Codebook.learn(frame, per_row, *key)
+        rows, per_row = codebook.read(frame, per_row)
+        sample = Sample.collapse(rows, per_row)
+        shared[key] = codebook, sample, DataSummary.describe(frame, codebook, rows, sample, per_row, sources, missing)
+    codebook, sample, summary = shared[key]
+    mixture = model.mixture(codebook)
+    if isinstance(mixture.codebook, Copies):
+        sample = dataclasses.replace(sample, rows=mixture.codebook.spread(sample.rows))
+        mixture.codebook.require_answers(sample.rows)
+    return Problem(model, mixture, sample, summary)
+
+
+def answer_columns(model: Any) -> list[Name]:
+    """The table's columns of answers: the items, or in wide data every wave's."""
+    waves = model.arrangement.columns if model.arrangement else ()
+    return [name for wave in waves for name in wave] or list(model.items)
+
+
+def _declared(model: Any, frame: pd.DataFrame) -> Declared:
+    missing = declared_in(frame, model.missing, answer_columns(model))
+    own = {*answer_columns(model), *model.other_columns(frame)} if missing else set()
+    if foreign := [name for name, _ in missing if name not in own]:
+        raise DataError(
+            f"missing= names {listing(foreign)}, which this model does not use. For other columns, such as "
+            "three-step covariates and outcomes, give missing= to bayesmix.read."
+        )
+    return missing
+
+
+def _with_items(model: Any, frame: pd.DataFrame, weight_columns: list[Name | None]) -> Any:
+    named = None if model.items is None else answer_columns(model)
+    items = choose_items(frame, named, [*weight_columns, *model.other_columns(frame)])
+    # An item that is no text, such as an array's column, has to be written as text in TOML.
+    name_of = {str(name): name for name in items}
+    changes: dict[str, Any] = {"items": items} if model.items is None else {}
+    changes["dependent"] = [[name_of.get(str(name), name) for name in pair] for pair in model.dependent]
+    changes["direct"] = {name_of.get(str(name), name): formula for name, formula in model.direct.items()}
+    changes["free"] = model.free if model.free == "all" else [name_of.get(str(name), name) for name in model.free]
+    return dataclasses.replace(model, **changes)

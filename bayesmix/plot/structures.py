@@ -1,0 +1,163 @@
+"""How people belong together: profiles by group, the composition of schools, and flows between waves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from bayesmix.data.frames import Name, Table, as_frame, units
+from bayesmix.errors import require_choice
+from bayesmix.plot.canvas import Target, legend, one_or_all, panel, panels, size_with_legend
+from bayesmix.plot.dots import fit_across, rows_size
+from bayesmix.plot.profile_panels import draw_panel, fit_panels
+from bayesmix.plot.style import class_color
+from bayesmix.plot.text import class_labels, plain
+from bayesmix.results.fit import Fit
+
+MOST_LEVELS = 8
+# The width of a wave's bars, the gap between them, and the least share that has room for its figure.
+_BAR, _GAP, _LABELLED = 0.2, 0.03, 0.04
+
+
+def _swatch(position: int) -> dict[str, Any]:
+    return {"color": class_color(position), "marker": "s", "markersize": 10, "linestyle": "none"}
+
+
+def _level_name(fit: Fit, label: object) -> str:
+    groups = fit.mixture.codebook.groups
+    return f"{groups.name}: {label}" if groups else f"Wave {label}"
+
+
+def groups(
+    fit: Fit,
+    *,
+    levels: Sequence[Any] | None = None,
+    items: Sequence[Name] | None = None,
+    standardize: bool | None = None,
+    ax: Target = None,
+) -> Any:
+    """Each group's or wave's profiles in a panel of its own, with its class shares.
+
+    Args:
+        levels: the groups or waves to show; the first eight if None.
+
+    The other arguments are those of `profiles`.
+    """
+    known = list(fit.mixture.codebook.levels)
+    if not known:
+        raise ValueError("This fit has neither groups nor waves. Use plot.profiles.")
+    for label in levels or ():
+        require_choice("Each level", label, known)
+    places = [known.index(label) for label in levels or known[:MOST_LEVELS]]
+    drawn = [fit_panels(fit, items, standardize, False, at) for at in places]
+    shares = fit.mixture.structure.level_shares(fit.params).mean(axis=0)
+    labels = [class_labels(fit.classes, shares[at]) for at in places]
+    across = all(fit_across(own.names) for own in drawn[0])
+    if across:
+        width, height = size_with_legend(6.8 if len(drawn[0]) == 1 else 5.0 * len(drawn[0]), 2.5, labels[0])
+        axes = panels(ax, len(places), len(drawn[0]), (width, height * len(places)), sharey="col").reshape(
+            len(places), -1
+        )
+    else:
+        sizes = np.array([rows_size(own.names, len(fit.classes) + 1, 2.3 * len(places)) for own in drawn[0]])
+        size = sizes[:, 0].max(), sizes[:, 1].sum() + 0.6 + 0.25 * len(fit.classes)
+        layout = {"sharex": "row", "sharey": "row", "height_ratios": sizes[:, 1] - 0.8}
+        axes = panels(ax, len(drawn[0]), len(places), size, **layout).reshape(-1, len(places)).T
+    for at, own_axes, own_panels, own_labels in zip(places, axes, drawn, labels):
+        for own_ax, own in zip(own_axes, own_panels):
+            draw_panel(own_ax, own, across, 3)
+            (own_ax.set_ylabel if across else own_ax.set_xlabel)(plain(own.quantity, 24))
+        own_axes[0].set_title(plain(_level_name(fit, known[at]), 50 if across else 24), fontsize="medium")
+        legend(own_axes[-1], own_labels, below=not across)
+    return one_or_all(axes.ravel())
+
+
+def schools(fit: Fit, data: Table | None = None, *, ax: Target = None) -> Any:
+    """The mix of classes in each upper class, with 95% intervals on its share of the schools.
+
+    With `data`, a second panel has a bar for each school, without its name, sorted within its likeliest upper class.
+    """
+    upper, labels = fit.upper_shares, class_labels(fit.classes)
+    width = 1.2 + 1.1 * len(upper)
+    layout = {} if data is None else {"width_ratios": [width - 0.6, 6], "sharey": True}
+    axes = panels(
+        ax, 1, 1 + (data is not None), size_with_legend(width + 6 * (data is not None), 3.8, labels), **layout
+    )
+    mixes = fit.composition["estimate"].to_numpy().reshape(len(upper), -1)
+    _stacked_bars(axes[0], np.arange(len(upper)), mixes, 0.8, has_figures=True)
+    spans = ["" if np.isnan(own.lower) else f"\n[{own.lower:.0%}, {own.upper:.0%}]" for own in upper.itertuples()]
+    names = [f"{label}\n{share:.0%}{span}" for (label, share), span in zip(upper["estimate"].items(), spans)]
+    axes[0].set_xticks(range(len(upper)), names)
+    axes[0].set(xlabel="Upper class, and\nits share of the units", ylabel="Share of the people", ylim=(0, 1))
+    axes[0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    if data is not None:
+        _each_school(axes[1], fit, data)
+    legend(axes[-1], labels, _swatch)
+    return one_or_all(axes)
+
+
+def _each_school(ax: Axes, fit: Fit, data: Table) -> None:
+    frame, name = as_frame(data), fit.mixture.codebook.nested_in
+    assert name is not None
+    assigned = fit.upper_membership(frame)["upper_class"].reset_index(drop=True).dropna()
+    mixes = (
+        fit.predict_proba(frame, progress=False).groupby(units(frame, name)[0]).mean().loc[assigned.index].to_numpy()
+    )
+    kinds = assigned.to_numpy(int)
+    order = np.lexsort((-mixes[:, 0], kinds))
+    places = np.arange(len(order)) + (kinds[order] - 1) * max(1, len(order) / 30)
+    _stacked_bars(ax, places, mixes[order], 0.85 if len(order) < 100 else 1, has_figures=False)
+    present = np.unique(kinds)
+    ticks = [places[kinds[order] == kind].mean() for kind in present]
+    ax.set_xticks(ticks, [f"{kind}\n{(kinds == kind).sum():,} units" for kind in present])
+    ax.set(xlabel=plain(f"Each unit of {name}, by its likeliest upper class", 70), xlim=(-1, places[-1] + 1))
+
+
+def _stacked_bars(ax: Axes, places: np.ndarray, shares: np.ndarray, width: float, has_figures: bool) -> None:
+    """Class 1 is on top, as in the legend."""
+    for k, (heights, bottoms) in enumerate(zip(shares.T, 1 - shares.cumsum(axis=1).T)):
+        ax.bar(places, heights, width, bottoms, color=class_color(k), linewidth=0)
+        for place, height, bottom in zip(places, heights, bottoms) if has_figures else ():
+            _figure(ax, place, bottom, height)
+    ax.tick_params(axis="x", length=0)
+
+
+def _figure(ax: Axes, x: float, bottom: float, share: float) -> None:
+    if share >= _LABELLED:
+        box = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1}
+        ax.text(x, bottom + share / 2, f"{share:.0%}", ha="center", va="center", fontsize="small", bbox=box)
+
+
+def flows(fit: Fit, *, ax: Target = None) -> Axes:
+    """Each class's share at each wave, joined by bands as wide as the share of all people who make that move.
+
+    A band has the colour of the class that it leaves. The intervals are in `fit.transitions`.
+    """
+    n_classes, labels = len(fit.classes), class_labels(fit.classes)
+    shares = fit.wave_shares["estimate"].to_numpy().reshape(-1, n_classes)
+    moving = shares[:-1, :, None] * fit.transitions["estimate"].to_numpy().reshape(-1, n_classes, n_classes)
+    ax = panel(ax, size_with_legend(min(2.4 + 2.2 * (len(shares) - 1), 12), 4.4, labels))
+    gap = min(_GAP, 0.2 / n_classes)
+    tops = -(shares.cumsum(axis=1) - shares + gap * np.arange(n_classes))
+    along = np.linspace(0, 1, 40)
+    eased = along * along * (3 - 2 * along)
+    for step, joint in enumerate(moving):
+        # Means of products are not quite products of means, so each side is scaled to its own bar.
+        arriving = joint * shares[step + 1] / np.maximum(joint.sum(axis=0), 1e-12)
+        left, right = tops[step][:, None] - joint.cumsum(axis=1), tops[step + 1] - arriving.cumsum(axis=0)
+        for origin, target in np.argwhere(joint > 1e-4):
+            lower = left[origin, target] + eased * (right[origin, target] - left[origin, target])
+            width = joint[origin, target] + eased * (arriving[origin, target] - joint[origin, target])
+            x = step + _BAR / 2 + along * (1 - _BAR)
+            ax.fill_between(x, lower, lower + width, color=class_color(origin), alpha=0.4, linewidth=0)
+    for (wave, k), share in np.ndenumerate(shares):
+        ax.bar(wave, share, _BAR, tops[wave, k] - share, color=class_color(k))
+        _figure(ax, wave, tops[wave, k] - share, share)
+    ax.set_xticks(range(len(shares)), [plain(_level_name(fit, own), 14) for own in fit.mixture.codebook.levels])
+    ax.set(yticks=[], xlim=(-_BAR, len(shares) - 1 + _BAR))
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    legend(ax, labels, _swatch)
+    return ax
