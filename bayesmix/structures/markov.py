@@ -112,7 +112,7 @@ def _combine(block: Fields, wanted: int) -> float:
     n_classes, total = chances.shape[1], 0.0
     for r in range(len(chances)):
         for k in range(n_classes):
-            fill(chances[r, k], vector(block.probability)[sources[r] * n_classes + k])
+            chances[r, k, 0] = vector(block.probability)[sources[r] * n_classes + k]
     fill(flows, 0.0)
     fill(matrix(block.expected), 0.0)
     for b in range(len(code_cube(block.patterns))):
@@ -121,10 +121,7 @@ def _combine(block: Fields, wanted: int) -> float:
             backward_pass(block, b, wanted)
     for r in range(len(flows)):
         for k in range(n_classes):
-            count = 0.0
-            for i in range(flows.shape[2]):
-                count += flows[r, k, i]
-            vector(block.counts)[sources[r] * n_classes + k] += count
+            vector(block.counts)[sources[r] * n_classes + k] += flows[r, k, 0]
     return total
 
 
@@ -165,7 +162,9 @@ class Markov(Dirichlets, Chain):
         return {"wave_share": by_wave, "share": sum(waves) / self.n_waves}
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
-        return Binding(space.record(_RECORD, **self._fields(space), **chain_fields(rows, space), sources=self._sources))
+        return Binding(
+            space.record(_RECORD, **self._fields(space), **chain_fields(rows, space, False), sources=self._sources)
+        )
 
     def restart(self, start: Params, shares: np.ndarray, rng: np.random.Generator) -> None:
         by_wave = np.broadcast_to(shares, (self.n_waves, self.n_classes))

@@ -21,12 +21,12 @@ from bayesmix.native import (
     Fields,
     code_cube,
     cube,
+    exp_nonpositive,
     fill,
     helper,
     index_vector,
     layout,
     matrix,
-    softmax_columns,
     step,
     vector,
 )
@@ -50,15 +50,31 @@ def _first_term(block: Fields, r: int) -> int:
 @helper
 def _find_chances(block: Fields, b: int) -> None:
     chances, coefficients, design = cube(block.chances), cube(block.coefficient), cube(block.design)
-    fill(chances, 0.0)
+    highest, totals, n_classes = vector(block.line), vector(block.spare), chances.shape[1]
     for r in range(len(chances)):
-        for k in range(chances.shape[1]):
-            for p in range(coefficients.shape[2]):
-                logits, term = chances[r, k], design[b, _first_term(block, r) + p]
-                coefficient = coefficients[index_vector(block.sources)[r], k, p]
+        own = coefficients[index_vector(block.sources)[r]]
+        fill(highest, -np.inf)
+        fill(totals, 0.0)
+        for k in range(n_classes):
+            logits = chances[r, k]
+            fill(logits, own[k, 0])
+            for p in range(1, own.shape[1]):
+                coefficient, term = own[k, p], design[b, _first_term(block, r) + p]
                 for i in range(len(logits)):
                     logits[i] += coefficient * term[i]
-        softmax_columns(chances[r], vector(block.line), vector(block.spare))
+            for i in range(len(logits)):
+                highest[i] = logits[i] if logits[i] > highest[i] else highest[i]
+        for k in range(n_classes):
+            odds = chances[r, k]
+            for i in range(len(odds)):
+                odds[i] = exp_nonpositive(odds[i] - highest[i])
+                totals[i] += odds[i]
+        for i in range(len(totals)):
+            totals[i] = 1 / totals[i]
+        for k in range(n_classes):
+            odds = chances[r, k]
+            for i in range(len(odds)):
+                odds[i] *= totals[i]
 
 
 @helper
@@ -85,7 +101,6 @@ def _combine(block: Fields, wanted: int) -> float:
         _find_chances(block, b)
         total += forward_pass(block, b)
         if wanted != NOTHING_MORE:
-            fill(cube(block.flows), 0.0)
             backward_pass(block, b, wanted)
         if wanted == STATISTICS:
             _add_slopes(block, b)
@@ -160,7 +175,7 @@ class MarkovRegression(Logits, Chain):
         self._summarise(params, rows, np.bincount(which, sample.units.weights))
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
-        fields = chain_fields(rows, space)
+        fields = chain_fields(rows, space, True)
         size = fields["patterns"].shape[-1]
         fields |= {
             "design": in_tiles(rows.design.reshape(len(rows) // self.n_waves, -1), size),

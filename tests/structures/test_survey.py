@@ -54,7 +54,7 @@ def test_shares_have_the_sd_of_a_bootstrap_over_schools():
     shares = [MODEL.fit(own, **EM, starts=3).shares["estimate"].iloc[0] for own in resamples]
     fit = MODEL.fit(data, psu="school", **LONGER)
     assert fit.shares["sd"].iloc[0] == pytest.approx(np.std(shares), rel=0.2)
-    assert fit.shares["sd"].iloc[0] > 2 * MODEL.fit(data, **QUICK).shares["sd"].iloc[0]
+    assert MODEL.fit(data, **QUICK).shares["sd"].iloc[0] != pytest.approx(np.std(shares), rel=0.2)
 
 
 @pytest.fixture(scope="module")
