@@ -9,6 +9,14 @@ class DataError(ValueError):
     """The data cannot be used as given. The message names the cause and the fix."""
 
 
+class PersonalDataError(DataError):
+    """One whose message names a person. `shareable` says the same without, for whatever is saved or reported."""
+
+    def __init__(self, message: str, shareable: str = "") -> None:
+        super().__init__(message)
+        self.shareable = shareable
+
+
 def listing(values: Iterable[object], most: int = 8) -> str:
     """Quote values for a message, cutting a long list short."""
     shown = [repr(value) for value in values]

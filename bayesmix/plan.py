@@ -19,6 +19,7 @@ from bayesmix.data.frames import column, match_columns
 from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.data.missing import Declared, declared_in
 from bayesmix.data.roles import choose_items
+from bayesmix.data.waves import stems_of
 from bayesmix.data.weights import source_column
 from bayesmix.errors import require_choice, require_count, suggestion
 from bayesmix.models import LCA, LPA, LTA, Mixed, Model, further_families
@@ -44,6 +45,16 @@ def _require_known(table: Any, where: str, known: Iterable[str], required: str |
             raise ValueError(f"{where} has no setting {key!r}. {suggestion(key, known)}")
     if required is not None and required not in table:
         raise ValueError(f"{where} needs the setting {required!r}.")
+
+
+def _matched_waves(stated: list[Any], columns: pd.Index) -> list[list[Any]]:
+    """A pattern states no order, so its columns take the first wave's if they are named like them."""
+    waves = [match_columns(wave, columns) for wave in stated]
+    for at, wave in enumerate(waves):
+        first, own = stems_of(waves[0]), stems_of(wave)
+        if any(symbol in str(stated[at]) + str(stated[0]) for symbol in "*?") and sorted(own) == sorted(first):
+            waves[at] = [wave[own.index(stem)] for stem in first]
+    return waves
 
 
 @dataclass(frozen=True)
@@ -129,7 +140,7 @@ class Plan:
         if settings.get("free") == ["all"] and "all" not in frame.columns:
             settings["free"] = "all"
         if isinstance(settings.get("waves"), list):
-            settings["waves"] = [match_columns(wave, frame.columns) for wave in settings["waves"]]
+            settings["waves"] = _matched_waves(settings["waves"], frame.columns)
         settings["priors"] = Priors(**settings.get("priors", {}))
         followed_up = self._followed_up(frame)
         if kind is not Mixed and not settings.keys() & {"items", "waves"}:

@@ -58,26 +58,29 @@ def groups(kind: str, sizes: tuple[int, ...], seed: int) -> dict[str, float]:
     }
 
 
-def schools(kind: str, n_schools: int, size: int, mixes: np.ndarray, seed: int) -> dict[str, float]:
+def schools(kind: str, n_schools: int, size: int, mixes: np.ndarray, choosing: bool, seed: int) -> dict[str, float]:
     rng = np.random.default_rng([seed, 3])
     school = np.repeat(np.arange(n_schools), rng.integers(size // 2, size + size // 2 + 1, n_schools))
     data = answers(kind, drawn(mixes[rng.choice(2, n_schools, p=UPPER_SHARES)[school]], rng), rng).assign(school=school)
+    if choosing:
+        grid = [
+            model(kind, k, nested_in="school", upper_classes=w)
+            for k in range(1, 5)
+            for w in range(1, 4 if k > 1 else 2)
+        ]
+        best = bm.compare(grid, data, seed=seed, **EM).best.model
+        return {"Right": (best.n_classes, best.upper_classes) == (3, 2)}
     fit = model(kind, nested_in="school").fit(data, seed=seed, **CHAINS)
     mixes, found = mixes[:, true_classes(fit, kind)], fit.composition["estimate"].to_numpy().reshape(2, 3)
     upper = linear_sum_assignment(((found[:, None] - mixes) ** 2).sum(axis=-1))[1]
-    grid = type(fit.model).grid(
-        4, ITEMS, nested_in="school", **{"covariance": "diagonal-equal"} if fit.model.continuous else {}
-    )
-    best = bm.compare(grid, data, seed=seed, **EM).best.model
     return {
         "Upper shares": coverage(fit.upper_shares, UPPER_SHARES[upper]),
         "Composition": coverage(fit.composition, mixes[upper]),
         "Check flags": _flags(fit, data),
-        "Both numbers right": (best.n_classes, best.upper_classes) == (3, 2),
     }
 
 
-def clusters(kind: str, n_psus: int, size: int, weighted: bool, seed: int) -> dict[str, float]:
+def clusters(kind: str, n_psus: int, size: int, weighted: bool, choosing: bool, seed: int) -> dict[str, float]:
     """PSUs' shares are Dirichlet, with a design effect of 4. If `weighted`, class and an answer affect sampling."""
     rng, correlation = np.random.default_rng([seed, 4]), 3 / (size - 1)
     psu = np.repeat(np.arange(n_psus), size * (1 + weighted))
@@ -91,8 +94,11 @@ def clusters(kind: str, n_psus: int, size: int, weighted: bool, seed: int) -> di
         chances = np.array([0.35, 0.6, 0.75])[classes] * np.where(data["q1"] > 0.5, 1.3, 0.75)
         data = data.assign(weight=1 / chances)[rng.random(len(data)) < chances]
     data, design = data.assign(half=data["psu"] % 2), {"strata": "stratum", "psu": "psu", "weights": "weight"}
+    if choosing:
+        grid = [model(kind, k) for k in range(1, 5)]
+        return {"Right": bm.compare(grid, data, seed=seed, **design, **EM).best.model.n_classes == 3}
     fit, ignoring = (model(kind).fit(data, seed=seed, **own, **CHAINS) for own in (design, {"weights": "weight"}))
-    order, grid = true_classes(fit, kind), [model(kind, k) for k in range(1, 6)]
+    order = true_classes(fit, kind)
     slopes = bm.covariates(fit, data, "x", draws=50, **QUIET).table.query("term == 'x'")
     return {
         "Shares": coverage(fit.shares, SHARES[order]),
@@ -101,7 +107,6 @@ def clusters(kind: str, n_psus: int, size: int, weighted: bool, seed: int) -> di
         "Outcome means": coverage(bm.outcomes(fit, data, "y", draws=50, **QUIET).table, order),
         "Check flags": _flags(fit, data),
         "An item flagged": bm.invariance(fit, data, "half", method="em", **QUIET).items["differs"].any(),
-        "K right": bm.compare(grid, data, seed=seed, **design, **EM).best.model.n_classes == 3,
     }
 
 
@@ -150,9 +155,13 @@ PARTS: dict[str, tuple[Callable[..., dict[str, float]], dict[str, tuple]]] = {
 
 
 def main() -> None:
-    settings = options(__doc__, 200, tuple(PARTS))
-    for one, designs in map(PARTS.__getitem__, settings.only):
-        results = {name: replicate(functools.partial(one, *own), settings, name) for name, own in designs.items()}
+    settings = options(__doc__, 200, (*PARTS, "choice"))
+    for part in settings.only:
+        jobs = {}
+        for own in ("schools", "designs") if part == "choice" else (part,):
+            (one, designs), choosing = PARTS[own], [part == "choice"] * (own in ("schools", "designs"))
+            jobs |= {name: functools.partial(one, *design, *choosing) for name, design in designs.items()}
+        results = {name: replicate(job, settings, name) for name, job in jobs.items()}
         print_table([{"Design": name, **rows.apply(percent)} for name, rows in results.items()])
 
 

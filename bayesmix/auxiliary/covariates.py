@@ -148,7 +148,9 @@ def covariates(
         if simulated is None:
             simulated = normal_draws(free.mean, free.covariance, rng, df=free.df) @ logit.to_coefficients.T
         table = _log_odds(coefficients, design, classes, position)
+    omnibus = _omnibus(coefficients, design, len(classes))
     problems = [
+        *[f"The design has too few PSUs to test {name!r} as a whole." for name in omnibus.index[omnibus["p"].isna()]],
         *people.problems,
         *people.reused_items(design.variables, "predictor"),
         *people.small_classes(memberships @ people.weights.counts),
@@ -156,7 +158,7 @@ def covariates(
     ]
     return Covariates(
         table,
-        _omnibus(coefficients, design, len(classes)),
+        omnibus,
         formula,
         correction,
         classes,

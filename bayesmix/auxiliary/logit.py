@@ -14,7 +14,7 @@ from bayesmix.data.weights import RowWeights
 
 # As good as no prior, yet it gives Newton's method somewhere to stop under separation.
 FLAT_PRIOR_SD = 1e4
-_MOST_STEPS, _MOST_HALVINGS = 200, 30
+_MOST_STEPS, _MOST_HALVINGS, _MOST_LEVERAGE = 200, 30, 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,7 @@ class Logit:
         triangle = np.linalg.qr(design * np.sqrt(self._total / self._total.sum())[:, None], mode="r")
         self._to_terms = np.linalg.inv(triangle * np.sign(np.diag(triangle))[:, None])
         self._columns = np.ascontiguousarray((design @ self._to_terms).T)
+        self._scored = self._columns if weights.survey is None else _without_leverage(self._columns, weights)
         self._basis = helmert(n_classes).T
         self._shape = (n_classes - 1, design.shape[1])
 
@@ -73,7 +74,7 @@ class Logit:
             point = moved
         if self._spread is None:
             return Mode(point, inverse)
-        scores = (residuals[:, None] * self._columns).reshape(len(point), -1)
+        scores = (residuals[:, None] * self._scored).reshape(len(point), -1)
         variability = self._spread.covariance(scores.T) + precision * np.eye(len(point))
         return Mode(point, inverse @ variability @ inverse)
 
@@ -103,3 +104,19 @@ class Logit:
                 block = (self._columns * (spread * self._total)) @ self._columns.T
                 information[a, :, b] = information[b, :, a] = block
         return information.reshape(np.prod(self._shape), -1)
+
+
+def _without_leverage(columns: np.ndarray, weights: RowWeights) -> np.ndarray:
+    """Orthonormal terms x rows, enlarged as leaving each PSU out would enlarge its scores (Mancl and DeRouen 2001).
+
+    A predictor that is a trait of the PSUs is fitted to them, so their residuals understate its error.
+    """
+    if weights.survey is None or weights.survey.psus is None:
+        return columns
+    parts, psus, enlarged = weights.total / weights.total.sum(), weights.survey.psus, columns.copy()
+    for rows in np.split(np.argsort(psus, kind="stable"), np.bincount(psus).cumsum()[:-1]):
+        leverages, axes = np.linalg.eigh((columns[:, rows] * parts[rows]) @ columns[:, rows].T)
+        # The design's variance allows for a PSU's own part of the weight already.
+        factors = (1 - parts[rows].sum()) / (1 - leverages.clip(0, _MOST_LEVERAGE))
+        enlarged[:, rows] = (axes * np.maximum(factors, 1)) @ axes.T @ columns[:, rows]
+    return enlarged

@@ -68,6 +68,7 @@ class People:
                 classified = labels >= 0
             given = _weights_of_fit(source, frame, sources)
             if given.survey is None and (school := source.mixture.codebook.nested_in) is not None:
+                frame = source.mixture.codebook.without_missing(frame)
                 classified &= units(frame, school)[0] >= 0
                 given = dataclasses.replace(given, survey=Survey.read(frame, None, school, given.counts, classified))
         else:

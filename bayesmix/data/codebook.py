@@ -11,7 +11,7 @@ import pandas as pd
 from bayesmix.data.answers import Label, factorize_answers
 from bayesmix.data.battery import refuse_codes_in_variables, screened
 from bayesmix.data.formula import Design, formula_columns
-from bayesmix.data.frames import Name, column, units
+from bayesmix.data.frames import Name, column, refuse_codes_in_units, units
 from bayesmix.data.groups import Groups, refuse_singles
 from bayesmix.data.items import UNSEEN, CategoricalItem, ContinuousItem, Item
 from bayesmix.data.known import KnownClasses
@@ -69,8 +69,8 @@ class Codebook:
         frame = without_declared(frame, missing)
         if waves is not None:
             missing = waves.by_item(with_those_read(frame, missing, [name for own in waves.columns for name in own]))
-            stack = (waves := waves.learn(frame)).stack(frame)
-            frame, weights = stack.table(names, variables), stack.weights(weights)
+            stack = (waves := waves.learn(frame, keep)).stack(frame)
+            frame, weights = without_declared(stack.table(names, variables), missing), stack.weights(weights)
         weights = weights.among(np.ones(len(frame), bool))
         if any(formulas) or any(own is not None for own in (known, groups, nested_in, waves)):
             answered = np.any([factorize_answers(column(frame, name))[0] >= 0 for name in names], 0)
@@ -84,6 +84,7 @@ class Codebook:
         for own in filter(None, formulas):
             weights = weights.among(Design.has_variables(own, frame))
         if nested_in is not None:
+            refuse_codes_in_units(frame, nested_in)
             _require_schools(nested_in, units(frame, nested_in)[0][weights.total > 0])
         grouping = None if groups is None else Groups.learn(frame, groups, weights)
         variables += [] if groups is None else [groups]
@@ -200,6 +201,11 @@ class Codebook:
             return rows
         level = (np.arange(len(rows)) % self.n_waves).astype(np.int8)
         return replace(rows, level=level[:, None], n_waves=self.n_waves)
+
+    def schools(self, frame: pd.DataFrame) -> tuple[np.ndarray, list[Label]]:
+        """Each row's school from 0 (-1 where it is missing), and the schools' IDs."""
+        assert self.nested_in is not None
+        return units(self.without_missing(frame), self.nested_in)
 
     def index(self, frame: pd.DataFrame) -> pd.Index:
         """The labels of the rows that `encode` gives: the table's own, or each person's at each wave."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesmix.data.answers import Label, answer_key, factorize_answers
 from bayesmix.data.marks import declaring
-from bayesmix.errors import DataError, suggestion
+from bayesmix.errors import DataError, listing, suggestion
 
 type Table = pd.DataFrame | np.ndarray
 type Name = str | int
@@ -90,7 +90,28 @@ def units(frame: pd.DataFrame, name: Name) -> tuple[np.ndarray, list[Label]]:
     if values.dtype.kind == "O":
         values = values.map(_identifier, na_action="ignore")
     codes, labels = pd.factorize(values, sort=True)
+    if values.dtype.kind == "f":
+        _refuse_lost_zeros(name, labels.tolist())
     return codes, [int(own) if isinstance(own, float) and own.is_integer() else own for own in labels.tolist()]
+
+
+def _refuse_lost_zeros(name: Hashable, ids: list[float]) -> None:
+    decimals = {repr(own).partition(".")[2] for own in ids if not own.is_integer()}
+    if len(set(map(len, decimals))) > 1 and not any(own.startswith("0") for own in decimals):
+        raise DataError(
+            f"Column {name!r} holds IDs with decimals, such as {next(own for own in ids if own % 1)}. As numbers, "
+            "1.1 and 1.10 are the same, so units may have been merged. Store the IDs as text, such as 1-10."
+        )
+
+
+def refuse_codes_in_units(frame: pd.DataFrame, name: Name) -> None:
+    """Any number may be an ID, but a negative one among positive ones means that the ID is missing."""
+    ids = [own for own in units(frame, name)[1] if isinstance(own, int | float)]
+    if 0 < 2 * len(found := [own for own in ids if own < 0]) < len(ids):
+        raise DataError(
+            f"Column {name!r} holds {listing(found)}, as a missing code would be. If that means no answer, pass "
+            f"{declaring(found, name)}; if it is a real ID, renumber it."
+        )
 
 
 def _identifier(value: object) -> object:

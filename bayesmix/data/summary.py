@@ -59,11 +59,18 @@ class DataSummary(Displayed):
         if weightless := int((~counts).sum()):
             notes.append(f"{weightless:,} rows have a count or weight of zero and do not enter the fit.")
         notes += _design_notes(sample)
+        lacking = [int((~answered & counts).sum()), int((answered & placed & ~usable & counts).sum())]
+        if codebook.waves:
+            notes += codebook.waves.stack(frame).notes(codebook.variables)
+        if codebook.waves and codebook.waves.person is not None:
+            # The sentences below speak of rows, of which each person has several here.
+            causes = zip(lacking, ("have no answer", "lack a covariate at every wave"))
+            notes, lacking = notes + [f"{n:,} people {cause}, and are not in N." for n, cause in causes if n], [0, 0]
         return cls(
             n_rows=len(frame),
             n=sample.n,
-            n_blank=int((~answered & counts).sum()),
-            n_without_covariates=int((answered & placed & ~usable & counts).sum()),
+            n_blank=lacking[0],
+            n_without_covariates=lacking[1],
             n_missing=round((~sample.rows.observed).sum(axis=1) @ sample.counts),
             sources={role: _recoverable(frame, role, source) for role, source in sources.items() if source is not None},
             notes=notes,

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.frames import Name, units
+from bayesmix.data.frames import Name, refuse_codes_in_units, units
 from bayesmix.data.missing import counted
 from bayesmix.errors import DataError
 
@@ -38,6 +38,8 @@ class Survey:
         for role, name in (("strata", strata), ("psu", psu)):
             if not isinstance(name, str | int | None):
                 raise TypeError(f"{role}= must name a column. Put the values in one, and pass its name.")
+            if name is not None:
+                refuse_codes_in_units(frame[needed], name)
             columns.append(np.zeros(len(frame), np.int64) if name is None else units(frame, name)[0])
             for row in frame.index[(columns[-1] < 0) & needed][:1]:
                 raise DataError(

@@ -1,5 +1,6 @@
 """Repeated answers, in a wide table or a long one, stacked as a row for each person at each wave."""
 
+import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -9,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.data.answers import Label, answer_key, factorize_answers
+from bayesmix.data.codes import far_codes, refuse_present
 from bayesmix.data.frames import Name, column, is_ordered, units
 from bayesmix.data.groups import refuse_singles
 from bayesmix.data.items import UNSEEN, CategoricalItem
 from bayesmix.data.limits import MAX_LEVELS, MAX_ROWS, require_at_most
 from bayesmix.data.missing import Declared
 from bayesmix.data.weights import RowWeights
-from bayesmix.errors import DataError, listing
+from bayesmix.errors import DataError, PersonalDataError, listing
 
 # Words for occasions, in the order in which they happen.
 _OCCASIONS = [
@@ -37,11 +39,15 @@ class Waves:
     time: Name | None = None
     labels: tuple[Label, ...] = ()
 
-    def learn(self, frame: pd.DataFrame) -> Self:
+    def learn(self, frame: pd.DataFrame, keep: Sequence[object]) -> Self:
         """With its labels: the waves' numbers, or the table's own in their order."""
         if self.time is None:
             return replace(self, labels=tuple(range(1, len(self.columns) + 1)))
         labels = _in_order(column(frame, self.time))
+        if len(labels) > 2 and not any(isinstance(label, str) for label in labels):
+            refuse_present(
+                self.time, np.array(labels), [own for own in far_codes(np.array(labels)) if own not in keep], False
+            )
         if len(labels) < 2:
             raise DataError(f"Column {self.time!r} has only the wave {listing(labels)}. For one wave, use LCA or LPA.")
         require_at_most(len(labels), MAX_LEVELS, f"waves in column {self.time!r}", "Number the waves 1, 2, ...")
@@ -76,10 +82,11 @@ class Waves:
         placed, rows = np.flatnonzero(who >= 0), np.full((len(ids), n_waves), -1)
         rows[who[placed], when[placed]] = placed
         for row in placed[rows[who[placed], when[placed]] != placed][:1]:
-            raise DataError(
+            raise PersonalDataError(
                 f"Person {ids[who[row]]!r} in column {self.person!r} has more than one row for wave "
                 f"{self.labels[when[row]]!r} in column {self.time!r}: rows {frame.index[row]} and "
-                f"{frame.index[rows[who[row], when[row]]]}. Remove the duplicate, or make the IDs unique."
+                f"{frame.index[rows[who[row], when[row]]]}. Remove the duplicate, or make the IDs unique.",
+                f"Someone in column {self.person!r} has more than one row for a wave.",
             )
         return Stack(self, frame, rows, pd.Index(ids, name=self.person))
 
@@ -132,9 +139,8 @@ class Stack:
         """One value for each of the source's rows, as one for each person-wave."""
         own = values[self.rows.max(axis=1)]
         for person in self.people[((values[self.rows] != own[:, None]) & (self.rows >= 0)).any(axis=1)].tolist()[:1]:
-            raise DataError(
-                f"The {what} of person {person!r} differs between waves. Give each person one for all their waves."
-            )
+            cause = "differs between waves. Give each person one for all their waves."
+            raise PersonalDataError(f"The {what} of person {person!r} {cause}", f"Someone's {what} {cause}")
         return own.repeat(self.rows.shape[1])
 
     def weights(self, weights: RowWeights) -> RowWeights:
@@ -150,6 +156,22 @@ class Stack:
                 )
         counts, sampling = self.by_person(weights.counts, "count"), self.by_person(weights.sampling, "weight")
         return RowWeights(counts, sampling, survey)
+
+    def notes(self, variables: Sequence[str]) -> list[str]:
+        """On columns that may be paired wrongly, and on covariates that were carried between waves."""
+        first, *later = [stems_of(own) for own in self.waves.columns] or [[]]
+        notes = [
+            f"Wave {at}'s columns are named like the first's but listed in another order. Items are paired by position."
+            for at, own in enumerate(later, 2)
+            if own != first and sorted(own) == sorted(first)
+        ]
+        for name in (name for name in self.source.columns if str(name) in variables and not self.waves.columns):
+            has_value = self.source[name].notna().to_numpy()[self.rows] & (self.rows >= 0)
+            if filled := int((~has_value).sum(where=has_value.any(axis=1, keepdims=True))):
+                notes.append(
+                    f"In {filled:,} person-waves without {name!r}, the person's last value (or next) stands in."
+                )
+        return notes
 
     def require_linked(self, answered: np.ndarray) -> None:
         """`answered` says which person-waves have an answer."""
@@ -193,22 +215,35 @@ class Stack:
 
 def _in_order(values: pd.Series) -> list[Label]:
     """The waves as they happened. Alphabetical order would put "post" before "pre", and "T10" before "T2"."""
-    is_dated = pd.api.types.infer_dtype(values, skipna=True).startswith(("date", "period"))
-    if is_dated:
-        return [str(date) for date in values.dropna().drop_duplicates().sort_values()]
-    labels = factorize_answers(values)[1]
+    seen, labels = values.dropna().drop_duplicates().astype(object), factorize_answers(values)[1]
     if is_ordered(values) or not any(isinstance(label, str) for label in labels):
         return labels
-    texts = [re.sub(r"[\W_]+", " ", str(label).casefold()).strip() for label in labels]
+    if pd.api.types.infer_dtype(seen).startswith(("date", "period", "timedelta")):
+        return [str(date) for date in seen.sort_values()]
+    if all(re.fullmatch(r"\d{4}-\d\d(-\d\d)?( [\d:]+)?", str(label)) for label in labels):
+        return sorted(labels, key=str)
+    texts = [re.sub(r"(?!(?<!\S)-\d)[\W_]+?", " ", str(label).casefold()) for label in labels]
+    texts = [" ".join(text.split()) for text in texts]
     stages = [next((at for at, words in enumerate(_OCCASIONS) if re.fullmatch(words, text)), None) for text in texts]
     numbered = [text for text, stage in zip(texts, stages) if stage is None]
-    stems = {re.sub(r"\d+", "#", text).removesuffix("s") for text in numbered}
-    # Numbered waves may follow a baseline. Where they stand among other words is anyone's guess.
-    is_clear = len(stems) == 1 and all(stem.count("#") == 1 for stem in stems) and set(stages) <= {None, 0}
+    stems = {re.sub(r"-?\d+", "#", text).removesuffix("s") for text in numbered}
+    numbers = [int(own) for text in numbered for own in re.findall(r"-?\d+", text)]
+    # Numbered waves may follow a baseline; among other words their place is anyone's guess. 98 and 02 may be years.
+    is_clear = len(stems) == 1 and len(numbers) == len(numbered) and set(stages) <= {None, 0}
+    is_clear = (
+        is_clear and not (min(numbers) < 30 and 80 <= max(numbers) < 100) and (min(numbers) >= 0 or 0 not in stages)
+    )
     if numbered and not is_clear:
         raise DataError(
             f"The order of the waves {listing(labels)} in column {values.name!r} is not clear. Number them, or state "
             "it with an ordered pandas Categorical or order= in bayesmix.read."
         )
-    places = [1 + int(re.sub(r"\D", "", text)) if stage is None else stage for text, stage in zip(texts, stages)]
+    places = [1 + numbers.pop(0) if stage is None else stage for stage in stages]
     return [labels[at] for at in np.argsort(places, kind="stable")]
+
+
+def stems_of(names: Sequence[Name]) -> list[str]:
+    """One wave's columns without the beginning and the end that they share, which mark the wave."""
+    texts = list(map(str, names))
+    start, end = (len(os.path.commonprefix(own)) for own in (texts, [text[::-1] for text in texts]))
+    return [text[start : len(text) - end].casefold() for text in texts]

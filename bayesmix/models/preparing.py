@@ -1,6 +1,8 @@
 """From a model and a user's table to a problem that is ready to fit."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -36,7 +38,8 @@ def prepare(model: Any, frame: pd.DataFrame, sources: dict[str, Any], shared: En
     key += (model.groups, model.nested_in, model.arrangement)  # type: ignore[assignment]
     if key not in shared:
         per_row = row_weights(frame, **sources)
-        codebook = Codebook.learn(frame, per_row, *key)
+        with _naming_every_wave(model):
+            codebook = Codebook.learn(frame, per_row, *key)
         rows, per_row = codebook.read(frame, per_row)
         sample = Sample.collapse(rows, per_row)
         shared[key] = codebook, sample, DataSummary.describe(frame, codebook, rows, sample, per_row, sources, missing)
@@ -46,6 +49,18 @@ def prepare(model: Any, frame: pd.DataFrame, sources: dict[str, Any], shared: En
         sample = dataclasses.replace(sample, rows=mixture.codebook.spread(sample.rows))
         mixture.codebook.require_answers(sample.rows)
     return Problem(model, mixture, sample, summary)
+
+
+@contextlib.contextmanager
+def _naming_every_wave(model: Any) -> Iterator[None]:
+    """Wide waves are read as one column under the first's name, so a message about it may be about any."""
+    try:
+        yield
+    except DataError as error:
+        for columns in zip(*(model.arrangement.columns if model.arrangement else ())):
+            if str(error).startswith(f"Column {columns[0]!r} "):
+                raise DataError(f"{error} Here {columns[0]!r} stands for all of {listing(columns)}.") from None
+        raise
 
 
 def answer_columns(model: Any) -> list[Name]:

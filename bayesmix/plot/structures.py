@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from bayesmix.data.frames import Name, Table, as_frame, units
+from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.errors import require_choice
 from bayesmix.plot.canvas import Target, legend, one_or_all, panel, panels, size_with_legend
 from bayesmix.plot.dots import fit_across, rows_size
@@ -100,10 +100,13 @@ def schools(fit: Fit, data: Table | None = None, *, ax: Target = None) -> Any:
 
 def _each_school(ax: Axes, fit: Fit, data: Table) -> None:
     frame, name = as_frame(data), fit.mixture.codebook.nested_in
-    assert name is not None
     assigned = fit.upper_membership(frame)["upper_class"].reset_index(drop=True).dropna()
     mixes = (
-        fit.predict_proba(frame, progress=False).groupby(units(frame, name)[0]).mean().loc[assigned.index].to_numpy()
+        fit.predict_proba(frame, progress=False)
+        .groupby(fit.mixture.codebook.schools(frame)[0])
+        .mean()
+        .loc[assigned.index]
+        .to_numpy()
     )
     kinds = assigned.to_numpy(int)
     order = np.lexsort((-mixes[:, 0], kinds))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core.params import Params
-from bayesmix.data.frames import Table, as_frame, units
+from bayesmix.data.frames import Table, as_frame
 from bayesmix.data.summary import DataSummary
 from bayesmix.display import Section
 from bayesmix.mixture import Mixture
@@ -79,16 +79,15 @@ class Structured:
 
     def upper_membership(self, data: Table) -> pd.DataFrame:
         """For `nested_in=`: each school's `upper_class` and its probabilities, like `membership`, and its size `n`."""
-        frame, classes, name = as_frame(data), self.upper_classes, self.mixture.codebook.nested_in
-        assert name is not None
-        encoded, ids = rows.to_score(self.mixture, self.data_summary, frame), units(frame, name)[1]
+        frame, classes, codebook = as_frame(data), self.upper_classes, self.mixture.codebook
+        encoded, ids = rows.to_score(self.mixture, self.data_summary, frame), codebook.schools(frame)[1]
         scored, people = np.full((len(ids), 3, len(classes)), np.nan), np.zeros(len(ids), int)
         if encoded.usable.any():
             placed = encoded.distinct(encoded.usable)[0]
             self.mixture.require_possible(placed)
             people = np.bincount(placed.school[:, 0], minlength=len(ids))
             scored[people > 0] = scoring.score_schools(self.mixture, self.params, placed)
-        table = scoring.membership_table(scored, classes, pd.Index(ids, name=name))
+        table = scoring.membership_table(scored, classes, pd.Index(ids, name=codebook.nested_in))
         return table.rename(columns={"class": "upper_class"}).assign(n=people)
 
     @property

@@ -42,7 +42,7 @@ class Check(Displayed):
             the largest of any two answers.
         overall: G2 and X2 at the maximum likelihood, with df, the chi-square p where the table is complete and
             not sparse, and the predictive p; not if any item is continuous. With groups, waves or schools, `between`
-            is how far they differ beyond what the model allows.
+            is how far they differ beyond what the model allows; it is left out under `psu=`.
         shape: each continuous item's skewness and kurtosis, and a count's dispersion within classes, beside the
             replicates' 95% range.
         problems: the findings, in sentences.
@@ -127,7 +127,8 @@ def check_sample(
     n_checked = len(people) // people.n_waves
     pairs = _pair_table(fit, real, sizes, n_checked / sample.n)
     overall = whole.table((worse.sum(axis=0) + 1) / (replicates + 1))
-    if not np.isnan(real.between):
+    # PSUs make groups differ by far more than they inflate associations. `invariance` allows for that.
+    if not np.isnan(real.between) and sample.units.spread.added is None:
         overall.loc["between"] = (
             real.between,
             math.nan,

@@ -58,14 +58,14 @@ class Discrepancies:
             if has_gaps:
                 shared += pairs.products(features[0] * features[1])
                 total += sum(pairs.products(own * own) for own in features) / 2
-        # Replicates have no clusters, so the real people's deviations are scaled to what they would be without.
-        self.is_count, self.between = twins[0].is_count, np.mean(between) / cluster_effect
+        self.is_count, self.between = twins[0].is_count, np.mean(between)
         self.shapes, self.lopsidedness = (np.mean(own, axis=0) for own in zip(*marginal))
         # Drawn answers dilute a correlation, and averaging over them removes their noise. What two completions share
         # is the part of a replicate's variance that is left, so dividing by it gives back the power.
         kept = np.clip(shared / (total + 1e-300), 0, 1) if has_gaps else 1.0
         variances = (kept + (1 - kept) / len(marginal) + 1 / _CENTRING_DRAWS) / (1 + 1 / _CENTRING_DRAWS)
         deviations = (cells / len(marginal) - self._typical) * pairs.is_asked
+        # Replicates have no clusters, so the real people's deviations are scaled to what they would be without.
         self.sizes = self._sizes(deviations / np.sqrt(variances * cluster_effect))
         if has_gaps:
             by_pair = pairs.by_pair(np.add, shared) / (pairs.by_pair(np.add, total) + 1e-300)

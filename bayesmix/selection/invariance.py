@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesmix.data.answers import factorize_answers
 from bayesmix.data.frames import Name, Table, as_frame, column
+from bayesmix.data.missing import by_column
 from bayesmix.data.sample import Sample
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing
@@ -105,8 +106,11 @@ def invariance(
     with compilation_notice(progress):
         problem, fits = with_free(()), {}
         if model.groups is not None:
-            placed = frame[factorize_answers(column(frame, model.groups))[0] >= 0]
-            fits["pooled"] = fitted(model.changed(groups=None).prepare(placed, **sources))
+            placed = frame[
+                factorize_answers(column(problem.mixture.codebook.without_missing(frame), model.groups))[0] >= 0
+            ]
+            codes = {name: own for name, own in by_column(model.missing).items() if str(name) != str(model.groups)}
+            fits["pooled"] = fitted(model.changed(groups=None, missing=codes).prepare(placed, **sources))
         fits["invariant"] = fitted(problem)
         with single_threaded_blas():
             items = test_items(_solution(fits["invariant"], problem.sample), level, n_jobs)

@@ -103,10 +103,13 @@ def _row(candidate: Candidate, first: Candidate) -> dict[str, object]:
         "covariance": model.covariance,
     }
     if fit is None:
-        return row | {"converged": False, "flags": "failed", "problems": f"Failed: {candidate.error}"}
+        cause = getattr(candidate.error, "shareable", candidate.error)
+        return row | {"converged": False, "flags": "failed", "problems": f"Failed: {cause}"}
     flags = dict(fit.diagnostics.flags)
     if candidate.evidence != first.evidence:
-        flags["other data"] = f"It has other items or rows than {first.model.label}, so they cannot be compared."
+        flags["other data"] = (
+            f"It has other items, rows or nesting than {first.model.label}, so they cannot be compared."
+        )
     if fit.draws is not None:
         row["posterior_smallest_class"] = fit.shares["estimate"].min()
         row["ess"] = fit.diagnostics.ess_bulk

@@ -137,3 +137,9 @@ def test_free_items_keep_their_pairs_effects_and_fixed_values():
     assert fit.direct_effects["item"].tolist() == ["c (female)", "c (male)"]
     assert yes_of(fit, group="male")[0, 4] == yes_of(fit, group="female")[0, 4] == YES[0, 4]
     assert fit.criteria["loglik"] > MODEL.changed(**extras).fit(data, **EM, starts=5).criteria["loglik"]
+
+
+def test_invariance_leaves_out_a_declared_code_of_the_groups():
+    data = in_groups(500).assign(sex=lambda own: np.where(own.index < 20, 9, 1 + (own["sex"] == "male")))
+    result = bm.invariance(MODEL.changed(missing={"sex": [9]}).fit(data, **EM, starts=5), data, progress=False)
+    assert {own.criteria["n"] for own in result.fits.values()} == {480}

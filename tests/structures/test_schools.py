@@ -106,3 +106,14 @@ def test_bad_nesting_is_named():
     assert "at most 2 people" in pairs.diagnostics.flags["unidentified"]
     gaps = data.assign(school=data["school"].mask(data.index < 3))
     assert "Column 'school' is missing in 3 rows" in str(MODEL.fit(gaps, **EM, starts=3).data_summary.sentences)
+
+
+def test_codes_and_decimals_in_the_schools_ids(fit):
+    numbers = in_schools()["school"].str[-3:].astype(int) + 1
+    coded = in_schools().assign(school=numbers.mask(numbers.index % 10 == 0, -99))
+    with pytest.raises(bm.DataError, match="'school' holds -99"):
+        MODEL.fit(coded, **EM)
+    declared = MODEL.changed(missing={"school": [-99]}).fit(coded, **EM, starts=5)
+    assert declared.upper_membership(coded).equals(declared.upper_membership(coded[coded["school"] > 0]))
+    with pytest.raises(bm.DataError, match="1.1 and 1.10"):
+        MODEL.fit(coded.assign(school=("1." + numbers.astype(str)).astype(float)), **EM)

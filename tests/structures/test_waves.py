@@ -48,7 +48,15 @@ def test_the_likelihood_and_memberships_are_those_of_every_path(settings, n_para
 
 
 @pytest.mark.parametrize(
-    "labels", [(1, 2, 3), ("pre", "post", "follow-up"), ("T2", "T9", "T10"), ("Baseline", "6 months", "12 months")]
+    "labels",
+    [
+        (1, 2, 3),
+        ("pre", "post", "follow-up"),
+        ("T2", "T9", "T10"),
+        ("Baseline", "6 months", "12 months"),
+        ("day -7", "day 0", "day 3"),
+        ("2019-12-01", "2020-01-15", "2020-10-01"),
+    ],
 )
 def test_long_data_give_the_same_fit(fit, labels):
     long = as_long(in_waves(), labels)
@@ -119,6 +127,11 @@ def test_one_item_needs_three_waves():
             lambda long: long.assign(wave=long["wave"].map({1: "spring", 2: "autumn", 3: "winter"})),
             "order of the waves",
         ),
+        (
+            lambda long: long.assign(wave=long["wave"].map({1: "Dec 98", 2: "Dec 99", 3: "Dec 00"})),
+            "order of the waves",
+        ),
+        (lambda long: long.assign(wave=long["wave"].mask(long.index == 5, 99)), "'wave' holds 99"),
         (lambda long: long.query("wave == 1"), "only the wave 1"),
         (lambda long: long.assign(a=long["a"] + (long["wave"] == 2)), "different answers: 'a' at wave 1 has 0, 1, but"),
     ],
@@ -145,3 +158,21 @@ def test_waves_with_different_items_or_answers_are_named():
 def test_analyses_of_one_class_a_person_say_why_not(fit):
     with pytest.raises(ValueError, match="LTA's own covariates="):
         bm.covariates(fit, in_waves(), "age")
+
+
+def test_a_failed_model_does_not_put_an_id_in_the_table():
+    long = as_long(in_waves(300)).assign(id=lambda own: "person-" + own["id"].astype(str))
+    result = bm.compare([bm.LCA(2, ITEMS), LONG], long, weights="wave", **EM, starts=2)
+    assert "Someone's weight differs" in result.table.at[1, "problems"] and "person-" not in result.table.to_csv()
+
+
+def test_columns_in_another_order_are_paired_by_name_for_a_pattern_and_noted_for_a_list():
+    from bayesmix.plan import Plan
+
+    shuffled = WAVES[1][::-1]
+    data = in_waves()[[*WAVES[0], *shuffled]]
+    (model,) = Plan({"file": ""}, {"kind": "lta", "n_classes": 2, "waves": ["?1", "?2"]}).models(data)
+    assert model.waves == (tuple(WAVES[0]), tuple(WAVES[1]))
+    assert "another order" in str(bm.LTA(2, waves=[WAVES[0], shuffled]).prepare(data).summary.notes)
+    with pytest.raises(bm.DataError, match="holds 9.* stands for all of 'a1', 'a2'"):
+        model.prepare(data.assign(a2=data["a2"].fillna(9)))
