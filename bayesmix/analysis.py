@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,6 @@ import pandas as pd
 from bayesmix import datasets
 from bayesmix.auxiliary.covariates import Covariates, covariates
 from bayesmix.auxiliary.outcomes import Outcomes, outcomes
-from bayesmix.baselines.agreement import Agreement, baseline_agreement
 from bayesmix.data.files import read
 from bayesmix.data.folder import ResultsFolder, recorded
 from bayesmix.data.missing import MissingCodes, by_column, without_declared
@@ -28,6 +27,9 @@ from bayesmix.results.fit import Fit
 from bayesmix.selection.compare import compare
 from bayesmix.selection.comparison import Comparison
 from bayesmix.selection.invariance import Invariance, invariance
+
+if TYPE_CHECKING:
+    from bayesmix.baselines.agreement import Agreement
 
 USUAL_OUTPUTS = ("comparison.csv", "profiles.csv", "membership.csv", "fit.nc", "report.html")
 # The tables of a fit that are written too, by the model's setting that brings them.
@@ -48,7 +50,7 @@ class Findings(Displayed):
     data: pd.DataFrame
     comparison: Comparison
     attempt: Attempts
-    agreement: Agreement | None = None
+    agreement: "Agreement | None" = None
     covariates: Covariates | None = None
     outcomes: Sequence[Outcomes] = ()
     invariance: Invariance | None = None
@@ -205,6 +207,9 @@ def _class_names(plan: Plan, items: Sequence[object]) -> Any:
 
 
 def _follow_up(plan: Plan, frame: pd.DataFrame, comparison: Comparison, names: Any) -> Findings:
+    # Importing scikit-learn would hold up the first table.
+    from bayesmix.baselines.agreement import baseline_agreement
+
     attempt = Attempts()
     if attempt("The recommendation", lambda: comparison.best) is None:
         return Findings(plan, frame, comparison, attempt)

@@ -1,7 +1,9 @@
 """The command line: a thin layer that imports nothing heavy until a command runs."""
 
 import argparse
+import atexit
 import contextlib
+import gc
 import io
 import sys
 import warnings
@@ -199,6 +201,9 @@ def _source(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _analyse(arguments: argparse.Namespace) -> int:
+    if sys.stderr.isatty() and not arguments.quiet:
+        # Loading the libraries and a large file takes a moment. In a log, an error stays the only line.
+        print("Reading the data ...", file=sys.stderr, flush=True)
     from dataclasses import replace
 
     from bayesmix import analysis
@@ -302,6 +307,10 @@ def _reconfigure(stream: Any, **settings: str) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(with_negative_lists(sys.argv[1:] if argv is None else argv))
+    if argv is None:
+        # The process is ours. Searching the libraries' objects for cycles would take a fifth of a small analysis.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     # A letter that the terminal lacks must not cost the results.
     _reconfigure(sys.stdout, errors="backslashreplace")
     try:

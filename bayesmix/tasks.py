@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import itertools
 import sys
 import threading
 import uuid
@@ -17,6 +18,7 @@ from tqdm import tqdm
 from bayesmix.errors import require_count
 
 _enclosing_runs: contextvars.ContextVar[tuple[str, ...]] = contextvars.ContextVar("runs", default=())
+_tasks: dict[str, "Task"] = {}
 _abandoned_runs: set[str] = set()
 _blas_lock = threading.Lock()
 _blas_users = 0
@@ -25,6 +27,25 @@ _blas_limit = contextlib.ExitStack()
 
 class Abandoned(BaseException):
     """Raised inside a task whose caller has stopped waiting for it."""
+
+
+class Task:
+    """One of the tasks behind a progress bar, which it can move before it ends."""
+
+    def __init__(self, bar: tqdm | None = None) -> None:
+        self._bar, self._done = bar, 0.0
+
+    def advance(self, part: float, most: float = 0.95) -> None:
+        if self._bar is not None:
+            with self._bar.get_lock():
+                part = min(part, most - self._done)
+                self._done += part
+                self._bar.update(min(max(part, 0), self._bar.total - self._bar.n))
+
+
+def current_task() -> Task:
+    """The innermost that has a bar in this process, or else one that moves nothing."""
+    return next((_tasks[name] for name in reversed(_enclosing_runs.get()) if name in _tasks), Task())
 
 
 def resolve_seed(seed: int | None) -> int:
@@ -98,10 +119,11 @@ def progress_bar(label: str | None, total: int | None) -> tqdm:
         desc=label,
         total=total,
         disable=label is None,
-        delay=1 if watched else 10,
-        mininterval=0.2 if watched else 10,
+        delay=0.5 if watched else 1,
+        mininterval=0.2 if watched else 2,
+        miniters=0,
         leave=not watched,
-        bar_format="{desc}: {percentage:3.0f}% |{bar:24}| {n_fmt}/{total_fmt} [{elapsed}]",
+        bar_format="{desc}: {percentage:3.0f}% |{bar:24}| [{elapsed}]",
     )
 
 
@@ -123,31 +145,39 @@ def run_tasks[T, R](
     tasks = list(tasks)
     workers = count_workers(n_jobs)
     runs = (*_enclosing_runs.get(), uuid.uuid4().hex)
-    results: Iterable[R]
-    if workers == 1 and n_jobs is not None or len(tasks) < 2:
-        results = (_run(function, task, runs) for task in tasks)
-    else:
-        placement = {"backend": "threading"} if where == "here" else {"prefer": where}
-        delivery = "generator" if ordered else "generator_unordered"
-        if where != "here" and not joblib.parallel.get_active_backend()[0].supports_return_generator:
-            delivery = "list"
-        parallel = joblib.Parallel(n_jobs=n_jobs or -1, return_as=delivery, batch_size=1, **placement)
-        results = parallel(joblib.delayed(_run)(function, task, runs) for task in tasks)
+    names = [f"{runs[-1]}-{at}" for at in range(len(tasks))]
     try:
         with progress_bar(label, len(tasks)) as bar:
-            for result in results:
-                bar.update()
+            _tasks.update({name: Task(bar) for name in names} if label else {})
+            calls = ((function, task, (*runs, name)) for task, name in zip(tasks, names))
+            is_serial = workers == 1 and n_jobs is not None or len(tasks) < 2
+            for name, result in (
+                itertools.starmap(_run, calls) if is_serial else _in_parallel(calls, n_jobs, where, ordered)
+            ):
+                _tasks.get(name, Task()).advance(1, most=1)
                 yield result
     except BaseException:
         _abandoned_runs.add(runs[-1])
         raise
+    finally:
+        for name in names:
+            _tasks.pop(name, None)
 
 
-def _run(function: Callable[[Any], Any], task: Any, runs: tuple[str, ...]) -> Any:
+def _in_parallel(calls: Iterable[tuple[Any, ...]], n_jobs: int | None, where: str, ordered: bool) -> Iterable[Any]:
+    placement = {"backend": "threading"} if where == "here" else {"prefer": where}
+    delivery = "generator" if ordered else "generator_unordered"
+    if where != "here" and not joblib.parallel.get_active_backend()[0].supports_return_generator:
+        delivery = "list"
+    parallel = joblib.Parallel(n_jobs=n_jobs or -1, return_as=delivery, batch_size=1, **placement)
+    return parallel(joblib.delayed(_run)(*call) for call in calls)
+
+
+def _run(function: Callable[[Any], Any], task: Any, runs: tuple[str, ...]) -> tuple[str, Any]:
     token = _enclosing_runs.set(runs)
     try:
         stop_if_abandoned()
         with single_threaded_blas():
-            return function(task)
+            return runs[-1], function(task)
     finally:
         _enclosing_runs.reset(token)

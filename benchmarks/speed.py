@@ -1,13 +1,18 @@
-"""The speed table: whole processes, each peer beside ours on the same cores, from empty compilation caches."""
+"""The speed tables: whole processes, each peer beside ours on the same cores and data."""
 
 import argparse
+import functools
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,127 +23,193 @@ from studies import print_table
 import bayesmix as bm
 
 type Row = dict[str, str]
+type Run = dict[str, Any]
+HERE = Path(__file__).parent
+SEEDS = (1, 2, 3)
 
 
-class Bench:
-    def __init__(self, folder: Path, patience: float | None) -> None:
-        self.folder, self.patience = folder, patience
-        # Without cxx=, PyTensor would spend the peer's time on C modules that nutpie never uses.
-        caches = {"NUMBA_CACHE_DIR": str(folder / "numba"), "PYTENSOR_FLAGS": f"base_compiledir={folder / 'pt'},cxx="}
-        self.environment = os.environ | caches | {"PYTHONDONTWRITEBYTECODE": ""}
-
-    def run(self, job: str, data: pd.DataFrame) -> dict[str, Any]:
-        """What the job prints, with its `seconds` and peak `gb`."""
-        path = self.folder / "data.parquet"
-        data.drop(columns="true_class", errors="ignore").to_parquet(path)
-        command = [sys.executable, Path(__file__).with_name("speed_jobs.py"), job, path]
-        started = time.perf_counter()
-        limit = None if job.startswith("ours") else self.patience
-        try:
-            done = subprocess.run(command, env=self.environment, capture_output=True, text=True, timeout=limit)
-        except subprocess.TimeoutExpired:
-            return {"seconds": limit, "stopped": True}
-        if done.returncode:
-            raise RuntimeError(f"{job} failed:\n{done.stderr}")
-        result = json.loads(done.stdout.splitlines()[-1]) | {"seconds": time.perf_counter() - started}
-        print(job, data.shape, result, file=sys.stderr, flush=True)
-        return result
-
-
-def lca_data(seed: int) -> pd.DataFrame:
-    """Four classes of unequal size, with random profiles."""
+def classes(seed: int) -> pd.DataFrame:
+    """Four overlapping classes of unequal size, with random profiles."""
     probabilities = np.random.default_rng(seed).dirichlet([5, 5, 5], (4, 40))
-    return bm.simulate.latent_classes(1000, [0.4, 0.3, 0.2, 0.1], probabilities, seed=seed)
+    return bm.simulate.latent_classes(1000, [0.4, 0.3, 0.2, 0.1], probabilities, seed=seed) + 1
 
 
-def lpa_data(seed: int) -> pd.DataFrame:
-    return bm.simulate.chemistry(seed=seed)[bm.simulate.CHEMISTRY_ITEMS]
+def profiles(n: int, n_items: int, seed: int) -> pd.DataFrame:
+    means = np.random.default_rng(seed).normal(size=(3, n_items))
+    return bm.simulate.latent_profiles(n, [0.5, 0.3, 0.2], means, seed=seed).round(3)
 
 
-def versus(job: str, ours: dict[str, Any], peer: dict[str, Any], target: str) -> Row:
-    if "stopped" in peer:
-        quality = "the peer was stopped, so the ratio is a lower bound"
-    elif "ess" in ours:
-        quality = f"ESS {ours['ess']:.0f} against {peer['ess']:.0f}"
+def sparse_profiles(seed: int) -> pd.DataFrame:
+    rng, correlations = np.random.default_rng(seed), [r + (1 - r) * np.eye(8) for r in (0.1, 0.3)]
+    data = bm.simulate.latent_profiles(600, [0.6, 0.4], rng.normal(0, 1.5, (2, 8)), 1, correlations, seed=seed)
+    return data.round(3).mask(rng.random(data.shape) < 0.7)
+
+
+@dataclass(frozen=True)
+class Job:
+    """`command` is a bayesmix command without its file. Each peer is a job of speed_jobs.py or speed_jobs.R."""
+
+    name: str
+    data: Callable[[int], pd.DataFrame]
+    command: str
+    peers: dict[str, str]
+    is_cold: bool = False
+
+
+JOBS = (
+    Job("1,000 x 40, first on a machine", classes, "lca --n-classes 4", {"PyMC": "pymc_one"}, is_cold=True),
+    Job("1,000 x 40", classes, "lca --max-classes 6", {"poLCA": "R polca 6", "PyMC": "pymc_lca"}),
+    Job("1,000 x 40", classes, "lca --max-classes 6 --method em --starts 20", {"StepMix": "stepmix"}),
+    Job("carcinoma, 118 x 7", lambda _: bm.datasets.load("carcinoma"), "lca", {"poLCA": "R polca 5"}),
+    Job("300 x 10", functools.partial(profiles, 300, 10), "lpa", {"mclust": "R mclust 5", "PyMC": "pymc_lpa"}),
+    Job("500 x 20", functools.partial(profiles, 500, 20), "lpa", {"mclust": "R mclust 5"}),
+    Job("600 x 8, 70% missing", sparse_profiles, "lpa --n-classes 2 --covariance full-varying --method em", {}),
+)
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    patience: float | None
+    rscript: str | None
+    checkout: Path | None
+
+    def launch(self, command: list[Any], cache: str, package: Path | None = None, is_peer: bool = True) -> Run:
+        """The process's `seconds`, its `output`, and when its standard error had a first `line` and a `table`."""
+        place = self.folder / cache
+        # Without cxx=, PyTensor would spend the peer's time on C modules that nutpie never uses.
+        caches = {"NUMBA_CACHE_DIR": str(place / "numba"), "PYTENSOR_FLAGS": f"base_compiledir={place / 'pt'},cxx="}
+        environment = os.environ | caches | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPATH": str(package or HERE.parent)}
+        started, said = time.perf_counter(), {}
+        with tempfile.TemporaryFile("w+") as output:
+            streams: dict[str, Any] = {"stdout": output, "stderr": subprocess.PIPE, "text": True}
+            with subprocess.Popen(command, cwd=self.folder, env=environment, **streams) as process:
+                timer = threading.Timer(self.patience if is_peer else None, process.kill)
+                timer.start()
+                try:
+                    for line in process.stderr:
+                        said.setdefault(line, time.perf_counter() - started)
+                    process.wait()
+                finally:
+                    timer.cancel()
+            seconds = time.perf_counter() - started
+            output.seek(0)
+            printed = output.read()
+        print(f"{seconds:.1f} s:", *command[1:], f"({cache})", file=sys.stderr, flush=True)
+        if process.returncode < 0 and is_peer:
+            return {"seconds": self.patience, "stopped": True}
+        if process.returncode and not printed:
+            raise RuntimeError(f"{command} failed:\n{''.join(said)}")
+        table = next((at for line, at in said.items() if line.startswith("By maximum likelihood")), np.nan)
+        return {"seconds": seconds, "output": printed, "line": min(said.values(), default=np.nan), "table": table}
+
+    def write(self, data: pd.DataFrame) -> str:
+        data.drop(columns="true_class", errors="ignore").to_csv(self.folder / "data.csv", index=False)
+        return "data.csv"
+
+    def ours(self, job: Job, file: str, cache: str, package: Path | None = None) -> Run:
+        kind, *options = job.command.split()
+        run = self.launch([sys.executable, "-m", "bayesmix", kind, file, *options], cache, package, bool(package))
+        printed = run.get("output", "")
+        logliks = re.findall(r"^ *L[CP]A\(.*?\) +\d+ +(-\d+\.\d)", printed, re.MULTILINE)
+        ess = re.search(r"bulk ESS.*\n.*?(\d+) +\d+ +\d+\n", printed)
+        return run | {"loglik": list(map(float, logliks))} | ({"ess": float(ess[1])} if ess else {})
+
+    def peer(self, name: str, file: str, cache: str) -> Run:
+        in_r, words = name.startswith("R "), name.removeprefix("R ").split()
+        script = [self.rscript, HERE / "speed_jobs.R"] if in_r else [sys.executable, HERE / "speed_jobs.py"]
+        run = self.launch([*script, words[0], file, *words[1:]], cache)
+        return run if "stopped" in run else run | json.loads(run["output"].splitlines()[-1])
+
+
+def median(runs: list[Run], name: str) -> float:
+    return float(np.median([run.get(name, np.nan) for run in runs]))
+
+
+def seconds(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:.1f} s"
+
+
+def versus(ours: list[Run], peer: list[Run]) -> Row:
+    ratio = median(peer, "seconds") / median(ours, "seconds")
+    if "stopped" in peer[-1]:
+        return {"Peer's time": f"stopped at {peer[-1]['seconds']:.0f} s", "Ratio": f"over {ratio:.1f}"}
+    if "ess" in peer[0]:
+        quality = f"ESS {median(ours, 'ess'):.0f} against {median(peer, 'ess'):.0f}"
     else:
-        gaps = np.subtract(ours["loglik"], peer["loglik"])
-        quality = f"log-likelihood {gaps.min():+.2f} to {gaps.max():+.2f}"
-    times = {"bayesmix": f"{ours['seconds']:.1f} s", "Peer": f"{peer['seconds']:.1f} s"}
-    return {
-        "Job": job,
-        **times,
-        "Ratio": f"{peer['seconds'] / ours['seconds']:.1f}",
-        "Target": target,
-        "Quality": quality,
-    }
+        gaps = np.concatenate([np.subtract(a["loglik"][: len(b["loglik"])], b["loglik"]) for a, b in zip(ours, peer)])
+        quality = f"log-likelihood {np.nanmin(gaps):+.1f} to {np.nanmax(gaps):+.1f}"
+    return {"Peer's time": seconds(median(peer, "seconds")), "Ratio": f"{ratio:.2g}", "Ours against it": quality}
 
 
-def lca(bench: Bench) -> Iterator[Row]:
-    first = bench.run("ours_one", lca_data(0)), bench.run("pymc_one", lca_data(0))
-    yield versus("First fit on a new machine, LCA K = 4", *first, "1")
-    for name, target in {"unseen data": "8", "the same data again": "4"}.items():
-        grids = bench.run("ours_lca", lca_data(1)), bench.run("pymc_lca", lca_data(1))
-        yield versus(f"LCA K = 2..6 by NUTS with LOO, {name}", *grids, target)
-
-
-def lpa(bench: Bench) -> Iterator[Row]:
-    bench.run("ours_lpa_warm_up", lpa_data(0))
-    bench.run("pymc_lpa_warm_up", lpa_data(0))
-    grids = bench.run("ours_lpa", lpa_data(1)), bench.run("pymc_lpa", lpa_data(1))
-    yield versus("LPA, four structures x K = 1..6, unseen data", *grids, "10")
-
-
-def em(bench: Bench) -> Iterator[Row]:
-    bench.run("ours_em", lca_data(0))
-    yield versus(
-        "EM, K = 1..6, against StepMix", bench.run("ours_em", lca_data(1)), bench.run("stepmix_em", lca_data(1)), "10"
-    )
+def commands(bench: Bench) -> Iterator[Row]:
+    for job in JOBS:
+        runners = {"": functools.partial(bench.ours, job)}
+        if bench.checkout and not job.is_cold:
+            runners["other checkout"] = functools.partial(bench.ours, job, package=bench.checkout)
+        # One small run compiles what ours needs. PyMC's cache is that of the job before, as on a machine in use.
+        for runner in () if job.is_cold else runners.values():
+            runner(bench.write(job.data(0).iloc[:100, :4].fillna(job.data(4))), "cache")
+        peers = {name: own for name, own in job.peers.items() if bench.rscript or not own.startswith("R ")}
+        runners |= {name: functools.partial(bench.peer, own) for name, own in peers.items()}
+        runs: dict[str, list[Run]] = {name: [] for name in runners}
+        for seed in SEEDS:
+            file = bench.write(job.data(seed))
+            if job.is_cold:
+                shutil.rmtree(bench.folder / "cache", ignore_errors=True)
+            for name in (name for name in runners if not any("stopped" in run for run in runs[name])):
+                runs[name].append(runners[name](file, "cache"))
+        ours = runs.pop("")
+        times = {"First line": "line", "ML table": "table", "Done": "seconds"}
+        row = {"Data": job.name, "bayesmix": f"`{job.command}`"}
+        row |= {title: seconds(median(ours, name)) for title, name in times.items()}
+        others = [{"Peer": name, **versus(ours, own)} for name, own in runs.items()] or [{}]
+        yield from (row | others[0], *others[1:])
 
 
 def gibbs(bench: Bench) -> Iterator[Row]:
-    bench.run("ours_chains", lca_data(0))
-    whole = [(run := bench.run(job, lca_data(1)))["ess"] / run["seconds"] for job in ("ours_gibbs", "ours_one")]
-    chains = bench.run("ours_chains", lca_data(1))
-    for name, (ours, peer) in {"whole process": whole, "sampling alone": (chains["gibbs"], chains["nuts"])}.items():
-        rates = {"bayesmix": f"{ours:.0f} ESS/s", "Peer": f"{peer:.0f} ESS/s", "Ratio": f"{ours / peer:.1f}"}
-        yield {"Job": f"Gibbs against our NUTS, K = 4, {name}", **rates, "Target": "5"}
+    designs = {
+        "Overlapping classes": classes,
+        "Clear classes": lambda seed: bm.simulate.masking(1000, 4, 30, 10, seed=seed),
+    }
+    for name, make in designs.items():
+        runs = [bench.peer("samplers", bench.write(make(seed)), "cache") for seed in SEEDS]
+        yield {"Smallest ESS a second": name, **{own: f"{median(runs, own):.0f}" for own in ("NUTS", "Gibbs")}}
 
 
 def scale(bench: Bench) -> Iterator[Row]:
     rng = np.random.default_rng(1)
     probabilities, shares = rng.dirichlet([2, 2, 2], (5, 30)), [0.3, 0.25, 0.2, 0.15, 0.1]
     tables = {
-        f"{n:,} x 30 LCA": bm.simulate.latent_classes(n, shares, probabilities, seed=1).astype(int)
+        f"{n:,} x 30 LCA, K = 5": bm.simulate.latent_classes(n, shares, probabilities, seed=1).astype(int)
         for n in (10**5, 10**6)
     }
     correlations = [r + (1 - r) * np.eye(10) for r in (0.1, 0.3, 0.5, 0)]
-    profiles = bm.simulate.latent_profiles(
-        10**5, [0.4, 0.3, 0.2, 0.1], rng.normal(size=(4, 10)), 1, correlations, seed=1
-    )
-    tables["100,000 x 10 LPA, 10% missing"] = profiles.mask(rng.random(profiles.shape) < 0.1)
+    scores = bm.simulate.latent_profiles(10**5, [0.4, 0.3, 0.2, 0.1], rng.normal(size=(4, 10)), 1, correlations, seed=1)
+    tables["100,000 x 10 `full-varying` LPA, K = 4, 10% missing"] = scores.mask(rng.random(scores.shape) < 0.1)
     for name, table in tables.items():
+        row = {"Data": name}
         for method in ("em", "advi"):
-            if len(table) < 10**6:
-                bench.run(f"ours_large_{method}", table.head(500))
-            run = bench.run(f"ours_large_{method}", table)
-            error = f", LOO subsample SE {run['loo_subsample_se']:.2g}" if method == "advi" else ""
-            measured = {"bayesmix": f"{run['seconds']:.1f} s, {run['gb']:.2f} GB", "Target": "2 GB"}
-            yield {
-                "Job": f"{name}, {method.upper()}",
-                **measured,
-                "Quality": ("converged" if run["converged"] else "not converged") + error,
-            }
+            bench.peer(f"large_{method}", bench.write(table.head(500)), "cache")
+            run = bench.peer(f"large_{method}", bench.write(table), "cache")
+            row[method.upper()] = f"{run['seconds']:.0f} s, {run['gb']:.2f} GB" + ", not converged" * (
+                not run["converged"]
+            )
+        yield row
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (lca, lpa, em, gibbs, scale)}
+    parts = {part.__name__: part for part in (commands, gibbs, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--patience", type=float, metavar="SECONDS", help="stop a peer after this long")
+    parser.add_argument("--rscript", default=shutil.which("Rscript"), help="an Rscript that has poLCA and mclust")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="also time another version of bayesmix")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), options.patience)
-        print_table([row for name in options.only for row in parts[name](bench)])
+        bench = Bench(Path(folder), options.patience, options.rscript, options.against and options.against.resolve())
+        for name in options.only:
+            print_table(list(parts[name](bench)))
 
 
 if __name__ == "__main__":

@@ -15,44 +15,7 @@ OURS: dict[str, Any] = {"seed": 1, "progress": False}
 COVARIANCES = ("diagonal-equal", "diagonal-varying", "full-equal", "full-varying")
 
 
-def our_grid(models: list[Any], data: pd.DataFrame, true_row: int) -> dict[str, float]:
-    from bayesmix import compare
-    from bayesmix.inference.convergence import mixing
-
-    fit = compare(models, data, **LENGTH, **OURS).fits[true_row]
-    return {"ess": mixing(np.sort(fit.draws.params["share"])).ess_bulk.min()}
-
-
-def ours_lca(data: pd.DataFrame) -> dict[str, float]:
-    from bayesmix import LCA
-
-    return our_grid(LCA.grid(6)[1:], data, true_row=2)
-
-
-def ours_lpa(data: pd.DataFrame) -> dict[str, float]:
-    from bayesmix import LPA
-
-    return our_grid(LPA.grid(6), data, true_row=7)
-
-
-def ours_lpa_warm_up(data: pd.DataFrame) -> dict[str, float]:
-    from bayesmix import LPA
-
-    return our_grid([LPA(2, covariance=name) for name in COVARIANCES], data, true_row=1)
-
-
-def ours_one(data: pd.DataFrame, method: str = "nuts") -> dict[str, float]:
-    from bayesmix import LCA
-
-    fit = LCA(4).fit(data, method, **LENGTH, **OURS)
-    return {"ess": fit.diagnostics.ess_bulk}
-
-
-def ours_gibbs(data: pd.DataFrame) -> dict[str, float]:
-    return ours_one(data, "gibbs")
-
-
-def ours_chains(data: pd.DataFrame) -> dict[str, float]:
+def samplers(data: pd.DataFrame) -> dict[str, float]:
     """The smallest ESS a second of sampling alone, for both samplers."""
     from bayesmix import LCA
     from bayesmix.engines.kernel import Kernel
@@ -60,32 +23,27 @@ def ours_chains(data: pd.DataFrame) -> dict[str, float]:
 
     rates = {}
     for method in ("nuts", "gibbs"):
-        fit = LCA(4).fit(data, method, **LENGTH, **OURS)
+        fit = LCA(4).fit(data, method, draws=1000, **OURS)
         sample, started = fit.patterns(data), time.perf_counter()
         kernel = Kernel(fit.mixture, sample.rows, sample.weights)
         run_chains(kernel, [kernel.unconstrain(fit.maximum, 1 / sample.n)], sample.n, fit.settings, None, None)
-        rates[method] = fit.diagnostics.ess_bulk / (time.perf_counter() - started)
+        rates[{"nuts": "NUTS", "gibbs": "Gibbs"}[method]] = fit.diagnostics.ess_bulk / (time.perf_counter() - started)
     return rates
 
 
-def ours_em(data: pd.DataFrame) -> dict[str, list[float]]:
-    from bayesmix import LCA, compare
-
-    return {"loglik": compare(LCA.grid(6), data, "em", starts=20, **OURS).table["loglik"].tolist()}
-
-
-def ours_large(data: pd.DataFrame, method: str) -> dict[str, float]:
+def large(data: pd.DataFrame, method: str) -> dict[str, float]:
     from bayesmix import LCA, LPA
 
     model = LCA(5) if data.shape[1] == 30 else LPA(4, covariance="full-varying")
     fit = model.fit(data, method, **OURS)
     fit.predict_proba(data, progress=False)
-    return {"converged": fit.diagnostics.converged, **fit.criteria.filter(["loo", "loo_subsample_se"])}
+    return {"converged": fit.diagnostics.converged}
 
 
-def stepmix_em(data: pd.DataFrame) -> dict[str, list[float]]:
+def stepmix(data: pd.DataFrame) -> dict[str, list[float]]:
     from stepmix.stepmix import StepMix
 
+    data = data - 1
     settings = {"measurement": "categorical", "n_init": 20, "random_state": 1, "verbose": 0, "progress_bar": 0}
     return {"loglik": [StepMix(k, **settings).fit(data).score(data) * len(data) for k in range(1, 7)]}
 
@@ -113,7 +71,7 @@ def pymc_fit(define: Any, *arguments: Any) -> float:
 def define_lca(data: pd.DataFrame, k: int) -> Any:
     import pymc as pm
 
-    one_hot = np.eye(3)[data.to_numpy()].reshape(len(data), -1)
+    one_hot = np.eye(3)[data.to_numpy() - 1].reshape(len(data), -1)
     probabilities = pm.Dirichlet("probability", np.ones(3), shape=(k, data.shape[1], 3))
     return one_hot @ pm.math.log(probabilities).reshape((k, -1)).T
 
@@ -134,20 +92,19 @@ def define_lpa(data: pd.DataFrame, k: int, covariance: str) -> Any:
 
 
 JOBS = {
-    **{job.__name__: job for job in (ours_lca, ours_lpa, ours_one, ours_gibbs, ours_chains, ours_em, stepmix_em)},
-    "ours_lpa_warm_up": ours_lpa_warm_up,
-    "ours_large_em": lambda data: ours_large(data, "em"),
-    "ours_large_advi": lambda data: ours_large(data, "advi"),
+    "samplers": samplers,
+    "stepmix": stepmix,
+    "large_em": lambda data: large(data, "em"),
+    "large_advi": lambda data: large(data, "advi"),
     "pymc_one": lambda data: {"ess": pymc_fit(define_lca, data, 4)},
-    "pymc_lca": lambda data: {"ess": [pymc_fit(define_lca, data, k) for k in range(2, 7)][2]},
-    "pymc_lpa_warm_up": lambda data: {"ess": [pymc_fit(define_lpa, data, 2, name) for name in COVARIANCES][1]},
+    "pymc_lca": lambda data: {"ess": [pymc_fit(define_lca, data, k) for k in range(1, 7)][3]},
     "pymc_lpa": lambda data: {
-        "ess": [pymc_fit(define_lpa, data, k, name) for name in COVARIANCES for k in range(1, 7)][7]
+        "ess": [pymc_fit(define_lpa, data, k, name) for name in COVARIANCES for k in range(1, 6)][2]
     },
 }
 
 if __name__ == "__main__":
-    result = JOBS[sys.argv[1]](pd.read_parquet(sys.argv[2]))
+    result = JOBS[sys.argv[1]](pd.read_csv(sys.argv[2]))
     # Unlike getrusage, Linux's high-water mark leaves out the parent's memory before the exec.
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     print(json.dumps(result | {"gb": int(peak[1]) * 1024 / 1e9}))

@@ -25,6 +25,7 @@ RESULTS = (Check, Classification, Sensitivity, Covariates, Outcomes, Scan, Agree
 UNCALLED = (bm.Fit, bm.Comparison, bm.DataError, bm.TableFamily, bm.DensityFamily)
 # Public in Python's sense, but there for other parts of the package.
 INTERNAL = {
+    "structure_sections",
     *("prepare", "mixture", "encode", "patterns", "params", "point", "to_dict", "as_one_gaussian", "roles", "members"),
     *("learn", "filled", "moments", "free_sizes", "listings"),
 }

@@ -101,7 +101,7 @@ def fail(*arguments, **keywords):
 
 
 def test_a_later_step_that_fails_costs_nothing_else(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(analysis, "baseline_agreement", fail)
+    monkeypatch.setattr("bayesmix.baselines.agreement.baseline_agreement", fail)
     monkeypatch.setattr(conclusion, "check_sample", fail)
     assert analyse(tmp_path) == 1
     printed = capsys.readouterr()

@@ -113,7 +113,9 @@ class Rows:
         # One bit pattern for every NaN and for both zeros, so that equal rows have equal bytes.
         reals = np.hstack([kept.scores, kept.design, kept.direct]) + 0.0
         reals[np.isnan(reals)] = np.inf
-        arrays = (kept.school.astype(">i8"), kept.level, kept.codes, reals, kept.known)
+        # Rows with the same gaps come together, where a full covariance can treat them alike.
+        gaps = np.packbits(np.isnan(kept.scores), axis=1)
+        arrays = (kept.school.astype(">i8"), kept.level, gaps, kept.codes, reals, kept.known)
         packed = np.hstack([np.ascontiguousarray(part).view(np.uint8) for part in arrays])
         packed = np.ascontiguousarray(packed).reshape(-1, self.n_waves * packed.shape[1])
         keys = packed.view(np.dtype((np.void, packed.shape[1]))).ravel()

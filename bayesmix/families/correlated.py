@@ -189,23 +189,25 @@ class CorrelatedGaussian(Gaussian):
     def bind(self, rows: Rows, space: Workspace) -> Binding:
         n_classes, n, n_rows = self.n_classes, self.n_items, space.tile.shape[1]
         n_missing = np.isnan(self.numbers(rows)).sum(axis=1, dtype=np.int64)
-        most = n_missing.max()
-        squares = dict(zip(("roots", "whiteners", "precisions", "products"), np.zeros((4, n_classes, n, n))))
+        most = np.minimum(n_missing, n - n_missing).max()
+        names = ("roots", "whiteners", "precisions", "products", "sparse_inverses")
+        squares = dict(zip(names, np.zeros((len(names), n_classes, n, n))))
         record = space.record(
             RECORD,
             **self._fields(rows, space),
             **squares,
             covariance=space.params["z_covariance"],
             n_missing=space.tiled(n_missing[:, None]).reshape(-1, n_rows),
-            leaders=_leaders(np.isnan(space.tiled(self.numbers(rows))), bool(most)),
+            leaders=_leaders(np.isnan(space.tiled(self.numbers(rows))), n_missing.any()),
             corrections=np.zeros((n_classes, n_rows)),
             slots=self._slots,
             n_together=self._sets.shape[1],
             gaps=np.zeros((n_rows, n), dtype=np.int64),
             log_peaks=np.zeros(n_classes),
             residuals=aligned_zeros(n_classes, n, n_rows),
-            conditionals=np.zeros((n_classes * n_rows, most, most)),
+            inverses=np.zeros((n_classes * n_rows, most, most)),
             sizes=np.zeros(n_classes),
+            sparse_sizes=np.zeros(n_classes),
             pulled=np.zeros(n_classes),
             sums=np.zeros((n_classes, n)),
             work=np.zeros((3, n, n)),
@@ -284,7 +286,7 @@ class CorrelatedGaussian(Gaussian):
         return [self.names[j] for j in np.unique(self._sets[involved > 0.5 / self._sets.shape[1]])]
 
 
-def _leaders(missing: np.ndarray, has_gaps: bool) -> np.ndarray:
+def _leaders(missing: np.ndarray, has_gaps: np.bool) -> np.ndarray:
     """For tiles x items x rows: the first row in its tile that has the same gaps as each."""
     n_tiles, _, n_rows = missing.shape
     if not has_gaps:

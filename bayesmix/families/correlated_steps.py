@@ -3,6 +3,9 @@
 A missing score is replaced by its conditional mean, which leaves the quadratic form of the observed scores
 unchanged; its conditional covariance corrects the determinant and the statistics. By Fisher's identity, those
 expected statistics give the gradient as well as the M step.
+
+Both follow from the inverse of either the precision's block of missing items or the covariance's block of seen ones.
+A sparse row, which lacks most items, takes the second because it is smaller.
 """
 
 import numpy as np
@@ -13,10 +16,10 @@ from bayesmix.families.matrices import diagonalise, inverse_cholesky, lower_gram
 from bayesmix.native import Fields, copy, cube, fill, helper, index_matrix, is_finite, matrix, step, vector
 
 # `slots` has the place in one covariance's `theta` of its root's entries (-1 for a zero) and, diagonally, its spreads.
-# A row's leader is the first in its tile with the same gaps, whose conditional covariance it shares.
+# A row's leader is the first in its tile with the same gaps, whose inverted block it shares.
 RECORD = gaussian_layout(
-    "covariance n_missing gaps roots whiteners precisions log_peaks residuals conditionals sizes sums products "
-    "pulled work line slots n_together leaders corrections",
+    "covariance n_missing gaps roots whiteners precisions log_peaks residuals inverses sizes sums products "
+    "pulled work line slots n_together leaders corrections sparse_sizes sparse_inverses",
     "lkj",
 )
 
@@ -70,6 +73,8 @@ def _prepare(block: Fields) -> float:
     fill(vector(block.pulled), TINY_COUNT)
     fill(matrix(block.sums), 0.0)
     fill(cube(block.products), 0.0)
+    fill(vector(block.sparse_sizes), 0.0)
+    fill(cube(block.sparse_inverses), 0.0)
     return 0.0
 
 
@@ -84,31 +89,48 @@ def _find_gaps(block: Fields, t: int, i: int) -> None:
 
 
 @helper
-def _condition(block: Fields, k: int, i: int, count: int) -> None:
-    """Find the conditional covariance of row i's missing items, and the correction to its log density."""
-    precisions, gaps, work = cube(block.precisions), index_matrix(block.gaps), cube(block.work)[0]
-    for a in range(count):
+def _invert_block(block: Fields, k: int, i: int, count: int) -> None:
+    """Invert row i's smaller block, and find the correction to its log density."""
+    gaps, work = index_matrix(block.gaps), cube(block.work)[0]
+    n, correction = gaps.shape[1], count * HALF_LOG_TAU
+    source, first, size = cube(block.precisions), 0, count
+    if 2 * count > n:
+        source, first, size = cube(block.covariance), count, n - count
+        correction -= vector(block.log_peaks)[k] + n * HALF_LOG_TAU
+    for a in range(size):
         for b in range(a + 1):
-            work[a, b] = precisions[k, gaps[i, a], gaps[i, b]]
-    matrix(block.corrections)[k, i] = count * HALF_LOG_TAU - inverse_cholesky(work, count)
-    lower_gram(work, cube(block.conditionals)[k * len(gaps) + i], count)
+            work[a, b] = source[k, gaps[i, first + a], gaps[i, first + b]]
+    matrix(block.corrections)[k, i] = correction - inverse_cholesky(work, size)
+    lower_gram(work, cube(block.inverses)[k * len(gaps) + i], size)
 
 
 @helper
 def _fill_gaps(block: Fields, k: int, i: int, leader: int, count: int) -> None:
     """Put conditional means in row i's residuals."""
     residuals, precisions, gaps = cube(block.residuals), cube(block.precisions), index_matrix(block.gaps)
-    conditional, pull = cube(block.conditionals)[k * len(gaps) + leader], vector(block.line)
+    inverses, own, pull = cube(block.inverses), k * len(gaps) + leader, vector(block.line)
     for a in range(count):
-        total, own = 0.0, precisions[k, gaps[leader, a]]
+        total = 0.0
         for b in range(count, residuals.shape[1]):
-            total += own[gaps[leader, b]] * residuals[k, gaps[leader, b], i]
+            total += precisions[k, gaps[leader, a], gaps[leader, b]] * residuals[k, gaps[leader, b], i]
         pull[a] = total
     for a in range(count):
         total = 0.0
         for b in range(count):
-            total += conditional[a, b] * pull[b]
+            total += inverses[own, a, b] * pull[b]
         residuals[k, gaps[leader, a], i] = -total
+
+
+@helper
+def _fill_sparse(block: Fields, k: int, i: int, leader: int, count: int) -> None:
+    residuals, covariances, gaps = cube(block.residuals), cube(block.covariance), index_matrix(block.gaps)
+    inverses, own, n_seen = cube(block.inverses), k * len(gaps) + leader, gaps.shape[1] - count
+    for a in range(n_seen):
+        pull, seen = 0.0, gaps[leader, count + a]
+        for b in range(n_seen):
+            pull += inverses[own, a, b] * residuals[k, gaps[leader, count + b], i]
+        for b in range(count):
+            residuals[k, gaps[leader, b], i] += covariances[k, seen, gaps[leader, b]] * pull
 
 
 @step(RECORD)
@@ -132,8 +154,11 @@ def _score(block: Fields, t: int) -> float:
             _find_gaps(block, t, i)
         for k in range(n_classes if count else 0):
             if leader == i:
-                _condition(block, k, i, count)
-            _fill_gaps(block, k, i, leader, count)
+                _invert_block(block, k, i, count)
+            if 2 * count > n:
+                _fill_sparse(block, k, i, leader, count)
+            else:
+                _fill_gaps(block, k, i, leader, count)
             tile[k, i] += matrix(block.corrections)[k, leader]
     for k in range(n_classes):
         share_of_peak = vector(block.log_peaks)[k] / n
@@ -154,7 +179,7 @@ def _score(block: Fields, t: int) -> float:
 @step(RECORD)
 def _collect(block: Fields, t: int) -> float:
     tile, residuals, products = matrix(block.tile), cube(block.residuals), cube(block.products)
-    gaps, conditionals, line = index_matrix(block.gaps), cube(block.conditionals), vector(block.line)
+    gaps, inverses, line = index_matrix(block.gaps), cube(block.inverses), vector(block.line)
     effects, leaders = index_matrix(block.effects), index_matrix(block.leaders)
     n_classes, n, n_rows = residuals.shape
     for k in range(n_classes):
@@ -182,25 +207,47 @@ def _collect(block: Fields, t: int) -> float:
         for i in range(n_rows):
             line[leaders[t, i]] += tile[k, i]
         for i in range(n_rows):
-            for a in range(index_matrix(block.n_missing)[t, i] if leaders[t, i] == i else 0):
+            count = index_matrix(block.n_missing)[t, i] if leaders[t, i] == i else 0
+            totals, first, width = products, 0, count
+            if 2 * count > n:
+                totals, first, width = cube(block.sparse_inverses), count, n - count
+                vector(block.sparse_sizes)[k] += line[i]
+            for a in range(width):
                 for b in range(a + 1):
-                    products[k, gaps[i, a], gaps[i, b]] += line[i] * conditionals[k * n_rows + i, a, b]
+                    totals[k, gaps[i, first + a], gaps[i, first + b]] += line[i] * inverses[k * n_rows + i, a, b]
         vector(block.sizes)[k] += size
         vector(block.pulled)[k] += pulled
     return 0.0
 
 
 @helper
-def _scatter(block: Fields, own: int, out: np.ndarray) -> float:
-    """The cross-products of the classes that use covariance `own`, and their total size."""
-    products, size = cube(block.products), 0.0
+def _pool(block: Fields, own: int, triangles: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> float:
+    """Sum the lower triangles of the classes that use covariance `own`, and return their total size."""
+    size = 0.0
     fill(out, 0.0)
-    for k in range(own, own + 1 if block.varying else len(products)):
-        size += vector(block.sizes)[k]
+    for k in range(own, own + 1 if block.varying else len(triangles)):
+        size += sizes[k]
         for a in range(len(out)):
             for b in range(a + 1):
-                out[a, b] += products[k, a, b]
+                out[a, b] += triangles[k, a, b]
                 out[b, a] = out[a, b]
+    return size
+
+
+@helper
+def _scatter(block: Fields, own: int, out: np.ndarray) -> float:
+    """The expected cross-products of the classes that use covariance `own`, and their total size."""
+    work, covariance, n = cube(block.work), cube(block.covariance)[own], len(out)
+    sparse_size = _pool(block, own, cube(block.sparse_inverses), vector(block.sparse_sizes), work[1])
+    if sparse_size > 0:
+        # A sparse row's conditional covariance is covariance - covariance @ inverse @ covariance.
+        product(covariance, work[1], work[2], n)
+        product(work[2], covariance, work[1], n)
+    size = _pool(block, own, cube(block.products), vector(block.sizes), out)
+    for a in range(n if sparse_size > 0 else 0):
+        for b in range(a + 1):
+            out[a, b] += sparse_size * covariance[a, b] - work[1, a, b]
+            out[b, a] = out[a, b]
     return size
 
 

@@ -17,6 +17,7 @@ from bayesmix.engines.engine import Engine
 from bayesmix.engines.kernel import Kernel
 from bayesmix.fitting.problem import Problem
 from bayesmix.inference.climb import Climber
+from bayesmix.inference.draws import Draws
 from bayesmix.inference.em import SAME_OPTIMUM, Maximum, maximise
 from bayesmix.inference.origins import Origins, find_origins
 from bayesmix.inference.posterior import draw_posterior, start_margin
@@ -26,7 +27,7 @@ from bayesmix.inference.unselected import with_unselected
 from bayesmix.mixture import Mixture
 from bayesmix.results import predictive
 from bayesmix.results.criteria import likelihood_criteria
-from bayesmix.results.diagnostics import diagnose
+from bayesmix.results.diagnostics import Diagnostics, diagnose
 from bayesmix.results.fit import Fit
 from bayesmix.results.specification import Extension
 from bayesmix.tasks import single_threaded_blas
@@ -49,83 +50,118 @@ def estimate(
     problem: Problem,
     settings: Settings,
     *,
+    best: Maximum | None = None,
     engine: Engine | None = None,
     extension: Extension | None = None,
     lengthen: bool = True,
+    stop_at_maximum: bool = False,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> tuple[Fit, predictive.Predictive | None]:
     """The fit, and the pointwise densities that a comparison needs but a fit may not keep.
 
-    A user's own PyMC model comes as its `engine` and `extension`.
+    `best` is the maximum, if it is known. A user's own PyMC model comes as its `engine` and `extension`. With
+    `stop_at_maximum` the fit is an EM one, which counts as identified if its priors will make the posterior so.
     """
     problem.require_feasible(settings)
-    model, sample = problem.model, problem.sample
-
-    def label(stage: str) -> str | None:
-        return f"{model.label}, {stage}" if progress else None
-
+    uses_priors, run = settings.method != "em", _Run(problem, settings, engine, extension, n_jobs, progress)
+    if stop_at_maximum:
+        run.settings = dataclasses.replace(settings, method="em", engine="kernel", batch_size=None)
     with single_threaded_blas():
-        best = find_maximum(problem, settings, n_jobs, label("EM"))
-        mixture, draws, optimised, origins = best.mixture, None, True, Origins([])
-        priors_label = (mixture.kinds != mixture.likelihood_kinds).any()
-        if settings.method != "em" or priors_label:
-            engine = engine or make_engine(settings.engine, mixture, sample)
-            engine.orient(best.point)
-            origins = find_origins(engine, best, sample, start_margin(sample, settings))
-            best = _nearest_maximum(best, sample, engine, origins) if priors_label else best
-        maximum, firmer, note = best, _firmer_priors(best, sample) if lengthen and not extension else [], {}
-        while True:
-            if engine is not None and settings.method != "em":
-                stage = label(settings.method.upper() + " (longer)" * bool(settings.effort))
-                draws, labels, optimised = draw_posterior(
-                    engine, mixture, sample, origins.thetas, settings, n_jobs, stage
-                )
-                maximum = dataclasses.replace(best, point=labels.align(best.point))
-            diagnostics = diagnose(maximum, sample, draws, optimised, origins.doubtful, extension)
-            if firmer and draws is not None and diagnostics.degenerate:
-                priors, setting = firmer.pop(0)
-                problem, note = problem.with_priors(priors), {"firmer prior": _FIRMER.format(setting=setting)}
-                model, mixture, best = (
-                    problem.model,
-                    problem.mixture,
-                    dataclasses.replace(best, mixture=problem.mixture),
-                )
-                engine = make_engine(settings.engine, mixture, sample)
-                engine.orient(best.point)
-                origins = find_origins(engine, best, sample, start_margin(sample, settings))
-                continue
-            diagnostics, longer = dataclasses.replace(diagnostics, flags=diagnostics.flags | note), settings.longer()
-            if diagnostics.converged or not lengthen or longer is None or not diagnostics.identified:
-                break
-            settings = longer
+        best = run.orient(best or find_maximum(problem, settings, n_jobs, run.label("EM")))
+        if run.settings.method == "em":
+            diagnostics = diagnose(best, problem.sample, None, True, run.origins.doubtful, uses_priors=uses_priors)
+            return run.fit(best, None, diagnostics, None), None
+        maximum, draws, diagnostics = run.sample(best, lengthen)
         pointwise = None
         # Leaving a person out would also have to leave out whatever an extension knows of them.
-        if draws is not None and not (extension and extension.involves_people):
-            pointwise = predictive.predictive(mixture, sample, draws, diagnostics.relative_ess, settings.seed, n_jobs)
-        totals = pointwise.totals if pointwise else dict.fromkeys(predictive.COLUMNS, math.nan)
+        if not (extension and extension.involves_people):
+            ess, seed = diagnostics.relative_ess, settings.seed
+            pointwise = predictive.predictive(maximum.mixture, problem.sample, draws, ess, seed, n_jobs)
+        if maximum.mixture.assumptions.common and not run.is_changed:
+            draws = with_unselected(
+                draws, maximum.mixture, problem.sample, run.settings, n_jobs, run.label("unselected items")
+            )
+        return run.fit(maximum, draws, diagnostics, pointwise), pointwise
+
+
+@dataclasses.dataclass
+class _Run:
+    """One fit in the making. Its problem gets firmer priors, and its settings a longer run, where those are needed."""
+
+    problem: Problem
+    settings: Settings
+    engine: Engine | None
+    extension: Extension | None
+    n_jobs: int | None
+    progress: bool
+    origins: Origins = Origins([])
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self.extension and self.extension.changes)
+
+    def label(self, stage: str) -> str | None:
+        return f"{self.problem.model.label}, {stage}" if self.progress else None
+
+    def orient(self, best: Maximum) -> Maximum:
+        """Find where chains start, and return the maximum under the labels that the priors prefer."""
+        mixture, sample = best.mixture, self.problem.sample
+        priors_label = (mixture.kinds != mixture.likelihood_kinds).any()
+        if self.settings.method == "em" and not priors_label:
+            return best
+        self.engine = self.engine or make_engine(self.settings.engine, mixture, sample)
+        self.engine.orient(best.point)
+        self.origins = find_origins(self.engine, best, sample, start_margin(sample, self.settings))
+        return _nearest_maximum(best, sample, self.engine, self.origins) if priors_label else best
+
+    def sample(self, best: Maximum, lengthen: bool) -> tuple[Maximum, Draws, Diagnostics]:
+        """The draws, with the maximum under their labels."""
+        sample, note = self.problem.sample, {}
+        firmer = _firmer_priors(best, sample) if lengthen and not self.extension else []
+        while True:
+            assert self.engine is not None
+            stage = self.label(self.settings.method.upper() + " (longer)" * bool(self.settings.effort))
+            drawing = self.engine, best.mixture, sample, self.origins.thetas, self.settings, self.n_jobs, stage
+            draws, labels, optimised = draw_posterior(*drawing)
+            maximum = dataclasses.replace(best, point=labels.align(best.point))
+            diagnostics = diagnose(maximum, sample, draws, optimised, self.origins.doubtful, self.extension)
+            if firmer and diagnostics.degenerate:
+                priors, setting = firmer.pop(0)
+                self.problem, self.engine = self.problem.with_priors(priors), None
+                best = self.orient(dataclasses.replace(best, mixture=self.problem.mixture))
+                note = {"firmer prior": _FIRMER.format(setting=setting)}
+            elif (
+                lengthen and diagnostics.identified and not diagnostics.converged and (longer := self.settings.longer())
+            ):
+                self.settings = longer
+            else:
+                return maximum, draws, dataclasses.replace(diagnostics, flags=diagnostics.flags | note)
+
+    def fit(
+        self, maximum: Maximum, draws: Draws | None, diagnostics: Diagnostics, pointwise: predictive.Predictive | None
+    ) -> Fit:
+        mixture, sample = maximum.mixture, self.problem.sample
         criteria = likelihood_criteria(maximum, sample)
         criteria |= {"design_effect": sample.design_effect} if sample.is_complex else {}
-        is_changed = bool(extension and extension.changes)
-        if draws is not None and mixture.assumptions.common and not is_changed:
-            draws = with_unselected(draws, mixture, sample, settings, n_jobs, label("unselected items"))
-    if is_changed:
-        criteria = {name: value if name in ("n_classes", "n") else math.nan for name, value in criteria.items()}
-    fit = Fit(
-        model,
-        mixture,
-        settings,
-        None if is_changed else maximum.point,
-        draws,
-        pd.Series(criteria | totals, dtype=float),
-        diagnostics,
-        problem.summary,
-        versions(settings.engine == "pymc" or not mixture.is_compiled),
-        best.margins,
-        mixture.codebook.known.class_names(mixture.n_classes) if mixture.codebook.known else None,
-        extension,
-    )
-    return fit, pointwise
+        if self.is_changed:
+            kept = ("n_classes", "n", "n_units", "upper_classes")
+            criteria = {name: value if name in kept else math.nan for name, value in criteria.items()}
+        totals = pointwise.totals if pointwise else dict.fromkeys(predictive.COLUMNS, math.nan)
+        return Fit(
+            self.problem.model,
+            mixture,
+            self.settings,
+            None if self.is_changed else maximum.point,
+            draws,
+            pd.Series(criteria | totals, dtype=float),
+            diagnostics,
+            self.problem.summary,
+            versions(self.settings.engine == "pymc" or not mixture.is_compiled),
+            maximum.margins,
+            mixture.codebook.known.class_names(mixture.n_classes) if mixture.codebook.known else None,
+            self.extension,
+        )
 
 
 def _firmer_priors(best: Maximum, sample: Sample) -> list[tuple[Priors, str]]:

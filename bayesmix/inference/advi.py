@@ -14,7 +14,7 @@ from bayesmix.inference.curvature import LEAST_CURVATURE, curvature, principal_c
 from bayesmix.inference.draws import Chains
 from bayesmix.inference.interval_mass import N_WALKERS, Density, least_mass, times, walk
 from bayesmix.inference.settings import Settings
-from bayesmix.tasks import derive_seed, progress_bar, stop_if_abandoned
+from bayesmix.tasks import current_task, derive_seed, progress_bar, stop_if_abandoned
 
 MOST_FULL_RANK_PARAMETERS = 2000
 _MINIBATCH_FROM, _DEFAULT_BATCH = 20_000, 2048
@@ -143,6 +143,7 @@ def approximate(engine: Engine, mean: np.ndarray, settings: Settings, label: str
                 break
             gradients.anchor_at(mean)
             bar.update()
+            current_task().advance(1 / _MOST_WINDOWS)
     noise = rng.standard_normal((settings.n_draws, len(mean)))
     thetas = mean + times(root, noise)
     log_volume = np.linalg.slogdet(root)[1] if full_rank else np.log(root).sum()

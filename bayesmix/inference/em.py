@@ -22,7 +22,7 @@ from bayesmix.data.sample import Sample
 from bayesmix.inference.climb import FINAL_TOLERANCE, MOST_CYCLES, Climber, Summit
 from bayesmix.inference.levels import are_separate, copied, in_order, level_of
 from bayesmix.mixture import Members, Mixture
-from bayesmix.tasks import count_workers, derive_seed, run_tasks
+from bayesmix.tasks import count_workers, current_task, derive_seed, run_tasks
 
 DEFAULT_STARTS = 100
 SAME_OPTIMUM = 0.01
@@ -33,6 +33,8 @@ _SAME_SHARES = 0.02
 _DECISIVE = 10.0
 # With this many people a parameter, chance patterns hardly outweigh real classes, so the likelihood alone decides.
 _AMPLE = 5
+# The part of a default search that one climb is, for the progress bar.
+_A_CLIMB = 1 / 400
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,13 @@ class _Search:
         self.n_starts = 0
 
     def climb_all(self, starts: list[Params], cycles: int, tolerance: float, selecting: bool = True) -> list[Summit]:
+        def climb(climber: Climber, start: Params) -> Summit:
+            current_task().advance(_A_CLIMB)
+            return climber.climb(start, cycles, tolerance)
+
         def climb_batch(batch: list[Params]) -> list[Summit]:
             climber = Climber(self.mixture, self.sample, self.penalty * selecting)
-            return [climber.climb(start, cycles, tolerance) for start in batch]
+            return [climb(climber, start) for start in batch]
 
         # Threads pay off only when a pass over the rows outlasts their hand-over.
         heavy = len(self.sample) * self.mixture.n_params > 100_000
@@ -222,7 +228,8 @@ def maximise(
         if (leader := min(solutions, key=lambda solution: solution.rank)).objective > best.objective + SAME_OPTIMUM:
             solutions += search.rearrangements(leader)
         former, best = best, min(solutions, key=lambda solution: solution.rank)
-        fruitless = fruitless + 1 if abs(best.objective - former.objective) < SAME_OPTIMUM else 0
+        # Degenerate solutions are countless, and a higher one is no better an answer.
+        fruitless = fruitless + 1 if abs(best.objective - former.objective) < SAME_OPTIMUM or best.degenerate else 0
         if fruitless == patience or len(_distinct(solutions, math.inf)) == 1:
             break
     sound, *denser = _sound(mixture, part, solutions, offered)

@@ -14,7 +14,7 @@ from bayesmix.inference.relabel import Witnesses
 from bayesmix.inference.settings import Settings
 from bayesmix.inference.survey import widen
 from bayesmix.mixture import Mixture
-from bayesmix.tasks import derive_seed, progress_bar, run_tasks
+from bayesmix.tasks import current_task, derive_seed, progress_bar, run_tasks
 
 
 def require_feasible(mixture: Mixture, sample: Sample, settings: Settings) -> None:
@@ -44,11 +44,18 @@ def run_chains(
 ) -> Chains:
     """Markov chains from these points in turn, for a sample of `n` people."""
     run_chain = gibbs.run_chain if settings.method == "gibbs" else nuts.run_chain
-    with progress_bar(label, settings.chains * (settings.n_tune + settings.n_draws)) as bar:
+    total = settings.chains * (settings.n_tune + settings.n_draws)
+    with progress_bar(label, total) as bar:
+        # The sampler reports from a thread of its own, which knows nothing of the task.
+        task = current_task()
+
+        def advance(iterations: int) -> None:
+            bar.update(iterations)
+            task.advance(iterations / total)
 
         def run(chain: int) -> Chains:
             seed = derive_seed(settings.seed, 1, chain)
-            return run_chain(engine.fork(), starts[chain % len(starts)], n, settings, seed, bar.update)
+            return run_chain(engine.fork(), starts[chain % len(starts)], n, settings, seed, advance)
 
         return Chains.join(list(run_tasks(run, range(settings.chains), n_jobs=n_jobs, where="here")))
 

@@ -19,6 +19,7 @@ from bayesmix.tasks import stop_if_abandoned
 
 MOST_WITNESSES, _MOST_PASSES, _DRAWS_A_CHUNK = 2000, 10, 32
 _MOST_IN_SCHOOLS = 10_000
+_PROBED_FROM, _PROBE_STRIDE = 4000, 8
 
 
 def stephens(
@@ -29,13 +30,18 @@ def stephens(
     `memberships(draws)` gives draws x classes x rows; `pivot` is classes x rows.
     """
     orders, average = np.full((n_draws, len(pivot)), -1), pivot
-    for _ in range(_MOST_PASSES):
+    parts = [slice(at, at + _DRAWS_A_CHUNK) for at in range(0, n_draws, _DRAWS_A_CHUNK)]
+    for done in range(_MOST_PASSES):
         target = (np.log(average + 1e-3 / weights.sum()) * weights).T
+        # Usually one pass is enough, which a part of the draws can confirm.
+        probes = (best_matches((memberships(own) @ target).mT, kinds) == orders[own] for own in parts[::_PROBE_STRIDE])
+        if done == 1 and n_draws >= _PROBED_FROM and all(same.all() for same in probes):
+            break
         former, total = orders.copy(), np.zeros(pivot.shape)
-        for at in range(0, n_draws, _DRAWS_A_CHUNK):
+        for part in parts:
             stop_if_abandoned()
-            chunk = memberships(slice(at, at + _DRAWS_A_CHUNK))
-            orders[at : at + len(chunk)] = found = best_matches((chunk @ target).mT, kinds)
+            chunk = memberships(part)
+            orders[part] = found = best_matches((chunk @ target).mT, kinds)
             total += chunk[np.arange(len(chunk))[:, None], found].sum(axis=0)
         average = total / n_draws
         # In an overfitted model a few draws trade places between empty classes for ever.

@@ -34,6 +34,7 @@ class Settings:
     batch_size: int | None = None
     engine: str = "kernel"
     effort: int = 0
+    max_depth: int = 10
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)

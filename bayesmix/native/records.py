@@ -1,6 +1,7 @@
 """The records that carry numbers and arrays from Python to compiled code."""
 
 import math
+from array import array as array_of
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,8 @@ class Record:
 
     def __init__(self, dtype: np.dtype, /, **fields: Any) -> None:
         self.memory = np.zeros(1, dtype)
-        self._names = dtype.names or ()
-        self._held: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self._names: Any = dtype.fields
+        self._held: dict[str, tuple[np.ndarray, array_of[int]]] = {}
         self.fields = self.memory[0]
         self.address = self.memory.ctypes.data
         self.update(**fields)
@@ -43,16 +44,16 @@ class Record:
         if unknown := [name for name in fields if name not in self._names]:
             raise ValueError(f"The record has no field {', '.join(unknown)}; it has {', '.join(self._names)}")
         for name, value in fields.items():
-            self.memory[name] = self._hold(name, value) if isinstance(value, np.ndarray) else value
+            self.fields[name] = self._hold(name, value) if isinstance(value, np.ndarray) else value
 
     def _hold(self, name: str, array: np.ndarray) -> int:
         """Keep the array alive, and return the address of its handle."""
-        if self.memory.dtype[name].kind == "f":
+        if self._names[name][0].kind == "f":
             raise ValueError(f"{name} must be a number, not an array")
         if array.dtype not in _VIEWABLE:
             raise ValueError(f"{name} must hold float64, int64 or uint32, not {array.dtype}")
         if not array.flags.c_contiguous:
             raise ValueError(f"{name} must be contiguous")
-        handle = np.array([array.ctypes.data, *array.shape], dtype=np.int64)
+        handle = array_of("q", (array.ctypes.data, *array.shape))
         self._held[name] = (array, handle)
-        return handle.ctypes.data
+        return handle.buffer_info()[0]

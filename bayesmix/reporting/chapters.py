@@ -39,6 +39,7 @@ def comparison(result: Comparison) -> list[Passage]:
     return [
         Passage("text", "Lower is better for every information criterion. Bold marks each criterion's choice."),
         table(shown, escaped=True),
+        *printed(export.footnotes(result.table)),
         picture("Information criteria against the number of classes", plot.criteria, result),
         *problems(troubled["model"] + ": " + troubled["problems"]),
         *printed(["Models without classes", result.rivals.rename(columns=_RIVAL_TITLES)] if len(result.rivals) else []),

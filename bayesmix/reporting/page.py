@@ -78,7 +78,7 @@ def report(
 
 
 def _any_fit(result: Comparison | Fit) -> Fit:
-    return result if isinstance(result, Fit) else next(filter(None, result.fits))
+    return result if isinstance(result, Fit) else result.recommended or next(filter(None, result.fits))
 
 
 def _title(result: Comparison | Fit) -> str:

@@ -92,10 +92,11 @@ def diagnose(
     optimised: bool,
     doubtful: tuple[int, ...] = (),
     extension: Extension | None = None,
+    uses_priors: bool = True,
 ) -> Diagnostics:
     """`doubtful` are the classes whose numbers the posterior barely decides."""
     is_changed = bool(extension and extension.changes)
-    flags = _identification_flags(maximum, sample, draws is not None, bool(extension and extension.informs))
+    flags = _identification_flags(maximum, sample, uses_priors, bool(extension and extension.informs))
     # The maximum of the model as built says nothing of a changed one.
     flags |= {} if is_changed else _solution_flags(maximum, sample)
     flags = small_class_flags(maximum, sample, draws) | flags

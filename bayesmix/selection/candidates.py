@@ -1,14 +1,17 @@
 """One model in a comparison: fitted, failed, or read back from a checkpoint."""
 
 import dataclasses
+import enum
 import hashlib
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bayesmix.errors import DataError
-from bayesmix.fitting.pipeline import estimate, versions
+from bayesmix.fitting.pipeline import estimate, find_maximum, versions
 from bayesmix.fitting.problem import Problem
+from bayesmix.inference.em import Maximum
 from bayesmix.inference.settings import Settings
 from bayesmix.models import Model, model_from_dict
 from bayesmix.results import saved
@@ -16,6 +19,17 @@ from bayesmix.results.fit import Fit
 from bayesmix.results.predictive import Predictive, predictive
 from bayesmix.storage import container
 from bayesmix.tasks import single_threaded_blas
+
+# The flags of a posterior that does not bear out all the classes of the maximum.
+DISSOLVED = ("empty class", "far from ML")
+
+
+class Stage(enum.Enum):
+    """How far a model has been fitted. The values say in the table how its LOO was had."""
+
+    MAXIMUM = ""
+    SHORT = "short run"
+    FULL = "full run"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +42,8 @@ class Candidate:
     pointwise: Predictive | None = None
     error: Exception | None = None
     added: bool = False
+    stage: Stage = Stage.MAXIMUM
+    maximum: Maximum | None = None
 
     @property
     def evidence(self) -> tuple[object, ...]:
@@ -54,17 +70,34 @@ def eligible(candidates: list[Candidate]) -> dict[int, Fit]:
     }
 
 
-def fit_candidate(
-    task: tuple[int, Candidate], settings: Settings, lengthen: bool, n_jobs: int | None, progress: bool
-) -> tuple[int, Candidate]:
+@dataclass(frozen=True)
+class Request:
+    """What is to be done for the candidate at `position`."""
+
+    position: int
+    stage: Stage
+    settings: Settings
+    lengthen: bool = False
+
+
+def fit_candidate(task: tuple[Request, Candidate], n_jobs: int | None, progress: bool) -> tuple[Request, Candidate]:
     """One failure must leave the other models standing, so it is returned rather than raised."""
-    position, candidate = task
+    request, candidate = task
     assert candidate.problem is not None
+    running: dict[str, Any] = {"lengthen": request.lengthen, "n_jobs": n_jobs, "progress": progress}
     try:
-        fit, pointwise = estimate(candidate.problem, settings, lengthen=lengthen, n_jobs=n_jobs, progress=progress)
+        label = f"{candidate.model.label}, EM" if progress else None
+        best = candidate.maximum or find_maximum(candidate.problem, request.settings, n_jobs, label)
+        is_first = request.stage is Stage.MAXIMUM
+        fit, pointwise = estimate(candidate.problem, request.settings, best=best, stop_at_maximum=is_first, **running)
     except Exception as error:
-        return position, dataclasses.replace(candidate, error=error)
-    return position, dataclasses.replace(candidate, fit=fit, pointwise=pointwise)
+        return request, dataclasses.replace(candidate, fit=None, pointwise=None, error=error, stage=Stage.MAXIMUM)
+    if request.stage is Stage.SHORT and candidate.fit:
+        # So few draws say something of the classes' sizes, but nothing of convergence.
+        flags = {name: own for name, own in fit.diagnostics.flags.items() if name in DISSOLVED}
+        diagnostics = dataclasses.replace(candidate.fit.diagnostics, relative_ess=fit.diagnostics.relative_ess)
+        fit = dataclasses.replace(fit, diagnostics=dataclasses.replace(diagnostics, flags=flags | diagnostics.flags))
+    return request, dataclasses.replace(candidate, fit=fit, pointwise=pointwise, stage=request.stage, maximum=best)
 
 
 @dataclass(frozen=True)
@@ -73,11 +106,12 @@ class Checkpoints:
 
     folder: Path
 
-    def _path(self, problem: Problem, settings: Settings) -> Path:
+    def _path(self, problem: Problem, request: Request) -> Path:
         parts = (
             problem.model.to_dict(),
             saved.describe_codebook(problem.mixture.codebook),
-            dataclasses.asdict(settings),
+            dataclasses.asdict(request.settings),
+            [request.stage.name, request.lengthen],
         )
         digest = hashlib.sha256(container.to_json([*parts, dataclasses.asdict(problem.summary), versions()]).encode())
         sample, rows = problem.sample, problem.sample.rows
@@ -88,24 +122,23 @@ class Checkpoints:
                 digest.update(design.data.tobytes() + design.indices.tobytes() + design.indptr.tobytes())
         return self.folder / f"{digest.hexdigest()[:32]}.nc"
 
-    def keep(self, candidate: Candidate, settings: Settings) -> None:
+    def keep(self, candidate: Candidate, request: Request) -> None:
         """A full disk costs only the chance to resume, not the fits in memory."""
         if candidate.problem and candidate.fit:
             try:
                 self.folder.mkdir(parents=True, exist_ok=True)
-                candidate.fit.save(self._path(candidate.problem, settings))
+                candidate.fit.save(self._path(candidate.problem, request))
             except OSError as error:
                 warnings.warn(f"Checkpoints cannot be kept in {self.folder}: {error.strerror or error}.", stacklevel=1)
 
-    def recall(self, candidate: Candidate, settings: Settings) -> Candidate:
-        if candidate.problem is None:
-            return candidate
-        path = self._path(candidate.problem, settings)
+    def recall(self, candidate: Candidate, request: Request) -> Candidate | None:
+        assert candidate.problem is not None
+        path = self._path(candidate.problem, request)
         try:
             fit = container.read(path, lambda tree: Fit(**saved.from_group(tree["fit"], model_from_dict)))
         except (FileNotFoundError, DataError):
-            return candidate
+            return None
         with single_threaded_blas():
             sample, ess = candidate.problem.sample, fit.diagnostics.relative_ess
-            pointwise = predictive(fit.mixture, sample, fit.draws, ess, settings.seed) if fit.draws else None
-        return dataclasses.replace(candidate, fit=fit, pointwise=pointwise)
+            pointwise = predictive(fit.mixture, sample, fit.draws, ess, request.settings.seed) if fit.draws else None
+        return dataclasses.replace(candidate, fit=fit, pointwise=pointwise, stage=request.stage)

@@ -15,14 +15,16 @@ from bayesmix.inference.em import DEFAULT_STARTS
 from bayesmix.inference.settings import Settings, resolve_engine
 from bayesmix.models import Model
 from bayesmix.native import compilation_notice
-from bayesmix.selection.candidates import Candidate, Checkpoints, eligible, fit_candidate
+from bayesmix.selection.candidates import Candidate, Checkpoints, eligible
 from bayesmix.selection.comparison import Comparison
 from bayesmix.selection.conclusion import conclude
+from bayesmix.selection.effort import Fits
 from bayesmix.selection.likelihood_ratio import TESTS, likelihood_ratio_tests
 from bayesmix.selection.recommendation import RULES, Recommendation, recommend
+from bayesmix.selection.runner import Runner
 from bayesmix.selection.table import predecessors
 from bayesmix.selection.wbic import wbic as tempered_deviance
-from bayesmix.tasks import count_workers, resolve_seed, run_tasks, single_threaded_blas
+from bayesmix.tasks import resolve_seed, run_tasks, single_threaded_blas
 
 
 def compare(
@@ -52,6 +54,10 @@ def compare(
 ) -> Comparison:
     """Fit every model, judge whether there are classes at all, and recommend one.
 
+    EM ranks the models first. The recommended and the plausible ones are then sampled in full. One that is far behind
+    gets a short run for its row of the table, and its full run when it is taken from `fits`. With `draws=`, all are
+    sampled in full at once.
+
     A comparison of continuous items gains one correlated Gaussian, if it has none. Where items overlap or people are
     outliers, a model with dependent pairs or Student-t classes is added if it wins.
 
@@ -77,54 +83,55 @@ def compare(
         prepare = functools.partial(Model.prepare, data=as_frame(data), shared={}, **sources)
         candidates = _prepare(models, prepare, settings)
         _require_testable(candidates, tests, replicates)
-        fit_all = functools.partial(_fit_all, store=store, n_jobs=n_jobs, progress=progress)
-        candidates = fit_all(candidates, settings)
-        if not any(candidate.fit for candidate in candidates):
-            raise next(candidate.error for candidate in candidates if candidate.error)
+        runner = Runner(candidates, settings, store, n_jobs, progress)
+        runner.maximise()
+        _require_a_fit(candidates)
         attempt = Attempts()
-        settle = functools.partial(_settle, candidates, prepare, fit_all, settings, n_jobs=n_jobs, attempt=attempt)
-        candidates, position, recommendation = attempt("Looking beyond BIC's choice", settle, rule) or settle("bic")
+        settle = functools.partial(_settle, runner, prepare, attempt)
+        position, recommendation = attempt("Looking beyond BIC's choice", settle, rule) or settle("bic")
+        _require_a_fit(candidates)
         testing = candidates, predecessors(candidates), tests, replicates, settings, n_jobs, progress
         extras = attempt("The likelihood-ratio tests", likelihood_ratio_tests, *testing) or {}
         if wbic:
-            extras |= attempt("WBIC", _wbics, candidates, n_jobs, progress) or {}
+            extras |= attempt("WBIC", _wbics, candidates, settings, n_jobs, progress) or {}
         with single_threaded_blas():
-            result = conclude(candidates, position, recommendation, extras, n_jobs, attempt)
+            fits = Fits(candidates, settings, n_jobs=n_jobs, progress=progress)
+            result = conclude(candidates, fits, position, recommendation, extras, n_jobs, attempt)
     return dataclasses.replace(result, replicates=replicates * ("blrt_p" in extras))
 
 
-def _wbics(candidates: list[Candidate], n_jobs: int | None, progress: bool) -> dict[str, dict[int, float]]:
-    fitted = {at: (own.fit, own.problem.sample) for at, own in enumerate(candidates) if own.fit and own.problem}
+def _require_a_fit(candidates: list[Candidate]) -> None:
+    if not any(candidate.fit for candidate in candidates):
+        raise next(candidate.error for candidate in candidates if candidate.error)
+
+
+def _wbics(
+    candidates: list[Candidate], settings: Settings, n_jobs: int | None, progress: bool
+) -> dict[str, dict[int, float]]:
+    fitted = {
+        at: (own.fit, own.problem.sample, settings) for at, own in enumerate(candidates) if own.fit and own.problem
+    }
     deviances = run_tasks(tempered_deviance, fitted.values(), n_jobs=n_jobs, label="WBIC" if progress else None)
     return {"wbic": dict(zip(fitted, deviances))}
 
 
 def _settle(
-    candidates: list[Candidate],
-    prepare: Callable[[Model], Problem],
-    fit_all: Callable[..., list[Candidate]],
-    settings: Settings,
-    rule: str,
-    n_jobs: int | None,
-    attempt: Attempts,
-) -> tuple[list[Candidate], int | None, Recommendation]:
+    runner: Runner, prepare: Callable[[Model], Problem], attempt: Attempts, rule: str
+) -> tuple[int | None, Recommendation]:
     """Recommend until the recommended model has a full fit that is still eligible. Each round rules one model out."""
+    candidates, settings = runner.candidates, runner.settings
     while True:
         with single_threaded_blas():
-            recommendation = recommend(candidates, prepare, settings, rule, n_jobs, attempt)
+            recommendation = recommend(candidates, prepare, settings, rule, runner.n_jobs, attempt)
         if (model := recommendation.model) is None:
-            return candidates, None, recommendation
-        if not (places := [at for at in eligible(candidates) if candidates[at].model == model]):
-            places = [len(candidates)]
-            # Gibbs sampling cannot fit dependent pairs, and NUTS has the same posterior.
-            own = dataclasses.replace(settings, method="nuts") if settings.method == "gibbs" else settings
-            candidates = candidates + fit_all([_candidate(model, prepare, own, added=True)], own)
-        chosen = candidates[position := places[0]]
-        if chosen.fit and not chosen.fit.diagnostics.converged and (longer := chosen.fit.settings.longer()):
-            (retried,) = fit_all([dataclasses.replace(chosen, fit=None)], longer, lengthen=True)
-            candidates[position] = retried if retried.fit else chosen
+            runner.sample(None, range(0))
+            return None, recommendation
+        places = [at for at in eligible(candidates) if candidates[at].model == model]
+        position = places[0] if places else runner.add(_candidate(model, prepare, runner.for_added, added=True))
         if position in eligible(candidates):
-            return candidates, position, recommendation
+            runner.sample(position, recommendation.plausible)
+        if position in eligible(candidates):
+            return position, recommendation
 
 
 def _candidate(model: Model, prepare: Callable[[Model], Problem], settings: Settings, added: bool = False) -> Candidate:
@@ -169,32 +176,3 @@ def _require_testable(candidates: list[Candidate], tests: list[str], replicates:
         )
     if tests and any(candidate.model.select_items for candidate in candidates):
         raise ValueError("Likelihood-ratio tests need nested models, which select_items=True does not give.")
-
-
-def _fit_all(
-    candidates: list[Candidate],
-    settings: Settings,
-    *,
-    lengthen: bool = False,
-    store: Checkpoints | None,
-    n_jobs: int | None,
-    progress: bool,
-) -> list[Candidate]:
-    done = [store.recall(candidate, settings) if store else candidate for candidate in candidates]
-    sizes = {at: c.problem.mixture.n_params for at, c in enumerate(done) if c.problem and not c.fit}
-    # The largest go first, so that the cores finish together.
-    tasks = [(at, done[at]) for at in sorted(sizes, key=sizes.__getitem__, reverse=True)]
-    each = max(1, count_workers(n_jobs) // max(len(tasks), 1))
-    fit = functools.partial(
-        fit_candidate,
-        settings=settings,
-        lengthen=lengthen,
-        n_jobs=each,
-        progress=progress and len(tasks) == 1,
-    )
-    label = "Fitting models" if progress and len(tasks) > 1 else None
-    for at, candidate in run_tasks(fit, tasks, n_jobs=n_jobs, label=label, ordered=False):
-        done[at] = dataclasses.replace(candidate, problem=done[at].problem)
-        if store:
-            store.keep(done[at], settings)
-    return done

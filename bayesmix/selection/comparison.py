@@ -16,6 +16,7 @@ from bayesmix.results.fit import Fit
 from bayesmix.selection import export
 from bayesmix.selection.checks import Check
 from bayesmix.selection.classification import Classification
+from bayesmix.selection.effort import Fits
 from bayesmix.selection.table import best_rows
 from bayesmix.storage import container, schema
 from bayesmix.storage.tables import table_from_dict, table_to_dict, tables_from_dict, tables_to_dict
@@ -23,11 +24,12 @@ from bayesmix.storage.tables import table_from_dict, table_to_dict, tables_from_
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Displayed):
-    """Several models fitted to one data set. It holds no respondent's row.
+    """Several models fitted to one data set. Saved, it holds no respondent's row.
 
     Attributes:
         table: a row a model, with every criterion; lower is better.
-        fits: the fits in the table's order; None where a model failed.
+        fits: the fits in the table's order; None where a model failed. One whose `loo_method` is "short run" is
+            sampled in full when it is first taken, and all such when the comparison is saved.
         reason: a paragraph on the verdict, why `best` is recommended, and where the criteria disagree.
         check: the predictive checks of `best`; None if they could not be run.
         classification: how well `best` separates its classes.
@@ -41,7 +43,7 @@ class Comparison(Displayed):
     """
 
     table: pd.DataFrame
-    fits: list[Fit | None]
+    fits: Sequence[Fit | None]
     reason: str
     check: Check | None
     classification: Classification | None
@@ -55,7 +57,7 @@ class Comparison(Displayed):
     @property
     def recommended(self) -> Fit | None:
         # Like `best`, where having none is no error.
-        return next((fit for fit, is_best in zip(self.fits, self.table["recommended"]) if is_best), None)
+        return self.fits[int(self.table["recommended"].argmax())] if self.table["recommended"].any() else None
 
     @property
     def explanation(self) -> str:
@@ -76,8 +78,12 @@ class Comparison(Displayed):
 
     def named(self, names: Sequence[str] | Mapping[Any, Any] | Fit) -> "Comparison":
         """A copy in which the recommended fit's classes carry these names, in any form that `Fit.named` takes."""
-        best = self.best.named(names)
-        fits = [best if fit is self.best else fit for fit in self.fits]
+        best, at = self.best.named(names), int(self.table["recommended"].argmax())
+        fits = (
+            self.fits.with_fit(at, best)
+            if isinstance(self.fits, Fits)
+            else [*self.fits[:at], best, *self.fits[at + 1 :]]
+        )
         return dataclasses.replace(
             self,
             fits=fits,
@@ -133,9 +139,7 @@ class Comparison(Displayed):
         )
 
     def sections(self) -> list[Section]:
-        shown = export.readable(
-            self.table, lambda cell: f"*{cell}", leave_out=("caic", "awe", "bf", "cmp", "loo_diff_se")
-        )
+        shown = export.readable(self.table, lambda cell: f"*{cell}", leave_out=export.LESS_READ)
         failures = self.table[self.table["flags"] == "failed"]
         notes = [
             "* marks each criterion's choice.",

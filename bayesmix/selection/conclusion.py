@@ -9,6 +9,7 @@ from bayesmix.selection.candidates import Candidate, eligible
 from bayesmix.selection.checks import PAIR_LEVEL, check_sample
 from bayesmix.selection.classification import classify_sample
 from bayesmix.selection.comparison import Comparison
+from bayesmix.selection.effort import Fits
 from bayesmix.selection.recommendation import Recommendation
 from bayesmix.selection.table import build_table, disagreements
 
@@ -18,6 +19,7 @@ _LEAST_LADDER, _MANY_PAIRS = 4, 3
 
 def conclude(
     candidates: list[Candidate],
+    fits: Fits,
     position: int | None,
     recommendation: Recommendation,
     extras: dict[str, dict[int, float]],
@@ -49,7 +51,7 @@ def conclude(
     finding = " ".join(filter(None, [verdict.sentence if verdict else "", repeats]))
     return Comparison(
         table,
-        [candidate.fit for candidate in candidates],
+        fits,
         " ".join(filter(None, [finding, *reasons, *attempt.failures])),
         check,
         quality,

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from bayesmix.selection.table import OF_THE_DRAWS, TITLES, best_rows, unmixed
+from bayesmix.selection.table import TITLES, best_rows, had_short_run, is_rough, unmixed
 
+LESS_READ = ("caic", "awe", "bf", "cmp", "loo_diff_se")
 _LATEX_ESCAPES = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -41,8 +42,7 @@ def readable(
     columns = {}
     for name in (name for name in TITLES if name in table and name not in leave_out):
         cells = [escape(_cell(name, value)) for value in table[name].tolist()]
-        if name in OF_THE_DRAWS:
-            cells = [f"({cell})" if cell and doubted else cell for cell, doubted in zip(cells, unmixed(table))]
+        cells = [f"({cell})" if cell and rough else cell for cell, rough in zip(cells, is_rough(table, name))]
         if name in best:
             cells[best[name]] = cells[best[name]] and mark(cells[best[name]])
         if any(cells):
@@ -51,8 +51,12 @@ def readable(
 
 
 def footnotes(table: pd.DataFrame) -> list[str]:
-    note = "Figures in brackets come from chains that mixed poorly, and choose nothing."
-    return [note] * bool((unmixed(table) & table["loo"].notna()).any())
+    causes = {
+        "a short run of a model that is far behind": had_short_run(table).any(),
+        "chains that mixed poorly": (unmixed(table) & table["loo"].notna()).any(),
+    }
+    found = " or ".join(cause for cause, applies in causes.items() if applies)
+    return [f"Figures in brackets come from {found}, and choose nothing."] * bool(found)
 
 
 def with_marks(table: pd.DataFrame) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import pandas as pd
 from bayesmix.data.sample import common_patterns
 from bayesmix.results.criteria import CRITERIA, design_bic
 from bayesmix.results.predictive import RELIABLE_K, deviance_error
-from bayesmix.selection.candidates import Candidate, eligible
+from bayesmix.selection.candidates import Candidate, Stage, eligible
 
 _OF_THE_MAXIMUM = [criterion.__name__ for criterion in (*CRITERIA, design_bic)]
 LOWER_IS_BETTER = (*_OF_THE_MAXIMUM, "unit_bic", "loo", "waic", "wbic")
@@ -14,7 +14,7 @@ HIGHER_IS_BETTER = ("cmp_all", "stacking")
 _ORDER = [
     *("model", "n_classes", "upper_classes", "covariance", "n", "n_units", "n_params", "loglik", *_OF_THE_MAXIMUM),
     *("unit_bic", "bf", "cmp", "cmp_all"),
-    *("loo", "loo_se", "p_loo", "loo_diff", "loo_diff_se", "loo_subsample_se", "pareto_k", "stacking"),
+    *("loo", "loo_method", "loo_se", "p_loo", "loo_diff", "loo_diff_se", "loo_subsample_se", "pareto_k", "stacking"),
     *("waic", "waic_se", "p_waic", "waic_diff", "waic_diff_se", "wbic", "vlmr_p", "lmr_p", "blrt_p"),
     *("entropy", "upper_entropy", "smallest_class", "posterior_smallest_class", "r_hat", "ess", "converged"),
     *("eligible", "recommended", "flags", "problems"),
@@ -112,6 +112,7 @@ def _row(candidate: Candidate, first: Candidate) -> dict[str, object]:
         )
     if fit.draws is not None:
         row["posterior_smallest_class"] = fit.shares["estimate"].min()
+        row["loo_method"] = candidate.stage.value
         row["ess"] = fit.diagnostics.ess_bulk
     notes = {"flags": ", ".join(flags), "problems": " ".join(flags.values())}
     return (
@@ -135,7 +136,7 @@ def _predictive_columns(candidates: list[Candidate], usable: list[int]) -> dict[
     for name in ("waic", "loo"):
         densities = {at: getattr(own, name)[place] for (at, (own, _)), place in zip(scored.items(), places)}
         totals = {at: own.totals[name] for at, (own, _) in scored.items()}
-        best = min(totals, key=totals.__getitem__)
+        best = min(totals, key=lambda at: (candidates[at].stage is not Stage.FULL, totals[at]))
         columns[f"{name}_diff"] = {at: total - totals[best] for at, total in totals.items()}
         columns[f"{name}_diff_se"] = {
             at: deviance_error(own - densities[best], sample) for at, own in densities.items()
@@ -154,12 +155,23 @@ def unmixed(table: pd.DataFrame) -> pd.Series:
     return table["flags"].str.contains("modes") | (table.get("ess", np.nan) < _LEAST_ESS)
 
 
+def had_short_run(table: pd.DataFrame) -> pd.Series:
+    return table.get("loo_method", pd.Series("", table.index)) == Stage.SHORT.value
+
+
+def is_rough(table: pd.DataFrame, name: str) -> pd.Series:
+    """The rows in which this column is too rough to choose by. WBIC has a run of its own."""
+    return (unmixed(table) & (name in OF_THE_DRAWS)) | (
+        had_short_run(table) & (name in OF_THE_DRAWS and name != "wbic")
+    )
+
+
 def best_rows(table: pd.DataFrame) -> dict[str, int]:
     """The row that each criterion chooses among the eligible fits."""
     usable = table[table["eligible"]]
     rows = {}
     for name in (name for name in (*LOWER_IS_BETTER, *HIGHER_IS_BETTER) if name in table):
-        doubted = unmixed(usable) & (name in OF_THE_DRAWS)
+        doubted = is_rough(usable, name)
         values = usable.loc[~doubted, name].dropna()
         # Without the recommended model's own figure, any other would win by default.
         if len(values) and not (doubted & usable["recommended"]).any():
@@ -189,7 +201,7 @@ def disagreements(table: pd.DataFrame) -> list[str]:
     sentences = [f"Other criteria choose differently: {'; '.join(choices)}."] if others else []
     sentences += ["The criteria agree."] * (not others and int(table["eligible"].sum()) > 1)
     gap, error = table.at[best, "loo_diff"], table.at[best, "loo_diff_se"]
-    if rows.get("loo") == table["loo_diff"].fillna(np.inf).idxmin() and 0 < gap < max(2 * error, 4):
+    if "loo" in rows and table.at[rows["loo"], "loo_diff"] == 0 and 0 < gap < max(2 * error, 4):
         sentences.append(
             f"LOO's preference is slight: a difference of {gap:.1f}, with a standard error of {error:.1f}."
         )

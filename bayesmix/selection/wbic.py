@@ -7,13 +7,14 @@ from bayesmix.data.sample import Sample
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.draws import total_log_likelihoods
 from bayesmix.inference.posterior import run_chains, start_margin
+from bayesmix.inference.settings import Settings
 from bayesmix.results.fit import Fit
 
 
-def wbic(task: tuple[Fit, Sample]) -> float:
-    fit, sample = task
+def wbic(task: tuple[Fit, Sample, Settings]) -> float:
+    fit, sample, settings = task
     # A tempered posterior is wide and far from Gaussian, so it always gets NUTS, with careful steps.
-    settings = dataclasses.replace(fit.settings, method="nuts", batch_size=None, effort=0, target_accept=0.9)
+    settings = dataclasses.replace(settings, method="nuts", batch_size=None, effort=0, target_accept=0.9)
     tempered = sample.reweighted(sample.weights / math.log(sample.n))
     kernel = Kernel(fit.mixture, tempered.rows, tempered.weights)
     # A mean of draws is off every boundary, where a family without compiled steps could not start.

@@ -11,7 +11,7 @@ from cases import QUICK, simulated, z_scores
 from scipy import stats
 
 import bayesmix as bm
-from bayesmix.inference import nuts
+from bayesmix.inference import sampler
 
 
 @pytest.mark.parametrize("method", ["nuts", "gibbs"])
@@ -89,19 +89,19 @@ def interruptible():
 @pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_stops_every_chain_and_returns_nothing(monkeypatch, n_jobs):
-    waiting, outcomes, ended, lock = nuts._wait, [], threading.Semaphore(0), threading.Lock()
+    waiting, outcomes, ended, lock = sampler.run, [], threading.Semaphore(0), threading.Lock()
 
-    def interrupted_wait(sampler):
+    def interrupted_wait(*arguments):
         if lock.acquire(blocking=False):
             threading.Timer(0.3, _thread.interrupt_main).start()
         try:
-            return waiting(sampler)
+            return waiting(*arguments)
         except BaseException as stop:
             outcomes.append(type(stop).__name__)
             ended.release()
             raise
 
-    monkeypatch.setattr(nuts, "_wait", interrupted_wait)
+    monkeypatch.setattr(sampler, "run", interrupted_wait)
     model, data, _ = simulated("lca")
     with pytest.raises(KeyboardInterrupt):
         model.fit(data, seed=1, chains=2, tune=500_000, starts=2, n_jobs=n_jobs, progress=False)

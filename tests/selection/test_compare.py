@@ -156,10 +156,13 @@ def test_an_interrupted_grid_resumes_and_never_mixes_runs(tmp_path, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         run(survey())
     pd.testing.assert_frame_equal(run(survey()), uninterrupted, check_exact=True)
-    assert calls == [2, 1, 1]
+    # Each model is maximised, and then sampled.
+    assert calls == [2, 1, 1, 2, 1]
+    run(survey())
+    assert len(calls) == 5
     run(survey(), seed=2)
     run(survey().iloc[1:])
-    assert calls[3:] == [2, 1, 2, 1]
+    assert calls[5:] == [2, 1] * 4
 
 
 def two_profiles(n=400):

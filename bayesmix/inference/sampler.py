@@ -1,0 +1,84 @@
+"""nutpie's compiled sampler, without its Python package.
+
+That package imports ArviZ and matplotlib, which takes longer than a small analysis does. Neither this module nor the
+way to call it is nutpie's stable API, so its minor version is pinned.
+"""
+
+import importlib.machinery
+import importlib.util
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bayesmix.tasks import stop_if_abandoned
+
+_NAME = "nutpie._lib"
+_loading = threading.Lock()
+
+
+def library() -> Any:
+    with _loading:
+        if _NAME not in sys.modules:
+            package: Any = importlib.util.find_spec("nutpie")
+            spec: Any = importlib.machinery.PathFinder.find_spec(_NAME, package.submodule_search_locations)
+            module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            # nutpie itself finds it there, if it is imported later.
+            sys.modules[_NAME] = module
+        return sys.modules[_NAME]
+
+
+def by_address(
+    n_params: int, density: int, record: int, data: int, owner: object, first_point: Callable[[int], np.ndarray]
+) -> Callable[..., Any]:
+    """What starts a sampler of these C functions. It keeps `owner` alive for as long as it may touch `data`."""
+    nutpie = library()
+    functions = nutpie.LogpFunc(density, data, owner), nutpie.ExpandFunc(n_params, n_params, record, data, owner)
+    sizes = {"parameter": n_params}
+    variables = nutpie.PyVariable.new_variables(["theta"], ["float64"], [(n_params,)], sizes, {"theta": ["parameter"]})
+    model = nutpie.PyMcModel(*functions, variables, n_params, sizes, {}, first_point, None)
+    return lambda settings, *reporting: nutpie.PySampler.from_pymc(settings, 1, model, *reporting)
+
+
+def by_python(
+    n_params: int, density: Callable[[np.ndarray], Any], first_point: Callable[[int], np.ndarray]
+) -> Callable[..., Any]:
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    model = from_pyfunc(
+        n_params,
+        lambda: density,
+        lambda *_: lambda theta: {"theta": theta},
+        [np.dtype(float)],
+        [(n_params,)],
+        ["theta"],
+        make_initial_point_fn=first_point,
+    )
+    return lambda settings, *reporting: model._make_sampler(settings, np.zeros(n_params), 1, *reporting)
+
+
+def run(
+    start: Callable[..., Any], seed: int, options: dict[str, Any], report: Callable[[int], None]
+) -> tuple[Any, Any]:
+    """One chain's positions and statistics as Arrow batches, warm-up included. `report` is told the finished draws."""
+    nutpie = library()
+    settings = nutpie.PyNutsSettings.Diag(seed)
+    settings.update(options | {"num_chains": 1})
+    # Each chain ends by waiting out one interval between reports.
+    reporting = nutpie.ProgressType.none(), lambda chains: report(chains[0].finished_draws), 10
+    sampler = start(settings, *reporting, nutpie.PyStorage.arrow())
+    while True:
+        try:
+            stop_if_abandoned()
+            sampler.wait(0.2)
+            break
+        except TimeoutError:
+            continue
+        except BaseException:
+            sampler.abort()
+            raise
+    (positions,), (stats,) = sampler.take_results().get_arrow_trace()
+    return positions, stats

@@ -1,0 +1,99 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import bayesmix as bm
+from bayesmix.selection import effort
+from bayesmix.tasks import current_task, run_tasks
+
+QUIET = {"seed": 3, "progress": False}
+
+
+@pytest.fixture(scope="module")
+def answers():
+    chances = np.array([[0.85] * 8, [0.15] * 8, [0.85] * 4 + [0.15] * 4])
+    return bm.simulate.latent_classes(500, [0.5, 0.3, 0.2], chances, seed=1)
+
+
+@pytest.fixture(scope="module")
+def scores():
+    return bm.simulate.latent_profiles(200, [0.6, 0.4], [[0, 0, 0], [3, -3, 3]], seed=1)
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The models that are sampled on being taken."""
+    taken, estimate = [], effort.estimate
+    monkeypatch.setattr(effort, "estimate", lambda *a, **k: taken.append(a[0].model.label) or estimate(*a, **k))
+    return taken
+
+
+def test_a_model_far_behind_is_sampled_in_full_when_taken(answers, runs, tmp_path):
+    result = bm.compare(bm.LCA.grid(3), answers, **QUIET)
+    assert result.table["loo_method"].tolist() == ["short run", "short run", "full run"]
+    assert "short run" in repr(result) and "short run" in result.to_latex()
+    bm.report(result, tmp_path / "report.html")
+    assert result.best.diagnostics.ess_bulk > 400 and not runs
+    taken = result.fits[1]
+    assert result.fits[1] is taken and runs == ["LCA(2)"]
+    alone = bm.LCA(2).fit(answers, **QUIET)
+    assert taken.method == "nuts" and taken.diagnostics.converged
+    assert taken.profiles.equals(alone.profiles)
+    assert result.table.at[1, "loo"] == pytest.approx(alone.criteria["loo"], abs=1.5)
+    assert result.picks["loo"] == "LCA(3)"
+
+
+def test_short_runs_of_profiles_give_nearly_the_full_loo(scores):
+    grid = bm.LPA.grid(2, covariance=["diagonal-equal", "full-varying"])
+    spared, full = bm.compare(grid, scores, **QUIET), bm.compare(grid, scores, draws=500, **QUIET)
+    assert "short run" in set(spared.table["loo_method"]) and set(full.table["loo_method"]) == {"full run"}
+    assert {fit.draws.params.batch for fit in full.fits} == {(4, 500)}
+    np.testing.assert_allclose(spared.table["loo"], full.table["loo"], atol=2.5)
+    assert spared.best.label == full.best.label
+
+
+def test_saved_and_pickled_comparisons_have_full_fits_and_no_rows(answers, tmp_path):
+    result = bm.compare(bm.LCA.grid(3)[1:], answers, **QUIET)
+    result.save(tmp_path / "all.nc")
+    for copy in (bm.load(tmp_path / "all.nc"), pickle.loads(pickle.dumps(result))):
+        assert [fit.draws.params.batch for fit in copy.fits] == [(4, 1000)] * 2
+    assert b"Sample" not in pickle.dumps(result)
+
+
+def test_the_maximum_likelihood_table_comes_before_sampling(answers, capsys, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("bayesmix.inference.posterior.run_chains", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        bm.compare(bm.LCA.grid(2), answers, seed=1)
+    said = capsys.readouterr().err
+    assert "By maximum likelihood" in said and f"{bm.LCA(2).fit(answers, 'em', seed=1).criteria['bic']:.1f}" in said
+
+
+def test_a_failure_of_every_sampler_is_raised(answers, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("no sampler")
+
+    monkeypatch.setattr("bayesmix.inference.posterior.run_chains", fail)
+    with pytest.raises(RuntimeError, match="no sampler"):
+        bm.compare(bm.LCA.grid(2), answers, **QUIET)
+
+
+def test_a_bar_moves_within_a_task():
+    def work(_):
+        current_task().advance(0.5)
+        return current_task()._bar.n
+
+    assert list(run_tasks(work, range(2), n_jobs=1, label="Working")) == [0.5, 1.5]
+
+
+def test_sampling_imports_neither_arviz_nor_matplotlib():
+    script = (
+        "import sys, bayesmix as bm; bm.LCA(2).fit(bm.datasets.load('values'), draws=50, seed=1);"
+        "assert not {'arviz', 'matplotlib', 'pymc'} & set(sys.modules); import nutpie; print(nutpie.sample.__name__)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "sample\n"
