@@ -74,9 +74,9 @@ class Bench:
     rscript: str | None
     checkout: Path | None
 
-    def launch(self, command: list[Any], cache: str, package: Path | None = None, is_peer: bool = True) -> Run:
+    def launch(self, command: list[Any], package: Path | None = None, is_peer: bool = True) -> Run:
         """The process's `seconds`, its `output`, and when its standard error had a first `line` and a `table`."""
-        place = self.folder / cache
+        place = self.folder / "cache"
         # Without cxx=, PyTensor would spend the peer's time on C modules that nutpie never uses.
         caches = {"NUMBA_CACHE_DIR": str(place / "numba"), "PYTENSOR_FLAGS": f"base_compiledir={place / 'pt'},cxx="}
         environment = os.environ | caches | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPATH": str(package or HERE.parent)}
@@ -95,7 +95,7 @@ class Bench:
             seconds = time.perf_counter() - started
             output.seek(0)
             printed = output.read()
-        print(f"{seconds:.1f} s:", *command[1:], f"({cache})", file=sys.stderr, flush=True)
+        print(f"{seconds:.1f} s:", *command[1:], file=sys.stderr, flush=True)
         if process.returncode < 0 and is_peer:
             return {"seconds": self.patience, "stopped": True}
         if process.returncode and not printed:
@@ -107,18 +107,18 @@ class Bench:
         data.drop(columns="true_class", errors="ignore").to_csv(self.folder / "data.csv", index=False)
         return "data.csv"
 
-    def ours(self, job: Job, file: str, cache: str, package: Path | None = None) -> Run:
+    def ours(self, job: Job, file: str, package: Path | None = None) -> Run:
         kind, *options = job.command.split()
-        run = self.launch([sys.executable, "-m", "bayesmix", kind, file, *options], cache, package, bool(package))
+        run = self.launch([sys.executable, "-m", "bayesmix", kind, file, *options], package, bool(package))
         printed = run.get("output", "")
         logliks = re.findall(r"^ *L[CP]A\(.*?\) +\d+ +(-\d+\.\d)", printed, re.MULTILINE)
         ess = re.search(r"bulk ESS.*\n.*?(\d+) +\d+ +\d+\n", printed)
         return run | {"loglik": list(map(float, logliks))} | ({"ess": float(ess[1])} if ess else {})
 
-    def peer(self, name: str, file: str, cache: str) -> Run:
+    def peer(self, name: str, file: str) -> Run:
         in_r, words = name.startswith("R "), name.removeprefix("R ").split()
         script = [self.rscript, HERE / "speed_jobs.R"] if in_r else [sys.executable, HERE / "speed_jobs.py"]
-        run = self.launch([*script, words[0], file, *words[1:]], cache)
+        run = self.launch([*script, words[0], file, *words[1:]])
         return run if "stopped" in run else run | json.loads(run["output"].splitlines()[-1])
 
 
@@ -147,9 +147,9 @@ def commands(bench: Bench) -> Iterator[Row]:
         runners = {"": functools.partial(bench.ours, job)}
         if bench.checkout and not job.is_cold:
             runners["other checkout"] = functools.partial(bench.ours, job, package=bench.checkout)
-        # One small run compiles what ours needs. PyMC's cache is that of the job before, as on a machine in use.
+        # A small run compiles what ours needs. PyMC's cache is that of the jobs before, as on a machine in use.
         for runner in () if job.is_cold else runners.values():
-            runner(bench.write(job.data(0).iloc[:100, :4].fillna(job.data(4))), "cache")
+            runner({"lca": "values", "lpa": "iris"}[job.command.split()[0]])
         peers = {name: own for name, own in job.peers.items() if bench.rscript or not own.startswith("R ")}
         runners |= {name: functools.partial(bench.peer, own) for name, own in peers.items()}
         runs: dict[str, list[Run]] = {name: [] for name in runners}
@@ -158,7 +158,7 @@ def commands(bench: Bench) -> Iterator[Row]:
             if job.is_cold:
                 shutil.rmtree(bench.folder / "cache", ignore_errors=True)
             for name in (name for name in runners if not any("stopped" in run for run in runs[name])):
-                runs[name].append(runners[name](file, "cache"))
+                runs[name].append(runners[name](file))
         ours = runs.pop("")
         times = {"First line": "line", "ML table": "table", "Done": "seconds"}
         row = {"Data": job.name, "bayesmix": f"`{job.command}`"}
@@ -173,7 +173,7 @@ def gibbs(bench: Bench) -> Iterator[Row]:
         "Clear classes": lambda seed: bm.simulate.masking(1000, 4, 30, 10, seed=seed),
     }
     for name, make in designs.items():
-        runs = [bench.peer("samplers", bench.write(make(seed)), "cache") for seed in SEEDS]
+        runs = [bench.peer("samplers", bench.write(make(seed))) for seed in SEEDS]
         yield {"Smallest ESS a second": name, **{own: f"{median(runs, own):.0f}" for own in ("NUTS", "Gibbs")}}
 
 
@@ -190,8 +190,8 @@ def scale(bench: Bench) -> Iterator[Row]:
     for name, table in tables.items():
         row = {"Data": name}
         for method in ("em", "advi"):
-            bench.peer(f"large_{method}", bench.write(table.head(500)), "cache")
-            run = bench.peer(f"large_{method}", bench.write(table), "cache")
+            bench.peer(f"large_{method}", bench.write(table.head(500)))
+            run = bench.peer(f"large_{method}", bench.write(table))
             row[method.upper()] = f"{run['seconds']:.0f} s, {run['gb']:.2f} GB" + ", not converged" * (
                 not run["converged"]
             )
