@@ -149,7 +149,7 @@ def commands(bench: Bench) -> Iterator[Row]:
             runners["other checkout"] = functools.partial(bench.ours, job, package=bench.checkout)
         # A small run compiles what ours needs. PyMC's cache is that of the jobs before, as on a machine in use.
         for runner in () if job.is_cold else runners.values():
-            runner({"lca": "values", "lpa": "iris"}[job.command.split()[0]])
+            runner({"lca": "carcinoma", "lpa": "iris"}[job.command.split()[0]])
         peers = {name: own for name, own in job.peers.items() if bench.rscript or not own.startswith("R ")}
         runners |= {name: functools.partial(bench.peer, own) for name, own in peers.items()}
         runs: dict[str, list[Run]] = {name: [] for name in runners}
