@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT, INSTALLER = ROOT / ".venv", ROOT / ".uv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
-EXTRAS = "dask,dev,notebooks,benchmarks"
+EXTRAS = "dask,dev,docs,notebooks,benchmarks"
 
 
 def install() -> None:

@@ -22,16 +22,19 @@ from bayesmix.data.waves import Stack
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import Attempts, listing, suggestion
 from bayesmix.loading import load
+from bayesmix.models import Model
 from bayesmix.plan import Plan
 from bayesmix.results.fit import Fit
 from bayesmix.selection.compare import compare
 from bayesmix.selection.comparison import Comparison
 from bayesmix.selection.invariance import Invariance, invariance
+from bayesmix.selection.lookup import matches
 
 if TYPE_CHECKING:
     from bayesmix.baselines.agreement import Agreement
 
-USUAL_OUTPUTS = ("comparison.csv", "profiles.csv", "membership.csv", "fit.nc", "report.html")
+_REPORTS, _JOURNAL_TABLES = ("report.html", "paper.docx"), ("tables.docx", "tables.tex", "tables.md")
+USUAL_OUTPUTS = ("comparison.csv", "profiles.csv", "membership.csv", "fit.nc", *_REPORTS, *_JOURNAL_TABLES)
 # The tables of a fit that are written too, by the model's setting that brings them.
 _TABLES = {
     "groups": ("group_shares", "share_differences"),
@@ -58,7 +61,7 @@ class Findings(Displayed):
 
     @property
     def best(self) -> Fit | None:
-        return self.comparison.recommended
+        return self.comparison.reported
 
     def sections(self) -> list[Section]:
         headings = [text for text in (self.plan.title, self.data.attrs.get("description")) if text]
@@ -80,18 +83,24 @@ class Findings(Displayed):
 
     def write(self, folder: ResultsFolder, as_written: pd.DataFrame) -> list[str]:
         """A file that cannot be made is left out. If the disk is at fault, the folder stays as it was."""
-        from bayesmix.reporting.page import report
+        from bayesmix.reporting.journal import all_tables
+        from bayesmix.reporting.material import gather
+        from bayesmix.reporting.writing import write_report
 
-        follow_ups: dict[str, Any] = {
-            name: getattr(self, name) for name in ("agreement", "covariates", "outcomes", "invariance")
-        }
+        material = gather(self.comparison, None, self.covariates, self.outcomes, self.invariance)
+        compared: dict[str, Any] = {"agreement" if self.plan.baselines else "baselines": self.agreement}
+        material = dataclasses.replace(material, **compared)
+        tables = functools.cache(lambda: all_tables(material))
         writers: dict[str, Callable[[Path], object]] = {
             "comparison.csv": self.comparison.to_csv,
-            "report.html": lambda path: report(self.comparison, path, title=self.plan.title, **follow_ups),
+            **dict.fromkeys(_REPORTS, functools.partial(write_report, material, self.plan.title)),
+            **dict.fromkeys(_JOURNAL_TABLES, lambda path: tables().save(path)),
         }
         if best := self.best:
             writers["profiles.csv"] = lambda path: write(best.profiles, path)
-            writers["membership.csv"] = lambda path: write(with_membership(best, self.data, as_written), path)
+            writers["membership.csv"] = lambda path: write(
+                with_membership(best, self.data, as_written, **self.plan.running), path
+            )
             writers["fit.nc"] = best.save
             writers |= {f"{name}.csv": functools.partial(self._write_table, name) for name in _tables_of(best.model)}
         if tested := self.invariance:
@@ -128,9 +137,11 @@ def read_source(source: dict[str, Any], as_written: bool = False, missing: Missi
     return datasets.load(options["example"])
 
 
-def with_membership(fit: Fit, frame: pd.DataFrame, as_written: pd.DataFrame | None = None) -> pd.DataFrame:
+def with_membership(
+    fit: Fit, frame: pd.DataFrame, as_written: pd.DataFrame | None = None, **running: Any
+) -> pd.DataFrame:
     """Every row with the user's own columns, then the membership columns, prefixed if their names are taken."""
-    membership = fit.membership(frame)
+    membership = fit.membership(frame, **running)
     if (outliers := fit.outliers(frame)).any():
         membership["outlier"] = outliers.to_numpy()
     if waves := fit.mixture.codebook.waves:
@@ -171,7 +182,12 @@ def run(plan: Plan, frame: pd.DataFrame, out: Path | None = None) -> Findings:
     """Carry out a plan. With `out`, its files go there, and so do finished fits, so that a killed run resumes."""
     models = plan.models(frame)
     names = _class_names(plan, models[0].items)
+    _require_choosable(plan, models)
+    for name in (name for name in plan.labels if name not in map(str, frame.columns)):
+        raise ValueError(f"There is no column {name!r} to label. {suggestion(name, frame.columns)}")
     frame = without_declared(frame, plan.missing_elsewhere(frame, models[0]))
+    frame = frame.copy(deep=False)
+    frame.attrs["questions"] = frame.attrs.get("questions", {}) | plan.labels
     settings: dict[str, Any] = {"seed": DEFAULT_SEED} | plan.fit
     if out is None:
         return _follow_up(plan, frame, compare(models, frame, **settings), names)
@@ -190,6 +206,12 @@ def run(plan: Plan, frame: pd.DataFrame, out: Path | None = None) -> Findings:
             return findings
         written = findings.attempt(f"Writing to {out}", findings.write, folder, as_written)
     return dataclasses.replace(findings, written=written or ())
+
+
+def _require_choosable(plan: Plan, models: list[Model]) -> None:
+    """A number of classes is checked before the run. A label may be that of a model which the comparison adds."""
+    if str(key := plan.choose.get("model", "")).strip().isdecimal() and int(key) > 1:
+        matches(key, [], [model.n_classes for model in models])
 
 
 def _class_names(plan: Plan, items: Sequence[object]) -> Any:
@@ -211,16 +233,21 @@ def _follow_up(plan: Plan, frame: pd.DataFrame, comparison: Comparison, names: A
     from bayesmix.baselines.agreement import baseline_agreement
 
     attempt = Attempts()
+    if plan.choose:
+        comparison = attempt("The choice", comparison.choose, **plan.choose) or comparison
     if attempt("The recommendation", lambda: comparison.best) is None:
         return Findings(plan, frame, comparison, attempt)
     if names:
         comparison = attempt("Naming the classes", comparison.named, names) or comparison
-    best = comparison.best
+    best, running = comparison.best, plan.running
     has_baselines = best.model.n_classes > 1 and not best.mixture.codebook.waves
     baselines = attempt("The baselines", baseline_agreement, best, frame) if has_baselines else None
-    predictors = attempt("The covariates", covariates, best, frame, **plan.covariates) if plan.covariates else None
-    distal = [attempt(f"The outcome {one['column']!r}", outcomes, best, frame, **one) for one in plan.outcomes]
-    running = {name: plan.fit[name] for name in ("n_jobs", "progress") if name in plan.fit}
+    predictors = (
+        attempt("The covariates", covariates, best, frame, **running | plan.covariates) if plan.covariates else None
+    )
+    distal = [
+        attempt(f"The outcome {one['column']!r}", outcomes, best, frame, **running | one) for one in plan.outcomes
+    ]
     tested = (
         None
         if plan.invariance is None

@@ -15,12 +15,14 @@ from typing import Any, NoReturn
 import bayesmix
 from bayesmix.options import (
     Formulas,
+    Labels,
     Pairs,
     Waves,
     add_by_column,
     add_columns,
     add_list,
     add_settings,
+    as_outcome,
     with_negative_lists,
 )
 
@@ -86,7 +88,7 @@ def _add_running(parser: argparse.ArgumentParser, out: str) -> None:
 
 
 def _add_fitting(parser: argparse.ArgumentParser) -> None:
-    _add_running(parser, "write the tables, fit.nc and report.html here; a killed run resumes from it")
+    _add_running(parser, "write the tables, fit.nc, report.html and paper.docx here; a killed run resumes from it")
     parser.add_argument("--method", help="nuts (default), gibbs, advi, fullrank_advi or em")
     parser.add_argument("--engine", help="auto (default), kernel or pymc")
     counts = {
@@ -100,10 +102,16 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rule", help="how the model is chosen: step-up (default) or bic")
     add_list(parser, "--tests", "likelihood-ratio tests: vlmr, blrt")
     parser.add_argument("--wbic", action="store_true", default=None, help="add WBIC")
+    group = parser.add_argument_group("writing it up")
+    group.add_argument("--choose", metavar="K", help="report this number of classes, or model, whatever is recommended")
+    group.add_argument("--reason", metavar="TEXT", help="why, for the methods")
+    group.add_argument("--labels", nargs="+", action=Labels, metavar="X", help="texts for columns, as 'q1=Sleeps well'")
+    group.add_argument("--baselines", action="store_true", help="put k-means and k-medians into the paper")
 
 
 def _add_groups(parser: argparse.ArgumentParser) -> None:
-    add_list(parser, "--outcomes", "columns to compare between the classes")
+    add_list(parser, "--outcomes", "columns to compare between the classes, as exam or rating:continuous")
+    parser.add_argument("--known", metavar="COLUMN", help="some people's class, blank for the rest")
     parser.add_argument("--groups", metavar="COLUMN", help="known groups, each with its own class shares")
     parser.add_argument("--nested-in", metavar="COLUMN", help="units such as schools, which fall into upper classes")
     add_list(parser, "--upper-classes", "1 to this many (default: 3); with --n-classes or in a list, just these", int)
@@ -132,7 +140,10 @@ def _add_model_command(commands: Any, name: str, description: str) -> None:
     else:
         add_list(parser, "--covariance", "diagonal-equal, diagonal-varying, full-equal, full-varying (default: all)")
         parser.add_argument("--family", help="of the continuous items: gaussian (default) or student")
-    parser.add_argument("--dependent", nargs="+", action=Pairs, metavar="A:B", help="items associated within a class")
+    if name != "lpa":
+        parser.add_argument(
+            "--dependent", nargs="+", action=Pairs, metavar="A:B", help="items associated within a class"
+        )
     parser.add_argument(
         "--direct", nargs="+", action=Formulas, metavar="ITEM=X", help="a covariate's effect on an item"
     )
@@ -142,7 +153,6 @@ def _add_model_command(commands: Any, name: str, description: str) -> None:
         "--select-items", action="store_true", default=None, help="find the items that separate classes"
     )
     add_list(parser, "--keep", "values such as 99 or N/A that are real answers")
-    parser.add_argument("--known", metavar="COLUMN", help="some people's class, blank for the rest")
     add_settings(parser, "--fixed", "fixed probabilities by item, class and answer", "A.1.pos=1")
     add_settings(parser, "--priors", "settings of bayesmix.Priors", "answers.A.1={neg=4,pos=36}")
     parser.add_argument("--counts", metavar="COLUMN", help="how many people each row stands for")
@@ -221,9 +231,15 @@ def _analyse(arguments: argparse.Namespace) -> int:
             data=_source(arguments),
             model=model | ({"covariates": formula} if formula and is_lta else {}),
             covariates={"formula": formula} if formula and not is_lta else {},
-            outcomes=[{"column": name} for name in getattr(arguments, "outcomes", None) or ()],
+            outcomes=list(map(as_outcome, getattr(arguments, "outcomes", None) or ())),
             invariance={} if arguments.invariance else None,
         )
+    # The file's reason was given for the file's choice.
+    choice = plan.choose if arguments.choose is None else {"model": arguments.choose}
+    if arguments.reason is not None and not choice:
+        raise ValueError("--reason goes with --choose, which names the model to report.")
+    labels, baselines = plan.labels | (arguments.labels or {}), plan.baselines or arguments.baselines
+    plan = replace(plan, choose=choice | _given(arguments, ["reason"]), labels=labels, baselines=baselines)
     frame = analysis.read_source(plan.data, missing=plan.model.get("missing"))
     running = {"progress": False} if arguments.quiet else {}
     running |= {"n_jobs": arguments.jobs} if arguments.jobs is not None else {}

@@ -6,7 +6,15 @@ from typing import Any
 
 
 class DataError(ValueError):
-    """The data cannot be used as given. The message names the cause and the fix."""
+    """The data cannot be used as given. The message names the cause and the fix.
+
+    Example:
+        >>> try:
+        ...     bm.LCA(2, ["A", "Z"]).fit(bm.datasets.load("values"))
+        ... except bm.DataError as error:
+        ...     print(str(error).split(".")[0])
+        The data has no column 'Z'
+    """
 
 
 class PersonalDataError(DataError):
@@ -22,6 +30,20 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     shown = [repr(value) for value in values]
     rest = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
+
+
+def in_words(values: Iterable[object], link: str = "and") -> str:
+    """Values for a sentence, unquoted."""
+    *others, last = [*map(str, values)] or [""]
+    return f"{', '.join(others)} {link} {last}" if others else last
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def as_sentence(text: str) -> str:
+    return text if text.endswith((".", "!", "?")) else f"{text}."
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:
@@ -62,5 +84,6 @@ class Attempts:
         except unless:
             raise
         except Exception as error:
-            self.failures.append(f"{title} could not be done: {str(error).rstrip('.') or type(error).__name__}.")
+            cause = str(getattr(error, "shareable", error))
+            self.failures.append(f"{title} could not be done: {cause.rstrip('.') or type(error).__name__}.")
             return None

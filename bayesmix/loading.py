@@ -11,7 +11,15 @@ from bayesmix.storage import container
 
 
 def load(path: PathLike) -> Fit | Comparison:
-    """The `Fit` or `Comparison` that `save` wrote to this file. Nothing in the file is executed."""
+    """The `Fit` or `Comparison` that `save` wrote to this file. Nothing in the file is executed.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+        >>> fit.save("fit.nc")
+        >>> bm.load("fit.nc").label
+        'LCA(2)'
+    """
 
     def rebuild(tree: Any) -> Fit | Comparison:
         if tree.attrs["bayesmix_kind"] == "comparison":

@@ -95,6 +95,26 @@ class Formulas(argparse.Action):
         setattr(namespace, self.dest, formulas)
 
 
+class Labels(argparse.Action):
+    """A text for each column, given as `column=text`."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        pairs = [value.split("=", 1) for value in values]
+        if any(len(pair) != 2 for pair in pairs):
+            parser.error(f"{option} takes labels such as 'q1=Sleeps well', not {' '.join(values)!r}")
+        setattr(namespace, self.dest, (getattr(namespace, self.dest) or {}) | {a.strip(): b for a, b in pairs})
+
+
+def as_outcome(text: str) -> dict[str, str]:
+    """A column, or `column:kind`."""
+    column, _, kind = text.rpartition(":")
+    return (
+        {"column": column, "kind": kind}
+        if kind in ("continuous", "binary", "categorical") and column
+        else {"column": text}
+    )
+
+
 def add_columns(parser: Any, option: str, description: str, nargs: str = "+") -> None:
     parser.add_argument(option, nargs=nargs, action="extend", metavar="X", help=description)
 

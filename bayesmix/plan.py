@@ -18,6 +18,7 @@ from bayesmix.data.formula import formula_columns
 from bayesmix.data.frames import column, match_columns
 from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.data.missing import Declared, declared_in
+from bayesmix.data.questions import as_texts
 from bayesmix.data.roles import choose_items
 from bayesmix.data.waves import stems_of
 from bayesmix.data.weights import source_column
@@ -25,6 +26,7 @@ from bayesmix.errors import require_choice, require_count, suggestion
 from bayesmix.models import LCA, LPA, LTA, Mixed, Model, further_families
 from bayesmix.models.preparing import answer_columns
 from bayesmix.selection.compare import compare
+from bayesmix.selection.comparison import Comparison
 from bayesmix.selection.invariance import invariance
 
 KINDS: dict[str, type[Model]] = {"lca": LCA, "lpa": LPA, "mixed": Mixed, "lta": LTA}
@@ -61,7 +63,8 @@ def _matched_waves(stated: list[Any], columns: pd.Index) -> list[list[Any]]:
 class Plan:
     """Each table holds the keywords of one call: `read`, a model's `grid`, `compare`, `covariates` and so on.
 
-    `class_names` is what `Fit.named` takes, or the path of a saved fit.
+    `class_names` is what `Fit.named` takes, or the path of a saved fit. `baselines` puts k-means and k-medians into
+    the paper and its methods.
     """
 
     data: dict[str, Any]
@@ -72,6 +75,9 @@ class Plan:
     class_names: list[str] | dict[str, Any] | str | Path | None = None
     title: str | None = None
     invariance: dict[str, Any] | None = None
+    choose: dict[str, Any] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    baselines: bool = False
 
     def __post_init__(self) -> None:
         _require_known(self.data, "[data]", ["file", "example", *_keywords(read, "path", "as_written")])
@@ -89,6 +95,9 @@ class Plan:
             _require_known(self.covariates, "[covariates]", _keywords(covariates, "fit", "data"), "formula")
         for outcome in self.outcomes:
             _require_known(outcome, "[[outcomes]]", _keywords(outcomes, "fit", "data"), "column")
+        if self.choose:
+            _require_known(self.choose, "[choose]", _keywords(Comparison.choose, "self", "data"), "model")
+        as_texts(self.labels)
         if kind == "lta" and (self.covariates or self.outcomes):
             raise ValueError("An LTA takes neither [covariates] nor [[outcomes]]. Put covariates = in [model].")
         if self.invariance is not None:
@@ -110,12 +119,19 @@ class Plan:
         _require_known(tables, path.name, _keywords(cls), "model")
         if isinstance(tables.get("outcomes"), dict):
             tables["outcomes"] = [tables["outcomes"]]
+        if isinstance(tables.get("choose"), int | str):
+            tables["choose"] = {"model": tables["choose"]}
         if isinstance(tables.get("class_names"), str):
             tables["class_names"] = path.parent / Path(tables["class_names"]).expanduser()
         plan = cls(**tables)
         if "file" not in plan.data:
             return plan
         return dataclasses.replace(plan, data=plan.data | {"file": path.parent / Path(plan.data["file"]).expanduser()})
+
+    @property
+    def running(self) -> dict[str, Any]:
+        """The settings of the fit that every later step follows too."""
+        return {name: self.fit[name] for name in ("n_jobs", "progress") if name in self.fit}
 
     def models(self, frame: pd.DataFrame) -> list[Model]:
         """Each has the missing codes of its own columns."""

@@ -120,7 +120,7 @@ def progress_bar(label: str | None, total: int | None) -> tqdm:
         total=total,
         disable=label is None,
         delay=0.5 if watched else 1,
-        mininterval=0.2 if watched else 2,
+        mininterval=0.2 if watched else 1,
         miniters=0,
         leave=not watched,
         bar_format="{desc}: {percentage:3.0f}% |{bar:24}| [{elapsed}]",

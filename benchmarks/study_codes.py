@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from bayesmix.data.battery import refuse_codes_in_variables
-from bayesmix.data.codes import Spread, refuse_codes
+from bayesmix.data.codes import Frequencies, refuse_codes
 from bayesmix.errors import DataError
 
 type Design = Callable[[Generator, int, int], np.ndarray]
@@ -115,7 +115,7 @@ CODED = {
 
 def is_refused(values: np.ndarray) -> bool:
     try:
-        refuse_codes([Spread(at, *np.unique(own, return_counts=True)) for at, own in enumerate(values.T)])
+        refuse_codes([Frequencies(at, *np.unique(own, return_counts=True)) for at, own in enumerate(values.T)])
     except DataError:
         return True
     return False

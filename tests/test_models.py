@@ -32,7 +32,7 @@ def test_grids():
         (lambda: bm.LCA(0), "n_classes must be a whole number from 1 to 100"),
         (lambda: bm.LCA(2.5), "whole number"),
         (lambda: bm.LPA(2, covariance="VVV"), "'diagonal-equal', 'diagonal-varying'"),
-        (lambda: bm.LPA(2, covariance="full-equal", select_items=True), "needs a diagonal"),
+        (lambda: bm.LPA(2, covariance="full-equal", select_items=True), "or diagonal Gaussian"),
         (lambda: bm.Mixed(2, ["a"], ["a"]), "'a' more than once"),
         (lambda: bm.Priors(lkj=0), "positive"),
     ],

@@ -93,7 +93,14 @@ def test_without_a_recommendation_the_table_is_printed_and_stands_alone(out, cap
     assert analyse(out, "--n-classes", "3", example="values") == 1
     printed = capsys.readouterr()
     assert "LCA(3)" in printed.out and "No model can be recommended" in printed.err
-    assert {name for name in contents(out) if name[0] != "."} == {"comparison.csv", "report.html"}
+    assert {name for name in contents(out) if name[0] != "."} == {
+        "comparison.csv",
+        "report.html",
+        "paper.docx",
+        "tables.docx",
+        "tables.tex",
+        "tables.md",
+    }
 
 
 def fail(*arguments, **keywords):
@@ -102,7 +109,7 @@ def fail(*arguments, **keywords):
 
 def test_a_later_step_that_fails_costs_nothing_else(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("bayesmix.baselines.agreement.baseline_agreement", fail)
-    monkeypatch.setattr(conclusion, "check_sample", fail)
+    monkeypatch.setattr(conclusion, "check_quickly", fail)
     assert analyse(tmp_path) == 1
     printed = capsys.readouterr()
     assert "The baselines could not be done: MemoryError" in printed.err and "Class shares" in printed.out

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from bayesmix.auxiliary.logit import FLAT_PRIOR_SD, Logit
+from bayesmix.auxiliary.logit import FLAT_PRIOR_SD, UNBOUNDED, Logit
 from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, analysis_seed
 from bayesmix.auxiliary.people import People, problem_sections, tally_sentence
 from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
@@ -16,6 +16,7 @@ from bayesmix.auxiliary.predictors import Predictors
 from bayesmix.core.priors import Priors
 from bayesmix.data.formula import Design
 from bayesmix.data.frames import Name, Table, as_frame
+from bayesmix.data.questions import questions_of
 from bayesmix.data.weights import WeightSource
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing, require_choice, require_count
@@ -27,8 +28,6 @@ _METHODS = {
     "two-step": "Two-step estimates: they carry classification error and the uncertainty of the classes.",
     "none": "Assigned classes are taken as known, which shrinks effects and their errors.",
 }
-# Under the flat prior, a coefficient that runs off to infinity ends with a standard error far above this.
-_UNBOUNDED = 100.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,12 +35,15 @@ class Covariates(Displayed):
     """A regression of class on predictors. It holds no respondent's row.
 
     Attributes:
-        table: log odds of each class against `reference`, on the user's scale, with odds ratios.
+        table: log odds of each class against `reference`, on the user's scale, with odds ratios, the
+            probability that each is above zero, and the `p` of its Wald test.
+        covariance: the covariance matrix of those log odds, by class and term.
         omnibus: for each predictor, the Wald test that it has no effect on any class.
         n, n_dropped, n_unclassified: the people used, those who lack a predictor, and those with no class.
         problems: sentences that a user can act on, the fit's own first.
         source: the fit or labels that the classes came from.
         design: a sentence on the strata and PSUs that the errors allow for, if any.
+        labels: the predictors' questions, where the data have them.
     """
 
     table: pd.DataFrame
@@ -56,6 +58,8 @@ class Covariates(Displayed):
     problems: list[str]
     source: Source
     design: str
+    covariance: pd.DataFrame
+    labels: dict[str, str]
     _predictors: Predictors
     _draws: np.ndarray
 
@@ -64,6 +68,10 @@ class Covariates(Displayed):
         """The columns that the formula uses."""
         return self._predictors.design.variables
 
+    @property
+    def formula_design(self) -> Design:
+        return self._predictors.design
+
     def probabilities(
         self, predictor: str, values: Iterable[Any] | None = None, *, at: Mapping[str, Any] | None = None
     ) -> pd.DataFrame:
@@ -71,6 +79,13 @@ class Covariates(Displayed):
 
         `values` defaults to its levels or few values, or else to a grid over its middle 95%. The other
         predictors are at their mean or commonest level, unless `at` gives their values.
+
+        Example:
+            >>> data = bm.datasets.load("cheating")
+            >>> fit = bm.LCA(2, data.attrs["items"]).fit(data, "gibbs", seed=1)
+            >>> table = bm.covariates(fit, data, "GPA").probabilities("GPA", [1, 5])
+            >>> table["estimate"].round(1).tolist()
+            [0.7, 0.3, 1.0, 0.0]
         """
         values, rows = self._predictors.rows(predictor, values, at or {})
         summaries = [pd.DataFrame(summarise(softmax(self._draws @ row, axis=1))) for row in rows]
@@ -126,6 +141,13 @@ def covariates(
         draws: measurement models to pool over: posterior draws, or bootstrap refits of an EM fit.
         n_jobs: cores for those refits; all if None.
         progress: show progress on standard error when the work is long.
+
+    Example:
+        >>> data = bm.datasets.load("cheating")
+        >>> fit = bm.LCA(2, data.attrs["items"]).fit(data, "gibbs", seed=1)
+        >>> result = bm.covariates(fit, data, "GPA")
+        >>> result.table.query("term == 'GPA'")["odds_ratio"].round(1).item()
+        0.5
     """
     require_choice("correction", correction, _METHODS)
     require_count("draws", draws, least=LEAST_DRAWS)
@@ -147,7 +169,7 @@ def covariates(
         simulated = coefficients.draws
         if simulated is None:
             simulated = normal_draws(free.mean, free.covariance, rng, df=free.df) @ logit.to_coefficients.T
-        table = _log_odds(coefficients, design, classes, position)
+        table, covariance = _log_odds(coefficients, design, classes, position)
     omnibus = _omnibus(coefficients, design, len(classes))
     problems = [
         *[f"The design has too few PSUs to test {name!r} as a whole." for name in omnibus.index[omnibus["p"].isna()]],
@@ -167,6 +189,8 @@ def covariates(
         problems,
         people.source,
         people.design,
+        covariance,
+        questions_of(frame, (), design.variables),
         Predictors.learn(design, frame[people.used], people.weights.total),
         simulated.reshape(len(simulated), len(classes), -1),
     )
@@ -185,7 +209,7 @@ def _reference_position(reference: Any, classes: pd.Index) -> int:
 def _with_known_classes(logit: Logit, indicators: np.ndarray) -> tuple[Estimate, np.ndarray, np.ndarray]:
     """Maximum likelihood, unless separation leaves it with no finite answer."""
     mode = logit.fit(indicators, FLAT_PRIOR_SD)
-    loose = logit.loose_terms(mode, _UNBOUNDED)
+    loose = logit.loose_terms(mode, UNBOUNDED)
     if loose.any():
         mode = logit.fit(indicators, Priors().coefficient_sd)
     return Estimate(mode.point, mode.covariance, df=logit.df), loose, indicators
@@ -203,14 +227,17 @@ def _two_step(
     return pooled.centered(center), loose, logit.memberships(center, evidence.central)
 
 
-def _log_odds(coefficients: Estimate, design: Design, classes: pd.Index, reference: int) -> pd.DataFrame:
+def _log_odds(
+    coefficients: Estimate, design: Design, classes: pd.Index, reference: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The table, and its covariance."""
     unscale = design.unscale(np.eye(len(design.terms))).T
-    summary = coefficients.mapped(np.kron(against(len(classes), reference), unscale)).summary()
-    labels = {
-        "class": classes.delete(reference).repeat(len(design.terms)),
-        "term": list(design.terms) * (len(classes) - 1),
-    }
-    return with_odds_ratios(pd.DataFrame(labels | summary))
+    contrasts = coefficients.mapped(np.kron(against(len(classes), reference), unscale))
+    index = pd.MultiIndex.from_product([classes.delete(reference), design.terms], names=["class", "term"])
+    table = with_odds_ratios(index.to_frame(index=False).assign(**contrasts.summary()))
+    table = table.assign(probability_positive=contrasts.sign_probabilities()[0], p=contrasts.p)
+    covariance = contrasts.covariance if contrasts.draws is None else np.cov(contrasts.draws, rowvar=False)
+    return table, pd.DataFrame(covariance, index, index)
 
 
 def _omnibus(coefficients: Estimate, design: Design, n_classes: int) -> pd.DataFrame:

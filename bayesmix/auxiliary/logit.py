@@ -14,6 +14,8 @@ from bayesmix.data.weights import RowWeights
 
 # As good as no prior, yet it gives Newton's method somewhere to stop under separation.
 FLAT_PRIOR_SD = 1e4
+# Under that prior, a coefficient that runs off to infinity ends with a standard error far above this.
+UNBOUNDED = 100.0
 _MOST_STEPS, _MOST_HALVINGS, _MOST_LEVERAGE = 200, 30, 0.75
 
 

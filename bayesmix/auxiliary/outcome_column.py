@@ -14,6 +14,10 @@ from bayesmix.data.kinds import learn_outcome
 from bayesmix.data.weights import RowWeights
 
 KINDS = ("continuous", "binary", "categorical")
+_CODES = (
+    "{name!r} has only a few whole numbers, which may be codes, so they were taken as categories. If they are scores, "
+    'pass kind="continuous" (--outcomes {name}:continuous).'
+)
 
 
 def has_value(frame: pd.DataFrame, name: Name) -> np.ndarray:
@@ -30,12 +34,15 @@ class OutcomeColumn:
     values: np.ndarray
     categories: tuple[Label, ...] = ()
     center: float = 0.0
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, frame: pd.DataFrame, name: Name, kind: str | None, counts: np.ndarray, keep: Sequence[float]) -> Self:
         """From rows that all have a value. The kind is inferred if None."""
         item = learn_outcome(frame, name, RowWeights(counts, np.ones(len(frame))), keep, kind)
         if isinstance(item, CategoricalItem):
-            kind = kind or ("binary" if len(item.categories) == 2 else "categorical")
-            return cls(kind, item.indicators(frame), item.categories)
+            inferred = "binary" if len(item.categories) == 2 else "categorical"
+            may_be_scores = kind is None and inferred == "categorical" and column(frame, name).dtype.kind in "iuf"
+            notes = (_CODES.format(name=name),) * may_be_scores
+            return cls(kind or inferred, item.indicators(frame), item.categories, notes=notes)
         return cls("continuous", item.encode(frame)[:, None] - item.center, center=item.center)

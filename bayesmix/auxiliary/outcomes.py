@@ -12,22 +12,29 @@ from bayesmix.auxiliary import classical
 from bayesmix.auxiliary.bch import class_means
 from bayesmix.auxiliary.logit import Logit
 from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, analysis_seed
+from bayesmix.auxiliary.odds import class_log_odds, known_log_odds
 from bayesmix.auxiliary.outcome_column import KINDS, OutcomeColumn, has_value
 from bayesmix.auxiliary.people import People, problem_sections, tally_sentence
 from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
 from bayesmix.core.priors import Priors
 from bayesmix.data.answers import Label
 from bayesmix.data.frames import Name, Table, as_frame
+from bayesmix.data.questions import questions_of
 from bayesmix.data.weights import WeightSource
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import DataError, listing, require_choice, require_count
 from bayesmix.results.source import Source
+from bayesmix.results.tables import with_odds_ratios
 from bayesmix.tasks import single_threaded_blas
 
 _METHODS = {
     "bch": "BCH estimates: they carry classification error and the uncertainty of the classes.",
     "none": "Assigned classes are taken as known, which shrinks differences and their errors.",
 }
+_SEPARATION = (
+    "Separation: in some class, or at some value of a covariate, everyone has the same outcome. A weak prior keeps the "
+    "odds ratios finite; trust their direction, not their size."
+)
 _LEAST_OVERLAP = 0.05
 # A prior of ten standard deviations about the overall mean: it matters only in draws where a class is empty.
 _PRIOR_PEOPLE = 0.01
@@ -41,13 +48,16 @@ class Outcomes(Displayed):
         table: by class, the mean; the proportion of the last of `categories` if binary; or that of each
             `category` if categorical.
         contrasts: for each pair, the `difference` of `class` less `against`, its interval, Cohen's d (h for
-            proportions) as `effect_size`, and the probability of each sign.
+            proportions) as `effect_size`, and the probability of each sign. A binary outcome also has the
+            `odds_ratio` of a logistic regression on class and any covariates, with its interval.
         omnibus: one row, the test that no class differs.
         covariates: the formula that the table is adjusted for, if any.
         n, n_dropped, n_unclassified: the people used, those who lack a value, and those with no class.
         problems: sentences that a user can act on, the fit's own first.
         source: the fit or labels that the classes came from.
         design: a sentence on the strata and PSUs that the errors allow for, if any.
+        labels: the questions of the outcome and the covariates, where the data have them.
+        adjusted_for: the covariates' columns.
     """
 
     table: pd.DataFrame
@@ -65,6 +75,8 @@ class Outcomes(Displayed):
     problems: list[str]
     source: Source
     design: str
+    labels: dict[str, str]
+    adjusted_for: tuple[str, ...]
 
     def sections(self) -> list[Section]:
         lacking = "the outcome" if self.covariates is None else "the outcome or a covariate"
@@ -88,13 +100,17 @@ class Outcomes(Displayed):
 
 @dataclass(frozen=True, eq=False)
 class _Analysis:
-    """`means` is flattened classes x columns. `bounds` replace its intervals, and `test` its Wald test."""
+    """`means` is flattened classes x columns. `bounds` replace its intervals, and `test` its Wald test.
+
+    A binary outcome has each class's `log_odds`.
+    """
 
     means: Estimate
     within_variance: float
     problems: list[str]
     test: dict[str, Any] | None = None
     bounds: dict[str, np.ndarray] = field(default_factory=dict)
+    log_odds: Estimate | None = None
 
 
 def outcomes(
@@ -123,8 +139,8 @@ def outcomes(
         data: the table with the items and the outcome; it is never changed.
         column: the outcome. A row that lacks it, or a covariate, is left out and counted.
         covariates: a formula to adjust for, linearly and with the same slopes in every class.
-        kind: "continuous", "binary" or "categorical". If None, two values are binary, other numbers are
-            continuous, and text or a pandas Categorical is categorical.
+        kind: "continuous", "binary" or "categorical". If None, two values are binary; text, a pandas
+            Categorical or up to nine whole numbers, which may be codes, are categorical; other numbers are continuous.
         correction: "bch" weights people to undo classification error under each of several draws of the
             measurement model, and pools. "none" takes each person's most probable class as known.
         seed: follows from the fit's seed if None.
@@ -134,6 +150,12 @@ def outcomes(
         draws: measurement models to pool over: posterior draws, or bootstrap refits of an EM fit.
         n_jobs: cores for those refits; all if None.
         progress: show progress on standard error when the work is long.
+
+    Example:
+        >>> data = bm.simulate.wellbeing(seed=1)
+        >>> fit = bm.LCA(3, data.attrs["items"]).fit(data, "em", seed=1)
+        >>> bm.outcomes(fit, data, "exam", draws=20).table["estimate"].round().tolist()
+        [62.0, 61.0, 52.0]
     """
     require_choice("correction", correction, _METHODS)
     require_choice("kind", kind, (None, *KINDS))
@@ -157,7 +179,7 @@ def outcomes(
     outcome = OutcomeColumn.read(frame[people.used], column, kind, people.weights.counts, people.keep)
     with single_threaded_blas():
         if correction == "none":
-            analysis = _with_known_classes(people, outcome, adjusters)
+            analysis = _with_odds(_with_known_classes(people, outcome, adjusters), people, outcome, adjusters)
         else:
             evidence = Evidence(fit, frame, people.given, people.used, draws, seed, n_jobs, progress)
             analysis = _bch(people, evidence, outcome, adjusters, np.random.default_rng(seed))
@@ -167,12 +189,13 @@ def outcomes(
         *people.problems,
         *people.reused_items([column], "outcome"),
         *people.reused_items(variables, "covariate"),
+        *outcome.notes,
         *analysis.problems,
         *_impossible_proportions(analysis.means, outcome, classes),
     ]
     return Outcomes(
         _table(shown.summary() | analysis.bounds, outcome, classes),
-        _contrasts(shown, analysis.within_variance, outcome, classes),
+        _contrasts(shown, analysis, outcome, classes),
         pd.DataFrame([analysis.test or _wald(analysis.means, outcome)], pd.Index([column], name="outcome")),
         column,
         outcome.kind,
@@ -184,6 +207,8 @@ def outcomes(
         problems,
         people.source,
         people.design,
+        questions_of(frame, (), [column, *variables]),
+        variables,
     )
 
 
@@ -199,6 +224,7 @@ def _bch(
     shares = Logit(np.ones((len(adjusters), 1)), weights, len(people.classes))
     center = shares.fit(evidence.central, prior_sd).point
     within, overlaps, sizes = [], [], []
+    odds: list[tuple[np.ndarray, np.ndarray]] = []
 
     def fits() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for drawn in evidence:
@@ -207,6 +233,8 @@ def _bch(
             fitted = class_means(
                 memberships, outcome.values, adjusters, weights, bool(outcome.categories), _PRIOR_PEOPLE
             )
+            if outcome.kind == "binary":
+                odds.append(class_log_odds(memberships, outcome.values[:, 1], adjusters, weights, _PRIOR_PEOPLE))
             within.append(fitted.within[0])
             overlaps.append(fitted.overlap)
             sizes.append(memberships @ weights.counts)
@@ -220,7 +248,15 @@ def _bch(
             'Use more rows or fewer classes, or correction="none", which leaves that class out.'
         )
     problems = people.small_classes(typical) + _confounding(float(np.quantile(overlaps, 0.025)))
-    return _Analysis(means, float(np.median(within)), problems + _instability(means))
+    log_odds = Estimate.pool(odds, len(odds), rng, weights.spread.df) if odds else None
+    return _Analysis(means, float(np.median(within)), problems + _instability(means), log_odds=log_odds)
+
+
+def _with_odds(analysis: _Analysis, people: People, outcome: OutcomeColumn, adjusters: np.ndarray) -> _Analysis:
+    if outcome.kind != "binary":
+        return analysis
+    log_odds, is_separated = known_log_odds(people.indicators, outcome.values[:, 1], adjusters, people.weights)
+    return dataclasses.replace(analysis, log_odds=log_odds, problems=analysis.problems + [_SEPARATION] * is_separated)
 
 
 def _with_known_classes(people: People, outcome: OutcomeColumn, adjusters: np.ndarray) -> _Analysis:
@@ -263,11 +299,11 @@ def _table(summary: dict[str, np.ndarray], outcome: OutcomeColumn, classes: pd.I
     return table
 
 
-def _contrasts(means: Estimate, variance: float, outcome: OutcomeColumn, classes: pd.Index) -> pd.DataFrame:
+def _contrasts(means: Estimate, analysis: _Analysis, outcome: OutcomeColumn, classes: pd.Index) -> pd.DataFrame:
     first, second = np.triu_indices(len(classes), 1)
     identity, columns = np.eye(len(classes)), np.eye(outcome.values.shape[1])[int(outcome.kind == "binary") :]
     matrix = np.kron(identity[first] - identity[second], columns)
-    differences = means.mapped(matrix)
+    differences, variance = means.mapped(matrix), analysis.within_variance
     labels = {"class": classes[first].repeat(len(columns)), "against": classes[second].repeat(len(columns))}
     if outcome.kind == "categorical":
         labels["category"] = list(outcome.categories) * len(first)
@@ -279,7 +315,11 @@ def _contrasts(means: Estimate, variance: float, outcome: OutcomeColumn, classes
         table["effect_size"] = differences.mean / np.sqrt(variance) if variance > 0 else np.nan
     above, below = differences.sign_probabilities()
     table = table.assign(probability_positive=above, probability_negative=below)
-    return table.assign(p=2 * np.minimum(above, below)) if means.draws is None else table
+    table = table.assign(p=2 * np.minimum(above, below)) if means.draws is None else table
+    if analysis.log_odds is None:
+        return table
+    ratios = with_odds_ratios(pd.DataFrame(analysis.log_odds.mapped(identity[first] - identity[second]).summary()))
+    return table.join(ratios.filter(like="odds_ratio"))
 
 
 def _wald(means: Estimate, outcome: OutcomeColumn) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.data.missing import as_labels, codes_of
 from bayesmix.data.survey import Survey
 from bayesmix.data.weights import RowWeights, row_weights
+from bayesmix.display import bullets
 from bayesmix.errors import DataError, listing
 from bayesmix.results.fit import UNCHECKED, Fit
 from bayesmix.results.source import Source
@@ -169,7 +170,7 @@ def tally_sentence(n: int, n_dropped: int, n_unclassified: int, lacking: str) ->
 
 
 def problem_sections(problems: list[str]) -> list[str]:
-    return ["\n".join(f"- {problem}" for problem in problems)] * bool(problems)
+    return [bullets(problems)] * bool(problems)
 
 
 def _weights_of_fit(fit: Fit, frame: pd.DataFrame, sources: dict[str, Any]) -> RowWeights:

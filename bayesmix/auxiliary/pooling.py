@@ -65,6 +65,11 @@ class Estimate:
         ratio = self.mean / np.maximum(self.sd, 1e-150)
         return special.stdtr(self.df, ratio), special.stdtr(self.df, -ratio)
 
+    @property
+    def p(self) -> np.ndarray:
+        """Of each entry's own two-sided Wald test."""
+        return 2 * special.stdtr(self.df, -np.abs(self.mean) / np.maximum(self.sd, 1e-150))
+
     def wald(self) -> dict[str, float]:
         """The chi-square test that the whole vector is zero. Under a design its p is Korn and Graubard's (1990) F."""
         sd = np.where(self.sd > 0, self.sd, 1.0)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesmix.data.answers import answer_key
 from bayesmix.data.formula import Design
-from bayesmix.data.frames import numbers
+from bayesmix.data.frames import by_text, numbers
 from bayesmix.data.items import FEW_VALUES, Tally
 from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError, suggestion
@@ -29,7 +29,7 @@ class Predictors:
     @classmethod
     def learn(cls, design: Design, frame: pd.DataFrame, weights: np.ndarray) -> Self:
         """From the rows of an analysis, none of which lacks a variable."""
-        name_of = {str(name): name for name in frame.columns}
+        name_of = by_text(frame.columns)
         level_sets = [set(map(answer_key, levels)) for levels in design.levels.values()]
         typical: dict[str, Any] = {}
         grids: dict[str, list[Any]] = {}

@@ -62,6 +62,13 @@ class Agreement(Displayed):
         """People by `a`'s groups (rows) and `b`'s (columns), matched groups on the diagonal.
 
         `percent` is "row" or "column" for percentages. The methods default to the first two.
+
+        Example:
+            >>> data = bm.datasets.load("iris")
+            >>> clusters = bm.KMeans(3, items=list(data)[:4], random_state=1)
+            >>> result = bm.agreement({"k-means": clusters, "species": "species"}, data)
+            >>> result.crosstab().to_numpy().tolist()
+            [[48, 0, 14], [0, 50, 0], [2, 0, 36]]
         """
         require_choice("percent", percent, (None, "row", "column"))
         a, b = self._pair(a, b)
@@ -89,7 +96,15 @@ class Agreement(Displayed):
         return {pair: side_by_side(*pair) for pair in itertools.combinations(self.partitions, 2)}
 
     def disagreements(self, a: str | None = None, b: str | None = None) -> pd.DataFrame:
-        """The rows that two methods put in unmatched groups, with any membership probabilities they have."""
+        """The rows that two methods put in unmatched groups, with any membership probabilities they have.
+
+        Example:
+            >>> data = bm.datasets.load("iris")
+            >>> clusters = bm.KMeans(3, items=list(data)[:4], random_state=1)
+            >>> result = bm.agreement({"k-means": clusters, "species": "species"}, data)
+            >>> len(result.disagreements())
+            16
+        """
         a, b = self._pair(a, b)
         first, second = self.partitions[a], self.partitions[b]
         partner = np.full(len(first.labels), -1)
@@ -125,6 +140,13 @@ def agreement(
         methods: names for fits, fitted or unfitted estimators, `factor_cluster` results, column names, or
             one label a row.
         counts, weights: default to the columns that the first fit used.
+
+    Example:
+        >>> data = bm.datasets.load("iris")
+        >>> clusters = bm.KMeans(3, items=list(data)[:4], random_state=1)
+        >>> result = bm.agreement({"k-means": clusters, "species": "species"}, data)
+        >>> round(float(result.ari.iloc[0, 1]), 2)
+        0.73
     """
     if not isinstance(methods, Mapping) or len(methods) < 2:
         raise ValueError('agreement needs two or more named methods, such as {"lca": fit, "kmeans": labels}.')
@@ -193,7 +215,7 @@ def baseline_agreement(fit: Fit, data: Table) -> Agreement:
     settings: dict[str, Any] = {
         "items": codebook.names,
         "standardize": bool(codebook.continuous),
-        "keep": fit.model.to_dict()["keep"],
+        "keep": fit.model.keep,
         "random_state": derive_seed(fit.settings.seed, 10),
     }
     baselines = {

@@ -60,7 +60,14 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
         return "cityblock" if self.rule() == lloyd.COORDINATE_MEDIAN else "euclidean"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of `X`. `sample_weight` is one number a row, or a column's name."""
+        """Cluster the rows of `X`. `sample_weight` is one number a row, or a column's name.
+
+        Example:
+            >>> data = bm.datasets.load("iris").drop(columns="species")
+            >>> clusters = bm.KMeans(3, standardize=True, random_state=1).fit(data)
+            >>> round(clusters.inertia_, 1)
+            138.9
+        """
         frame = X if isinstance(X, pd.DataFrame) else _array_as_frame(X)
         if not (sample_weight is None or isinstance(sample_weight, str | int | pd.Series)):
             sample_weight = np.asarray(sample_weight)
@@ -130,7 +137,13 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
         return self._search(cloud, seed)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's nearest cluster, or -1 for a wholly blank row. Named columns are matched by name."""
+        """Each row's nearest cluster, or -1 for a wholly blank row. Named columns are matched by name.
+
+        Example:
+            >>> data = bm.datasets.load("iris").drop(columns="species")
+            >>> bm.KMeans(3, random_state=1).fit(data).predict(data.head(3)).tolist()
+            [1, 1, 1]
+        """
         check_is_fitted(self)
         frame = X if isinstance(X, pd.DataFrame) else _array_as_frame(X)
         if self._by_position or frame is not X:

@@ -26,11 +26,12 @@ _IMPUTING, _PARALLEL_ANALYSIS, _CLUSTERING = range(3)
 class FactorClusters(Displayed):
     """Clusters 1..K, largest first, on factors F1, F2, ..., strongest first.
 
-    - `membership`: each row's share of imputations in each cluster; NaN for a wholly blank row.
-    - `centers`: clusters x factors, pooled. `pooled` has a row for each with Rubin's variance and interval.
-    - `loadings`: items x factors, the mean over the aligned imputations.
-    - `imputation_centers`: by (imputation, cluster), aligned. `unaligned_centers` has each imputation's own
-      factors and cluster numbers.
+    Attributes:
+        membership: each row's share of imputations in each cluster; NaN for a wholly blank row.
+        centers: clusters x factors, pooled. `pooled` has a row for each with Rubin's variance and interval.
+        loadings: items x factors, the mean over the aligned imputations.
+        imputation_centers: by (imputation, cluster), aligned. `unaligned_centers` has each imputation's own factors
+            and cluster numbers.
     """
 
     membership: pd.DataFrame
@@ -75,8 +76,19 @@ def factor_cluster(
 ) -> FactorClusters:
     """Impute, extract factors, and cluster their scores by "kmeans" or "lpa" (with this `covariance`).
 
-    `data` or `imputations` may be a list of imputed tables. Without `n_factors`, parallel analysis chooses.
-    A centre's variance within an imputation comes from `bootstraps` resamples of the scores; 0 skips it.
+    Args:
+        data: a table, or a list of imputed ones.
+        n_factors: the number of factors; parallel analysis chooses if None.
+        n_clusters: the number of clusters.
+        imputations: how many to make, or a list of imputed tables.
+        bootstraps: resamples of the scores, for a centre's variance within an imputation; 0 skips that.
+        items, keep, seed, n_jobs, progress: as for a model and its `fit`.
+
+    Example:
+        >>> data = bm.datasets.load("wine")
+        >>> result = bm.factor_cluster(data, 2, 3, items=data.attrs["items"], bootstraps=0, seed=1)
+        >>> result.centers.shape
+        (3, 2)
     """
     require_choice("method", method, _METHOD_NAMES)
     require_count("n_clusters", n_clusters, most=MAX_CLASSES)

@@ -17,12 +17,23 @@ _thread_pools = functools.cache(ThreadpoolController)
 class KMeans(CenterClusterer):
     """Minimise the sum of squared Euclidean distances to the cluster means, over `n_init` starts.
 
-    `items` picks columns, `standardize` takes z-scores, and `keep` lists values such as 99 that are real
-    and no missing code. After `fit`:
+    Args:
+        n_clusters: the number of clusters.
+        items: the columns to use; all if None.
+        standardize: cluster the z-scores.
+        n_init, max_iter: the number of starts, and the most iterations for each.
+        keep: values such as 99 that are real, although they look like missing codes.
+        random_state: the same seed gives the same clusters.
 
-    - `labels_`: each row's cluster from 0, largest first; -1 for a wholly blank row.
-    - `cluster_centers_`: clusters x encoded columns, on the user's scale; `centers_` is the same with names.
-    - `inertia_`: the minimised sum, in z-scores if `standardize`.
+    Attributes:
+        labels_: after `fit`, each row's cluster from 0, largest first; -1 for a wholly blank row.
+        cluster_centers_: clusters x encoded columns, on the user's scale. `centers_` is the same with names.
+        inertia_: the minimised sum, in z-scores if `standardize`.
+
+    Example:
+        >>> data = bm.datasets.load("iris").drop(columns="species")
+        >>> bm.KMeans(3, random_state=1).fit(data).centers_["petal_length"].round(1).tolist()
+        [4.4, 1.5, 5.7]
     """
 
     def rule(self) -> int:

@@ -18,6 +18,11 @@ class KMedians(CenterClusterer):
 
     `median="geometric"` uses Euclidean distance. `median="coordinate"` takes each column's median and uses
     Manhattan distance. The other parameters and the fitted attributes are those of `KMeans`.
+
+    Example:
+        >>> data = bm.datasets.load("iris").drop(columns="species")
+        >>> bm.KMedians(3, random_state=1).fit(data).centers_["petal_length"].round(1).tolist()
+        [4.4, 1.5, 5.6]
     """
 
     def __init__(

@@ -69,8 +69,19 @@ def scan(
 ) -> Scan:
     """Cluster with K = 1..max_clusters by "kmeans" or "kmedians", and compute each index.
 
-    The gap compares with `references` uniform data sets (0 skips it), drawn in a box along the principal
-    components (`gap_box="pca"`) or the "columns". `gap_rule` is "tibshirani" or "maximum".
+    Args:
+        items, standardize, median, keep: as for `KMeans` and `KMedians`.
+        starts: the starts for each K.
+        references: uniform data sets that the gap compares with; 0 skips it.
+        gap_rule: "tibshirani" or "maximum".
+        gap_box: whether the references fill a box along the principal components ("pca") or the "columns".
+        counts, weights, seed, n_jobs, progress: as for a model's `fit`.
+
+    Example:
+        >>> data = bm.datasets.load("iris").drop(columns="species")
+        >>> result = bm.scan(data, max_clusters=4, starts=5, references=10, seed=1)
+        >>> int(result.picks["silhouette"])
+        2
     """
     require_choice("method", method, _METHOD_NAMES)
     require_choice("median", median, ["geometric", "coordinate"])

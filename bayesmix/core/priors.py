@@ -28,7 +28,7 @@ class Priors:
     A class is named by its number, from 1, or by its label in the model's `known` column. Classes whose priors
     differ keep their numbers.
 
-    Attributes:
+    Args:
         shares: Dirichlet concentration of the class shares: one number, or one a class. If None, 2; with
             `answers` or `means`, which can leave the data little to say about the shares, the flat 1.
         probabilities: Dirichlet concentration of each item's probabilities in a class. If None, each answer has
@@ -46,6 +46,11 @@ class Priors:
         dispersion_sd: standard deviation of the normal prior on a negative binomial's log dispersion.
         df_mean: mean of the prior on Student-t degrees of freedom, between 2 and 1,000.
         transitions: Dirichlet concentration of the transitions out of each class.
+
+    Example:
+        >>> priors = bm.Priors(shares=[8, 2], answers={"A": {1: {1: 36, 2: 4}}})
+        >>> bm.LCA(2, priors=priors).label
+        'LCA(2, priors by class)'
     """
 
     shares: float | Sequence[float] | None = None

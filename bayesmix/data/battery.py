@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.data.answers import Label, answer_key, answer_label, factorize_answers
-from bayesmix.data.codes import CODES, Spread, declared_apart, refuse_codes
+from bayesmix.data.codes import CODES, Frequencies, declared_apart, refuse_codes
 from bayesmix.data.frames import Name, column, file_codes, is_ordered, refuse_dates
 from bayesmix.data.items import frequencies
 from bayesmix.data.marks import both_fixes, is_non_answer, marks_among, refuse_marks
@@ -78,7 +78,7 @@ def _marks(
     return marks_among(labels, keep, file_codes(frame, name))
 
 
-def _spread(frame: pd.DataFrame, name: Name, counts: np.ndarray, keep: Sequence[object]) -> Spread:
+def _spread(frame: pd.DataFrame, name: Name, counts: np.ndarray, keep: Sequence[object]) -> Frequencies:
     """A column's numbers, or the codes of its labels."""
     values, real = column(frame, name), set(map(answer_key, keep))
     if values.dtype.kind in "iuf":
@@ -95,4 +95,4 @@ def _spread(frame: pd.DataFrame, name: Name, counts: np.ndarray, keep: Sequence[
         keys = (own if is_non_answer(own) or _OTHER.match(str(own)) else codes.get(own, own) for own in labels)
         numbers = np.array([np.nan if isinstance(key, str) else key for key in keys] + [np.nan], dtype=float)[places]
     used = np.isfinite(numbers) & (counts > 0)
-    return Spread(name, *frequencies(numbers[used], counts[used]), frozenset(real))
+    return Frequencies(name, *frequencies(numbers[used], counts[used]), frozenset(real))

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesmix.data.answers import Label, factorize_answers
 from bayesmix.data.battery import refuse_codes_in_variables, screened
 from bayesmix.data.formula import Design, formula_columns
-from bayesmix.data.frames import Name, column, refuse_codes_in_units, units
+from bayesmix.data.frames import Name, by_text, column, refuse_codes_in_units, units
 from bayesmix.data.groups import Groups, refuse_singles
 from bayesmix.data.items import UNSEEN, CategoricalItem, ContinuousItem, Item
 from bayesmix.data.known import KnownClasses
@@ -131,6 +131,12 @@ class Codebook:
         return list(dict.fromkeys(name for design in designs for name in design.variables))
 
     @property
+    def columns_read(self) -> list[Name]:
+        """The items, and the columns of covariates, groups and schools."""
+        others = self.groups.name if self.groups else None, self.nested_in
+        return [*self.whole.names, *self.variables, *(name for name in others if name is not None)]
+
+    @property
     def levels(self) -> tuple[Label, ...]:
         """The labels of the groups or of the waves."""
         return own.labels if (own := self.groups or self.waves) else ()
@@ -232,7 +238,7 @@ class Codebook:
         frame = self.without_missing(with_absent_boxes(frame, boxes))
         counted = np.ones(len(frame), bool) if weightless is None else ~weightless
         if self.waves is not None:
-            stack, name_of = self.waves.stack(frame), {str(name): name for name in frame.columns}
+            stack, name_of = self.waves.stack(frame), by_text(frame.columns)
             frame = self.without_missing(stack.table(self.names, [name_of.get(own, own) for own in self.variables]))
             counted = counted[stack.rows.max(axis=1)].repeat(self.n_waves)
         codes = np.empty((len(frame), len(self.categorical)), dtype=np.int8)

@@ -33,7 +33,7 @@ _ONWARD, _INNER = 0.25, 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class Frequencies:
     """A column's different numbers in order, and the people at each. `real` ones are no codes, whatever they are."""
 
     name: Hashable
@@ -68,7 +68,7 @@ class Spread:
 class _End:
     """Possible `codes` beyond the `rest` of a column, both in the direction of `sign`."""
 
-    column: Spread
+    column: Frequencies
     sign: int
     rest: np.ndarray
     codes: np.ndarray
@@ -89,7 +89,7 @@ class _End:
         # A long tail may end anywhere.
         return _TOGETHER if self.column.is_short or self.sign < 0 else _ALONE
 
-    def evidence(self, columns: Sequence[Spread]) -> float:
+    def evidence(self, columns: Sequence[Frequencies]) -> float:
         """Real values thin out towards a gap, and few lie beyond it. Codes follow a scale that stops short."""
         last, edge = self.rest[-5:], self.rest[-1]
         n_empty = abs(self.codes[0] - edge) / (np.ptp(last) / (last.size - 1)) - 1
@@ -104,7 +104,7 @@ class _End:
         )
 
 
-def refuse_codes(columns: Sequence[Spread], is_item: bool = True) -> None:
+def refuse_codes(columns: Sequence[Frequencies], is_item: bool = True) -> None:
     """Refuse the first column with values that are likelier codes than answers."""
     scales = [own for own in columns if own.is_short]
     # Items with the same values get the same verdict from the others.
@@ -120,7 +120,7 @@ def refuse_codes(columns: Sequence[Spread], is_item: bool = True) -> None:
         cleared |= {tuple(own.values)} if own.is_short else set()
 
 
-def declared_apart(column: Spread, declared: Collection[object]) -> list[float]:
+def declared_apart(column: Frequencies, declared: Collection[object]) -> list[float]:
     """The values that are codes in other columns and stand apart in this one, which takes less evidence."""
     is_code = np.isin(column.values, [code for code in declared if isinstance(code, float)])
     rest, found = column.values[~is_code], []
@@ -134,7 +134,7 @@ def declared_apart(column: Spread, declared: Collection[object]) -> list[float]:
     return found
 
 
-def _beyond_a_gap(column: Spread, peers: Sequence[Spread]) -> list[float]:
+def _beyond_a_gap(column: Frequencies, peers: Sequence[Frequencies]) -> list[float]:
     found = []
     for end in column.ends():
         low, high = end.gap
@@ -155,11 +155,11 @@ def _beyond_a_gap(column: Spread, peers: Sequence[Spread]) -> list[float]:
     return found
 
 
-def _share_below_zero(columns: Sequence[Spread]) -> float:
+def _share_below_zero(columns: Sequence[Frequencies]) -> float:
     return sum(own.between(-9, -1) for own in columns) / sum(own.counts.sum() for own in columns)
 
 
-def _below_zero(column: Spread, peers: Sequence[Spread]) -> list[float]:
+def _below_zero(column: Frequencies, peers: Sequence[Frequencies]) -> list[float]:
     """-1, or -1 and -2, under a scale from 0. There is no gap, but a real scale would slope down to them."""
     negative = column.values[column.values < 0].tolist()
     if not (peers and negative in ([-1], [-2], [-2, -1]) and all(map(column.is_code, negative))):
@@ -188,7 +188,7 @@ def _below_zero(column: Spread, peers: Sequence[Spread]) -> list[float]:
     return negative if is_cliff or is_floor or is_rating else []
 
 
-def _heaped(column: Spread) -> list[float]:
+def _heaped(column: Frequencies) -> list[float]:
     """Codes that a wide range hides: 99999 among incomes, or -9 below them."""
     values = column.values
     found = [code for code in _NINES if abs(code) >= 99_999 and column.is_code(code) and _stands_out(column, code)]
@@ -202,7 +202,7 @@ def _heaped(column: Spread) -> list[float]:
     return found
 
 
-def _stands_out(column: Spread, code: float) -> bool:
+def _stands_out(column: Frequencies, code: float) -> bool:
     """Among enough people, someone does earn 99,999. It is a code if it is far commoner than the numbers around it."""
     if not (people := column.between(code, code)):
         return False
@@ -224,7 +224,7 @@ def far_codes(values: np.ndarray) -> tuple[float, ...]:
     return (*usual, *(code for code in far if abs(code) > 10 * reach))
 
 
-def unexpected_codes(column: Spread) -> tuple[float, ...]:
+def unexpected_codes(column: Frequencies) -> tuple[float, ...]:
     """The codes to refuse in new data, where a single row may have to be judged."""
     short = []
     for code in _SHORT if column.is_short and column.values.size > 1 else ():

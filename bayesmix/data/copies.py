@@ -13,12 +13,13 @@ import pandas as pd
 
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.frames import Name
+from bayesmix.data.items import CategoricalItem
 from bayesmix.data.limits import MAX_ITEMS, require_at_most
 from bayesmix.data.roles import refuse_repeats
 from bayesmix.data.rows import Rows
 from bayesmix.errors import DataError
 
-type Members = tuple[tuple[Name, ...], ...]
+type ItemsByFamily = tuple[tuple[Name, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Copies(Codebook):
     origins: dict[Name, tuple[Name, int]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, source: Codebook, free: frozenset[Name], members: Members) -> Codebook:
+    def of(cls, source: Codebook, free: frozenset[Name], members: ItemsByFamily) -> Codebook:
         """Each family's `members` stay together: first its common items, then each level's copies."""
         if not free:
             return source
@@ -46,7 +47,7 @@ class Copies(Codebook):
             origins |= own
         refuse_repeats(item.name for item in listed)
         require_at_most(len(listed), MAX_ITEMS, "items, counting each free one at each level", "Free fewer.")
-        n_coded = sum(type(item) is type(source.items[0]) for item in listed) * bool(source.categorical)
+        n_coded = sum(isinstance(item, CategoricalItem) for item in listed)
         direct = [(name, design) for name, design in source.direct if name not in free]
         direct += [(copy, designs[name]) for copy, (name, _) in origins.items() if name in designs]
         changes: dict[str, Any] = {

@@ -18,8 +18,7 @@ import pandas as pd
 from bayesmix.data.answers import MISSING_MARKERS
 from bayesmix.data.cells import plain_decimal_marks
 from bayesmix.data.headers import Header, Records, Row
-from bayesmix.data.missing import counted
-from bayesmix.errors import DataError
+from bayesmix.errors import DataError, counted
 
 # In order of preference: a comma that splits as evenly as another separator is a decimal comma.
 _SEPARATORS = "\t;|, "

@@ -49,21 +49,28 @@ def read(
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file, or a Qualtrics or SurveyMonkey export.
 
-    Parameters
-    ----------
-    missing : codes or words that mean no answer, for every column or as {column: [...]}.
-    encoding : of a text file, such as "cp1252" or "utf-16".
-    sheet : the name of an Excel sheet, needed if several hold tables.
-    separator, decimal : of a text file, needed only if the file does not show them.
-    header_row : the line that holds the column names, counted from 1.
-    names : the column names of a file that has none, such as Mplus's.
-    order : answers from lowest to highest, for every column that holds them or as {column: [...]}.
-    ticks : columns in which blank means not ticked; True for all that hold one answer among blanks.
-    split : columns whose cells list ticked boxes, as in "Cat;Dog", or {column: [its boxes]}.
-    as_written : the same rows with no cell recoded or made missing, to write back beside results.
+    Args:
+        path: the file.
+        missing: codes or words that mean no answer, for every column or as {column: [...]}.
+        encoding: of a text file, such as "cp1252" or "utf-16".
+        sheet: the name of an Excel sheet, needed if several hold tables.
+        separator, decimal: of a text file, needed only if the file does not show them.
+        header_row: the line that holds the column names, counted from 1.
+        names: the column names of a file that has none, such as Mplus's.
+        order: answers from lowest to highest, for every column that holds them or as {column: [...]}.
+        ticks: columns in which blank means not ticked; True for all that hold one answer among blanks.
+        split: columns whose cells list ticked boxes, as in "Cat;Dog", or {column: [its boxes]}.
+        as_written: the same rows with no cell recoded or made missing, to write back beside results.
 
-    The result's `attrs["notes"]` says what was skipped or read as missing, `attrs["codes"]` holds
-    the codes of labelled answers, and `attrs["questions"]` any question texts.
+    Returns:
+        A DataFrame. Its `attrs["notes"]` says what was skipped or read as missing, `attrs["codes"]` holds the codes of
+        labelled answers, and `attrs["questions"]` any question texts.
+
+    Example:
+        >>> path = bm.simulate.wellbeing_file("survey.sav")
+        >>> data = bm.read(path, missing=["No answer"])
+        >>> data.attrs["questions"]["q1"], data["q1"].cat.categories[0]
+        ('I worry about tests', 'Never')
     """
     file = Path(path).expanduser()
     kind = _format_of(file)

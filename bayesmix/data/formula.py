@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ import pandas as pd
 from bayesmix.data.answers import Label, answer_key, factorize_answers
 from bayesmix.data.formula_syntax import ParsedFormula, parse, quote_columns
 from bayesmix.data.formula_values import REFERENCE_FUNCTIONS, Evaluator, State
-from bayesmix.data.frames import column
+from bayesmix.data.frames import by_text, column
 from bayesmix.data.items import CategoricalItem, screen_variable
 from bayesmix.data.kinds import learn_predictor
 from bayesmix.data.roles import PREDICTOR
@@ -97,9 +97,6 @@ class Design:
         result[..., 0] -= result @ np.array(self.center)
         return result
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         parse(saved["quoted_formula"])
@@ -113,7 +110,7 @@ class Design:
 
 def formula_columns(formula: str, frame: pd.DataFrame) -> list[Any]:
     """The columns of the table that a formula uses."""
-    name_of = {str(name): name for name in frame.columns}
+    name_of = by_text(frame.columns)
     return [name_of[name] for name in parse(quote_columns(formula, list(name_of))).variables]
 
 
@@ -124,7 +121,7 @@ def _require_rows(used: np.ndarray, variables: Sequence[str]) -> None:
 
 def _variables_table(frame: pd.DataFrame, variables: Sequence[str]) -> pd.DataFrame:
     """The formula's columns, under their names as text."""
-    name_of = {str(name): name for name in frame.columns}
+    name_of = by_text(frame.columns)
     columns = {name: column(frame, name_of.get(name, name)).array for name in variables}
     table = pd.DataFrame(columns, index=range(len(frame)))
     table.attrs["codes"] = frame.attrs.get("codes", {})

@@ -39,9 +39,14 @@ def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
     return found
 
 
+def by_text(names: Iterable[Any]) -> dict[str, Any]:
+    """Formulas, TOML and the command line name every column by text."""
+    return {str(name): name for name in names}
+
+
 def match_columns(wanted: Iterable[Any], columns: Iterable[Any]) -> list[Any]:
     """A name is taken whole if it is a column; otherwise * matches anything, and commas separate names."""
-    name_of = {str(name): name for name in columns}
+    name_of = by_text(columns)
 
     def matches(text: str) -> list[str]:
         if text in name_of:

@@ -10,8 +10,8 @@ import pandas as pd
 
 from bayesmix.data import qualtrics, surveymonkey
 from bayesmix.data.answers import answer_key, spelling_key, tidy_text
-from bayesmix.data.missing import MissingValues, counted
-from bayesmix.errors import DataError, listing
+from bayesmix.data.missing import MissingValues
+from bayesmix.errors import DataError, counted, listing
 
 type Row = list[Any]
 type Records = dict[int, Row]

@@ -4,7 +4,7 @@ Models, baselines, formulas and outcomes all learn, screen and encode their colu
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from bayesmix.data.answers import Label, answer_key, answer_label, factorize_ans
 from bayesmix.data.frames import Name, column, is_ordered, numbers, refuse_dates
 from bayesmix.data.limits import MAX_CATEGORIES, require_at_most
 from bayesmix.data.roles import ITEM, Role
-from bayesmix.data.scales import scale_order
+from bayesmix.data.scales import label_scores, scale_order
 from bayesmix.data.ticks import BOX, TICKS_FIX
 from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError, listing
@@ -59,19 +59,26 @@ class Tally:
 
 @dataclass(frozen=True)
 class CategoricalItem:
-    """`scores` are the numbers that ordered categories stand for, and `margins` the answers' overall shares."""
+    """`scores` are the numbers that ordered categories stand for, and `margins` the answers' overall shares.
+
+    `label_scores` has the numbers of labels that the data ordered but the model does not; None for those off the scale.
+    """
 
     name: Name
     categories: tuple[Label, ...]
     scores: tuple[float, ...] = ()
     margins: tuple[float, ...] = ()
+    label_scores: tuple[float | None, ...] = ()
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> Self:
         """A model's item, from the rows that have weight."""
         used = weights.total > 0
         tally = Tally.count(name, column(frame, name)[used], RowWeights(weights.counts[used], weights.sampling[used]))
-        return cls.from_tally(tally, keep)
+        item = cls.from_tally(tally, keep)
+        scores = {answer_key(label): score for label, score in label_scores(frame, name, keep)[0].items()}
+        scale = tuple(scores.get(answer_key(own)) if isinstance(own, str) else float(own) for own in item.categories)
+        return replace(item, label_scores=scale) if scores else item
 
     @classmethod
     def from_tally(cls, tally: Tally, keep: Sequence[float], role: Role = ITEM) -> Self:
@@ -167,7 +174,7 @@ class ContinuousItem:
         distinct, frequency = frequencies(values, total) if used.all() else frequencies(values[used], total[used])
         if role.refuses_constants or distinct.size == 0:
             screening.refuse_uninformative(name, distinct[:2].tolist(), role)
-        refused = missing_codes.unexpected_codes(missing_codes.Spread(name, distinct, frequency, frozenset(keep)))
+        refused = missing_codes.unexpected_codes(missing_codes.Frequencies(name, distinct, frequency, frozenset(keep)))
         missing_codes.refuse_present(name, distinct, refused, role.is_item)
         if role.refuses_ids == "always" or (role.refuses_ids == "uncounted" and weights.counts.max() == 1):
             screening.refuse_identifier(name, distinct, _n_answers(weights, used), role)

@@ -1,4 +1,4 @@
-"""Whether a column is categorical or continuous, where no model says so: in baselines, formulas and outcomes."""
+"""How a column is read: as categories, as ordered answers or as numbers."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +16,8 @@ from bayesmix.data.scales import Scores, label_scores
 from bayesmix.data.screening import refuse_free_text
 from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError, listing
+
+_MOST_CODES = 9
 
 
 def learn_ordered(frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> CategoricalItem:
@@ -112,11 +114,11 @@ def learn_outcome(
 ) -> Item:
     """An outcome that is "continuous", "binary" or "categorical", or of a kind to infer, from complete rows."""
     values = column(frame, name)
-    measured = kind == "continuous" or (kind is None and _has_three_numbers(values))
+    measured = kind == "continuous" or (kind is None and _is_measured(values))
     if not measured:
         tally = Tally.count(name, values, weights)
         # Stray text among numbers is refused when they are read, which beats making each number a category.
-        if kind is not None or len(tally.labels) <= 2 or tally.declared or tally.mostly_words:
+        if kind is not None or tally.declared or tally.mostly_words or _may_be_codes(tally.labels):
             screen_variable(pd.Series(tally.labels, name=name, dtype=object), keep, OUTCOME)
             if kind == "binary" and len(tally.labels) > 2:
                 raise DataError(
@@ -128,5 +130,11 @@ def learn_outcome(
     return ContinuousItem.learn(frame, name, weights, keep, role, standardized=False)
 
 
-def _has_three_numbers(values: pd.Series) -> bool:
-    return values.dtype.kind in "iuf" and bool(values.between(values.min(), values.max(), inclusive="neither").any())
+def _is_measured(values: pd.Series) -> bool:
+    return values.dtype.kind in "iuf" and not _may_be_codes(values.unique()[: _MOST_CODES + 1].tolist())
+
+
+def _may_be_codes(labels: Sequence[Label]) -> bool:
+    return len(labels) <= 2 or (
+        len(labels) <= _MOST_CODES and all(not isinstance(own, str) and own % 1 == 0 for own in labels)
+    )

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesmix.data.answers import MISSING_MARKERS, Key, Label, answer_key, answer_label
 from bayesmix.data.frames import Name, column, file_codes, match_columns, with_columns
-from bayesmix.errors import DataError, suggestion
+from bayesmix.errors import DataError, counted, suggestion
 
 type Codes = Iterable[object] | str | float | None
 type MissingCodes = Codes | Mapping[Any, Codes]
@@ -85,10 +85,6 @@ class MissingValues:
         if unused := [what for what in declared if not self._tally[what] and what not in self._paired]:
             notes.append(f"Declared missing, but found in no cell: {', '.join(unused)}.")
         return notes
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def by_column(missing: MissingCodes) -> dict[Any, tuple[Label, ...]]:

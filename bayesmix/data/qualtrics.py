@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from bayesmix.data.answers import Key, answer_key, tidy_text
-from bayesmix.data.missing import counted
+from bayesmix.errors import counted
 
 _STANDARD_QUESTIONS = {
     ("responseid", "response id"),

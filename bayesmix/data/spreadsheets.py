@@ -18,7 +18,11 @@ _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_576, 16_38
 
 
 def write(table: pd.DataFrame, path: PathLike, *, index: bool = False) -> None:
-    """Write a .csv, .tsv or .xlsx file, whole or not at all. Nothing is rounded."""
+    """Write a .csv, .tsv or .xlsx file, whole or not at all. Nothing is rounded.
+
+    Example:
+        >>> bm.write(bm.datasets.load("carcinoma"), "ratings.xlsx")
+    """
     suffix = Path(path).suffix.lower()
     require_choice("The file's extension", suffix, [".csv", ".tsv", ".xlsx"])
     with replacing(path) as scratch:

@@ -1,7 +1,7 @@
 """What was done with the user's table, in counts that reveal no respondent's row."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -12,19 +12,21 @@ from bayesmix.data.codebook import Codebook
 from bayesmix.data.frames import Name
 from bayesmix.data.identifiers import identifier_notes
 from bayesmix.data.marks import is_non_answer
-from bayesmix.data.missing import Declared, counted, without_declared
+from bayesmix.data.missing import Declared, without_declared
+from bayesmix.data.questions import questions_of
 from bayesmix.data.rows import Rows
 from bayesmix.data.sample import Sample
 from bayesmix.data.weights import RowWeights, WeightSource, source_column
 from bayesmix.display import Displayed, Section
-from bayesmix.errors import listing
+from bayesmix.errors import counted, listing
 
 
 @dataclass(frozen=True, repr=False)
 class DataSummary(Displayed):
     """`sources` maps "counts", "weights", "strata" and "psu", where given, to their column; bare numbers to None.
 
-    `repeats` is a warning for the headline if rows share a person's ID, and otherwise empty.
+    `repeats` is a warning for the headline if rows share a person's ID, and otherwise empty. `labels` has the
+    texts that stand for columns in tables and figures.
     """
 
     n_rows: int
@@ -35,6 +37,7 @@ class DataSummary(Displayed):
     sources: dict[str, Name | None]
     notes: list[str]
     repeats: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def describe(
@@ -57,7 +60,7 @@ class DataSummary(Displayed):
         notes += [*_non_answer_notes(codebook, sample), *_score_notes(codebook), *id_notes]
         notes += _structure_notes(codebook, sample, int((answered & ~placed & counts).sum()))
         if weightless := int((~counts).sum()):
-            notes.append(f"{weightless:,} rows have a count or weight of zero and do not enter the fit.")
+            notes.append(f"A count or weight of zero leaves {counted(weightless, 'row')} out of the fit.")
         notes += _design_notes(sample)
         lacking = [int((~answered & counts).sum()), int((answered & placed & ~usable & counts).sum())]
         if codebook.waves:
@@ -75,17 +78,24 @@ class DataSummary(Displayed):
             sources={role: _recoverable(frame, role, source) for role, source in sources.items() if source is not None},
             notes=notes,
             repeats=repeats,
+            labels=questions_of(frame, codebook.whole.names, codebook.columns_read),
         )
 
     @property
     def sentences(self) -> list[str]:
         lines = [f"N = {self.n:,} people, from {self.n_rows:,} rows.", *filter(None, [self.repeats])]
         if self.n_missing:
-            lines.append(f"{self.n_missing:,} missing answers are marginalised.")
+            lines.append(
+                f"{counted(self.n_missing, 'missing answer')} {'is' if self.n_missing == 1 else 'are'} marginalised."
+            )
         if self.n_blank:
-            lines.append(f"{self.n_blank:,} rows have no answer: they get no class and are not counted in N.")
+            lines.append(
+                f"With no answer, and so without a class and not counted in N: {counted(self.n_blank, 'row')}."
+            )
         if self.n_without_covariates:
-            lines.append(f"{self.n_without_covariates:,} rows lack a covariate: they get no class and are not in N.")
+            lines.append(
+                f"Lacking a covariate, so without a class and not in N: {counted(self.n_without_covariates, 'row')}."
+            )
         return lines + self.notes
 
     def sections(self) -> list[Section]:

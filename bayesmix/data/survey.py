@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.data.frames import Name, refuse_codes_in_units, units
-from bayesmix.data.missing import counted
-from bayesmix.errors import DataError
+from bayesmix.errors import DataError, counted
 
 # With fewer, a t has no variance.
 _LEAST_DF = 3

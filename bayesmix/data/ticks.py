@@ -12,8 +12,8 @@ from bayesmix.data.answers import Label, answer_key, factorize_answers
 from bayesmix.data.codes import CODES
 from bayesmix.data.frames import Name, column, match_columns, with_columns
 from bayesmix.data.marks import declaring, is_mark
-from bayesmix.data.missing import MissingValues, counted
-from bayesmix.errors import DataError, listing
+from bayesmix.data.missing import MissingValues
+from bayesmix.errors import DataError, counted, listing
 
 type Ticks = bool | str | Sequence[str]
 type Boxes = tuple[dict[Hashable, np.ndarray], list[Label]]

@@ -12,7 +12,6 @@ import pandas as pd
 from bayesmix.data.answers import Label, answer_key, factorize_answers
 from bayesmix.data.codes import far_codes, refuse_present
 from bayesmix.data.frames import Name, column, is_ordered, units
-from bayesmix.data.groups import refuse_singles
 from bayesmix.data.items import UNSEEN, CategoricalItem
 from bayesmix.data.limits import MAX_LEVELS, MAX_ROWS, require_at_most
 from bayesmix.data.missing import Declared
@@ -176,8 +175,11 @@ class Stack:
     def require_linked(self, answered: np.ndarray) -> None:
         """`answered` says which person-waves have an answer."""
         answered = answered.reshape(self.rows.shape)
-        if self.waves.person is not None:
-            refuse_singles(self.waves.person, (self.rows >= 0).sum(axis=1), "person")
+        if self.waves.person is not None and (self.rows >= 0).sum(axis=1).max() == 1:
+            raise DataError(
+                f"Column {self.waves.person!r} has one row for each of its {len(self.rows):,} people, so nobody is "
+                "seen twice. If each row holds all the waves, list their columns in waves=."
+            )
         for wave in np.flatnonzero(~answered.any(axis=0))[:1]:
             raise DataError(f"Nobody has an answer at wave {self.waves.labels[wave]!r}. Leave that wave out.")
         if answered.sum(axis=1).max() < 2:

@@ -91,12 +91,22 @@ _EXAMPLES = {
 
 
 def names() -> list[str]:
-    """The names of the bundled data sets."""
+    """The names of the bundled data sets.
+
+    Example:
+        >>> "carcinoma" in bm.datasets.names()
+        True
+    """
     return list(_EXAMPLES)
 
 
 def load(name: str) -> pd.DataFrame:
-    """A bundled data set, one row a person; `attrs["items"]` lists the columns that are items."""
+    """A bundled data set, one row a person; `attrs["items"]` lists the columns that are items.
+
+    Example:
+        >>> bm.datasets.load("carcinoma").shape
+        (118, 7)
+    """
     if name not in _EXAMPLES:
         raise ValueError(f"There is no data set {name!r}. {suggestion(name, _EXAMPLES)}")
     example = _EXAMPLES[name]
@@ -109,5 +119,10 @@ def load(name: str) -> pd.DataFrame:
 
 
 def describe(name: str) -> str:
-    """What a data set holds, where it comes from, and which columns are items."""
+    """What a data set holds, where it comes from, and which columns are items.
+
+    Example:
+        >>> bm.datasets.describe("carcinoma")[:34]
+        'Seven pathologists rate 118 slides'
+    """
     return load(name).attrs["description"]

@@ -29,7 +29,7 @@ from bayesmix.families.lookup import entry_fields
 
 MAX_COUNT = 10**9
 # The dispersion that the prior is centred on: a count's SD is then about half its mean, or more.
-_USUAL_DISPERSION = 0.25
+USUAL_DISPERSION = 0.25
 
 
 def _require_counts(name: Name, values: np.ndarray) -> None:
@@ -53,7 +53,7 @@ class Counts(DensityFamily):
         # Normal priors on the logs: means and SDs, each parameters x classes x items.
         self._prior = np.empty((2, len(self._names), self.n_classes, len(items)))
         self._prior[0, 0], self._prior[1, 0] = np.log(self.centers), assumptions.priors.mean_sd
-        self._prior[0, 1:], self._prior[1, 1:] = math.log(_USUAL_DISPERSION), assumptions.priors.dispersion_sd
+        self._prior[0, 1:], self._prior[1, 1:] = math.log(USUAL_DISPERSION), assumptions.priors.dispersion_sd
         for j, name in enumerate(self.names):
             for k, (mean, sd) in assumptions.stated("means", name).items():
                 if mean <= 0:
@@ -194,5 +194,5 @@ class NegativeBinomial(Counts):
     def describe(cls, priors: Priors) -> list[str]:
         return [
             *super().describe(priors),
-            f"log dispersion ~ Normal(log {_USUAL_DISPERSION}, {priors.dispersion_sd:g})",
+            f"log dispersion ~ Normal(log {USUAL_DISPERSION}, {priors.dispersion_sd:g})",
         ]

@@ -119,7 +119,7 @@ class Tails(Block):
         starts["df"][:] = LEAST_DF + rng.lognormal(2, 0.7, starts.count)
 
     def is_valid(self, params: Params) -> bool:
-        return bool((params["df"] > 0).all())
+        return bool(((params["df"] >= LEAST_DF) & (params["df"] <= MOST_DF)).all())
 
     def listings(self, params: Params) -> dict[str, Listing]:
         return {"tails": Listing(("parameter",), [("df",)], params["df"][..., None])}

@@ -73,9 +73,11 @@ def from_pymc(
     The other arguments are those of `Model.fit`.
 
     Example:
-        >>> with bm.LCA(2).build(data) as model:
-        ...     pm.Binomial("validation", 100, model["probability"][:, 1], observed=[5, 90])
-        >>> bm.from_pymc(model, seed=1).shares
+        >>> import pymc as pm
+        >>> with bm.LCA(2).build(bm.datasets.load("values")) as model:
+        ...     ratio = pm.Deterministic("ratio", model["share"][0] / model["share"][1])
+        >>> "ratio" in bm.from_pymc(model, draws=200, seed=1).idata["posterior"]
+        True
     """
     from bayesmix.engines.pymc_model import ExtendedEngine
 

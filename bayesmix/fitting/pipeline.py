@@ -23,6 +23,7 @@ from bayesmix.inference.origins import Origins, find_origins
 from bayesmix.inference.posterior import draw_posterior, start_margin
 from bayesmix.inference.relabel import Witnesses
 from bayesmix.inference.settings import Settings
+from bayesmix.inference.standard_errors import probe
 from bayesmix.inference.unselected import with_unselected
 from bayesmix.mixture import Mixture
 from bayesmix.results import predictive
@@ -71,7 +72,8 @@ def estimate(
         best = run.orient(best or find_maximum(problem, settings, n_jobs, run.label("EM")))
         if run.settings.method == "em":
             diagnostics = diagnose(best, problem.sample, None, True, run.origins.doubtful, uses_priors=uses_priors)
-            return run.fit(best, None, diagnostics, None), None
+            probes = None if uses_priors else probe(best.mixture, problem.sample, best.point)
+            return dataclasses.replace(run.fit(best, None, diagnostics, None), probes=probes), None
         maximum, draws, diagnostics = run.sample(best, lengthen)
         pointwise = None
         # Leaving a person out would also have to leave out whatever an extension knows of them.

@@ -1,1 +1,1 @@
-"""Algorithms. They see a mixture only through the kernel, never through its families."""
+"""Algorithms: EM, NUTS, Gibbs, ADVI, relabelling and standard errors."""

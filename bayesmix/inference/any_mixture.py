@@ -40,7 +40,13 @@ def relabel(
         labels: variables whose values are classes, from 0, such as sampled assignments.
 
     Example:
-        >>> relabelled = bm.relabel(pm.sample(model=mixture), membership="p", class_dim="component")
+        >>> import arviz as az
+        >>> import numpy as np
+        >>> p = [[[[0.9, 0.1], [0.8, 0.2]], [[0.1, 0.9], [0.2, 0.8]]]]  # chain, draw, row, class
+        >>> draws = {"p": np.array(p), "mean": np.array([[[0.0, 5.0], [5.0, 0.0]]])}
+        >>> idata = az.from_dict({"posterior": draws}, dims={"p": ["row", "k"], "mean": ["k"]})
+        >>> bm.relabel(idata, "p", "k")["posterior"]["mean"].values.tolist()
+        [[[0.0, 5.0], [0.0, 5.0]]]
     """
     import xarray as xr
 

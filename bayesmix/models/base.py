@@ -29,6 +29,7 @@ from bayesmix.inference.settings import Settings, resolve_engine
 from bayesmix.mixture import Mixture
 from bayesmix.models.arguments import as_fixed, as_formulas, as_missing, as_name, as_names, as_numbers, as_pairs
 from bayesmix.models.preparing import Encodings, prepare
+from bayesmix.models.wording import label_of, lines_of
 from bayesmix.native import compilation_notice
 from bayesmix.results.fit import Fit
 from bayesmix.results.rows import as_people
@@ -64,7 +65,7 @@ _USUAL_UPPER, _MOST_UPPER_IN_A_GRID = 2, 3
 class Model:
     """What LCA, LPA, Mixed and LTA share.
 
-    Attributes:
+    Args:
         n_classes: the number of classes, K.
         priors: the priors' settings.
         covariates: a formula such as "age + sex", for a one-step regression of class on predictors.
@@ -141,9 +142,7 @@ class Model:
             raise ValueError("select_items=True needs independent items, so it cannot go with dependent= or direct=.")
         for family, _ in self.members:
             if self.select_items and not family.selects_items:
-                raise ValueError(
-                    f"select_items=True needs a diagonal covariance or categorical items, not {family.name}."
-                )
+                raise ValueError(f"select_items=True needs categorical or diagonal Gaussian items, not {family.name}.")
 
     def _check_structure(self) -> None:
         for name in ("groups", "nested_in"):
@@ -190,6 +189,14 @@ class Model:
         With continuous items, each comes in all four covariance structures (the diagonal ones with
         `select_items=True`), unless `covariance=` names one or several. With `nested_in=`, each comes with 1 to
         `upper_classes` upper classes (3 by default), or with just the numbers in a list.
+
+        Args:
+            max_classes: the largest number of classes.
+            *arguments, **settings: those of the model.
+
+        Example:
+            >>> [model.label for model in bm.LCA.grid(3)]
+            ['LCA(1)', 'LCA(2)', 'LCA(3)']
         """
         require_count("max_classes", max_classes, most=MAX_CLASSES)
         variants: list[dict[str, Any]] = [{}]
@@ -207,16 +214,7 @@ class Model:
     @property
     def label(self) -> str:
         """A short name, such as "LPA(3, full-equal)"."""
-        others = (role for role in self.roles if role not in ("categorical", "continuous"))
-        parts = [str(self.n_classes), self.covariance if self.continuous != () else None, *others]
-        parts += ["student" * (self.family == "student" and self.continuous != ())]
-        parts += [*self.structure_label, "selected items" * self.select_items, "fixed" * bool(self.fixed)]
-        by_class = self.priors.answers or self.priors.means or self.priors.has_shares_by_class
-        parts += ["known" * (self.known is not None), "priors by class" * bool(by_class)]
-        parts += [f"{a} with {b}" for a, b in self.dependent]
-        parts += [f"{item} on {formula.lstrip('~ ')}" for item, formula in self.direct.items()]
-        parts.append(self.covariates and f"~ {self.covariates.lstrip('~ ')}")
-        return f"{type(self).__name__}({', '.join(filter(None, parts))})"
+        return label_of(self)
 
     @property
     def structure_label(self) -> list[str]:
@@ -230,7 +228,12 @@ class Model:
         return any(family.correlated for family, _ in self.members)
 
     def changed(self, **settings: Any) -> Self:
-        """A copy with these settings."""
+        """A copy with these settings.
+
+        Example:
+            >>> bm.LCA(3).changed(groups="sex").label
+            'LCA(3, by sex)'
+        """
         return dataclasses.replace(self, **settings)
 
     def as_one_gaussian(self) -> Self:
@@ -249,21 +252,13 @@ class Model:
         )
 
     def describe(self) -> list[str]:
-        """The likelihood and the priors, a line each."""
-        lines, free = self.describe_structure(), "every item" if self.free == "all" else listing(self.free, 12)
-        if self.groups is not None or self.arrangement:
-            levels = "waves" if self.arrangement else "groups"
-            lines.append(
-                f"the parameters of {free} differ between {levels}" if self.free else f"items are alike in all {levels}"
-            )
-        lines += [f"class is known where {self.known} gives it"] * (self.known is not None)
-        lines += [line for family, _ in self.members for line in family.describe(self.priors)]
-        normal = f"Normal(0, {self.priors.effect_sd:g}), common to the classes"
-        lines += [f"log odds ratio of {a} with {b} ~ {normal}" for a, b in self.dependent]
-        lines += [f"effect of standardised [{own}] on {item} ~ {normal}" for item, own in self.direct.items()]
-        return lines + [
-            f"P({item} = {answer} | class {k}) is fixed at {p:g}" for item, k, answer, p in as_rows(self.fixed)
-        ]
+        """The likelihood and the priors, a line each.
+
+        Example:
+            >>> bm.LCA(3).describe()[:2]
+            ['class ~ Categorical(share)', 'share ~ Dirichlet(2)']
+        """
+        return lines_of(self)
 
     def __repr__(self) -> str:
         items = "every column" if self.items is None else listing(self.items, 12)
@@ -322,6 +317,11 @@ class Model:
         Its `person` dimension has the rows that hold an answer, in order, repeated by their counts. With
         `select_items=True`, EM chooses the items first, from `seed`. To use a fit's draws with other data, see
         `Fit.build`.
+
+        Example:
+            >>> model = bm.LCA(2).build(bm.datasets.load("carcinoma"))
+            >>> [variable.name for variable in model.free_RVs]
+            ['share', 'probability_2']
         """
         frame = as_frame(data)
         problem = self.prepare(frame, counts)
@@ -353,8 +353,8 @@ class Model:
         Args:
             data: a DataFrame or array with one row a person; it is never changed.
             method: "nuts", "gibbs" (categorical items), "advi" (mean-field), "fullrank_advi" or "em".
-            engine: "kernel" is compiled and quick; "pymc" samples the model of `build` itself, by NUTS or ADVI.
-                "auto" takes the kernel, which can fit every model that is specified here.
+            engine: "auto" and "kernel" run bayesmix's own compiled code, not PyMC. "pymc" samples the model of `build`
+                itself, by NUTS or ADVI, and gives the same posterior more slowly.
             seed: the same seed gives the same result on any number of cores. Drawn and recorded if None.
             chains: Markov chains.
             draws: kept draws a chain. If None, 1,000, and a run that has not converged is made longer.
@@ -367,6 +367,12 @@ class Model:
             strata, psu: the columns of a survey's strata and of its primary sampling units, such as schools.
             progress: show progress on standard error.
             n_jobs: cores to use; all if None.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> fit = bm.LCA(3).fit(data, seed=1)
+            >>> fit.diagnostics.converged
+            True
         """
         options = chains, draws, tune, starts, target_accept, batch_size, resolve_engine(engine)
         settings = Settings(resolve_seed(seed), method, *options)

@@ -17,10 +17,22 @@ from bayesmix.storage.container import UnknownPart
 
 @dataclass(frozen=True, repr=False)
 class LCA(Model):
-    """Latent class analysis: categorical items, independent within each class.
+    r"""Latent class analysis: categorical items, independent within each class.
 
-    `items` defaults to every column that is not a count, weight, covariate or repeated ID. `ordinal=True`, or a list
-    of items, takes their answers as ordered: a cumulative logit with common thresholds and a location for each class.
+    The probability of a person's answers is :math:`\sum_k \pi_k \prod_j \theta_{kj}(y_j)`, where :math:`\pi_k` is the
+    share of class k and :math:`\theta_{kj}` its probabilities for item j. It has the keywords and methods of
+    :class:`~bayesmix.models.Model`: `fit`, `grid` and `build`.
+
+    Args:
+        n_classes: the number of classes, K.
+        items: the columns to use; if None, every one that is not a count, weight, covariate or repeated ID.
+        ordinal: True, or a list of items, takes their answers as ordered: a cumulative logit with common thresholds
+            and a location for each class.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> bm.LCA(3).fit(data, "em", seed=1).shares["estimate"].round(2).tolist()
+        [0.44, 0.37, 0.18]
     """
 
     items: Names = None
@@ -54,10 +66,23 @@ class LCA(Model):
 
 @dataclass(frozen=True, repr=False)
 class LPA(Model):
-    """Latent profile analysis: continuous items, Gaussian within each class.
+    r"""Latent profile analysis: continuous items, Gaussian within each class.
 
-    `covariance` is "diagonal-equal", "diagonal-varying", "full-equal" or "full-varying". With `family="student"`,
-    each class is a multivariate t, with one estimated df for all.
+    The density of a person's scores is :math:`\sum_k \pi_k N(y; \mu_k, \Sigma_k)`, where :math:`\pi_k` is the share of
+    class k. It has the keywords and methods of :class:`~bayesmix.models.Model`: `fit`, `grid` and `build`.
+
+    Args:
+        n_classes: the number of classes, K.
+        items: the columns to use; if None, every one that is not a count, weight, covariate or repeated ID.
+        covariance: "diagonal-equal", "diagonal-varying", "full-equal" or "full-varying". Items correlate within a
+            class only if it is full, and classes differ in their spread only if it is varying.
+        family: "gaussian", or "student" for a multivariate t with one estimated df for all classes.
+
+    Example:
+        >>> data = bm.datasets.load("iris").drop(columns="species")
+        >>> fit = bm.LPA(3, covariance="full-equal").fit(data, "em", seed=1)
+        >>> fit.shares["estimate"].round(2).tolist()
+        [0.34, 0.33, 0.33]
     """
 
     items: Names = None
@@ -74,8 +99,20 @@ class LPA(Model):
 class Mixed(Model):
     """Items of several families in one model; the groups are independent within each class.
 
-    Further items go under their family's name: `ordinal=`, `poisson=`, `negative_binomial=`, or that of a family of
-    your own. `covariance` and `family` are those of the continuous items, as in `LPA`. Other keywords are `Model`'s.
+    It has the keywords and methods of :class:`~bayesmix.models.Model`: `fit`, `grid` and `build`.
+
+    Args:
+        n_classes: the number of classes, K.
+        categorical, continuous: the columns of each kind.
+        covariance, family: those of the continuous items, as in `LPA`.
+        **settings: further items under their family's name: `ordinal=`, `poisson=`, `negative_binomial=`, or that of a
+            family of your own.
+
+    Example:
+        >>> data = bm.simulate.wellbeing(seed=1)
+        >>> model = bm.Mixed(3, categorical=["q1", "q3", "q5", "q7"], continuous=["exam"])
+        >>> model.fit(data, "em", seed=1).label
+        'Mixed(3, diagonal-equal)'
     """
 
     categorical: Sequence[Name] = ()

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.copies import Copies
-from bayesmix.data.frames import Name
+from bayesmix.data.frames import Name, by_text
 from bayesmix.data.missing import Declared, declared_in
 from bayesmix.data.roles import choose_items
 from bayesmix.data.sample import Sample
@@ -84,7 +84,7 @@ def _with_items(model: Any, frame: pd.DataFrame, weight_columns: list[Name | Non
     named = None if model.items is None else answer_columns(model)
     items = choose_items(frame, named, [*weight_columns, *model.other_columns(frame)])
     # An item that is no text, such as an array's column, has to be written as text in TOML.
-    name_of = {str(name): name for name in items}
+    name_of = by_text(items)
     changes: dict[str, Any] = {"items": items} if model.items is None else {}
     changes["dependent"] = [[name_of.get(str(name), name) for name in pair] for pair in model.dependent]
     changes["direct"] = {name_of.get(str(name), name): formula for name, formula in model.direct.items()}

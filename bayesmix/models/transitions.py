@@ -30,13 +30,18 @@ class LTA(Model):
     your own) lists them, or is True for all. They measure the classes alike at every wave, except those in `free`.
     `covariates` act on the first class and on every transition. Other keywords are those of `Mixed`.
 
-    Attributes:
+    Args:
+        n_classes: the number of classes at each wave.
         waves: for wide data, each wave's columns in the same order of items. The first wave's name the items.
         items, person, time: for long data, the items' columns, and those that say who answered and when.
         stationary: whether the transitions are the same at every step.
 
     Example:
-        >>> bm.LTA(3, waves=[["a1", "b1", "c1"], ["a2", "b2", "c2"]]).fit(data).transitions
+        >>> data = bm.simulate.wellbeing(seed=1)
+        >>> waves = [["q1", "q3", "q5", "q7"], ["q1_t2", "q3_t2", "q5_t2", "q7_t2"]]
+        >>> fit = bm.LTA(3, waves=waves).fit(data, "em", seed=1)
+        >>> fit.transitions.query("`from` == to")["estimate"].round(2).tolist()
+        [0.78, 0.75, 0.49]
     """
 
     items: Names = None

@@ -2,6 +2,7 @@
 
 import math
 from array import array as array_of
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Record:
 
     def __init__(self, dtype: np.dtype, /, **fields: Any) -> None:
         self.memory = np.zeros(1, dtype)
-        self._names: Any = dtype.fields
+        self._names: Mapping[str, Any] = dtype.fields or {}
         self._held: dict[str, tuple[np.ndarray, array_of[int]]] = {}
         self.fields = self.memory[0]
         self.address = self.memory.ctypes.data

@@ -14,7 +14,13 @@ if TYPE_CHECKING:
 
 
 def imputations(result: "FactorClusters", *, ax: Target = None) -> np.ndarray:
-    """Each imputation's centres, a line each, before and after its factors and clusters are aligned."""
+    """Each imputation's centres, a line each, before and after its factors and clusters are aligned.
+
+    Example:
+        >>> data = bm.datasets.load("wine")
+        >>> result = bm.factor_cluster(data, 2, 3, items=data.attrs["items"], bootstraps=0, seed=1)
+        >>> axes = bm.plot.imputations(result)
+    """
     labels, factors = class_labels(result.centers.index, word="Cluster"), list(result.centers.columns)
     axes = panels(ax, 1, 2, size_with_legend(max(7.2, 0.8 * len(factors)), 3.6, labels), sharey=True)
     stages = {"As each imputation found them": result.unaligned_centers, "Aligned": result.imputation_centers}

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from bayesmix.auxiliary.covariates import Covariates
 from bayesmix.auxiliary.outcomes import Outcomes
+from bayesmix.data.formula_words import term_words
 from bayesmix.plot.canvas import Target, legend, panel, size_with_legend
 from bayesmix.plot.dots import as_cube, draw_classes, draw_one_a_class, rows_size
 from bayesmix.plot.style import FAINT, INK, class_style
@@ -23,6 +24,11 @@ def effects(source: Covariates | Fit, *, ax: Target = None) -> Axes:
     """Each term's log odds against the reference class, with 95% intervals; the intercept is left out.
 
     `source` is a `covariates` result, or a fit of a model with `covariates=`.
+
+    Example:
+        >>> data = bm.datasets.load("cheating")
+        >>> fit = bm.LCA(2, data.attrs["items"]).fit(data, "gibbs", seed=1)
+        >>> ax = bm.plot.effects(bm.covariates(fit, data, "GPA"))
     """
     table = source.coefficients if isinstance(source, Fit) else source.table
     if table.empty:
@@ -31,7 +37,9 @@ def effects(source: Covariates | Fit, *, ax: Target = None) -> Axes:
     labels = class_labels(source.classes)
     reference = next(label for position, label in enumerate(labels) if position not in positions)
     compared = [labels[position] for position in positions]
-    names = [plain(term) for term in table["term"].unique()[1:]]
+    design = source.mixture.codebook.design if isinstance(source, Fit) else source.formula_design
+    assert design is not None
+    names = [plain(words) for words in term_words(design, source.labels).values()][1:]
     ax = panel(ax, size_with_legend(*rows_size(names, 2 * len(compared)), compared))
     ax.axvline(0, color=INK, linewidth=0.8)
     draw_classes(ax, names, as_cube(table, len(positions))[:, 1:], positions=positions)
@@ -51,6 +59,11 @@ def probabilities(
     """Class probabilities over one predictor, by default the first, with 95% intervals.
 
     `values` and `at` are those of `Covariates.probabilities`.
+
+    Example:
+        >>> data = bm.datasets.load("cheating")
+        >>> fit = bm.LCA(2, data.attrs["items"]).fit(data, "gibbs", seed=1)
+        >>> ax = bm.plot.probabilities(bm.covariates(fit, data, "GPA"), "GPA")
     """
     predictor = result.variables[0] if predictor is None else predictor
     table, labels = result.probabilities(predictor, values, at=at), class_labels(result.classes)
@@ -60,7 +73,7 @@ def probabilities(
         names = [plain(f"{level:g}" if isinstance(level, float) else level) for level in levels]
         ax = _proportions(ax, names, cube, labels)
         ax.set_xlabel("Probability of the class")
-        ax.set_title(plain(predictor, 55), fontsize="medium")
+        ax.set_title(plain(result.labels.get(predictor, predictor), 55), fontsize="medium")
         return ax
     ax = panel(ax, size_with_legend(5.6, 3.8, labels))
     order = np.argsort(levels.to_numpy())
@@ -69,25 +82,31 @@ def probabilities(
         style = class_style(position)
         ax.fill_between(grid, lower, upper, color=style["color"], alpha=0.15, linewidth=0)
         ax.plot(grid, estimate, markevery=max(1, len(grid) // 6), **style)
-    ax.set(ylim=(0, None), xlabel=plain(predictor, 55), ylabel="Probability of the class")
+    ax.set(ylim=(0, None), xlabel=plain(result.labels.get(predictor, predictor), 55), ylabel="Probability of the class")
     ax.grid(axis="y", color=FAINT)
     legend(ax, labels)
     return ax
 
 
 def outcomes(result: Outcomes, *, ax: Target = None) -> Axes:
-    """An outcome's mean, or its proportions, in each class, with 95% intervals."""
-    labels = class_labels(result.classes)
+    """An outcome's mean, or its proportions, in each class, with 95% intervals.
+
+    Example:
+        >>> data = bm.datasets.load("chemistry")
+        >>> fit = bm.LPA(2, data.attrs["items"]).fit(data, draws=200, seed=1)
+        >>> ax = bm.plot.outcomes(bm.outcomes(fit, data, "exam"))
+    """
+    labels, name = class_labels(result.classes), result.labels.get(str(result.column), result.column)
     cube = as_cube(result.table, len(labels))
     if result.kind == "categorical":
         ax = _proportions(ax, [plain(category) for category in result.categories], cube, labels)
-        title = f"Proportion of the class, by {result.column}"
+        title = f"Proportion of the class, by {name}"
     else:
         ax = panel(ax, rows_size(labels, 4))
         draw_one_a_class(ax, labels, cube[:, 0])
-        title = f"Mean of {result.column}"
+        title = f"Mean of {name}"
         if result.categories:
-            title = f"Proportion with {result.column} = {result.categories[-1]}"
+            title = f"Proportion with {name} = {result.categories[-1]}"
     ax.set_xlabel(plain(title + ", adjusted" * (result.covariates is not None), 55))
     return ax
 

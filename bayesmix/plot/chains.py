@@ -16,6 +16,11 @@ def traces(fit: Fit, item: Name | None = None, parameter: object = None, *, ax: 
 
     It shows the class shares, or else one `item` and `parameter` of `fit.profiles`. The parameter defaults to
     the item's first.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> fit = bm.LCA(2).fit(data, draws=200, seed=1)
+        >>> axes = bm.plot.traces(fit)
     """
     if fit.draws is None:
         raise ValueError('An EM fit has no draws to trace. Refit with method="nuts".')

@@ -25,6 +25,11 @@ def rows_size(names: Sequence[str], n_series: int = 1, width: float = 4.8) -> Si
     return width + width_of(names), max(1.0 + pitch * len(names), 2.0)
 
 
+def strips_size(names: Sequence[str], count: int) -> Size:
+    """For so many panels of one series side by side, which suit a page if they can."""
+    return rows_size(names, 1, count * float(np.clip((7.8 - width_of(names)) / count, 0.9, 2.2)))
+
+
 def fit_across(names: Sequence[str]) -> bool:
     """Whether the names can stand side by side under a plot."""
     return len(names) * max(width_of(names) + 0.1, 0.4) <= 7

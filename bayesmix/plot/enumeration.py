@@ -19,6 +19,7 @@ from bayesmix.plot.canvas import (
 )
 from bayesmix.plot.style import CHOSEN, FAINT, MUTED, series_style
 from bayesmix.plot.text import plain
+from bayesmix.results.criteria import deciding_bic
 from bayesmix.selection.comparison import Comparison
 from bayesmix.selection.table import LOWER_IS_BETTER, TITLES, best_rows, lineages
 
@@ -30,6 +31,11 @@ def criteria(result: Comparison, names: str | Sequence[str] | None = None, *, ax
 
     For one kind of model, the lines are the criteria in `names`, by default the usual ones. For several, such
     as covariance structures, the lines are the kinds and each criterion has a panel; the default is BIC.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> result = bm.compare(bm.LCA.grid(3), data, "em", seed=1)
+        >>> ax = bm.plot.criteria(result, ["aic", "bic"])
     """
     table = result.table[result.table["loglik"].notna()].sort_values("n_classes", kind="stable")
     kinds = lineages(table)
@@ -37,7 +43,7 @@ def criteria(result: Comparison, names: str | Sequence[str] | None = None, *, ax
     computed = [name for name in TITLES if name in table and table[name].notna().any()]
     computed = [name for name in computed if name not in ("model", "flags")]
     if names is None:
-        deciding = "design_bic" if "design_bic" in computed else "bic"
+        deciding = deciding_bic(computed)
         names = [name for name in _USUAL if name in computed] if len(order) == 1 else [deciding]
     names = [names] if isinstance(names, str) else list(names)
     for name in names:
@@ -51,7 +57,7 @@ def criteria(result: Comparison, names: str | Sequence[str] | None = None, *, ax
         titles = [TITLES[name] + " (lower is better)" * (name in LOWER_IS_BETTER) for name in names]
         lines = [[(table[kinds == kind], name) for kind in order] for name in names]
     best = best_rows(result.table)
-    extra: Entries = {"Chosen": key(**CHOSEN)} if best.keys() & set(names) else {}
+    extra: Entries = {"Its choice": key(**CHOSEN)} if best.keys() & set(names) else {}
     if not table["eligible"].all():
         extra["Left out"] = key(marker="o", linestyle="none", color=MUTED, markerfacecolor="white")
     axes = panels(ax, 1, len(lines), size_with_legend(2.4 + 3 * len(lines), 3.8, [*labels, *extra]))

@@ -21,22 +21,46 @@ _INDICES = {
 
 
 def elbow(result: "Scan", *, ax: Target = None) -> Axes:
-    """The within-cluster sum of squares against K, with a ring on the elbow."""
+    """The within-cluster sum of squares against K, with a ring on the elbow.
+
+    Example:
+        >>> data = bm.datasets.load("iris").drop(columns="species")
+        >>> result = bm.scan(data, max_clusters=4, starts=5, references=10, seed=1)
+        >>> ax = bm.plot.elbow(result)
+    """
     return _draw(result, "elbow", ax)
 
 
 def silhouette(result: "Scan", *, ax: Target = None) -> Axes:
-    """The mean silhouette width against K, with a ring on the widest."""
+    """The mean silhouette width against K, with a ring on the widest.
+
+    Example:
+        >>> data = bm.datasets.load("iris").drop(columns="species")
+        >>> result = bm.scan(data, max_clusters=4, starts=5, references=10, seed=1)
+        >>> ax = bm.plot.silhouette(result)
+    """
     return _draw(result, "silhouette", ax)
 
 
 def gap(result: "Scan", *, ax: Target = None) -> Axes:
-    """The gap statistic and its standard error against K, with a ring on its pick."""
+    """The gap statistic and its standard error against K, with a ring on its pick.
+
+    Example:
+        >>> data = bm.datasets.load("iris").drop(columns="species")
+        >>> result = bm.scan(data, max_clusters=4, starts=5, references=10, seed=1)
+        >>> ax = bm.plot.gap(result)
+    """
     return _draw(result, "gap", ax)
 
 
 def scan(result: "Scan", *, ax: Target = None) -> np.ndarray:
-    """Four panels: the elbow, Calinski-Harabasz, the silhouette and the gap."""
+    """Four panels: the elbow, Calinski-Harabasz, the silhouette and the gap.
+
+    Example:
+        >>> data = bm.datasets.load("iris").drop(columns="species")
+        >>> result = bm.scan(data, max_clusters=4, starts=5, references=10, seed=1)
+        >>> axes = bm.plot.scan(result)
+    """
     axes = panels(ax, 2, 2, (8, 5.8))
     for own_ax, index in zip(axes, _INDICES):
         _draw(result, index, own_ax)

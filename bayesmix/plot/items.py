@@ -16,7 +16,13 @@ from bayesmix.selection.classification import Classification
 
 
 def pairs(check: Check, most: int = 15, *, level: float = PAIR_LEVEL, ax: Target = None) -> Axes:
-    """The `most` largest residuals of a `check`. Pairs with an adjusted p at or below `level` stand out."""
+    """The `most` largest residuals of a `check`. Pairs with an adjusted p at or below `level` stand out.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+        >>> ax = bm.plot.pairs(bm.check(fit, data, replicates=99))
+    """
     require_count("most", most)
     worst = check.pairs.head(most)
     if worst.empty:
@@ -43,6 +49,11 @@ def relevance(source: Fit | Classification, *, ax: Target = None) -> Axes:
     Of a fit with `select_items=True`, it shows each item's `bic_gain`, and the `probability` of those left out.
     Of a `classification` of any fit, it shows the share of each item's variation that the classes explain, with
     95% intervals.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+        >>> ax = bm.plot.relevance(bm.classification(fit, data))
     """
     if isinstance(source, Classification):
         table = source.separation.sort_values("estimate", ascending=False, kind="stable")
@@ -55,7 +66,7 @@ def relevance(source: Fit | Classification, *, ax: Target = None) -> Axes:
     if not source.model.select_items:
         raise ValueError("This fit selected no items. Pass bayesmix.classification(fit, data) instead.")
     table = source.relevance.sort_values("bic_gain", ascending=False, kind="stable")
-    names = [plain(name) for name in table.index]
+    names = [plain(source.label_of(name)) for name in table.index]
     ax = _bars(ax, names, table["bic_gain"], table["selected"], ("Selected", "Not selected"))
     # A long bar to the left would otherwise be read as strong evidence of no difference.
     for row, chance in enumerate(table["probability"]):

@@ -14,7 +14,14 @@ if TYPE_CHECKING:
 
 
 def agreement(result: "Agreement", a: str | None = None, b: str | None = None, *, ax: Target = None) -> Axes:
-    """The matrix of adjusted Rand indices or, if methods `a` and `b` are named, their aligned cross-table."""
+    """The matrix of adjusted Rand indices or, if methods `a` and `b` are named, their aligned cross-table.
+
+    Example:
+        >>> data = bm.datasets.load("iris")
+        >>> clusters = bm.KMeans(3, items=list(data)[:4], random_state=1)
+        >>> result = bm.agreement({"k-means": clusters, "species": "species"}, data)
+        >>> ax = bm.plot.agreement(result, "k-means", "species")
+    """
     crossed = a is not None or b is not None
     table = result.crosstab(a, b) if crossed else result.ari
     rows, columns = [plain(name, 26) for name in table.index], [plain(name, 16) for name in table.columns]

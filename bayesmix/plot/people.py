@@ -47,7 +47,13 @@ def people_note(fit: Fit, shown: int, total: int) -> str:
 
 
 def membership(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
-    """Each person's probability of their most probable class, sorted within classes, with 95% intervals."""
+    """Each person's probability of their most probable class, sorted within classes, with 95% intervals.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+        >>> ax = bm.plot.membership(fit, data)
+    """
     people, places, total = shown_people(fit, data)
     table = fit.membership(people, progress=False).iloc[places].sort_values("probability", ascending=False)
     labels, start = class_labels(fit.classes), 0
@@ -74,6 +80,11 @@ def person(fit: Fit, data: Table, row: Hashable, *, ax: Target = None) -> Axes:
     """The posterior of one person's class probabilities: draws, mean and 95% interval.
 
     `row` is the person's label in the data's index; for an `LTA`, their (person, wave).
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> fit = bm.LCA(2).fit(data, draws=200, seed=1)
+        >>> ax = bm.plot.person(fit, data, row=60)
     """
     frame, codebook = as_frame(data), fit.mixture.codebook
     found = np.flatnonzero(codebook.index(frame).to_flat_index().isin([row]))
@@ -100,7 +111,12 @@ def person(fit: Fit, data: Table, row: Hashable, *, ax: Target = None) -> Axes:
 
 
 def simplex(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
-    """People's probabilities of three classes in a triangle. A corner is certainty; area counts people."""
+    """People's probabilities of three classes in a triangle. A corner is certainty; area counts people.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> ax = bm.plot.simplex(bm.LCA(3).fit(data, "em", seed=1), data)
+    """
     if len(fit.classes) != 3:
         raise ValueError(f"The simplex shows three classes, not {len(fit.classes)}. Use plot.membership.")
     people, places, total = shown_people(fit, data)

@@ -1,21 +1,25 @@
 """A result's profiles, arranged as the panels of a plot."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from bayesmix.data.frames import Name
 from bayesmix.data.items import CategoricalItem, ContinuousItem
 from bayesmix.errors import suggestion
 from bayesmix.plot.dots import as_cube, draw_classes
+from bayesmix.plot.style import INK, class_color
 from bayesmix.plot.text import plain
 from bayesmix.results.fit import Fit
+from bayesmix.results.ratings import are_ratings, ends_in_words, scores_of, shared_scale
 
-# A rating scale with more rows than this gets a panel for each of its categories.
+KINDS = ("auto", "scores", "bars", "probabilities")
+# A scale with more rows than this is drawn as bars, or with a panel for each of its categories.
 _MOST_ROWS, _MOST_PANELS = 24, 7
 # An item whose SD is a smaller part of the axis than this would show as a single dot.
 _LEAST_VISIBLE = 0.04
@@ -34,6 +38,9 @@ class Panel:
     joined: bool = True
     heading: str = ""
     first_class: int = 0
+    # The ends of a rating scale, and each name's value in all classes together.
+    span: tuple[float, float] | None = None
+    overall: np.ndarray | None = None
 
 
 def is_tangled(own: Panel) -> bool:
@@ -44,6 +51,14 @@ def draw_panel(ax: Axes, own: Panel, across: bool, n_ticks: int) -> None:
     positions = range(own.first_class, own.first_class + len(own.cube))
     joined = own.joined and not is_tangled(own)
     draw_classes(ax, own.names, own.cube, across=across, joined=joined, positions=positions)
+    if own.overall is not None:
+        places = np.arange(len(own.names))
+        ax.hlines(places, own.overall, own.cube[0, :, 0], colors=class_color(own.first_class), alpha=0.3, linewidth=5)
+        ax.plot(own.overall, places, linestyle="none", marker="|", color=INK, markersize=7)
+    if own.span:
+        margin, locator = 0.04 * np.ptp(own.span), MaxNLocator(6 if n_ticks > 3 else 5, integer=True)
+        (ax.set_ylim if across else ax.set_xlim)(own.span[0] - margin, own.span[1] + margin)
+        (ax.yaxis if across else ax.xaxis).set_major_locator(locator)
     if own.is_probability:
         (ax.set_ylim if across else ax.set_xlim)(-0.05, 1.05)
         ticks = np.linspace(0, 1, n_ticks)
@@ -63,22 +78,71 @@ def _chosen(known: Sequence[Name], items: Sequence[Name] | None) -> list[int]:
     return [known.index(name) for name in wanted]
 
 
-def fit_panels(
-    fit: Fit, items: Sequence[Name] | None, standardize: bool | None, split: bool, level: int = 0
-) -> list[Panel]:
+@dataclass(frozen=True)
+class Shown:
+    """The chosen items under their labels, each with its estimates: classes x parameters x (estimate, lower, upper)."""
+
+    categorical: list[CategoricalItem]
+    continuous: list[ContinuousItem]
+    cubes: dict[Name, np.ndarray]
+    scores: dict[Name, np.ndarray]
+    leading: dict[Name, str]
+
+    @classmethod
+    def of(cls, fit: Fit, items: Sequence[Name] | None, collapse: Any = None, level: int = 0) -> "Shown":
+        codebook = fit.mixture.codebook.whole
+
+        def by_label(table: pd.DataFrame) -> dict[Name, pd.DataFrame]:
+            table = (
+                table[table[codebook.level_name] == codebook.levels[level]] if fit.mixture.codebook.copies else table
+            )
+            return {fit.label_of(name): own for name, own in table.groupby("item", sort=False)}
+
+        chosen = [codebook.items[position] for position in _chosen(codebook.names, items)]
+        chosen = [replace(item, name=fit.label_of(item.name)) for item in chosen]
+        categorical, tables = [item for item in chosen if isinstance(item, CategoricalItem)], by_label(fit.profiles)
+        scores = by_label(fit.expected_scores) if collapse is None and any(map(scores_of, categorical)) else {}
+        if collapse is not None:
+            tables |= (merged := by_label(fit.collapsed(collapse)))
+            categorical = [_collapsed(item, merged[item.name]) if item.name in merged else item for item in categorical]
+        cubes = [{name: as_cube(own, len(fit.classes)) for name, own in one.items()} for one in (tables, scores)]
+        leading = {name: own["parameter"].iloc[0] for name, own in tables.items()}
+        return cls(
+            categorical, [item for item in chosen if isinstance(item, ContinuousItem)], cubes[0], cubes[1], leading
+        )
+
+    @property
+    def has_long_scale(self) -> bool:
+        """Whether the items share answers that would take too many rows."""
+        scale = shared_scale(self.categorical)
+        return (
+            not self.continuous and 2 < len(scale) <= _MOST_PANELS and len(self.categorical) * len(scale) > _MOST_ROWS
+        )
+
+    def rated(self, kind: str) -> list[CategoricalItem]:
+        """The items to show by their expected scores."""
+        scored = [item for item in self.categorical if item.name in self.scores]
+        if kind == "scores" and not scored:
+            raise ValueError('kind="scores" needs answers that are numbers or lie on a scale, and no collapse=.')
+        if kind == "auto" and not are_ratings(scored):
+            return [item for item in scored if are_ratings([item])]
+        return scored * (kind != "probabilities")
+
+
+def _collapsed(item: CategoricalItem, table: pd.DataFrame) -> CategoricalItem:
+    names = tuple(table["parameter"].unique())
+    return CategoricalItem(item.name, names, label_scores=tuple(map(float, range(len(names)))) * bool(scores_of(item)))
+
+
+def fit_panels(shown: Shown, kind: str, standardize: bool | None, split: bool) -> list[Panel]:
     """A panel for each kind of item or, if `split` allows it, for each category of a long scale."""
-    codebook, table = fit.mixture.codebook.whole, fit.profiles
-    if fit.mixture.codebook.copies:
-        table = table[table[codebook.level_name] == codebook.levels[level]]
-    chosen = [codebook.items[position] for position in _chosen(codebook.names, items)]
-    cubes = {item.name: as_cube(table[table["item"] == item.name], len(fit.classes)) for item in chosen}
-    categorical = [item for item in chosen if isinstance(item, CategoricalItem)]
-    continuous = [item for item in chosen if isinstance(item, ContinuousItem)]
-    if split and not continuous and (by_category := _scale_panels(categorical, cubes)):
-        return by_category
-    drawn = [_probability_panel(categorical, cubes)] if categorical else []
+    rated, continuous, cubes, leading = shown.rated(kind), shown.continuous, shown.cubes, shown.leading
+    categorical = [item for item in shown.categorical if item not in rated]
+    if split and not rated and shown.has_long_scale:
+        return _scale_panels(categorical, cubes)
+    drawn = [_score_panel(rated, shown.scores)] if rated else []
+    drawn += [_probability_panel(categorical, cubes)] if categorical else []
     # A family leads each item's profile with the parameter that describes it best.
-    leading = table.groupby("item", sort=False)["parameter"].first()
     for parameter in dict.fromkeys(leading[item.name] for item in continuous):
         own = [item for item in continuous if leading[item.name] == parameter]
         drawn.append(_number_panel(own, cubes, parameter, standardize))
@@ -86,11 +150,8 @@ def fit_panels(
 
 
 def _scale_panels(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -> list[Panel]:
-    """A panel for each category if the items share one long scale; an item may lack some of it."""
-    scale = max((item.categories for item in items), key=len)
-    shared = all(set(item.categories) <= set(scale) for item in items)
-    if not shared or not 2 < len(scale) <= _MOST_PANELS or len(items) * len(scale) <= _MOST_ROWS:
-        return []
+    """A panel for each category of the scale that the items share; an item may lack some of it."""
+    scale = shared_scale(items)
     cube = np.full((len(scale), len(cubes[items[0].name]), len(items), 3), np.nan)
     for place, item in enumerate(items):
         cube[list(map(scale.index, item.categories)), :, place] = cubes[item.name][:, : len(item.categories)].swapaxes(
@@ -100,13 +161,19 @@ def _scale_panels(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -
     return [Panel(names, own, "Probability", True, False, plain(category, 14)) for category, own in zip(scale, cube)]
 
 
+def _score_panel(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -> Panel:
+    scores, ends = np.concatenate([scores_of(item) for item in items]), ends_in_words(items)
+    cube, span = np.concatenate([cubes[item.name] for item in items], axis=1), (np.nanmin(scores), np.nanmax(scores))
+    return Panel([plain(item.name) for item in items], cube, f"Expected score{f' ({ends})' * bool(ends)}", span=span)
+
+
 def _probability_panel(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -> Panel:
     # A binary item's first category says nothing that its second does not.
     shown = [slice(int(len(item.categories) == 2), len(item.categories)) for item in items]
     rows = [(item.name, category) for item, own in zip(items, shown) for category in item.categories[own]]
     cube = np.concatenate([cubes[item.name][:, own] for item, own in zip(items, shown)], axis=1)
     if len({category for _, category in rows}) == 1:
-        title = plain(f"Probability of answer {rows[0][1]}")
+        title = f"Probability of answer {rows[0][1]}"
         return Panel([plain(name) for name, _ in rows], cube, title, True)
     names = [plain(f"{name}: {category}") for name, category in rows]
     return Panel(names, cube, "Probability", True, joined=len(rows) == len(items))
@@ -117,7 +184,7 @@ def _number_panel(
 ) -> Panel:
     cube = np.stack([cubes[item.name][:, 0] for item in items], axis=1)
     if parameter != "mean":
-        return Panel([plain(item.name) for item in items], cube, plain(parameter.replace("_", " ").capitalize()))
+        return Panel([plain(item.name) for item in items], cube, parameter.replace("_", " ").capitalize())
     centers, scales = np.array([(item.center, item.scale) for item in items]).T
     if standardize is None:
         standardize = bool(scales.min() < _LEAST_VISIBLE * np.ptp([centers - scales, centers + scales]))

@@ -27,6 +27,11 @@ def ellipses(
     """For each class, the ellipse that holds `level` of it, over the people coloured by assigned class.
 
     `x` and `y` default to the first two continuous items. Without `data`, only the ellipses are drawn.
+
+    Example:
+        >>> data = bm.datasets.load("iris").drop(columns="species")
+        >>> fit = bm.LPA(3, covariance="full-equal").fit(data, "em", seed=1)
+        >>> ax = bm.plot.ellipses(fit, data, "petal_length", "petal_width")
     """
     family = next((own for own in fit.mixture.families if hasattr(own, "radius")), None)
     names = family.names if family else []

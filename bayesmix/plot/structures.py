@@ -11,7 +11,7 @@ from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.errors import require_choice
 from bayesmix.plot.canvas import Target, legend, one_or_all, panel, panels, size_with_legend
 from bayesmix.plot.dots import fit_across, rows_size
-from bayesmix.plot.profile_panels import draw_panel, fit_panels
+from bayesmix.plot.profile_panels import KINDS, Shown, draw_panel, fit_panels
 from bayesmix.plot.style import class_color
 from bayesmix.plot.text import class_labels, plain
 from bayesmix.results.fit import Fit
@@ -27,7 +27,7 @@ def _swatch(position: int) -> dict[str, Any]:
 
 def _level_name(fit: Fit, label: object) -> str:
     groups = fit.mixture.codebook.groups
-    return f"{groups.name}: {label}" if groups else f"Wave {label}"
+    return f"{fit.label_of(groups.name)}: {label}" if groups else f"Wave {label}"
 
 
 def groups(
@@ -36,22 +36,29 @@ def groups(
     levels: Sequence[Any] | None = None,
     items: Sequence[Name] | None = None,
     standardize: bool | None = None,
+    kind: str = "auto",
+    collapse: Any = None,
     ax: Target = None,
 ) -> Any:
     """Each group's or wave's profiles in a panel of its own, with its class shares.
 
     Args:
         levels: the groups or waves to show; the first eight if None.
+        items, standardize, kind, collapse: as in `profiles`, but without bars.
 
-    The other arguments are those of `profiles`.
+    Example:
+        >>> data = bm.simulate.wellbeing(seed=1)
+        >>> fit = bm.LCA(3, data.attrs["items"], groups="sex").fit(data, "em", seed=1)
+        >>> axes = bm.plot.groups(fit)
     """
+    require_choice("For several groups or waves, kind", kind, [own for own in KINDS if own != "bars"])
     known = list(fit.mixture.codebook.levels)
     if not known:
         raise ValueError("This fit has neither groups nor waves. Use plot.profiles.")
     for label in levels or ():
         require_choice("Each level", label, known)
     places = [known.index(label) for label in levels or known[:MOST_LEVELS]]
-    drawn = [fit_panels(fit, items, standardize, False, at) for at in places]
+    drawn = [fit_panels(Shown.of(fit, items, collapse, at), kind, standardize, False) for at in places]
     shares = fit.mixture.structure.level_shares(fit.params).mean(axis=0)
     labels = [class_labels(fit.classes, shares[at]) for at in places]
     across = all(fit_across(own.names) for own in drawn[0])
@@ -78,6 +85,11 @@ def schools(fit: Fit, data: Table | None = None, *, ax: Target = None) -> Any:
     """The mix of classes in each upper class, with 95% intervals on its share of the schools.
 
     With `data`, a second panel has a bar for each school, without its name, sorted within its likeliest upper class.
+
+    Example:
+        >>> data = bm.simulate.wellbeing(seed=1)
+        >>> fit = bm.LCA(3, data.attrs["items"], nested_in="school").fit(data, "em", seed=1)
+        >>> axes = bm.plot.schools(fit, data)
     """
     upper, labels = fit.upper_shares, class_labels(fit.classes)
     width = 1.2 + 1.1 * len(upper)
@@ -137,6 +149,12 @@ def flows(fit: Fit, *, ax: Target = None) -> Axes:
     """Each class's share at each wave, joined by bands as wide as the share of all people who make that move.
 
     A band has the colour of the class that it leaves. The intervals are in `fit.transitions`.
+
+    Example:
+        >>> data = bm.simulate.wellbeing(seed=1)
+        >>> waves = [["q1", "q3", "q5", "q7"], ["q1_t2", "q3_t2", "q5_t2", "q7_t2"]]
+        >>> fit = bm.LTA(3, waves=waves).fit(data, "em", seed=1)
+        >>> ax = bm.plot.flows(fit)
     """
     n_classes, labels = len(fit.classes), class_labels(fit.classes)
     shares = fit.wave_shares["estimate"].to_numpy().reshape(-1, n_classes)

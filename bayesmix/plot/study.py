@@ -19,6 +19,12 @@ def study_recovery(rows: pd.DataFrame, *, ax: Target = None) -> np.ndarray:
     """Each method's mean ARI against the number of classes, the true items and the error, best first.
 
     Methods whose names start alike, such as `lca_bic` and `lca_aic`, share a dash pattern.
+
+    Example:
+        >>> design = dict(n=[250], n_classes=[2, 3], true_items=[10], masking_items=[0], error=[0.1, 0.2])
+        >>> methods = ["lca_bic", "lca_aic"]
+        >>> study = bm.simulate.study(**design, density=["equal"], methods=methods, replications=1, n_jobs=1)
+        >>> axes = bm.plot.study_recovery(study.rows)
     """
     ari, method = column(rows, "ari"), column(rows, "method")
     methods = ari.groupby(method).mean().sort_values(ascending=False, kind="stable").index
@@ -45,7 +51,14 @@ def study_recovery(rows: pd.DataFrame, *, ax: Target = None) -> np.ndarray:
 
 
 def study_choices(rows: pd.DataFrame, *, ax: Target = None) -> np.ndarray:
-    """For each true K, the percentage of data sets in which each method chose each K; the truth is boxed."""
+    """For each true K, the percentage of data sets in which each method chose each K; the truth is boxed.
+
+    Example:
+        >>> design = dict(n=[250], n_classes=[2, 3], true_items=[10], masking_items=[0], error=[0.1, 0.2])
+        >>> methods = ["lca_bic", "lca_aic"]
+        >>> study = bm.simulate.study(**design, density=["equal"], methods=methods, replications=1, n_jobs=1)
+        >>> axes = bm.plot.study_choices(study.rows)
+    """
     method, truth, chosen = (column(rows, name) for name in ("method", "n_classes", "chosen_classes"))
     methods, truths = method.unique(), sorted(truth.unique())
     sizes = range(1, int(max(chosen.max(), truth.max())) + 1)

@@ -24,7 +24,12 @@ CHOSEN: dict[str, Any] = {
 
 
 def class_style(position: int) -> dict[str, Any]:
-    """The `color` and `marker` of the class at this position (from 0), for use in your own plots."""
+    """The `color` and `marker` of the class at this position (from 0), for use in your own plots.
+
+    Example:
+        >>> bm.plot.class_style(0)
+        {'color': '#0072b2', 'marker': 'o'}
+    """
     return {"color": _CLASS_COLORS[position % len(_CLASS_COLORS)], "marker": _marker(position)}
 
 

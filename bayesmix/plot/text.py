@@ -1,10 +1,11 @@
 """Users' names as matplotlib text: shown as typed, and short enough to fit."""
 
 import textwrap
-import unicodedata
 from collections.abc import Iterable
 
 import matplotlib
+
+from bayesmix.display import class_name, one_line
 
 _MOST_LINES = 3
 # For 10-point type, in inches.
@@ -13,8 +14,7 @@ _LETTER_WIDTH, _LINE_HEIGHT = 0.078, 0.17
 
 def plain(label: object, width: int = 40) -> str:
     """A label wrapped at `width`, with no character that matplotlib would read as mathematics."""
-    # Control characters have no glyph, and are not allowed in an SVG.
-    text = "".join(" " if unicodedata.category(letter) == "Cc" else letter for letter in str(label))
+    text = one_line(label)
     lines = textwrap.wrap(text, width)
     if len(lines) > _MOST_LINES:
         # Survey questions often differ only in how they end.
@@ -27,7 +27,7 @@ def class_labels(
     classes: Iterable[object], shares: Iterable[float] = (), word: str = "Class", width: int = 26
 ) -> list[str]:
     """Each class's name, or `word` and its number, followed by its share if given."""
-    names = [label if isinstance(label, str) else f"{word} {label}" for label in classes]
+    names = [class_name(label, word) for label in classes]
     notes = [f" ({share:.0%})" if share >= 0.005 else " (<1%)" for share in shares] or [""] * len(names)
     return [plain(name + note, width) for name, note in zip(names, notes)]
 

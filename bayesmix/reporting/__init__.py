@@ -1,1 +1,1 @@
-"""The HTML report."""
+"""Reports and journal tables."""

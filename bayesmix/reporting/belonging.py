@@ -1,18 +1,20 @@
-"""A page shows one fit: its analyses must come from that fit, and call the classes what it does."""
+"""A report shows one fit: its analyses must come from that fit, and call the classes what it does."""
 
 import dataclasses
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from bayesmix.auxiliary.covariates import Covariates
 from bayesmix.auxiliary.outcomes import Outcomes
-from bayesmix.baselines.agreement import Agreement
 from bayesmix.results.fit import Fit
 from bayesmix.results.source import Source
 from bayesmix.selection.invariance import Invariance
+
+if TYPE_CHECKING:
+    from bayesmix.baselines.agreement import Agreement
 
 
 def own_analysis[Analysis: (Covariates, Outcomes)](keyword: str, analysis: Analysis, fit: Fit | None) -> Analysis:
@@ -27,12 +29,13 @@ def own_analysis[Analysis: (Covariates, Outcomes)](keyword: str, analysis: Analy
     }
     if isinstance(analysis, Covariates):
         changes["reference"] = names[analysis.reference]
+        changes["covariance"] = analysis.covariance.rename(index=names, columns=names, level="class")
     else:
         changes["contrasts"] = _renamed(analysis.contrasts, names)
     return dataclasses.replace(analysis, **changes)
 
 
-def own_agreement(agreement: Agreement, fit: Fit | None) -> Agreement:
+def own_agreement(agreement: "Agreement", fit: Fit | None) -> "Agreement":
     """The same for an agreement, which may set other fits beside the reported one, or involve no fit at all."""
     if not agreement.sources:
         return agreement

@@ -1,6 +1,6 @@
 """What each part of the report shows. None of it is a person's row."""
 
-import html
+import functools
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -9,10 +9,15 @@ from bayesmix import plot
 from bayesmix.auxiliary.covariates import Covariates
 from bayesmix.auxiliary.outcomes import Outcomes
 from bayesmix.data.limits import MAX_CLASSES
-from bayesmix.reporting.passages import Passage, picture, printed, problems, table
+from bayesmix.display import class_name, fixed, probability
+from bayesmix.reporting import journal
+from bayesmix.reporting.cells import listed, matrix, words
+from bayesmix.reporting.material import Material
+from bayesmix.reporting.methods import methods
+from bayesmix.reporting.passages import Chapter, Passage, Text, folded, picture, problems
+from bayesmix.reporting.references import cited_in
 from bayesmix.results.fit import Fit
-from bayesmix.results.tables import marked, titled, wide
-from bayesmix.selection import export
+from bayesmix.results.ratings import are_ratings, shared_scale
 from bayesmix.selection.checks import Check
 from bayesmix.selection.classification import Classification
 from bayesmix.selection.comparison import Comparison
@@ -21,125 +26,182 @@ from bayesmix.selection.table import TITLES
 if TYPE_CHECKING:
     from bayesmix.baselines.agreement import Agreement
 
-_MOST_CURVES = 6
-_RIVAL_TITLES = TITLES | {"n": "N", "aic_diff": "AIC less the classes'", "abic_diff": "aBIC less the classes'"}
+_MOST_CURVES, _MOST_BARS = 6, 400
+_MISFIT = "These results assume that the model fits the data, and the predictive checks found misfit: see Checks."
 
 
-def data_summary(fit: Fit) -> list[Passage]:
-    codebook = fit.mixture.codebook.whole
-    values = [", ".join(map(str, item.categories)) for item in codebook.categorical]
-    values += [f"numbers: mean {item.center:.4g}, SD {item.scale:.4g}" for item in codebook.continuous]
-    items = pd.DataFrame({"Item": list(map(str, codebook.names)), "Answers": values})
-    return [*printed(fit.data_summary.sections()), Passage("words", table(items).content)]
+def contents(material: Material) -> list[Chapter]:
+    fit, comparison, check = material.fit, material.comparison, material.check
+    chapters: list[Chapter] = [("Summary", _summary(material))]
+    chapters += [("Model comparison", _comparison(comparison))] if comparison else []
+    if fit:
+        doubt = problems([_MISFIT] * bool(check and check.problems))
+        chapters += [("Profiles", _profiles(fit)), _structure(fit)]
+        if tested := material.invariance:
+            chapters.append(("Invariance", [Text(tested.finding), *journal.item_tests(fit, tested).values()]))
+        chapters += [("Classification quality", _classification(fit, material.quality))] if material.quality else []
+        chapters += [("Covariates", [*doubt, *_covariates(material.covariates)])] if material.covariates else []
+        chapters += [(f"Outcome: {fit.label_of(own.column)}", [*doubt, *_outcome(own)]) for own in material.outcomes]
+        chapters.append(("Checks", _checks(fit, check)))
+    unasked = material.baselines
+    shown = problems([unasked]) if isinstance(unasked, str) else baselines(unasked) if unasked else []
+    asked = baselines(material.agreement) if material.agreement else []
+    paragraphs = methods(material)
+    chapters += [
+        ("Baselines", asked or folded("Agreement with k-means and k-medians", shown)),
+        ("Data", _data(material.described)),
+        ("Methods", list(map(Text, paragraphs))),
+        ("References", [Text(work, "reference") for work in cited_in(paragraphs)]),
+    ]
+    return [(heading, passages) for heading, passages in chapters if passages]
 
 
-def comparison(result: Comparison) -> list[Passage]:
-    shown = export.readable(result.table, "<strong>{}</strong>".format, html.escape, leave_out=("flags",))
-    troubled = result.table[result.table["problems"] != ""]
+def _summary(material: Material) -> list[Passage]:
+    fit, comparison = material.fit, material.comparison
+    if fit is None:
+        return problems([comparison.reason] if comparison else [])
+    stated = f"{fit.label}, fitted by {fit.method.upper()} to {fit.data_summary.n:,} people."
+    passages: list[Passage] = [Text((comparison and comparison.finding) or stated, "lead")]
+    if comparison:
+        passages.append(Text(comparison.choice or f"The recommended model is {stated}"))
+    passages += problems([*fit.diagnostics.problems, *(material.check.problems if material.check else ())])
+    intervals = ", with 95% intervals" * fit.has_intervals
+    return [*passages, picture(f"Each class's profile over the items{intervals}", plot.profiles, fit)]
+
+
+def _comparison(result: Comparison) -> list[Passage]:
+    tables, fit = journal.enumeration(result), result.reported
+    others = result.table[(result.table["problems"] != "") & (result.table["model"] != (fit and fit.model.label))]
+    rivals = (
+        [listed("Models without classes", result.rivals.assign(model=result.rivals["model"].map(words)))]
+        if len(result.rivals)
+        else []
+    )
     return [
-        Passage("text", "Lower is better for every information criterion. Bold marks each criterion's choice."),
-        table(shown, escaped=True),
-        *printed(export.footnotes(result.table)),
+        *[Text(result.grounds)] * bool(fit and result.grounds),
+        tables["enumeration"],
         picture("Information criteria against the number of classes", plot.criteria, result),
-        *problems(troubled["model"] + ": " + troubled["problems"]),
-        *printed(["Models without classes", result.rivals.rename(columns=_RIVAL_TITLES)] if len(result.rivals) else []),
+        *folded("Further criteria", [tables["criteria"]]),
+        *folded("The models without classes", rivals),
+        *folded(f"Warnings about other models ({len(others)})", problems(others["model"] + ": " + others["problems"])),
     ]
 
 
-def criteria(fit: Fit) -> list[Passage]:
-    known = fit.criteria.dropna()
-    row = {title: known[name] for name, title in TITLES.items() if name in known}
-    counts = {TITLES["n_params"]: int} if "n_params" in known else {}
-    return [table(pd.DataFrame([row]).astype(counts))] if row else []
+def _profiles(fit: Fit) -> list[Passage]:
+    codebook, has_classes = fit.mixture.codebook, fit.model.n_classes > 1
+    passages: list[Passage] = list(journal.classes(fit).values())
+    items = codebook.categorical
+    if (
+        are_ratings(items)
+        and shared_scale(items)
+        and not codebook.copies
+        and len(items) * len(fit.classes) <= _MOST_BARS
+    ):
+        bars = functools.partial(plot.profiles, items=[item.name for item in items], kind="bars")
+        passages.insert(1, picture("Each class's answers", bars, fit))
+    if has_classes and fit.model.select_items:
+        passages.append(listed("Item relevance", fit.relevance, fit.label_of))
+        passages.append(picture("The evidence that each item separates the classes", plot.relevance, fit))
+    if has_classes and codebook.design is not None:
+        passages += [
+            *journal.one_step(fit).values(),
+            picture("Log odds of each class for each term", plot.effects, fit),
+        ]
+    return passages
 
 
-def classes(fit: Fit) -> list[Passage]:
-    intervals = " Lines and brackets are 95% intervals." * (fit.draws is not None)
-    order = ", largest class first" * fit.shares["estimate"].is_monotonic_decreasing
-    # A narrow cell may break before its interval, but not inside it.
-    cells = wide(fit.profiles_by_copy, "class").map(lambda cell: cell.replace(", ", ",\N{NO-BREAK SPACE}"))
-    blocks = [
-        Passage("text", " ".join([f"{fit.label}{order}.{intervals}", *fit.caveats])),
-        picture("Each class's profile over the items", plot.profiles, fit),
-        *printed(
-            [
-                "Class shares" + ", averaged over the waves" * bool(fit.mixture.codebook.waves),
-                fit.shares,
-                *marked(fit.marks),
-                "Profiles",
-            ]
-        ),
-        Passage("words", table(cells).content),
-        *printed(titled(fit.listings)),
-    ]
-    if fit.model.n_classes > 1 and fit.model.select_items:
-        blocks += printed(["Item relevance", fit.relevance])
-        blocks.append(picture("The evidence that each item separates the classes", plot.relevance, fit))
-    if fit.model.n_classes > 1 and fit.mixture.codebook.design is not None:
-        blocks += printed(["Log odds against the first class", fit.coefficients])
-        blocks.append(picture("Log odds of each class for each term", plot.effects, fit))
-    return blocks
-
-
-def structure(fit: Fit) -> tuple[str, list[Passage]]:
-    """The heading and chapter on a fit's groups, schools or waves. It is empty without any."""
-    codebook, tables = fit.mixture.codebook, printed(fit.structure_sections())
+def _structure(fit: Fit) -> Chapter:
+    """On a fit's groups, schools or waves. It is empty without any."""
+    codebook, tables = fit.mixture.codebook, list(journal.structure(fit).values())
     if codebook.waves:
-        text = "A transition is the probability of each class at the next wave, for someone in the row's class."
-        return "Transitions", [Passage("text", text), picture("Flows between the classes", plot.flows, fit), *tables]
+        return "Transitions", [picture("Flows between the classes", plot.flows, fit), *tables]
     if codebook.nested_in is not None:
-        text = f"Each unit of {codebook.nested_in} has an upper class, which gives its people their mix of classes."
+        text = f"Each unit of {fit.label_of(codebook.nested_in)} has an upper class, which gives its mix of classes."
         return "Upper classes", [
-            Passage("text", text),
-            picture("The mix of classes in each", plot.schools, fit),
+            Text(text),
+            picture("The mix of classes in each upper class", plot.schools, fit),
             *tables,
         ]
     # With free items, the profiles' own picture goes by group.
-    by_group = (
-        [picture("Profiles and shares by group", plot.groups, fit)] if codebook.groups and not codebook.copies else []
-    )
+    by_group = [picture("Profiles and shares by group", plot.groups, fit)] * bool(tables and not codebook.copies)
     return "Groups", [*tables, *by_group]
 
 
-def classification(quality: Classification) -> list[Passage]:
-    explanation = (
-        "avepp is the mean probability of a class among those assigned to it, and occ the odds of a correct "
-        "assignment against those of guessing. Entropy is 1 when everyone's class is certain."
-    )
-    separation = picture("How far each item separates the classes", plot.relevance, quality)
-    # A probability of 1e-26 is better read as 0.
-    tables = [part if isinstance(part, str) else part.round(3) for part in quality.sections()]
-    return [Passage("text", explanation), *printed(tables), separation]
+def _classification(fit: Fit, quality: Classification) -> list[Passage]:
+    if fit.model.n_classes == 1:
+        return []
+    squares = {f"Probability of each assignment, by class ({quality.basis})": (quality.by_true, "Class")}
+    if quality.ml_by_true is not None and quality.basis == "posterior":
+        squares["Mean class probabilities at the maximum likelihood"] = quality.ml_by_assigned, "Assigned to"
+        squares["Probability of each assignment at the maximum likelihood"] = quality.ml_by_true, "Class"
+    title = "Share of each item's variation that the classes explain"
+    details: list[Passage] = [
+        *(matrix(name, own, corner, class_name, probability) for name, (own, corner) in squares.items()),
+        listed("Relative entropy, which is 1 when everyone's class is certain", quality.entropy, is_probability=True),
+        listed(title, quality.separation, fit.label_of, is_probability=True),
+        picture("How far each item separates the classes", plot.relevance, quality),
+    ]
+    return [*journal.classification(fit, quality).values(), *folded("More on classification", details)]
 
 
-def checks(fit: Fit, check: Check | None) -> list[Passage]:
-    blocks = printed(["Estimation", *fit.diagnostics.sections()])
+def _checks(fit: Fit, check: Check | None) -> list[Passage]:
+    figures, findings = fit.diagnostics.sections()
+    assert isinstance(figures, pd.DataFrame) and isinstance(findings, str)
+    known = fit.criteria.filter([name for name in TITLES if name != "smallest_class"]).dropna()
+    details: list[Passage] = [
+        listed("Estimation", figures),
+        *[listed("Fit", pd.DataFrame([known]).reset_index(drop=True))] * bool(len(known)),
+    ]
+    passages = problems(fit.diagnostics.problems) or [Text(findings)]
     if check is None:
-        return [*blocks, Passage("text", "The predictive checks were not run. They need the data.")]
-    blocks += printed(check.sections())
-    if len(check.pairs):
-        blocks.append(picture("The largest residuals of pairs of items", plot.pairs, check))
-    return blocks
+        passages.append(Text("The predictive checks were not run. They need the data."))
+    else:
+        passages += [
+            *(problems(check.problems) or [Text("The predictive checks found no misfit.")]),
+            *map(Text, check.left_out),
+        ]
+        tables = check.tables | {"Overall fit": check.overall.rename(index=words)}
+        details += [listed(title, table, fit.label_of) for title, table in tables.items() if len(table)]
+        details += [picture("The largest residuals of pairs of items", plot.pairs, check)] * bool(len(check.pairs))
+    return [*passages, *folded("The figures behind the checks", details)]
 
 
 def baselines(agreement: "Agreement") -> list[Passage]:
-    blocks = printed(agreement.sections())
+    passages: list[Passage] = [
+        matrix("Adjusted Rand index of the assigned classes", agreement.ari, "Method", str, lambda own: fixed(own, 3))
+    ]
+    if len(agreement.intervals):
+        passages.append(listed("Posterior of the index, allowing for uncertain membership", agreement.intervals))
     first, *others = agreement.ari.index
     for other in others:
         # A column of IDs among the methods would otherwise list the respondents.
         if max(len(agreement.partitions[name].labels) for name in (first, other)) <= MAX_CLASSES:
-            blocks.append(picture(f"People by {first} and {other}", plot.agreement, agreement, first, other))
-    return blocks
+            passages.append(picture(f"People by {first} and {other}", plot.agreement, agreement, first, other))
+    return passages
 
 
-def covariates(result: Covariates) -> list[Passage]:
+def _covariates(result: Covariates) -> list[Passage]:
     curves = [
-        picture(f"Class probabilities over {name}", plot.probabilities, result, name)
+        picture(f"Class probabilities by {result.labels.get(name, name)}", plot.probabilities, result, name)
         for name in result.variables[:_MOST_CURVES]
     ]
     effects = picture("Log odds of each class for each term", plot.effects, result)
-    return [*printed(result.sections()), effects, *curves]
+    tables = journal.predictors(result).values()
+    return [*problems(result.problems), *tables, effects, *folded("Class probabilities by each predictor", curves)]
 
 
-def outcome(result: Outcomes) -> list[Passage]:
-    return [*printed(result.sections()), picture(f"{result.column} in each class", plot.outcomes, result)]
+def _outcome(result: Outcomes) -> list[Passage]:
+    caption = f"{result.labels.get(str(result.column), result.column)}, in each class"
+    return [*problems(result.problems), *journal.outcome(result).values(), picture(caption, plot.outcomes, result)]
+
+
+def _data(fit: Fit) -> list[Passage]:
+    codebook = fit.mixture.codebook.whole
+    values = [", ".join(map(str, item.categories)) for item in codebook.categorical]
+    values += [f"numbers: mean {item.center:.4g}, SD {item.scale:.4g}" for item in codebook.continuous]
+    names = list(map(str, codebook.names))
+    items = pd.DataFrame({"column": names, "text": [fit.labels.get(name, "") for name in names], "answers": values})
+    return [
+        Text(" ".join(fit.data_summary.sentences)),
+        *folded("The items", [listed("Items and their answers", items)]),
+    ]

@@ -1,184 +1,227 @@
-"""The methods paragraph, written from what was run."""
+"""The methods section, written from what was run."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from bayesmix.auxiliary.covariates import Covariates
-from bayesmix.auxiliary.outcomes import Outcomes
+from bayesmix.auxiliary.odds import PRIOR_SD
+from bayesmix.errors import as_sentence, counted, in_words
+from bayesmix.reporting import model_prose
+from bayesmix.reporting.material import Material
 from bayesmix.results.fit import Fit
-from bayesmix.selection.checks import Check
 from bayesmix.selection.comparison import Comparison
-from bayesmix.selection.invariance import Invariance
+from bayesmix.selection.recommendation import AS_CATEGORIES, OUTLIERS, OVERLAP, UNWEIGHTED
 from bayesmix.selection.step_up import REPLICATES
-
-if TYPE_CHECKING:
-    from bayesmix.baselines.agreement import Agreement
+from bayesmix.selection.table import had_short_run
 
 _CORRECTIONS = {
-    "two-step": "by the two-step method (Bakk and Kuha 2018), pooled over {draws} of the measurement model",
-    "bch": "with BCH weights (Bolck, Croon and Hagenaars 2004), pooled over {draws} of the measurement model",
+    "two-step": "by the two-step method (Bakk & Kuha, 2018), pooled over {draws} of the measurement model",
+    "bch": "with BCH weights (Bolck et al., 2004), pooled over {draws} of the measurement model",
     "none": "taking each person's assigned class as known",
 }
 _ROLES = {
     "counts": "Rows were counted by the frequencies",
     "weights": "People were weighted by the sampling weights",
-    "strata": "The design's strata were those",
-    "psu": "The design's primary sampling units were those",
+    "strata": "The design's strata were given",
+    "psu": "The design's primary sampling units were given",
+}
+_VERDICTS = {
+    "classes": "That comparison supported the classes.",
+    "unclear": "That comparison left it unclear whether there are distinct classes.",
+    "continuum": "A continuous trait fitted better, so the classes are to be read as steps on a scale.",
+    "one population": "The data did not support more than one class.",
+}
+_ROUTES = {
+    UNWEIGHTED: "Since the weights were unrelated to the answers within a class, they were left out of this choice.",
+    OUTLIERS: "Since some people were outliers, models with t distributions were tried too, and one was preferred.",
+    OVERLAP: "Models with associated pairs of items were tried too, and one was preferred to more classes.",
+    AS_CATEGORIES: "Since a class had collapsed onto tied values, the number of classes was then taken from the BIC of "
+    "a model that read the items with few values as categories.",
+}
+_COVARIANCES = {
+    "diagonal-equal": "common variances",
+    "diagonal-varying": "variances for each class",
+    "full-equal": "a common covariance matrix",
+    "full-varying": "a covariance matrix for each class",
 }
 
 
-def methods_paragraph(
-    fit: Fit,
-    comparison: Comparison | None = None,
-    check: Check | None = None,
-    agreement: "Agreement | None" = None,
-    covariates: Covariates | None = None,
-    outcomes: Sequence[Outcomes] = (),
-    invariance: Invariance | None = None,
-) -> str:
-    """`fit` is the reported fit or, if a comparison recommends none, any of its fits."""
-    reported = comparison is None or comparison.recommended is not None
-    sentences = [*_data(fit), *(_selection(comparison) if comparison else ()), _search(fit)]
-    if reported:
-        sentences += [_model(fit), *_posterior(fit), *fit.caveats]
-    if check is not None:
-        source = "posterior predictive" if fit.draws else "parametric bootstrap"
-        sentences.append(f"Fit was checked against {source} replicates of {check.n_checked:,} people.")
-    if invariance is not None:
-        corrected = ", with Rao and Scott's (1984) correction" * ("design_bic" in invariance.table)
-        sentences.append(
-            f"Each item's invariance was tested by a likelihood ratio{corrected}, freeing flagged items in turn and "
-            "allowing for their number by Holm's (1979) method."
-        )
-    draws = "posterior draws" if fit.draws else "bootstrap refits"
-    if covariates is not None:
-        how = _CORRECTIONS[covariates.correction].format(draws=draws)
-        sentences.append(f"Class was regressed on {covariates.formula.lstrip('~ ')} {how}.")
-    for outcome in outcomes:
-        how = _CORRECTIONS[outcome.correction].format(draws=draws)
-        adjusted = f", adjusting for {outcome.covariates.lstrip('~ ')}" if outcome.covariates else ""
-        sentences.append(f"Classes were compared on {outcome.column} {how}{adjusted}.")
-    if agreement is not None:
-        sentences.append(
-            f"Agreement between {_in_words(list(map(str, agreement.ari)))} was measured by the adjusted Rand "
-            "index (Hubert and Arabie 1985)."
-        )
-    software = _in_words([f"{name} {version}" for name, version in fit.versions.items()])
-    return " ".join([*sentences, f"The random seed was {fit.settings.seed}, and the software {software}."])
+def methods(material: Material) -> list[str]:
+    """Paragraphs on the model, its choice, its estimation, and what followed."""
+    fit, described, comparison = material.fit, material.described, material.comparison
+    paragraphs = [
+        [*_data(material), *(model_prose.likelihood(fit) if fit else ())],
+        [_search(described, bool(comparison)), *(_selection(comparison, described) if comparison else ())],
+        [*(_posterior(fit) if fit.draws else _errors(fit)), *fit.caveats] if fit else [],
+        [*_follow_ups(material), _software(described)],
+    ]
+    return [" ".join(sentences) for sentences in paragraphs if sentences]
 
 
-def _in_words(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def _classes(count: int) -> str:
+    return f"{count} class{'' if count == 1 else 'es'}"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _data(fit: Fit) -> list[str]:
-    summary = fit.data_summary
-    codebook, members = fit.mixture.codebook, zip(fit.mixture.families, fit.mixture.ordered_members)
-    items = _in_words([_count(len(names), family.noun) for family, (_, names) in members])
+def _data(material: Material) -> list[str]:
+    fit = material.described
+    summary, codebook = fit.data_summary, fit.mixture.codebook
+    members = zip(fit.mixture.families, fit.mixture.ordered_members)
+    items = in_words([counted(len(names), family.noun) for family, (_, names) in members])
     where = f" at {codebook.n_waves} waves" * bool(codebook.waves)
-    where += f" in {len(codebook.levels)} groups of {codebook.groups.name}" if codebook.groups else ""
+    where += f" in {len(codebook.levels)} groups" if codebook.groups else ""
     if codebook.nested_in is not None:
-        where += f" nested in {fit.criteria['n_units']:,.0f} units of {codebook.nested_in} (Vermunt 2003)"
-    sentences = [f"We analysed {items} from {summary.n:,} people{where}."]
+        where += f" nested in {fit.criteria['n_units']:,.0f} units of {fit.label_of(codebook.nested_in)}"
+    source = "Lazarsfeld & Henry, 1968" if material.kind == "profile" else "Collins & Lanza, 2010"
+    models = f"latent {material.kind} models"
+    models = models if material.comparison else f"a {models[:-1]} with {_classes(fit.model.n_classes)}"
+    sentences = [f"We fitted {models} ({source}) to {items} from {summary.n:,} people{where}."]
     if summary.n_missing:
-        missing = _count(summary.n_missing, "missing answer")
-        sentences.append(f"The likelihood marginalised {missing}, taken as missing at random.")
+        sentences.append(
+            f"The {counted(summary.n_missing, 'missing answer')} {'was' if summary.n_missing == 1 else 'were'} "
+            "taken as missing at random, so that every answer given was used."
+        )
+    if summary.n_without_covariates:
+        sentences.append(f"We left out {counted(summary.n_without_covariates, 'row')} for lack of a covariate.")
     for role, name in summary.sources.items():
-        sentences.append(f"{_ROLES[role]} {'supplied' if name is None else f'in {name}'}.")
+        sentences.append(f"{_ROLES[role]} {'supplied' if name is None else f'in the variable {name}'}.")
     return sentences
 
 
-def _selection(comparison: Comparison) -> list[str]:
+def _search(fit: Fit, is_compared: bool) -> str:
+    use = " before the changes in PyMC, only to start the posterior's search" * fit.is_changed
+    starts = f", from {counted(fit.settings.starts, 'random start')} and further starts around the best"
+    starts *= is_compared or fit.model.n_classes > 1
+    return f"Likelihoods were maximised{use} by the EM algorithm (Dempster et al., 1977){starts}."
+
+
+def _selection(comparison: Comparison, fit: Fit) -> list[str]:
     table = comparison.table
     fewest, most = table["n_classes"].min(), table["n_classes"].max()
-    span = f"K = {fewest} to {most}" if fewest < most else f"K = {most}"
-    structures = list(table["covariance"].dropna().unique())
-    span += f"; covariance {_in_words(structures)}" if structures else ""
-    criterion = "design_bic" if "design_bic" in table else "bic"
-    name = "design-adjusted BIC" if criterion == "design_bic" else "BIC"
+    span = f"{fewest} to {_classes(most)}" if fewest < most else _classes(most)
+    structures = [_COVARIANCES[name] for name in table["covariance"].dropna().unique()]
+    span += f" and {in_words(structures, 'or')}," if len(structures) > 1 else ""
+    adjusted = ", adjusted for the sampling design" * ("design_bic" in table and UNWEIGHTED not in comparison.reason)
     sentences = [
-        f"We compared {_count(len(table), 'model')} ({span}) by {name}, among the fits that were identified "
-        "and not degenerate."
+        f"We compared {counted(len(table), 'model')} with {span} by the Bayesian information criterion (BIC; Schwarz, "
+        f"1978){adjusted}, leaving out any that was not identified or had a degenerate class."
     ]
-    if comparison.rule == "step-up" and fewest < most:
+    steps_up = not (fit.model.select_items or AS_CATEGORIES in comparison.reason)
+    if comparison.rule == "step-up" and fewest < most and steps_up:
         sentences.append(
-            "From the best, a class was added for as long as sample-size adjusted BIC preferred it and its gain was "
-            f"beyond chance, by a parametric bootstrap of {REPLICATES} replicates wherever that was in doubt."
+            "Starting from the lowest BIC, a class was added for as long as the sample-size adjusted BIC "
+            "(Sclove, 1987) preferred it and its gain was beyond chance, by a parametric bootstrap of "
+            f"{REPLICATES} replicates wherever that was in doubt."
         )
+    sentences += [text for route, text in _ROUTES.items() if route in comparison.reason]
     if "upper_classes" in table and table["upper_classes"].nunique() > 1 and comparison.rule == "step-up":
         sentences.append("The number of upper classes was chosen by BIC with N taken as the number of units.")
-    if len(comparison.rivals):
-        sentences.append(
-            "The classes were compared by AIC and sample-size adjusted BIC with "
-            f"{_in_words(list(comparison.rivals['model']))}, which have none. "
-            f'The verdict was "{comparison.verdict}".'
-        )
-    chosen, lowest = table.loc[table["recommended"], criterion], table.loc[table["eligible"], criterion].min()
-    if chosen.empty:
-        sentences.append("None could be recommended.")
-    elif chosen.iloc[0] > lowest + 1e-5:
-        sentences.append(f"The lowest {name} was passed over, for the reason given with the recommendation.")
-    tests = ["the Vuong-Lo-Mendell-Rubin test"] * ("vlmr_p" in table)
+    tests = ["the Vuong-Lo-Mendell-Rubin test (Lo et al., 2001)"] * ("vlmr_p" in table)
     if comparison.replicates:
-        tests.append(f"the bootstrap likelihood-ratio test with {comparison.replicates:,} replicates")
-    return sentences + ([f"K - 1 was tested against K classes by {_in_words(tests)}."] if tests else [])
+        tests.append(f"the bootstrap likelihood-ratio test (McLachlan, 1987) with {comparison.replicates:,} replicates")
+    sentences += [f"Each number of classes was also tested against one fewer by {in_words(tests)}."] * bool(tests)
+    if table["loo"].notna().any():
+        rough = ", from short runs for the models that were far behind" * bool(had_short_run(table).any())
+        sentences.append(f"We also computed the leave-one-out deviance and WAIC (Vehtari et al., 2017){rough}.")
+    if len(comparison.rivals) and not fit.mixture.codebook.known:
+        sentences.append(
+            "To test whether there are classes at all, we compared them by AIC (Akaike, 1974) and sample-size adjusted "
+            f"BIC with models that have none: {in_words(comparison.rivals['model'])}. "
+            f"{_VERDICTS[str(comparison.verdict)]}"
+        )
+    return sentences + _outcome(comparison)
 
 
-def _search(fit: Fit) -> str:
-    use = "information criteria use that maximum"
-    if fit.is_changed:
-        use = "that was before the changes in PyMC, and served only to start the posterior's search"
-    return (
-        f"Likelihoods were maximised by EM from {_count(fit.settings.starts, 'random start')} and further "
-        f"starts around the best; {use}."
-    )
+def _outcome(comparison: Comparison) -> list[str]:
+    def described(mark: str) -> str:
+        row = comparison.table[comparison.table[mark]].iloc[0]
+        return f"the model with {_classes(row['n_classes'])}, {row['model']}"
+
+    has_one = comparison.table["recommended"].any()
+    sentences = [
+        f"The selection procedure gave {described('recommended')}." if has_one else "No model could be recommended."
+    ]
+    if comparison.is_chosen:
+        differs = has_one and not comparison.table["chosen"].equals(comparison.table["recommended"])
+        sentences.append(f"We report {described('chosen')}{', instead' * bool(differs)}.")
+        sentences += [f"Our reason: {as_sentence(comparison.choice_reason)}"] * bool(comparison.choice_reason)
+    return sentences
 
 
-def _model(fit: Fit) -> str:
-    unused = " Maximum likelihood does not use the priors." * (fit.draws is None)
-    selection = " Items that did not lower BIC by differing between classes were held equal across them."
-    lines = "; ".join(fit.model.describe())
-    if fit.extension and fit.extension.changes:
-        lines += f". It was changed in PyMC: {'; '.join(fit.extension.changes)}"
-    return f"The reported model is {fit.model.label}: {lines}.{unused}{selection * fit.model.select_items}"
+def _errors(fit: Fit) -> list[str]:
+    sentences = ["We report maximum-likelihood estimates."]
+    if fit.probes:
+        is_design = "design_bic" in fit.criteria
+        source = "a design-based sandwich estimator (Binder, 1983)" if is_design else "the observed information"
+        sentences.append(
+            f"Standard errors came from {source} by the delta method, with estimates on a boundary held fixed, and 95% "
+            "confidence intervals for probabilities were formed on the logit scale."
+        )
+    return sentences + ["The estimation did not pass its convergence checks."] * (not fit.diagnostics.converged)
 
 
 def _posterior(fit: Fit) -> list[str]:
-    if fit.draws is None:
-        return []
-    settings, diagnostics = fit.settings, fit.diagnostics
-    density = "the PyMC model"
-    if fit.engine == "kernel":
-        density = "bayesmix's compiled log density, which is tested equal to the PyMC model"
-    n_chains, n_draws = fit.draws.params.batch
-    run = (
-        f"{_count(n_chains, 'chain')} started at the EM solutions, each with {n_draws:,} draws after "
-        f"{settings.n_tune:,} warm-up iterations"
-    )
+    assert fit.draws is not None
+    settings, diagnostics, (n_chains, n_draws) = fit.settings, fit.diagnostics, fit.draws.params.batch
+    run = f"in {counted(n_chains, 'chain')} of {n_draws:,} draws after {settings.n_tune:,} warm-up iterations"
     if settings.is_variational:
         family = "mean-field" if fit.method == "advi" else "full-rank"
-        how = f"approximated by {family} ADVI on {density}, and {n_draws:,} draws were taken"
+        how = f"approximated by {family} ADVI (Kucukelbir et al., 2017), and {n_draws:,} draws were taken"
     elif fit.method == "gibbs":
-        how = f"sampled by conjugate Gibbs sampling: {run}"
-        how += f", keeping one sweep in {settings.thinning}" * (settings.thinning > 1)
-    else:
-        how = f"sampled by nutpie's NUTS on {density}: {run}, at a target acceptance of {settings.acceptance:g}"
-    sentences = [
-        f"The posterior was {how}.",
-        *["Classes that nothing tells apart were relabelled by Stephens' (2000) algorithm."]
-        * (fit.model.n_classes > 1),
-        *["Draws were widened to allow for the sampling design (Williams and Savitsky 2021)."]
-        * ("design_bic" in fit.criteria),
-    ]
-    if not settings.is_variational:
-        divergences = f", with {_count(diagnostics.divergences, 'divergence')}" * (fit.method == "nuts")
-        sentences.append(
-            f"The largest R-hat was {diagnostics.r_hat:.3f} and the smallest effective sample size "
-            f"{min(diagnostics.ess_bulk, diagnostics.ess_tail):,.0f}{divergences}."
+        how = (
+            f"sampled by Gibbs sampling, {run}{f', keeping one sweep in {settings.thinning}' * (settings.thinning > 1)}"
         )
-    sentences += ["The fit did not pass the convergence checks."] * (not diagnostics.converged)
-    return [*sentences, "Estimates are posterior means, with 95% equal-tailed intervals."]
+    else:
+        how = f"sampled by the No-U-Turn sampler (NUTS; Hoffman & Gelman, 2014), {run}"
+    sentences = [*model_prose.priors(fit), f"Starting from the EM solution, the posterior was {how}."]
+    sentences += ["Label switching was undone by relabelling the draws (Stephens, 2000)."] * (fit.model.n_classes > 1)
+    if "design_bic" in fit.criteria:
+        sentences.append("The draws were rescaled to allow for the sampling design (Williams & Savitsky, 2021).")
+    if not settings.is_variational:
+        divergences = f", with {counted(diagnostics.divergences, 'divergence')}" * (fit.method == "nuts")
+        sentences.append(
+            f"The largest R-hat (Vehtari et al., 2021) was {diagnostics.r_hat:.3f} and the smallest effective sample "
+            f"size {min(diagnostics.ess_bulk, diagnostics.ess_tail):,.0f}{divergences}."
+        )
+    sentences += ["The estimation did not pass its convergence checks."] * (not diagnostics.converged)
+    return [*sentences, "We report posterior means with 95% equal-tailed credible intervals."]
+
+
+def _follow_ups(material: Material) -> list[str]:
+    fit, sentences = material.described, []
+    if check := material.check:
+        source = (
+            "posterior predictive replicates (Gelman et al., 1996)" if fit.draws else "parametric bootstrap replicates"
+        )
+        found = "found some misfit" if check.problems else "found no misfit"
+        sentences.append(f"We checked the model against {source} of the data, and {found}.")
+    if invariance := material.invariance:
+        corrected = ", corrected for the design (Rao & Scott, 1984)" * ("design_bic" in invariance.table)
+        sentences.append(
+            f"Each item's invariance was tested by a likelihood ratio{corrected}, freeing flagged items in turn and "
+            "allowing for their number (Holm, 1979)."
+        )
+    draws = "posterior draws" if fit.draws else "bootstrap refits"
+    if covariates := material.covariates:
+        how = _CORRECTIONS[covariates.correction].format(draws=draws)
+        sentences.append(f"Class was regressed on {model_prose.predictors(covariates.formula_design, fit)} {how}.")
+    alike: dict[str, list[str]] = {}
+    for outcome in material.outcomes:
+        how = _CORRECTIONS[outcome.correction].format(draws=draws)
+        adjusted = f", adjusting for {in_words(map(fit.label_of, outcome.adjusted_for))}" * bool(outcome.adjusted_for)
+        alike.setdefault(how + adjusted, []).append(fit.label_of(outcome.column))
+    sentences += [f"Classes were compared on {in_words(names)} {how}." for how, names in alike.items()]
+    if corrections := {outcome.correction for outcome in material.outcomes if outcome.kind == "binary"}:
+        prior = f", which under BCH weights had a normal prior of SD {PRIOR_SD:g}" * ("bch" in corrections)
+        sentences.append(f"Odds ratios of a binary outcome came from a logistic regression{prior}.")
+    if agreement := material.agreement:
+        sentences.append(
+            f"Agreement between {in_words(agreement.ari)} was measured by the adjusted Rand index "
+            "(Hubert & Arabie, 1985)."
+        )
+    return sentences
+
+
+def _software(fit: Fit) -> str:
+    used = {"nutpie": fit.method == "nuts", "pymc": "pymc" in fit.versions}
+    names = {"nutpie": "nutpie {}", "pymc": "PyMC {} (Abril-Pla et al., 2023)"}
+    others = [names[name].format(fit.versions[name]) for name in names if used[name] and name in fit.versions]
+    return (
+        f"The analyses used bayesmix {fit.versions['bayesmix']}{f' with {in_words(others)}' * bool(others)} in Python "
+        f"{fit.versions['Python']}, and the random seed {fit.settings.seed}."
+    )

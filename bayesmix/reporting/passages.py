@@ -1,64 +1,71 @@
-"""The pieces of a page: paragraphs, tables and pictures, ready for the template."""
+"""The pieces of a report, whichever format it is written in."""
 
-import base64
 import io
+import math
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import matplotlib.style
-import pandas as pd
-from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from bayesmix.display import Section, number
+from bayesmix.typesetting.table import Table
 
 # Text stays text, so the browser's fonts cover every script; a fixed salt makes the page reproducible.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "bayesmix"}
-_PIXELS_AN_INCH = 96
+_DOTS_AN_INCH = 200
 
 
 @dataclass(frozen=True)
-class Passage:
-    """`kind` is a style of paragraph or table in the template, or "picture" with a data URL."""
+class Text:
+    """`kind` is "text", "lead", "problem" or "reference"."""
 
-    kind: str
     content: str
-    description: str = ""
-    width: int = 0
+    kind: str = "text"
 
 
-def table(frame: pd.DataFrame, *, escaped: bool = False) -> Passage:
-    """A whole table. Its cells are escaped here, unless they are `escaped` already."""
-    labelled = not isinstance(frame.index, pd.RangeIndex) or frame.index.name is not None
-    html = frame.to_html(float_format=number, na_rep="", index=labelled, border=0, escape=not escaped)
-    return Passage("table", Markup(html))
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    draw: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+    def render(self, kind: str, tallest: float = math.inf) -> tuple[bytes, float, float]:
+        """As "svg" or "png", with its width and height in inches, whatever the user's matplotlib style or backend.
+
+        One that is taller than `tallest` is left empty.
+        """
+        with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+            figure, drawing = Figure(), io.BytesIO()
+            self.draw(*self.arguments, ax=figure)
+            size = figure.get_figwidth(), figure.get_figheight()
+            metadata = {"Date": None, "Creator": None} if kind == "svg" else {"Software": None}
+            if size[1] <= tallest:
+                figure.savefig(drawing, format=kind, metadata=metadata, dpi=_DOTS_AN_INCH)
+        return drawing.getvalue(), *size
 
 
-def printed(sections: Iterable[Section]) -> list[Passage]:
-    """What a result prints."""
-    return [block for section in sections for block in _blocks(section)]
+@dataclass(frozen=True)
+class Fold:
+    """Detail that a page hides until it is clicked, and that a paper leaves out."""
+
+    title: str
+    passages: list["Passage"]
 
 
-def _blocks(section: Section) -> list[Passage]:
-    if not isinstance(section, str):
-        return [table(section.dropna(axis=1, how="all"))]
-    if section.startswith("- "):
-        return problems(section.removeprefix("- ").split("\n- "))
-    return [Passage("text" if section.endswith(".") else "caption", section)]
+type Passage = Text | Table | Picture | Fold
+type Chapter = tuple[str, list[Passage]]
+
+
+def picture(caption: str, draw: Callable[..., Any], *arguments: Any) -> Picture:
+    return Picture(caption, draw, arguments)
 
 
 def problems(sentences: Iterable[str]) -> list[Passage]:
-    return [Passage("problem", sentence) for sentence in sentences]
+    return [Text(sentence, "problem") for sentence in sentences]
 
 
-def picture(description: str, draw: Callable[..., Any], *arguments: Any) -> Passage:
-    """A plot as an SVG inside the page, whatever the user's matplotlib style or backend."""
-    with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure, drawing = Figure(), io.BytesIO()
-        draw(*arguments, ax=figure)
-        figure.savefig(drawing, format="svg", metadata={"Date": None, "Creator": None})
-    address = "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
-    return Passage("picture", address, description, round(figure.get_figwidth() * _PIXELS_AN_INCH))
+def folded(title: str, passages: Iterable[Passage]) -> list[Passage]:
+    return [Fold(title, own)] if (own := list(passages)) else []

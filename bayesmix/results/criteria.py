@@ -1,7 +1,7 @@
 """Criteria of the maximum-likelihood fit, on the deviance scale. A new criterion is one function here."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,3 +92,7 @@ def _of_schools(maximum: Maximum, sample: Sample) -> dict[str, float]:
         "unit_bic": bic(Attained(maximum.loglik, mixture.n_params, n_units)),
         "upper_entropy": float(relative_entropy(confusion(memberships, np.ones(n_units)), n_units, len(memberships))),
     }
+
+
+def deciding_bic(names: Container[object]) -> str:
+    return "design_bic" if "design_bic" in names else "bic"

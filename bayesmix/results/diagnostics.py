@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesmix.data.frames import Name
 from bayesmix.data.sample import Sample
-from bayesmix.display import Displayed, Section
+from bayesmix.display import Displayed, Section, bullets
 from bayesmix.errors import listing
 from bayesmix.inference.advi import INTERVAL_MASS
 from bayesmix.inference.draws import Draws, mean_memberships
@@ -81,7 +81,7 @@ class Diagnostics(Displayed):
             figures["divergences"] = self.divergences
         return [
             pd.DataFrame([figures]),
-            "\n".join(f"- {problem}" for problem in self.problems) or _SOUND,
+            bullets(self.problems) or _SOUND,
         ]
 
 

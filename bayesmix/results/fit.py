@@ -1,6 +1,7 @@
 """The result of fitting one model, by any method."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,16 +13,18 @@ import pandas as pd
 from bayesmix.core.params import Params
 from bayesmix.data.frames import Table, as_frame
 from bayesmix.data.output import PathLike
+from bayesmix.data.questions import as_texts, distinct
 from bayesmix.data.rows import Rows
 from bayesmix.data.sample import Sample
 from bayesmix.data.summary import DataSummary
 from bayesmix.data.weights import RowWeights, row_weights
 from bayesmix.display import Displayed, Section
-from bayesmix.errors import listing
+from bayesmix.errors import listing, suggestion
 from bayesmix.inference.advi import INTERVAL_MASS
 from bayesmix.inference.draws import Draws
 from bayesmix.inference.settings import Settings
-from bayesmix.inference.unselected import UNSELECTED, described
+from bayesmix.inference.standard_errors import Probes
+from bayesmix.inference.unselected import UNSELECTED
 from bayesmix.mixture import Mixture
 from bayesmix.results import rows, saved, scoring, tables
 from bayesmix.results.diagnostics import Diagnostics
@@ -37,6 +40,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 UNCHECKED = "This ADVI fit was saved without a check of its intervals, which may be too narrow."
+_NO_ERRORS = "This EM fit has point estimates only: it is too large for standard errors, or was saved without them."
+_MOST_PAIRS_PRINTED = 66
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,9 +69,11 @@ class Fit(Structured, Displayed):
     margins: np.ndarray | None = None
     class_names: tuple[str, ...] | None = None
     extension: Extension | None = None
+    probes: Probes | None = None
 
     @property
     def method(self) -> str:
+        """How it was fitted: "nuts", "em" and so on."""
         return self.settings.method
 
     @property
@@ -80,101 +87,8 @@ class Fit(Structured, Displayed):
 
     @property
     def label(self) -> str:
+        """A short name, such as "LCA(3)"."""
         return self.model.label + " with changes in PyMC" * self.is_changed
-
-    @property
-    def classes(self) -> pd.Index:
-        """The classes' labels: 1..K, or their names. Those that nothing tells apart come largest first."""
-        return pd.Index(self.class_names or list(range(1, self.model.n_classes + 1)), name="class")
-
-    @property
-    def params(self) -> Params:
-        """All draws; for EM, the maximum as the only one."""
-        return (self.point if self.draws is None else self.draws.params).flat
-
-    @property
-    def described(self) -> Params:
-        """`params`, but with each class's own values for unselected items where the fit has them. Not for scoring."""
-        return ((self.draws and described(self.draws)) or self.params).flat
-
-    @property
-    def _lacks_unselected(self) -> bool:
-        return bool(self.mixture.assumptions.common and self.draws and UNSELECTED not in self.draws.stats)
-
-    @property
-    def point(self) -> Params:
-        """The maximum-likelihood estimate, or the posterior mean of a model that has none."""
-        return self.params.mean() if self.maximum is None else self.maximum
-
-    @property
-    def shares(self) -> pd.DataFrame:
-        """Each class's share of the population, over all groups or waves: estimate, sd, lower, upper."""
-        return pd.DataFrame(tables.summarise(self.params["share"]), index=self.classes)
-
-    @property
-    def profiles(self) -> pd.DataFrame:
-        """A long table: class, item, parameter (a category, "mean", "sd" and so on), estimate, sd, lower, upper.
-
-        With `free=` it begins with the group or wave, and has every item for each.
-        """
-        table, codebook = self.profiles_by_copy, self.mixture.codebook
-        if not codebook.copies:
-            return table
-        items, levels = zip(*(codebook.copies.get(name, (name, -1)) for name in table["item"].tolist()))
-        parts = [table.assign(item=items)[np.isin(levels, (-1, at))] for at in range(len(codebook.levels))]
-        return pd.concat(parts, keys=self._levels).reset_index(0).reset_index(drop=True)
-
-    @property
-    def profiles_by_copy(self) -> pd.DataFrame:
-        # Each parameter once, with a free item's group or wave in its name.
-        (labels, values), codebook = self.mixture.profile(self.described), self.mixture.codebook
-        place = {codebook.names[j]: at for at, j in enumerate(codebook.columns.T.ravel())}
-        order = sorted(range(len(labels)), key=lambda at: place[labels[at][0]])
-        items, parameters = map(list, zip(*(labels[at] for at in order)))
-        table = tables.by_class_and_label(values[..., order], self.classes, {"item": items, "parameter": parameters})
-        if self._lacks_unselected:
-            # The interval of a value held equal in all classes says nothing of any one class.
-            table.loc[table["item"].isin(self.mixture.assumptions.common), ["sd", "lower", "upper"]] = np.nan
-        return table
-
-    @property
-    def coefficients(self) -> pd.DataFrame:
-        """For `covariates=`: log odds of each class (at the first wave) against the first, with odds ratios."""
-        design = self.mixture.codebook.design
-        if design is None:
-            raise AttributeError("This model has no covariates of the class. Use covariates= or bayesmix.covariates.")
-        draws = self.mixture.reported(self.params)["coefficient"][1]
-        return tables.log_odds_table(draws, self.classes, list(design.terms), reference=0)
-
-    @property
-    def listings(self) -> dict[str, pd.DataFrame]:
-        """Those of `thresholds`, `tails`, `associations` and `direct_effects` that the model has."""
-        return {name: tables.listed(own) for name, own in self.mixture.listings(self.params).items()}
-
-    def _listing(self, name: str, option: str) -> pd.DataFrame:
-        if name not in (listings := self.listings):
-            raise AttributeError(f"This model has no {name.replace('_', ' ')}. They come with {option}.")
-        return listings[name]
-
-    @property
-    def thresholds(self) -> pd.DataFrame:
-        """For ordinal items: the cumulative logits of a class at location zero."""
-        return self._listing("thresholds", "ordinal=")
-
-    @property
-    def tails(self) -> pd.DataFrame:
-        """For `family="student"`: the degrees of freedom. The fewer, the heavier the tails."""
-        return self._listing("tails", 'family="student"')
-
-    @property
-    def associations(self) -> pd.DataFrame:
-        """For `dependent=`: log odds ratios within a class, of an answer against the first or of one step up."""
-        return tables.with_odds_ratios(self._listing("associations", "dependent="))
-
-    @property
-    def direct_effects(self) -> pd.DataFrame:
-        """For `direct=`: the change for one unit of a term, in log odds or in a continuous item's own units."""
-        return self._listing("direct_effects", "direct=")
 
     @property
     def relevance(self) -> pd.DataFrame:
@@ -213,6 +127,12 @@ class Fit(Structured, Displayed):
                 differ between fits; the other two forms follow what a class is like. `{name: {item: answer}}` gives
                 each name to the class most like its description, where an answer may also be "high" or "low".
                 Another fit gives its names to the nearest classes.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+            >>> fit.named({"Carcinoma": {"A": 2}, "Clear": {"A": 1}}).classes.tolist()
+            ['Carcinoma', 'Clear']
         """
         if isinstance(names, Fit):
             if names.class_names is None:
@@ -231,28 +151,88 @@ class Fit(Structured, Displayed):
             raise ValueError(f"Give {len(self.classes)} different names, not {listing(texts)}.")
         return dataclasses.replace(self, class_names=texts)
 
+    @property
+    def labels(self) -> dict[str, str]:
+        """The text that tables and figures show for a column: its question in the file, or what `labelled` gave."""
+        return dict(self.data_summary.labels)
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        codebook = self.mixture.codebook
+        texts = self.labels | distinct({name: self.labels.get(name, name) for name in map(str, codebook.whole.names)})
+        copies = codebook.copies.items()
+        return texts | {str(copy): texts[str(name)] + str(copy).removeprefix(str(name)) for copy, (name, _) in copies}
+
+    def label_of(self, name: object) -> str:
+        return self._texts.get(str(name), str(name))
+
+    def labelled(self, labels: Mapping[Any, str]) -> "Fit":
+        """A copy whose journal tables, reports and figures show these texts in place of the columns' names.
+
+        Args:
+            labels: a text for any columns: items, covariates, outcomes or groups.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+            >>> fit.labelled({"A": "First pathologist"}).labels
+            {'A': 'First pathologist'}
+        """
+        texts, known = as_texts(labels), list(map(str, self.mixture.codebook.columns_read))
+        if texts and texts.keys().isdisjoint([*known, *self.labels]):
+            raise ValueError(f"The model has no column {listing(texts)}. {suggestion(next(iter(texts)), known)}")
+        summary = dataclasses.replace(self.data_summary, labels=self.labels | texts)
+        return dataclasses.replace(self, data_summary=summary)
+
     def predict_proba(self, data: Table, *, n_jobs: int | None = None, progress: bool = True) -> pd.DataFrame:
         """Each row's class probabilities, averaged over the posterior. NaN for a row with no answer.
 
         Here and in `predict` and `membership`, an `LTA` has a row for each person at each wave, missed ones too.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+            >>> fit.predict_proba(data).iloc[0].round(2).tolist()
+            [0.0, 1.0]
         """
         frame = as_frame(data)
         scored = self._score(frame, False, n_jobs, progress)
         return pd.DataFrame(scored[:, 0], index=self.mixture.codebook.index(frame), columns=self.classes)
 
     def predict(self, data: Table, *, n_jobs: int | None = None, progress: bool = True) -> pd.Series:
-        """Each row's most probable class. Missing for a row with no answer."""
+        """Each row's most probable class. Missing for a row with no answer.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+            >>> fit.predict(data).value_counts().sort_index().tolist()
+            [59, 59]
+        """
         probabilities = self.predict_proba(data, n_jobs=n_jobs, progress=progress)
         return scoring.modal_classes(probabilities.to_numpy(), self.classes, probabilities.index)
 
     def membership(self, data: Table, *, n_jobs: int | None = None, progress: bool = True) -> pd.DataFrame:
-        """Each row's `class` with its `probability`, `lower` and `upper`, then those three for every class."""
+        """Each row's `class` with its `probability`, `lower` and `upper`, then those three for every class.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+            >>> list(fit.membership(data))[:4]
+            ['class', 'probability', 'lower', 'upper']
+        """
         frame = as_frame(data)
         scored = self._score(frame, True, n_jobs, progress)
         return scoring.membership_table(scored, self.classes, self.mixture.codebook.index(frame))
 
     def outliers(self, data: Table) -> pd.Series:
-        """Whether each row's continuous answers are farther from every class than chance allows among so many."""
+        """Whether each row's continuous answers are farther from every class than chance allows among so many.
+
+        Example:
+            >>> data = bm.datasets.load("iris").drop(columns="species")
+            >>> fit = bm.LPA(3, covariance="full-equal").fit(data, "em", seed=1)
+            >>> int(fit.outliers(data).sum())
+            0
+        """
         frame = as_frame(data)
         encoded = rows.to_score(self.mixture, self.data_summary, frame)
         flagged = np.zeros(len(encoded), bool)
@@ -266,11 +246,11 @@ class Fit(Structured, Displayed):
         return scoring.score(self.mixture, self.params, encoded, intervals, n_jobs, "Scoring" if progress else None)
 
     def encode(self, data: Table) -> tuple[Rows, RowWeights]:
-        """The rows under this fit's codebook, with the counts and weights of the columns that the fit used."""
+        # The rows under this fit's codebook, with the counts and weights of the columns that the fit used.
         return rows.as_fitted(self.mixture, self.data_summary, as_frame(data))
 
     def patterns(self, data: Table) -> Sample:
-        """The data's response patterns, counted and weighted as in the fit."""
+        # The data's response patterns, counted and weighted as in the fit.
         return Sample.collapse(*self.encode(data))
 
     def to_arviz(self, data: Table) -> "xr.DataTree":
@@ -278,6 +258,12 @@ class Fit(Structured, Displayed):
 
         It adds the observed data, one log-likelihood a person, the log prior, draws from the prior, and replicated
         answers, which are thinned if they are very many. A model changed in PyMC gets no draws from the prior.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> fit = bm.LCA(2).fit(data, draws=200, seed=1)
+            >>> "log_likelihood" in fit.to_arviz(data)
+            True
         """
         from bayesmix.results.trees import with_people
 
@@ -289,6 +275,12 @@ class Fit(Structured, Displayed):
         """The PyMC model of any rows, read with this fit's categories, scaling and selected items.
 
         Use it to give `idata` to PyMC with other data than the fitted, for which `Model.build` would scale anew.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+            >>> len(fit.build(data.head(10)).coords["person"])
+            10
         """
         from bayesmix.definition import define
 
@@ -301,21 +293,27 @@ class Fit(Structured, Displayed):
         return define(self.mixture, rows.as_people(encoded, weights.among(encoded.usable))[0])
 
     def save(self, path: PathLike) -> None:
-        """Write one netCDF file, which `bayesmix.load` reads back."""
+        """Write one netCDF file, which `bayesmix.load` reads back.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+            >>> fit.save("fit.nc")
+        """
         container.write(path, "fit", saved.to_groups(self, "fit"))
 
     @property
     def has_unchecked_intervals(self) -> bool:
-        """Whether this is an ADVI fit that version 0.1 saved."""
+        # An ADVI fit that version 0.1 saved.
         return self.settings.is_variational and bool(self.draws and INTERVAL_MASS not in self.draws.stats)
 
     @property
     def caveats(self) -> list[str]:
         """What to keep in mind when reading the intervals."""
         conditions = {
-            "An EM fit has point estimates only.": self.draws is None,
+            _NO_ERRORS: not self.has_intervals,
             UNCHECKED: self.has_unchecked_intervals,
-            "Intervals are conditional on the selection of items.": self.model.select_items and bool(self.draws),
+            "Intervals are conditional on the selection of items.": self.model.select_items and self.has_intervals,
             "Scoring treats unselected items as common to all classes; their profiles come from a second run with "
             "every item free.": bool(self.draws and UNSELECTED in self.draws.stats),
             "Unselected items show their overall values, with no intervals: the classes may still differ a little "
@@ -333,16 +331,20 @@ class Fit(Structured, Displayed):
     def sections(self) -> list[Section]:
         head = f"{self.label}, fitted by {self.method.upper()} ({self.engine} engine, seed {self.settings.seed})."
         sections: list[Section] = [" ".join([head, *self.caveats]), *self.data_summary.sections()]
+        profiles, codebook = self.profiles_by_copy, self.mixture.codebook
         sections += [
-            "Class shares" + ", averaged over the waves" * bool(self.mixture.codebook.waves),
-            self.shares.dropna(axis=1),
+            "Class shares" + ", averaged over the waves" * bool(codebook.waves),
+            tables.without_blanks(self.shares),
             *self.structure_sections(),
             *tables.marked(self.marks),
             "Profiles",
-            tables.wide(self.profiles_by_copy, "class"),
+            tables.wide(profiles, "class", self.are_answers(list(zip(profiles["item"], profiles["parameter"])))),
+            *[tables.ON_BOUNDARY] * bool(np.any(profiles.get("boundary", False))),
         ]
-        if self.mixture.codebook.design is not None:
-            sections += ["Log odds against the first class", self.coefficients.dropna(axis=1)]
+        if self.has_correlations and math.comb(len(codebook.continuous), 2) <= _MOST_PAIRS_PRINTED:
+            sections += ["Correlations within a class", tables.wide(self.correlations, "class", False)]
+        if codebook.design is not None:
+            sections += ["Log odds against the first class", tables.without_blanks(self.coefficients)]
         sections += tables.titled(self.listings)
         if self.model.select_items:
             sections += ["Item relevance", self.relevance]

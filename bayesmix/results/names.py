@@ -7,30 +7,34 @@ import numpy as np
 
 from bayesmix.core.params import Params
 from bayesmix.core.statements import match
-from bayesmix.data.answers import Label, answer_key
+from bayesmix.data.answers import answer_key
 from bayesmix.data.items import CategoricalItem, Item
-from bayesmix.data.scales import word_scores
 from bayesmix.display import number
 from bayesmix.errors import DataError, listing, suggestion
 from bayesmix.mixture import Mixture
+from bayesmix.results.ratings import scores_of
 
 _MOST_MARKS, _DRAWS = 3, 200
 _DIRECTIONS = {"high": 1.0, "low": -1.0}
 
 
 class Portrait:
-    """Each class's answers: for an item, the probabilities of its categories or else its one typical value."""
+    """Each class's answers: for an item, the probabilities of its categories or else its one typical value.
+
+    An item that is free between groups or waves has its average over them.
+    """
 
     def __init__(self, mixture: Mixture, params: Params) -> None:
         draws = params.spread_out(_DRAWS)
         labels, values = mixture.profile(draws)
-        self.shares, self.items = draws["share"].mean(axis=0), {str(item.name): item for item in mixture.codebook.items}
+        codebook, values = mixture.codebook, values.mean(axis=0)
+        self.shares, self.items = draws["share"].mean(axis=0), {str(item.name): item for item in codebook.whole.items}
         # An item's labels stand together, its probabilities or its typical value first.
         self._values, firsts = {}, {name: at for at, (name, _) in reversed(list(enumerate(labels)))}
-        values = values.mean(axis=0)
-        for name, item in self.items.items():
+        for (name, item), copies in zip(self.items.items(), codebook.columns.T):
             width = len(item.categories) if isinstance(item, CategoricalItem) else 1
-            self._values[name] = values[:, firsts[item.name] : firsts[item.name] + width]
+            starts = [firsts[codebook.names[copy]] for copy in set(copies)]
+            self._values[name] = np.mean([values[:, at : at + width] for at in starts], axis=0)
 
     def features(self, name: str, like: Item | None = None) -> np.ndarray:
         """Classes x columns, on a scale where a difference of 1 is very large. `like` has the scale or order to use."""
@@ -78,7 +82,7 @@ class Portrait:
         features = self.features(str(name))
         ways: dict[Any, np.ndarray] = {word: sign * features[:, 0] for word, sign in _DIRECTIONS.items()}
         if isinstance(item, CategoricalItem):
-            scores = np.array(item.scores or _scores(item.categories))
+            scores = _scores(item)
             ways = {
                 word: sign * features @ scores / np.ptp(scores) for word, sign in _DIRECTIONS.items() if scores.any()
             }
@@ -112,12 +116,10 @@ def _keys(item: Item) -> list[Any]:
     return [answer_key(answer) for answer in getattr(item, "categories", ())]
 
 
-def _scores(answers: Sequence[Label]) -> list[float]:
-    """Numbers are their own scores and scale words have theirs. Other words get zeros."""
-    if not any(isinstance(answer, str) for answer in answers):
-        return [float(answer) for answer in answers]
-    scores = word_scores(answers)
-    return [scores.get(answer, np.mean([*scores.values()] or 0).item()) for answer in answers]
+def _scores(item: CategoricalItem) -> np.ndarray:
+    """An answer off the scale counts as a middling one. Words of no order get zeros."""
+    scores = np.array(scores_of(item) or [0.0] * len(item.categories))
+    return np.nan_to_num(scores, nan=np.nanmean(scores))
 
 
 def _are_alike(item: Item, other: Item | None) -> bool:

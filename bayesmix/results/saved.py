@@ -20,11 +20,14 @@ from bayesmix.errors import listing
 from bayesmix.families.family import Outline
 from bayesmix.inference.draws import SAMPLED, Draws
 from bayesmix.inference.settings import Settings
+from bayesmix.inference.standard_errors import LEAST_POINTS, Probes
 from bayesmix.mixture import Mixture
 from bayesmix.results.diagnostics import Diagnostics
 from bayesmix.results.specification import Extension, Specification
 from bayesmix.storage import container, schema
 from bayesmix.storage.schema import pick
+
+_PROBED = ("probe",)
 
 
 def describe_codebook(codebook: Codebook) -> dict[str, Any]:
@@ -62,10 +65,13 @@ def to_groups(fit: Any, name: str) -> container.Groups:
         "versions": fit.versions,
         "class_names": fit.class_names,
         "extension": fit.extension and pick(fit.extension, schema.EXTENSION),
+        "errors_df": fit.probes and fit.probes.df,
     }
     groups = {name: container.group({}, description=description)}
     if fit.maximum is not None:
         groups[f"{name}/maximum"] = container.group(_named(fit.maximum))
+    if fit.probes is not None:
+        groups[f"{name}/probes"] = container.group(_named(fit.probes.points), _PROBED)
     if fit.draws is not None:
         groups[f"{name}/posterior"] = container.group(_named(fit.draws.params), SAMPLED)
         groups[f"{name}/sample_stats"] = container.group(fit.draws.labelled_stats, SAMPLED)
@@ -110,7 +116,7 @@ def _read_codebook(saved: dict[str, Any]) -> Codebook:
         all(len(set(map(spelling_key, own.categories))) == len(own.categories) for own in codebook.categorical), "items"
     )
     for own in codebook.categorical:
-        _require({len(own.scores), len(own.margins)} <= {0, len(own.categories)}, "items")
+        _require({len(own.scores), len(own.margins), len(own.label_scores)} <= {0, len(own.categories)}, "items")
     for design in filter(None, [codebook.design, *(own for _, own in codebook.direct)]):
         _require(len(design.terms) == len(design.center) == len(design.scale), "formula")
     _require(not codebook.groups or len(codebook.groups.shares) == len(codebook.levels), "groups")
@@ -148,6 +154,12 @@ def _read_draws(node: Any, mixture: Mixture) -> Draws:
         "labels",
     )
     return Draws(params, stats, _read_variables(node["extension"], params.batch) if "extension" in node else {})
+
+
+def _read_probes(node: Any, mixture: Mixture, df: float) -> Probes:
+    points = _read_params(node, mixture, _PROBED)
+    _require(points.count >= LEAST_POINTS, "standard errors")
+    return Probes(points, df)
 
 
 def from_group(node: Any, rebuild_model: Callable[[dict[str, Any]], Specification]) -> dict[str, Any]:
@@ -189,4 +201,5 @@ def from_group(node: Any, rebuild_model: Callable[[dict[str, Any]], Specificatio
         "margins": None if margins is None else np.array(margins, dtype=float),
         "class_names": names and tuple(names),
         "extension": extension and Extension(**extension),
+        "probes": saved["errors_df"] and _read_probes(node["probes"], mixture, saved["errors_df"]),
     }

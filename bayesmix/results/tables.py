@@ -1,53 +1,55 @@
-"""Draws summarised as the tables that users read."""
+"""Summaries as the tables that users read."""
 
 import numpy as np
 import pandas as pd
 
-from bayesmix.core.block import Listing
-from bayesmix.display import Section, number
+from bayesmix.display import Section, with_interval
 
 INTERVAL = (0.025, 0.975)
 SUMMARY_COLUMNS = ["estimate", "sd", "lower", "upper"]
-_LISTING_TITLES = {
+LISTING_TITLES = {
     "thresholds": "Thresholds, common to the classes",
     "tails": "Degrees of freedom",
     "associations": "Associations within a class, as log odds ratios",
     "direct_effects": "Direct effects, in log odds or in the item's units",
 }
+ON_BOUNDARY = "† On a boundary, or not determined by the data, and so without a standard error."
+
+type Summary = dict[str, np.ndarray]
 
 
-def summarise(draws: np.ndarray) -> dict[str, np.ndarray]:
+def summarise(draws: np.ndarray) -> Summary:
     """Mean, SD and 95% interval over the first axis, flattened. A single draw is a point estimate."""
     flat = draws.reshape(len(draws), -1)
     if len(flat) == 1:
         return dict(zip(SUMMARY_COLUMNS, [flat[0], *np.full((3, flat.shape[1]), np.nan)]))
-    return dict(
-        zip(
-            SUMMARY_COLUMNS,
-            [flat.mean(axis=0), flat.std(axis=0, ddof=1), *np.quantile(flat, INTERVAL, axis=0)],
-        )
-    )
+    figures = [flat.mean(axis=0), flat.std(axis=0, ddof=1), *np.quantile(flat, INTERVAL, axis=0)]
+    return dict(zip(SUMMARY_COLUMNS, figures))
 
 
-def by_class_and_label(draws: np.ndarray, classes: pd.Index, labels: dict[str, list]) -> pd.DataFrame:
-    """A long table of draws x classes x labels, whose leading columns are `class` and those of `labels`."""
+def by_class(summary: Summary, classes: pd.Index) -> pd.DataFrame:
+    return pd.DataFrame(summary, index=classes)[SUMMARY_COLUMNS]
+
+
+def by_class_and_label(summary: Summary, classes: pd.Index, labels: dict[str, list]) -> pd.DataFrame:
+    """A long table of classes x labels, whose leading columns are `class` and those of `labels`."""
     repeated = {name: pd.Series(values * len(classes), dtype=object).infer_objects() for name, values in labels.items()}
-    return pd.DataFrame({"class": classes.repeat(draws.shape[-1]), **repeated, **summarise(draws)})
+    return pd.DataFrame({"class": classes.repeat(len(next(iter(labels.values())))), **repeated, **summary})
 
 
-def crossed(draws: np.ndarray, *axes: pd.Index) -> pd.DataFrame:
-    """A long table of draws x those axes, with a column for each axis."""
-    return pd.MultiIndex.from_product(axes).to_frame(index=False).assign(**summarise(draws))
+def crossed(summary: Summary, *axes: pd.Index) -> pd.DataFrame:
+    """A long table over those axes, with a column for each."""
+    return pd.MultiIndex.from_product(axes).to_frame(index=False).assign(**summary)
 
 
-def listed(listing: Listing) -> pd.DataFrame:
-    return pd.DataFrame(listing.labels, columns=list(listing.columns)).assign(**summarise(listing.values))
+def without_blanks(table: pd.DataFrame) -> pd.DataFrame:
+    """For reading, without the columns that say nothing."""
+    says = (table.notna() & (table != "")).any()
+    return table.loc[:, says & ((table.columns != "boundary") | np.any(table.get("boundary", False)))]
 
 
 def titled(listings: dict[str, pd.DataFrame]) -> list[Section]:
-    """For reading, without the columns that are blank."""
-    shown = {name: table.loc[:, (table.notna() & (table != "")).any()] for name, table in listings.items()}
-    return [part for name, table in shown.items() for part in (_LISTING_TITLES.get(name, name), table)]
+    return [part for name, own in listings.items() for part in (LISTING_TITLES.get(name, name), without_blanks(own))]
 
 
 def marked(marks: pd.Series) -> list[Section]:
@@ -56,22 +58,31 @@ def marked(marks: pd.Series) -> list[Section]:
     return ["\n".join(sentences)] if sentences else []
 
 
-def wide(table: pd.DataFrame, across: str) -> pd.DataFrame:
-    """A long table with a column for each value of `across`, each cell an estimate with its interval, for reading."""
+def cells(table: pd.DataFrame, is_probability: np.ndarray | bool, decimals: np.ndarray | int = 3) -> list[str]:
+    """Each row's estimate with its interval, or with the mark of `ON_BOUNDARY`."""
+    marks = np.where(table.get("boundary", False), "†", "")
+    rows = np.broadcast(*(table[name].to_numpy() for name in ("estimate", "lower", "upper")), is_probability, decimals)
+    return [with_interval(*own) + mark for own, mark in zip(rows, np.broadcast_to(marks, len(table)))]  # type: ignore[misc]
 
-    def cell(estimate: float, lower: float, upper: float) -> str:
-        return number(estimate) + ("" if np.isnan(lower) else f" [{number(lower)}, {number(upper)}]")
 
-    parts = dict(list(table.groupby(across, sort=False)))
-    columns = {name: list(map(cell, own["estimate"], own["lower"], own["upper"])) for name, own in parts.items()}
-    labels = next(iter(parts.values())).drop(columns=[across, *SUMMARY_COLUMNS]).map(str)
+def spread_across(table: pd.DataFrame, across: str, texts: list[str]) -> pd.DataFrame:
+    """A long table's `texts` with a column for each value of `across`, indexed by the columns before its estimates."""
+    parts = dict(list(table.assign(estimate=texts).groupby(across, sort=False)))
+    labels = next(iter(parts.values())).loc[:, :"estimate"].drop(columns=[across, "estimate"]).map(str)
+    columns = {name: own["estimate"].tolist() for name, own in parts.items()}
     return pd.DataFrame(columns, index=labels.set_index(list(labels)).index).rename_axis(columns=across)
 
 
-def log_odds_table(draws: np.ndarray, classes: pd.Index, terms: list[str], reference: int) -> pd.DataFrame:
-    """Multinomial coefficients (draws x classes x terms) against the class at position `reference`."""
-    contrasts = np.delete(draws - draws[:, [reference]], reference, axis=1)
-    return with_odds_ratios(by_class_and_label(contrasts, classes.delete(reference), {"term": terms}))
+def wide(table: pd.DataFrame, across: str, is_probability: np.ndarray | bool = True) -> pd.DataFrame:
+    return spread_across(table, across, cells(table, is_probability, decimals_by_row(table, across, 3)))
+
+
+def decimals_by_row(table: pd.DataFrame, across: str | None, usual: int) -> np.ndarray:
+    """Enough for two digits of the largest figure that will share a row once the table is spread `across` a column."""
+    sizes = table[["estimate", "lower", "upper"]].abs().max(axis=1)
+    sizes = sizes if across is None else sizes.groupby(table.groupby(across, sort=False).cumcount()).transform("max")
+    powers = np.floor(np.log10(sizes.where((sizes > 0) & np.isfinite(sizes), 1).to_numpy())).astype(int)
+    return np.where(powers >= 3, usual - 2, np.clip(1 - powers, usual, 12))
 
 
 def with_odds_ratios(table: pd.DataFrame) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from scipy import special
 
 from bayesmix.data.frames import Name, Table
 from bayesmix.data.sample import Sample
-from bayesmix.display import Displayed, Section
+from bayesmix.display import Displayed, Section, bullets
 from bayesmix.errors import listing, require_count
 from bayesmix.families.family import Family
 from bayesmix.results.fit import Fit
@@ -64,6 +64,7 @@ class Check(Displayed):
 
     @property
     def has_dependent_pairs(self) -> bool:
+        """Whether any two items are more associated than the classes explain."""
         return bool((self.pairs["p_adjusted"] <= PAIR_LEVEL).any())
 
     @property
@@ -85,14 +86,17 @@ class Check(Displayed):
             notes.append("The overall p was left out, because most response patterns are unique.")
         return notes
 
-    def sections(self) -> list[Section]:
-        tables = {
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {
             "Overall fit": self.overall,
             "Worst pairs": self.pairs.head(8).drop(columns=[_POOLED, _SAMPLED], errors="ignore"),
             "Marginal shape": self.shape,
         }
-        shown: list[Section] = [part for title, table in tables.items() if len(table) for part in (title, table)]
-        findings = "\n".join(f"- {problem}" for problem in self.problems) or "The checks found no misfit."
+
+    def sections(self) -> list[Section]:
+        shown: list[Section] = [part for title, table in self.tables.items() if len(table) for part in (title, table)]
+        findings = bullets(self.problems) or "The checks found no misfit."
         return [*shown, *filter(None, [" ".join(self.left_out)]), findings]
 
 
@@ -101,10 +105,28 @@ def check(fit: Fit, data: Table, *, replicates: int = 200, seed: int | None = No
 
     An EM fit's replicates come from its maximum, and are refitted for the overall p. Replicates take
     the people's sampling weights, and clustering is allowed for by its design effect. Very large data are checked
-    in part, as the result's `left_out` says. The seed defaults to the fit's.
+    in part, as the result's `left_out` says.
+
+    Args:
+        fit: the fit to check.
+        data: the table that it was fitted to.
+        replicates: the number of simulated data sets.
+        seed: the fit's own if None.
+        n_jobs: cores to use; all if None.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+        >>> bm.check(fit, data, replicates=99).has_dependent_pairs
+        False
     """
     require_count("replicates", replicates, least=50)
     return check_sample(fit, fit.patterns(data), replicates, fit.settings.seed if seed is None else seed, n_jobs)
+
+
+def check_quickly(fit: Fit, sample: Sample, n_jobs: int | None) -> Check:
+    """What a comparison keeps for the model that it reports."""
+    return check_sample(fit, sample, 99, fit.settings.seed, n_jobs, quick=True)
 
 
 def check_sample(

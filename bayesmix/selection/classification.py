@@ -76,7 +76,14 @@ class Classification(Displayed):
 
 
 def classification(fit: Fit, data: Table, *, n_jobs: int | None = None) -> Classification:
-    """Classification tables, AvePP, OCC, entropy, and how far each item separates the classes."""
+    """Classification tables, AvePP, OCC, entropy, and how far each item separates the classes.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+        >>> bm.classification(fit, data).classes["avepp"].round(2).tolist()
+        [1.0, 1.0]
+    """
     return classify_sample(fit, fit.patterns(data), n_jobs)
 
 

@@ -72,6 +72,12 @@ def compare(
             defaults to 1.
 
     The other arguments are those of `Model.fit`.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> result = bm.compare(bm.LCA.grid(3), data, "em", seed=1)
+        >>> result.verdict, result.best.label
+        ('unclear', 'LCA(3)')
     """
     seed = resolve_seed(1 if checkpoints is not None and seed is None else seed)
     settings = Settings(seed, method, chains, draws, tune, starts, target_accept, batch_size, resolve_engine(engine))
@@ -95,7 +101,7 @@ def compare(
         if wbic:
             extras |= attempt("WBIC", _wbics, candidates, settings, n_jobs, progress) or {}
         with single_threaded_blas():
-            fits = Fits(candidates, settings, n_jobs=n_jobs, progress=progress)
+            fits = Fits(candidates, settings, n_jobs, progress)
             result = conclude(candidates, fits, position, recommendation, extras, n_jobs, attempt)
     return dataclasses.replace(result, replicates=replicates * ("blrt_p" in extras))
 

@@ -6,9 +6,9 @@ import pandas as pd
 
 from bayesmix.errors import Attempts
 from bayesmix.selection.candidates import Candidate, eligible
-from bayesmix.selection.checks import PAIR_LEVEL, check_sample
+from bayesmix.selection.checks import PAIR_LEVEL, check_quickly
 from bayesmix.selection.classification import classify_sample
-from bayesmix.selection.comparison import Comparison
+from bayesmix.selection.comparison import Comparison, cautions
 from bayesmix.selection.effort import Fits
 from bayesmix.selection.recommendation import Recommendation
 from bayesmix.selection.table import build_table, disagreements
@@ -32,7 +32,7 @@ def conclude(
         fit, problem = candidates[position].fit, candidates[position].problem
         assert fit and problem and verdict
         sample, allowed, n_classes = problem.sample, recommendation.plausible, fit.model.n_classes
-        check = attempt("The predictive checks", check_sample, fit, sample, 99, fit.settings.seed, n_jobs, quick=True)
+        check = attempt("The predictive checks", check_quickly, fit, sample, n_jobs)
         quality = attempt("The classification tables", classify_sample, fit, sample, n_jobs)
         sizes = {candidate.model.n_classes for candidate in candidates if not candidate.added}
         n_misfits = 0 if check is None else int((check.pairs["p_adjusted"] <= PAIR_LEVEL).sum())
@@ -45,8 +45,7 @@ def conclude(
         usable = eligible(candidates)
         if left_out := [own.model.label for at, own in enumerate(candidates) if at not in usable]:
             reasons.append(f"Left out, for the reasons under problems: {', '.join(left_out)}.")
-        reasons += fit.diagnostics.problems
-        reasons += [*check.problems, *check.left_out] if check else []
+        reasons += cautions(fit, check)
     repeats = next((own.problem.summary.repeats for own in candidates if own.problem), "")
     finding = " ".join(filter(None, [verdict.sentence if verdict else "", repeats]))
     return Comparison(

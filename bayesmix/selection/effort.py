@@ -8,6 +8,7 @@ from bayesmix.fitting.pipeline import estimate
 from bayesmix.fitting.problem import Problem
 from bayesmix.inference.settings import Settings
 from bayesmix.native import compilation_notice
+from bayesmix.results.criteria import deciding_bic
 from bayesmix.results.fit import Fit
 from bayesmix.selection.candidates import DISSOLVED, Candidate, Stage, eligible
 
@@ -32,7 +33,7 @@ def short_settings(problem: Problem, settings: Settings) -> Settings:
 def in_contention(candidates: list[Candidate], best: int, allowed: range) -> list[int]:
     """The models that get a full run unseen: those near the lowest BIC, and `best`'s plausible smaller forms."""
     usable, chosen = eligible(candidates), candidates[best]
-    name = "design_bic" if "design_bic" in usable[best].criteria else "bic"
+    name = deciding_bic(usable[best].criteria)
     lowest = min(fit.criteria[name] for fit in usable.values())
     return [
         at
@@ -59,20 +60,25 @@ def _is_plausible(candidate: Candidate, chosen: Candidate, allowed: range) -> bo
     return n_classes in allowed and candidate.model == chosen.model.changed(n_classes=n_classes)
 
 
+def is_too_short(candidate: Candidate) -> bool:
+    """Whether a model was sampled before it became the one to report, and needs longer."""
+    fit = candidate.fit
+    return bool(fit and not fit.diagnostics.converged and not fit.settings.effort and fit.settings.longer())
+
+
 class Fits(Sequence[Fit | None]):
     """A comparison's fits, None where a model failed. One that had a short run is sampled in full when first taken.
 
-    Until then its encoded answers stay here. Saving, pickling or copying takes every fit, and leaves them behind.
+    The encoded answers stay here for that, and for checking a model that is chosen later. Saving, pickling or copying
+    takes every fit, and leaves them behind.
     """
 
-    def __init__(self, entries: Sequence[Candidate | Fit | None], settings: Settings, **running: Any) -> None:
-        self._entries = [
-            own.fit if isinstance(own, Candidate) and own.stage is not Stage.SHORT else own for own in entries
-        ]
-        self._settings, self._running = settings, running
+    def __init__(self, candidates: list[Candidate], settings: Settings, n_jobs: int | None, progress: bool) -> None:
+        self.candidates = list(candidates)
+        self._settings, self.n_jobs, self._progress = settings, n_jobs, progress
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self.candidates)
 
     @overload
     def __getitem__(self, at: int) -> Fit | None: ...
@@ -81,12 +87,16 @@ class Fits(Sequence[Fit | None]):
     def __getitem__(self, at: int | slice) -> Fit | None | list[Fit | None]:
         if isinstance(at, slice):
             return [self[own] for own in range(len(self))[at]]
-        if isinstance(own := self._entries[at], Candidate):
-            assert own.problem is not None
-            with compilation_notice(self._running["progress"]):
-                own = estimate(own.problem, self._settings, best=own.maximum, lengthen=False, **self._running)[0]
-            self._entries[at] = own
-        return own
+        if self.candidates[at].stage is Stage.SHORT:
+            self.candidates[at] = self._sampled(self.candidates[at], self._settings, lengthen=False)
+        return self.candidates[at].fit
+
+    def _sampled(self, own: Candidate, settings: Settings, lengthen: bool) -> Candidate:
+        assert own.problem is not None
+        running: dict[str, Any] = {"lengthen": lengthen, "n_jobs": self.n_jobs, "progress": self._progress}
+        with compilation_notice(self._progress):
+            fit = estimate(own.problem, settings, best=own.maximum, **running)[0]
+        return dataclasses.replace(own, fit=fit, stage=Stage.FULL)
 
     def __iter__(self) -> Iterator[Fit | None]:
         return map(self.__getitem__, range(len(self)))
@@ -95,8 +105,17 @@ class Fits(Sequence[Fit | None]):
         return list, (list(self),)
 
     def __repr__(self) -> str:
-        labels = (own.model.label if own else "None" for own in self._entries)
-        return f"[{', '.join(labels)}]"
+        return f"[{', '.join(own.model.label if own.fit else 'None' for own in self.candidates)}]"
+
+    def _with(self, at: int, candidate: Candidate) -> "Fits":
+        candidates = [*self.candidates[:at], candidate, *self.candidates[at + 1 :]]
+        return Fits(candidates, self._settings, self.n_jobs, self._progress)
 
     def with_fit(self, at: int, fit: Fit) -> "Fits":
-        return Fits([*self._entries[:at], fit, *self._entries[at + 1 :]], self._settings, **self._running)
+        return self._with(at, dataclasses.replace(self.candidates[at], fit=fit))
+
+    def to_report(self, at: int) -> "Fits":
+        """With this model sampled as a recommended one would be."""
+        fit, own = self[at], self.candidates[at]
+        longer = fit and is_too_short(own) and fit.settings.longer()
+        return self._with(at, self._sampled(own, longer, lengthen=True) if longer else own)

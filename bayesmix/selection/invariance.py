@@ -1,5 +1,6 @@
 """Do the items measure the classes alike in every group, or at every wave?"""
 
+import contextlib
 import dataclasses
 import math
 from dataclasses import dataclass
@@ -11,8 +12,8 @@ from bayesmix.data.answers import factorize_answers
 from bayesmix.data.frames import Name, Table, as_frame, column
 from bayesmix.data.missing import by_column
 from bayesmix.data.sample import Sample
-from bayesmix.display import Displayed, Section
-from bayesmix.errors import listing
+from bayesmix.display import Displayed, Section, p_is
+from bayesmix.errors import DataError, listing
 from bayesmix.fitting.pipeline import estimate
 from bayesmix.fitting.problem import Problem
 from bayesmix.models import Model
@@ -83,7 +84,10 @@ def invariance(
         method: for the models of the table; the fit's own if None.
 
     Example:
-        >>> bm.invariance(bm.LCA(3, items).fit(data), data, "sex").items
+        >>> data = bm.simulate.wellbeing(seed=1)
+        >>> fit = bm.LCA(3, data.attrs["items"]).fit(data, "em", seed=1)
+        >>> bm.invariance(fit, data, "sex").items.query("differs").index.tolist()
+        ['q2']
     """
     if not isinstance(fit, Fit):
         raise TypeError(f"invariance needs a fit, such as a comparison's .best, not a {type(fit).__name__}.")
@@ -98,7 +102,10 @@ def invariance(
 
     def fitted(problem: Problem) -> Fit:
         own = estimate(problem, settings, n_jobs=n_jobs, progress=progress)[0]
-        return own.named(fit) if fit.class_names else own
+        # With free items a class may be like none of the fit's, and then they keep their numbers.
+        with contextlib.suppress(DataError):
+            return own.named(fit) if fit.class_names else own
+        return own
 
     def with_free(free: Any) -> Problem:
         return model.changed(free=free).prepare(frame, shared=shared, **sources)
@@ -166,8 +173,7 @@ def _finding(model: Model, table: pd.DataFrame, items: pd.DataFrame, fits: dict[
         sentences.append("With so many, the classes may not mean the same throughout, nor their shares be comparable.")
     if "pooled" in fits and not differing and model.n_classes > 1:
         p = table.at["invariant", "p"]
-        shown = "< 0.001" if p < 0.001 else f"= {p:.3f}"
-        sentences.append(f"The class shares {'differ' if p < level else 'are not found to differ'} (p {shown}).")
+        sentences.append(f"The class shares {'differ' if p < level else 'are not found to differ'} ({p_is(p)}).")
     if untested := items.index[items["p"].isna()].tolist():
         sentences.append(f"{listing(untested)} could not be tested, for lack of answers somewhere or of other items.")
     return " ".join([*sentences, *(f"Invariant model: {own}" for own in fits["invariant"].diagnostics.problems)])

@@ -24,6 +24,14 @@ from bayesmix.selection.verdict import Verdict, judge
 from bayesmix.selection.weighting import are_informative
 
 RULES = ("step-up", "bic")
+# A comparison's reason is its record of the route taken, so the methods look for these.
+UNWEIGHTED = (
+    "The weights are unrelated to people's answers within a class, so the number of classes was chosen without them, "
+    "which is more precise. The estimates use them."
+)
+OUTLIERS = "Some people are outliers, which distort Gaussian classes, so Student-t models were tried too"
+OVERLAP = "further classes only stand for the overlap of"
+AS_CATEGORIES = "So an LCA, which reads the items with few values as categories, chose the number of classes"
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +89,7 @@ def _in_fitting_field(field: Field, prepare: Callable[[Model], Problem], rule: s
     if sample.is_weighted and rule != "bic":
         unweighted = Field(field.candidates, prepare, field.settings, field.n_jobs, weighted=False)
         if unweighted.asked and not are_informative((own := _choose(unweighted, rule)).chosen, sample):
-            note = (
-                "The weights are unrelated to people's answers within a class, so the number of classes was chosen "
-                "without them, which is more precise. The estimates use them."
-            )
-            return unweighted, dataclasses.replace(own, reasons=[*own.reasons, note])
+            return unweighted, dataclasses.replace(own, reasons=[*own.reasons, UNWEIGHTED])
     return field, _choose(field, rule)
 
 
@@ -173,7 +177,7 @@ def _choose(field: Field, rule: str) -> _Choice:
     start, reasons = with_tails(field, lowest), [f"{reason}."]
     if start is not lowest:
         reasons = [
-            f"Some people are outliers, which distort Gaussian classes, so Student-t models were tried too: "
+            f"{OUTLIERS}: "
             f"{start.model.label} has the lowest {_bic_name(field)}. The fit's outliers(data) says who they are."
         ]
     chosen = step_up(field, start)
@@ -189,7 +193,7 @@ def _choose(field: Field, rule: str) -> _Choice:
         pairs = [pair for pair in freed.model.dependent if pair not in chosen.model.dependent]
         reasons = [
             f"{freed.model.label} is recommended. Without its pairs the choice would be {chosen.model.label}, whose "
-            f"further classes only stand for the overlap of {', '.join(f'{a!r} with {b!r}' for a, b in pairs)}."
+            f"{OVERLAP} {', '.join(f'{a!r} with {b!r}' for a, b in pairs)}."
         ]
         chosen = freed
     for dummies in tables.dummies():
@@ -217,10 +221,7 @@ def _despite_ties(field: Field, lowest: Contender, finding: str) -> _Choice:
                 bics[size] = found.bic
     n_classes = min(bics, key=bics.__getitem__) if max(bics, default=1) > 1 else None
     if best := lowest_bic(*(own for own in field.asked if own.n_classes == n_classes)):
-        remedy = (
-            f"So an LCA, which reads the items with few values as categories, chose the number of classes: "
-            f"{n_classes}. {best.model.label} is the best profile model with that many."
-        )
+        remedy = f"{AS_CATEGORIES}: {n_classes}. {best.model.label} is the best profile model with that many."
         return _Choice(best, [finding, remedy], coarse)
     if (best := lowest_bic(*(own for own in field.asked if not own.has_collapsed))) is None:
         return _Choice(lowest, [finding, "Every fit has, so treat the classes with doubt."])

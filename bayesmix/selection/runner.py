@@ -5,11 +5,11 @@ import functools
 import sys
 from dataclasses import dataclass
 
-from bayesmix.data.missing import counted
+from bayesmix.errors import counted
 from bayesmix.inference.settings import Settings
 from bayesmix.selection import export
 from bayesmix.selection.candidates import Candidate, Checkpoints, Request, Stage, eligible, fit_candidate
-from bayesmix.selection.effort import in_contention, is_sparing, short_settings, still_in_doubt
+from bayesmix.selection.effort import in_contention, is_sparing, is_too_short, short_settings, still_in_doubt
 from bayesmix.selection.table import build_table
 from bayesmix.tasks import count_workers, run_tasks
 
@@ -42,7 +42,7 @@ class Runner:
             print(f"Fitting {counted(len(requests), 'model')} by maximum likelihood.", file=sys.stderr, flush=True)
         self._fit(requests, "Maximum likelihood")
         if is_told and any(own.fit for own in self.candidates):
-            table = export.readable(build_table(self.candidates, None, {}), str, leave_out=export.LESS_READ)
+            table = export.for_a_terminal(build_table(self.candidates, None, {})).to_frame()
             text = f"By maximum likelihood, before sampling:\n{table.to_string(index=False)}\n"
             print(text, file=sys.stderr, flush=True)
 
@@ -64,7 +64,7 @@ class Runner:
         due = [
             at
             for at, stage in stages.items()
-            if candidates[at].stage not in (stage, Stage.FULL) or self._is_too_short(at, best)
+            if candidates[at].stage not in (stage, Stage.FULL) or (at == best and is_too_short(candidates[at]))
         ]
         self._fit([self._request(at, stages[at], lengthen=at == best) for at in due], "Sampling")
         if best is not None and best in eligible(candidates):
@@ -72,18 +72,6 @@ class Runner:
                 [self._request(at, Stage.FULL) for at in still_in_doubt(candidates, best, allowed)],
                 "Sampling close rivals",
             )
-
-    def _is_too_short(self, at: int, best: int | None) -> bool:
-        """Whether a model was sampled before it became the recommended one, and needs longer."""
-        fit = self.candidates[at].fit
-        return bool(
-            at == best
-            and fit
-            and fit.draws
-            and not fit.diagnostics.converged
-            and not fit.settings.effort
-            and fit.settings.longer()
-        )
 
     def _fit(self, requests: list[Request], label: str) -> None:
         tasks = []

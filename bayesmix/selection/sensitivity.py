@@ -52,6 +52,12 @@ def sensitivity(fit: Fit, data: Table) -> Sensitivity:
     The prior is scaled on the sampler's scale (log odds, log spreads), which for a Dirichlet scales its
     concentration. On the probability scale a flat prior could not be scaled at all. For a model changed in
     PyMC, the prior is everything but the answers, on each variable's own scale.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> fit = bm.LCA(2).fit(data, draws=200, seed=1)
+        >>> list(bm.sensitivity(fit, data).table)[-3:]
+        ['prior', 'likelihood', 'diagnosis']
     """
     import arviz_stats
     import xarray as xr

@@ -1,10 +1,13 @@
 """The enumeration table: each fit's criteria, and the columns that set fits against each other."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from bayesmix.data.sample import common_patterns
-from bayesmix.results.criteria import CRITERIA, design_bic
+from bayesmix.results.criteria import CRITERIA, deciding_bic, design_bic
+from bayesmix.results.fit import Fit
 from bayesmix.results.predictive import RELIABLE_K, deviance_error
 from bayesmix.selection.candidates import Candidate, Stage, eligible
 
@@ -73,7 +76,7 @@ def build_table(candidates: list[Candidate], best: int | None, extras: dict[str,
     table = pd.DataFrame([_row(candidate, first) for candidate in candidates])
     usable = list(eligible(candidates))
     table["eligible"], table["recommended"] = table.index.isin(usable), table.index == best
-    bics = table["design_bic" if "design_bic" in table else "bic"]
+    bics = table[deciding_bic(table)]
     factors = {fewer: float(bayes_factor(bics[fewer], bics[more])) for more, fewer in predecessors(candidates).items()}
     kinds = [candidate.lineage for candidate in candidates]
     structures = [kinds.index(kinds[position]) for position in usable]
@@ -95,6 +98,24 @@ def build_table(candidates: list[Candidate], best: int | None, extras: dict[str,
     return table[[name for name in _ORDER if name in table]].astype(dict.fromkeys(counts, int))
 
 
+def with_run_of(table: pd.DataFrame, at: int, fit: Fit) -> pd.DataFrame:
+    """The table after one of its models has been sampled further. The errors of its differences and stacking stay."""
+    table, own = table.copy(), _of_the_fit(fit, fit.diagnostics.flags, Stage.FULL)
+    for name in ("loo", "waic"):
+        own[f"{name}_diff"] = table.at[at, f"{name}_diff"] + (own[name] - table.at[at, name])
+    for name in own.keys() & set(table):
+        table.at[at, name] = own[name]
+    return table
+
+
+def _of_the_fit(fit: Fit, flags: dict[str, str], stage: Stage) -> dict[str, Any]:
+    row = fit.criteria.to_dict() | {"r_hat": fit.diagnostics.r_hat, "converged": fit.diagnostics.converged}
+    if fit.draws is not None:
+        row["posterior_smallest_class"] = fit.shares["estimate"].min()
+        row |= {"loo_method": stage.value, "ess": fit.diagnostics.ess_bulk}
+    return row | {"flags": ", ".join(flags), "problems": " ".join(flags.values())}
+
+
 def _row(candidate: Candidate, first: Candidate) -> dict[str, object]:
     model, fit = candidate.model, candidate.fit
     row: dict[str, object] = {
@@ -110,14 +131,7 @@ def _row(candidate: Candidate, first: Candidate) -> dict[str, object]:
         flags["other data"] = (
             f"It has other items, rows or nesting than {first.model.label}, so they cannot be compared."
         )
-    if fit.draws is not None:
-        row["posterior_smallest_class"] = fit.shares["estimate"].min()
-        row["loo_method"] = candidate.stage.value
-        row["ess"] = fit.diagnostics.ess_bulk
-    notes = {"flags": ", ".join(flags), "problems": " ".join(flags.values())}
-    return (
-        fit.criteria.to_dict() | row | {"r_hat": fit.diagnostics.r_hat, "converged": fit.diagnostics.converged} | notes
-    )
+    return _of_the_fit(fit, flags, candidate.stage) | row
 
 
 def _predictive_columns(candidates: list[Candidate], usable: list[int]) -> dict[str, dict[int, float]]:

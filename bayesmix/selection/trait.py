@@ -14,7 +14,7 @@ from scipy import sparse, special
 from bayesmix.core.ascent import ascend
 
 # A table of log probabilities, answers x nodes, and what turns its expected counts into a gradient.
-type Table = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
+type LogTable = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 _STEPS, _TOLERANCE, _REACH = 400, 1e-3, 4.5
 
@@ -57,7 +57,7 @@ class _Items:
     def n_params(self, n_traits: int) -> int:
         raise NotImplementedError
 
-    def table(self, theta: np.ndarray, nodes: np.ndarray) -> Table:
+    def table(self, theta: np.ndarray, nodes: np.ndarray) -> LogTable:
         raise NotImplementedError
 
 
@@ -69,7 +69,7 @@ class _Nominal(_Items):
     def n_params(self, n_traits: int) -> int:
         return (len(self.values) - len(self.starts)) * (1 + n_traits)
 
-    def table(self, theta: np.ndarray, nodes: np.ndarray) -> Table:
+    def table(self, theta: np.ndarray, nodes: np.ndarray) -> LogTable:
         logits = theta.reshape(len(self.values), -1) @ nodes.T
         logits -= np.maximum.reduceat(logits, self.starts, axis=0)[self.item_of]
         logs = logits - np.log(self.by_item(np.exp(logits)))[self.item_of]
@@ -95,7 +95,7 @@ class _Graded(_Items):
     def n_params(self, n_traits: int) -> int:
         return len(self.values) + len(self.starts) * (n_traits - 1)
 
-    def table(self, theta: np.ndarray, nodes: np.ndarray) -> Table:
+    def table(self, theta: np.ndarray, nodes: np.ndarray) -> LogTable:
         width, lasts = len(self.values), np.append(self.starts[1:], len(self.values)) - 1
         steps, slopes = np.exp(np.minimum(theta[:width], 5)), theta[width:].reshape(len(self.starts), -1)
         rates = steps.copy()
@@ -130,7 +130,7 @@ class _Counts(_Items):
     def n_params(self, n_traits: int) -> int:
         return len(self.starts) * (2 + n_traits)
 
-    def table(self, theta: np.ndarray, nodes: np.ndarray) -> Table:
+    def table(self, theta: np.ndarray, nodes: np.ndarray) -> LogTable:
         theta, y = theta.reshape(len(self.starts), -1)[self.item_of], self.values[:, None]
         log_shapes, log_means = np.minimum(theta[:, :1], 18), theta[:, 1:] @ nodes.T
         shapes, log_totals = np.exp(log_shapes), np.logaddexp(log_shapes, log_means)

@@ -1,27 +1,6 @@
-"""Simulated data: from any model or fit, and from the designs of two published studies."""
+"""Simulated data: from any model or fit, from the designs of two published studies, and an invented survey."""
 
-from typing import Any
+import lazy_loader
 
-from bayesmix.simulate.generators import from_fit, from_model, latent_classes, latent_profiles
-from bayesmix.simulate.papers import CHEMISTRY_CORRELATIONS, CHEMISTRY_ITEMS, chemistry, masking
-
-__all__ = [
-    "CHEMISTRY_CORRELATIONS",
-    "CHEMISTRY_ITEMS",
-    "chemistry",
-    "from_fit",
-    "from_model",
-    "latent_classes",
-    "latent_profiles",
-    "masking",
-    "study",
-]
-
-
-def __getattr__(name: str) -> Any:
-    # The study needs scikit-learn, which the generators should not wait for.
-    if name != "study":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from bayesmix.simulate.masking_study import study
-
-    return study
+# The study needs scikit-learn, which the generators should not wait for.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -29,6 +29,12 @@ def from_fit(fit: Fit, n: int | None = None, *, like: Table | None = None, seed:
 
     Either `n` complete rows (the fit's N by default), or one for each row of `like`, with that row's missing
     answers, covariates, group and school. Without `like`, groups have the fitted shares, and schools the mean size.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+        >>> bm.simulate.from_fit(fit, 500, seed=1).shape
+        (500, 8)
     """
     rng = np.random.default_rng(seed)
     values = fit.params.at(rng.integers(fit.params.count))
@@ -37,12 +43,23 @@ def from_fit(fit: Fit, n: int | None = None, *, like: Table | None = None, seed:
 
 
 def from_model(model: Model, like: Table, *, seed: int | None = None) -> pd.DataFrame:
-    """New people from parameters drawn from a model's priors, with the items, gaps and covariates of `like`."""
+    """New people from parameters drawn from a model's priors, with the items, gaps and covariates of `like`.
+
+    Example:
+        >>> bm.simulate.from_model(bm.LCA(2), bm.datasets.load("carcinoma"), seed=1).shape
+        (118, 8)
+    """
     return next(_from_priors(model, like, 1, resolve_seed(seed)))
 
 
 def prior_predictive(model: Model, data: Table, draws: int = 20, *, seed: int | None = None) -> pd.DataFrame:
-    """`draws` data sets that the priors expect before seeing the answers, indexed by draw and row."""
+    """`draws` data sets that the priors expect before seeing the answers, indexed by draw and row.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> bm.prior_predictive(bm.LCA(2), data, draws=5, seed=1).index.names[0]
+        'draw'
+    """
     require_count("draws", draws)
     return pd.concat(dict(enumerate(_from_priors(model, data, draws, resolve_seed(seed)))), names=["draw"])
 
@@ -142,7 +159,13 @@ def latent_classes(
     items: Sequence[Name] | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
-    """Answers 0, 1, ... from `probabilities`: classes x items x categories, or classes x items for P(1)."""
+    """Answers 0, 1, ... from `probabilities`: classes x items x categories, or classes x items for P(1).
+
+    Example:
+        >>> data = bm.simulate.latent_classes(100, [0.7, 0.3], [[0.9, 0.8], [0.1, 0.2]], seed=1)
+        >>> list(data)
+        ['item_1', 'item_2', 'true_class']
+    """
     rng = np.random.default_rng(seed)
     table = np.asarray(probabilities, dtype=float)
     table = np.stack([1 - table, table], axis=-1) if table.ndim == 2 else table
@@ -165,7 +188,12 @@ def latent_profiles(
     items: Sequence[Name] | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
-    """Gaussian scores around `means` (classes x items); `sds` and `correlations` are common or one a class."""
+    """Gaussian scores around `means` (classes x items); `sds` and `correlations` are common or one a class.
+
+    Example:
+        >>> bm.simulate.latent_profiles(100, [0.7, 0.3], [[0, 0], [3, 2]], seed=1).shape
+        (100, 3)
+    """
     rng = np.random.default_rng(seed)
     centers = np.atleast_2d(np.asarray(means, dtype=float))
     n_classes, n_items = centers.shape

@@ -39,8 +39,18 @@ def study(
 ) -> Study:
     """Run every combination of the levels. A data set depends only on its condition, replication and seed.
 
-    `methods=["all"]` adds "lca_loo" and "lca_waic", which need posterior draws and take far longer. With `out`,
-    each finished data set goes to a journal there, and a later call computes only what is not in it.
+    Args:
+        n, n_classes, true_items, masking_items, error, density: the levels of each argument of `masking`.
+        methods: those to compare. `["all"]` adds "lca_loo" and "lca_waic", which need draws and take far longer.
+        replications: data sets for each condition.
+        out: a folder for a journal of the finished data sets. A later call computes only what is not in it.
+
+    Example:
+        >>> design = dict(n=[250], n_classes=[2, 3], true_items=[10], masking_items=[0], error=[0.1, 0.2])
+        >>> methods = ["lca_bic", "lca_aic"]
+        >>> study = bm.simulate.study(**design, density=["equal"], methods=methods, replications=1, n_jobs=1)
+        >>> study.summary.shape[0]
+        2
     """
     methods = METHODS if list(methods) == ["all"] else tuple(dict.fromkeys(methods))
     for method in methods:

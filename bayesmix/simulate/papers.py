@@ -63,6 +63,10 @@ def masking(
 
     Each true answer moves to one of the other two categories with probability `error`. `density` is "equal",
     "large" (the first class holds 60%) or "small" (10%).
+
+    Example:
+        >>> bm.simulate.masking(250, n_classes=3, masking_items=5, seed=1).shape
+        (250, 16)
     """
     shares, probabilities = masking_parameters(n_classes, true_items, masking_items, error, density)
     items = [f"true_{j + 1}" for j in range(true_items)] + [f"masking_{j + 1}" for j in range(masking_items)]
@@ -73,6 +77,10 @@ def chemistry(n: int = 269, *, seed: int | None = None) -> pd.DataFrame:
     """A stand-in for the paper's confidential data, from its two published profiles.
 
     `specifications_grading` has no effect on the profile; `exam` differs between the profiles.
+
+    Example:
+        >>> list(bm.simulate.chemistry(seed=1))[:2]
+        ['attitudes', 'motivation']
     """
     seed = resolve_seed(seed)
     means = [[-0.322, 0.231, -0.464, 0.663, -0.254], [0.334, -0.241, 0.483, -0.689, 0.264]]

@@ -35,6 +35,12 @@ class Study(Displayed):
         """Main effects and two-way interactions on each condition's mean ARI, with partial eta squared.
 
         `methods` defaults to the paper's seven. Empty if the design leaves no residual degrees of freedom.
+
+        Example:
+            >>> design = dict(n=[250], n_classes=[2, 3], true_items=[10], masking_items=[0], error=[0.1, 0.2])
+            >>> methods = ["lca_bic", "lca_aic"]
+            >>> study = bm.simulate.study(**design, density=["equal"], methods=methods, replications=1, n_jobs=1)
+            >>> table = study.anova(methods)
         """
         from statsmodels.formula.api import ols
         from statsmodels.stats.anova import anova_lm
@@ -52,7 +58,14 @@ class Study(Displayed):
         return table.drop("Residual")[columns].astype({"df": int})
 
     def tukey(self, methods: Sequence[str] | None = None) -> pd.DataFrame:
-        """Tukey's HSD between the methods' condition means. `difference` is `b` less `a`."""
+        """Tukey's HSD between the methods' condition means. `difference` is `b` less `a`.
+
+        Example:
+            >>> design = dict(n=[250], n_classes=[2, 3], true_items=[10], masking_items=[0], error=[0.1, 0.2])
+            >>> methods = ["lca_bic", "lca_aic"]
+            >>> study = bm.simulate.study(**design, density=["equal"], methods=methods, replications=1, n_jobs=1)
+            >>> table = study.tukey(methods)
+        """
         from statsmodels.stats.multicomp import pairwise_tukeyhsd
 
         means, columns = self._condition_means(methods), ["a", "b", "difference", "lower", "upper", "p"]

@@ -1,6 +1,7 @@
 """One netCDF file of numbers and JSON text, with a format version, a checksum and no pickle."""
 
 import hashlib
+import io
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -73,7 +74,8 @@ def read[T](path: PathLike, rebuild: Callable[["xr.DataTree"], T]) -> T:
         raise FileNotFoundError(f"There is no file {path}.")
     damaged = DataError(f"{path} is cut short, damaged or not a file that bayesmix saved. Copy or save it again.")
     try:
-        tree = xr.load_datatree(path, engine="h5netcdf", phony_dims="sort")
+        # HDF5 would keep a damaged file open.
+        tree = xr.load_datatree(io.BytesIO(path.read_bytes()), engine="h5netcdf", phony_dims="sort")
     except (PermissionError, MemoryError):
         raise
     except Exception as error:

@@ -40,7 +40,8 @@ def _comparison(saved: dict[str, Any]) -> dict[str, Any]:
         at_maximum = {f"ml_{name}": quality[name] for name in ("classes", "by_assigned", "by_true")}
         saved = saved | {"classification": quality | at_maximum | {"basis": "maximum likelihood"}}
     no_table = {"index": None, "names": [None, None], "table_columns": []}
-    return saved | {"rule": "bic", "verdict": None, "finding": "", "rivals": no_table, "plausible": [0, 0]}
+    unjudged = {"verdict": None, "finding": "", "rivals": no_table, "plausible": [0, 0]}
+    return saved | unjudged | {"rule": "bic", "choice_reason": ""}
 
 
 def _description(saved: dict[str, Any]) -> dict[str, Any]:
@@ -54,7 +55,7 @@ def _description(saved: dict[str, Any]) -> dict[str, Any]:
     model |= no_structure | {"free": [], "upper_classes": None}
     added = {"answers": [], "means": [], "effect_sd": 2.5, "dispersion_sd": 1.5, "df_mean": 20.0, "transitions": 1.0}
     model |= {"priors": model["priors"] | added, "select_items": bool(model["select_items"])}
-    categorical = [item | {"scores": [], "margins": []} for item in codebook["categorical"]]
+    categorical = [item | {"scores": [], "margins": [], "label_scores": []} for item in codebook["categorical"]]
     continuous = [
         item | {"standardized": True, "labels": [], "scores": [], "coded": False} for item in codebook["continuous"]
     ]
@@ -68,10 +69,11 @@ def _description(saved: dict[str, Any]) -> dict[str, Any]:
     return saved | {
         "model": model,
         "codebook": codebook | items | no_structure | {"known": None, "direct": [], "missing": []},
-        "data_summary": saved["data_summary"] | {"repeats": ""},
+        "data_summary": saved["data_summary"] | {"repeats": "", "labels": {}},
         "outlines": {},
-        "settings": saved["settings"] | {"engine": "kernel"},
+        "settings": saved["settings"] | {"engine": "kernel", "max_depth": 10},
         "extension": None,
+        "errors_df": None,
     }
 
 

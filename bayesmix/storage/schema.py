@@ -82,6 +82,7 @@ CATEGORICAL_ITEM = _record(
     categories=_list(_NAME, minItems=2, maxItems=MAX_CATEGORIES, uniqueItems=True),
     scores=_list(_FINITE),
     margins=_list(_FINITE | {"minimum": 0, "maximum": 1}),
+    label_scores=_list(_optional(_FINITE)),
 )
 CONTINUOUS_ITEM = _record(
     name=_NAME,
@@ -118,6 +119,7 @@ SETTINGS = _record(
     target_accept=_optional(_POSITIVE),
     batch_size=_optional(_COUNT),
     effort=_COUNT | {"maximum": 2},
+    max_depth=_COUNT,
 )
 DIAGNOSTICS = _record(
     **dict.fromkeys(("n_starts", "n_at_best", "divergences"), _COUNT),
@@ -129,6 +131,7 @@ DATA_SUMMARY = _record(
     sources=_by_name(_optional(_NAME)),
     notes=_TEXTS,
     repeats=_TEXT,
+    labels=_by_name(_TEXT),
 )
 EXTENSION = _record(
     changes=_TEXTS, coords=_by_name(_NAMES), free=_TEXTS, by_person=_TEXTS, involves_people=_FLAG, informs=_FLAG
@@ -156,6 +159,7 @@ FIT = _record(
     versions=_by_name(_TEXT),
     class_names=_optional(_TEXTS | {"uniqueItems": True}),
     extension=_optional(EXTENSION),
+    errors_df=_optional(_FIGURE | {"minimum": 1}),
 )
 
 _TABLE = _record(
@@ -179,6 +183,7 @@ COMPARISON = _record(
     verdict={"enum": ["classes", "unclear", "continuum", "one population", None]},
     finding=_TEXT,
     rivals=_TABLE,
+    choice_reason=_TEXT,
     plausible=_row(_COUNT, _COUNT | {"maximum": MAX_CLASSES + 1}),
 )
 

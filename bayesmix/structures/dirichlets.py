@@ -90,7 +90,7 @@ def draw(block: Fields) -> float:
 STEPS = Steps(_constrain, prepare, nothing_at, nothing_at, _differentiate, _maximise)
 
 
-def in_words(priors: Priors) -> str:
+def share_prior(priors: Priors) -> str:
     return f"Dirichlet({', '.join(f'{one:g}' for one in np.array(priors.shares).ravel())})"
 
 

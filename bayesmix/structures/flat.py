@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from bayesmix.core.block import Binding, Tensor, Tensors, Workspace
-from bayesmix.core.params import CLASS, Layout, Params
+from bayesmix.core.params import CLASS, Layout
 from bayesmix.core.priors import Priors
 from bayesmix.data.rows import Rows
 from bayesmix.native import Fields, matrix, step, vector
-from bayesmix.structures.dirichlets import RECORD, STEPS, Dirichlets, draw, in_words
+from bayesmix.structures.dirichlets import RECORD, STEPS, Dirichlets, draw, share_prior
 
 
 @step(RECORD)
@@ -39,7 +39,7 @@ class Flat(Dirichlets):
 
     @staticmethod
     def describe(priors: Priors) -> list[str]:
-        return ["class ~ Categorical(share)", f"share ~ {in_words(priors)}"]
+        return ["class ~ Categorical(share)", f"share ~ {share_prior(priors)}"]
 
     @cached_property
     def layout(self) -> Layout:
@@ -57,6 +57,3 @@ class Flat(Dirichlets):
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
         return Binding(space.record(RECORD, **self._fields(space)))
-
-    def probabilities(self, point: Params, rows: Rows) -> np.ndarray:
-        return np.broadcast_to(point["share"], (len(rows), self.n_classes))

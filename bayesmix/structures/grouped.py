@@ -12,7 +12,7 @@ from bayesmix.core.priors import Priors
 from bayesmix.data.groups import Groups
 from bayesmix.data.rows import Rows
 from bayesmix.native import Fields, index_matrix, index_vector, layout, matrix, step, vector
-from bayesmix.structures.dirichlets import DIRICHLET_FIELDS, STEPS, Dirichlets, draw, in_words
+from bayesmix.structures.dirichlets import DIRICHLET_FIELDS, STEPS, Dirichlets, draw, share_prior
 
 # Patterns are sorted by group, so a tile has few runs of one group: rows of (group, start, stop), from `first_runs[t]`.
 _RECORD = layout(f"{DIRICHLET_FIELDS} runs first_runs")
@@ -52,7 +52,7 @@ class Grouped(Dirichlets):
 
     @staticmethod
     def describe(priors: Priors, name: object) -> list[str]:
-        return [f"class ~ Categorical(group_share of the person's {name})", f"group_share ~ {in_words(priors)}"]
+        return [f"class ~ Categorical(group_share of the person's {name})", f"group_share ~ {share_prior(priors)}"]
 
     @cached_property
     def layout(self) -> Layout:

@@ -14,7 +14,7 @@ from bayesmix.data.rows import Rows
 from bayesmix.data.waves import Waves
 from bayesmix.native import Fields, code_cube, cube, fill, index_vector, layout, matrix, step, vector
 from bayesmix.structures.chain_steps import CHAIN_FIELDS, backward_pass, chain_fields, forward_pass
-from bayesmix.structures.dirichlets import DIRICHLET_FIELDS, Dirichlets, in_words
+from bayesmix.structures.dirichlets import DIRICHLET_FIELDS, Dirichlets, share_prior
 from bayesmix.structures.structure import NOTHING_MORE, Structure, draw_from
 
 _RECORD = layout(f"{DIRICHLET_FIELDS} {CHAIN_FIELDS} sources")
@@ -137,7 +137,7 @@ class Markov(Dirichlets, Chain):
     def describe(priors: Priors, stationary: bool) -> list[str]:
         return [
             "class at the first wave ~ Categorical(first_share)",
-            f"first_share ~ {in_words(priors)}",
+            f"first_share ~ {share_prior(priors)}",
             f"next class | class ~ Categorical(transition), {'the same' if stationary else 'free'} at each step",
             f"transition ~ Dirichlet({priors.transitions:g}) out of each class",
         ]

@@ -31,14 +31,14 @@ from bayesmix.native import (
     step,
     vector,
 )
-from bayesmix.structures.dirichlets import DIRICHLET_FIELDS, Dirichlets, in_words
+from bayesmix.structures.dirichlets import DIRICHLET_FIELDS, Dirichlets, share_prior
 from bayesmix.structures.structure import MEMBERSHIPS, STATISTICS, draw_from
 
 # `mixed` is upper classes x patterns. Upper class w is at [w // LANES, :, w % LANES] of the last three.
 _RECORD = layout(
     f"{DIRICHLET_FIELDS} {LEDGER_FIELDS} pattern_of unit_of mixed line unit_line by_pattern by_unit pulled"
 )
-_UPPER_CONCENTRATION = 2.0
+UPPER_CONCENTRATION = 2.0
 
 
 @helper
@@ -150,9 +150,9 @@ class Nested(Dirichlets):
     def describe(priors: Priors, name: object) -> list[str]:
         return [
             f"upper class of a {name} ~ Categorical(upper_share)",
-            f"upper_share ~ Dirichlet({_UPPER_CONCENTRATION:g})",
+            f"upper_share ~ Dirichlet({UPPER_CONCENTRATION:g})",
             "class | upper class ~ Categorical(composition)",
-            f"composition ~ {in_words(priors)}",
+            f"composition ~ {share_prior(priors)}",
         ]
 
     @cached_property
@@ -162,7 +162,7 @@ class Nested(Dirichlets):
 
     @property
     def concentrations(self) -> dict[str, np.ndarray | float]:
-        return {"upper_share": _UPPER_CONCENTRATION, "composition": self.concentration}
+        return {"upper_share": UPPER_CONCENTRATION, "composition": self.concentration}
 
     def summaries(self, params: Any) -> Tensors:
         return {"share": (params["composition"] * params["upper_share"][..., None]).sum(axis=-2)}
@@ -197,9 +197,6 @@ class Nested(Dirichlets):
             by_unit=aligned_zeros(bands, n_units, LANES),
         )
         return Binding(record)
-
-    def probabilities(self, point: Params, rows: Rows) -> np.ndarray:
-        return np.broadcast_to(point["share"], (len(rows), self.n_classes))
 
     def draw_levels(
         self, point: Params, rows: Rows, rng: np.random.Generator, evidence: np.ndarray | float = 1.0

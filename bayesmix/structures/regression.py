@@ -10,7 +10,7 @@ from bayesmix.core.priors import Priors
 from bayesmix.data.rows import Rows
 from bayesmix.data.sample import Sample
 from bayesmix.native import Fields, cube, fill, layout, matrix, softmax_columns, step, vector
-from bayesmix.structures.logits import LOGIT_FIELDS, STEPS, Logits
+from bayesmix.structures.logits import LOGIT_FIELDS, STEPS, Logits, softmax
 
 _RECORD = layout(f"{LOGIT_FIELDS} share design chances log_totals sizes inverse")
 
@@ -119,9 +119,7 @@ class Regression(Logits):
         return Binding(record)
 
     def probabilities(self, point: Params, rows: Rows) -> np.ndarray:
-        logits = point["z_coefficient"] @ rows.design.T
-        odds = np.exp(logits - logits.max(axis=0))
-        return (odds / odds.sum(axis=0)).T
+        return softmax(rows.design @ point["z_coefficient"].T)
 
     def complete(self, params: Params, sample: Sample) -> None:
         self._center(params)

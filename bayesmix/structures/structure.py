@@ -1,7 +1,5 @@
 """What a structure provides: the block that gives people their class probabilities before any answer."""
 
-from abc import abstractmethod
-
 import numpy as np
 
 from bayesmix.core import simplex
@@ -41,9 +39,9 @@ class Structure(Block):
 
         return pt.logsumexp(densities + self.define_term(params, None, None, rows), axis=1)
 
-    @abstractmethod
     def probabilities(self, point: Params, rows: Rows) -> np.ndarray:
         """Rows x classes, before any answer."""
+        return np.broadcast_to(point["share"], (len(rows), self.n_classes))
 
     def draw_classes(
         self, point: Params, rows: Rows, rng: np.random.Generator, evidence: np.ndarray | float = 1.0

@@ -20,7 +20,7 @@ def assert_near(table, truth, most_sd, name="estimate"):
 
 def test_du3step_means_lie_inside_the_intervals(cheating_fit, cheating):
     step = expected("mplus_cheating")["step3"][1]
-    result = bm.outcomes(cheating_fit, cheating, "GPA")
+    result = bm.outcomes(cheating_fit, cheating, "GPA", kind="continuous")
     for (_, row), mplus in zip(result.table.iterrows(), reversed(step["parameters"]), strict=True):
         assert row["lower"] < mplus["est"] < row["upper"]
     assert (result.kind, result.n, result.n_dropped, result.problems) == ("continuous", step["n_used"], 4, [])
@@ -153,9 +153,11 @@ def test_an_overfitted_model_gets_wide_intervals_and_a_problem():
 
 
 def test_units_and_origin_do_not_change_the_answer(cheating_fit, cheating):
-    plain = bm.outcomes(cheating_fit, cheating, "GPA")
+    plain = bm.outcomes(cheating_fit, cheating, "GPA", kind="continuous")
     for unit, origin in ((1e-6, 1), (1e9, 1e12)):
-        scaled = bm.outcomes(cheating_fit, cheating.assign(GPA=cheating["GPA"] * unit + origin), "GPA")
+        scaled = bm.outcomes(
+            cheating_fit, cheating.assign(GPA=cheating["GPA"] * unit + origin), "GPA", kind="continuous"
+        )
         np.testing.assert_allclose((scaled.table["upper"] - origin) / unit, plain.table["upper"], rtol=1e-6)
         np.testing.assert_allclose(scaled.contrasts["effect_size"], plain.contrasts["effect_size"], rtol=1e-6)
 

@@ -18,7 +18,8 @@ NUMBERS = ["estimate", "sd", "lower", "upper"]
 
 @pytest.fixture(params=["covariates", "outcomes"])
 def analyse(request):
-    return functools.partial(getattr(bm, request.param), draws=40, n_jobs=1)
+    kind = {"kind": "continuous"} if request.param == "outcomes" else {}
+    return functools.partial(getattr(bm, request.param), draws=40, n_jobs=1, **kind)
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ import pytest
 
 from bayesmix.data.formula import Design
 from bayesmix.errors import DataError
+from bayesmix.storage import schema
 
 FORMULAS = [
     "1",
@@ -52,7 +53,7 @@ def test_matrix_is_formulaics(people, formula):
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_saved_design_scores_a_few_rows_the_same(people, formula):
     design = Design.learn(formula, people)
-    loaded = Design.from_dict(json.loads(json.dumps(design.to_dict())))
+    loaded = Design.from_dict(json.loads(json.dumps(schema.pick(design, schema.DESIGN))))
     assert loaded == design
     np.testing.assert_allclose(loaded.matrix(people[:2]), design.matrix(people)[:2], atol=1e-12)
 
@@ -164,7 +165,7 @@ def test_a_real_99_can_be_kept(people):
 
 @pytest.mark.parametrize("formula", ["print(`age`)", "np.cumsum(`age`)", "I(`age`.sum())", "I(`age`[0])"])
 def test_other_python_is_refused_when_typed_and_when_loaded(people, formula):
-    saved = Design.learn("age", people).to_dict() | {"quoted_formula": formula}
+    saved = schema.pick(Design.learn("age", people), schema.DESIGN) | {"quoted_formula": formula}
     with pytest.raises(DataError, match="A formula cannot use"):
         Design.learn(formula, people)
     with pytest.raises(DataError, match="A formula cannot use"):

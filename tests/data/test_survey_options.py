@@ -11,6 +11,7 @@ from bayesmix.cli import main
 from bayesmix.data.formula import Design
 from bayesmix.data.items import CategoricalItem
 from bayesmix.data.scale_words import scale_scores
+from bayesmix.storage import schema
 
 N, ITEMS = 240, ["a", "b", "c", "d"]
 QUICK = ["--method", "em", "--starts", "5", "--quiet", "--n-classes", "2", "--jobs", "1"]
@@ -104,7 +105,7 @@ def test_saved_categories_that_are_now_one_answer_stay_apart():
     frame = pd.DataFrame({"x": ["Yes", "y", "N", "no"]})
     assert CategoricalItem("x", ("N", "No", "Y", "Yes")).encode(frame).tolist() == [3, 2, 0, 1]
     assert CategoricalItem("x", ("No", "Yes")).encode(frame).tolist() == [1, 1, 0, 0]
-    saved = Design.learn('I(x == "Yes")', frame).to_dict()
+    saved = schema.pick(Design.learn('I(x == "Yes")', frame), schema.DESIGN)
     saved["transforms"] = {name: own | {"as_spelt": True} for name, own in saved["transforms"].items()}
     assert (Design.from_dict(saved).matrix(frame)[:, 1] > 0).tolist() == [True, False, False, False]
 

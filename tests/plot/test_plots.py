@@ -56,13 +56,14 @@ def test_profiles_show_the_table(fit):
     assert all(f">{item}<" in rendered(ax) for item in fit.model.items[:3])
 
 
-def test_mixed_items_take_two_panels_and_em_has_no_intervals(iris, by_em):
+def test_mixed_items_take_two_panels_and_em_has_intervals_off_the_boundary(iris, by_em):
     fit = by_em(bm.Mixed(2, categorical=["species"], continuous=["petal_length", "petal_width"]), iris)
     upper, lower = bm.plot.profiles(fit)
     for ax, query in ((upper, "item == 'species'"), (lower, "parameter == 'mean'")):
         shown = np.concatenate([line.get_ydata() for line in dots(ax)])
         assert_allclose(shown, fit.profiles.query(query)["estimate"])
-        assert not any(len(segment) for lines in ax.collections for segment in lines.get_segments())
+        drawn = sum(len(segment) > 0 for lines in ax.collections for segment in lines.get_segments())
+        assert drawn == (~fit.profiles.query(query)["boundary"]).sum()
     with pytest.raises(ValueError, match="2 panels"):
         bm.plot.profiles(fit, ax=pyplot.subplots()[1])
 
@@ -78,7 +79,7 @@ def test_unlike_units_are_standardised(iris, by_em):
 def test_long_scale_takes_a_panel_a_category_even_if_an_item_lacks_one(by_em):
     data = pd.DataFrame(np.random.default_rng(0).integers(1, 5, (200, 8)), columns=list("abcdefgh"))
     fit = by_em(bm.LCA(2), data.assign(a=data["a"].clip(2)))
-    axes = bm.plot.profiles(fit)
+    axes = bm.plot.profiles(fit, kind="probabilities")
     assert [ax.get_title() for ax in axes] == ["1", "2", "3", "4"]
     first = fit.profiles[fit.profiles["class"] == 1]
     assert_allclose(dots(axes[0])[0].get_xdata(), [np.nan, *first.query("parameter == 1")["estimate"]])

@@ -12,7 +12,9 @@ import pytest
 import bayesmix as bm
 from bayesmix.reporting import chapters
 from bayesmix.reporting.belonging import own_agreement, own_analysis
-from bayesmix.reporting.methods import methods_paragraph
+from bayesmix.reporting.material import gather
+from bayesmix.reporting.methods import methods
+from bayesmix.typesetting.table import Table
 
 pytestmark = pytest.mark.filterwarnings("error")
 QUICK = {"seed": 11, "n_jobs": 1, "progress": False}
@@ -70,19 +72,24 @@ def page(result, survey, tmp_path_factory):
 
 def test_every_part_is_there(page, result):
     assert page.texts["h2"] == [
-        *("Recommendation", "Data", "Model comparison", "Profiles", "Classification quality", "Checks"),
-        *("Baselines", "Covariates", "Outcome: <i>exam</i>", "Methods"),
+        *("Summary", "Model comparison", "Profiles", "Classification quality", "Covariates", "Outcome: <i>exam</i>"),
+        *("Checks", "Baselines", "Data", "Methods", "References"),
     ]
-    assert result.reason in page.text
+    assert all(part in page.text for part in (result.finding, result.grounds, *result.cautions))
+    assert page.texts["p"][0] == result.finding and page.tags.index("img") < page.tags.index("table")
+    (loser,) = result.table.query("not recommended").itertuples()
+    assert (
+        f"{loser.model}: " not in re.sub("(?s)<details>.*?</details>", "", page.source) and loser.problems in page.text
+    )
     assert f"{result.best.criteria['bic']:.1f}" in page.texts["strong"]
-    assert f"{result.best.shares['upper'].iloc[0]:.3f}" in page.texts["td"]
+    assert "[{lower:.3f}, {upper:.3f}]".format(**result.best.shares.iloc[0]) in page.texts["span"]
 
 
 def test_users_text_stays_text(page):
     assert not {"script", "b", "i", "u"} & set(page.tags)
     assert page.texts["h1"] == ["<u>Wave 1</u>"]
     for name in (*ITEMS, *NAMES):
-        assert name in page.texts["th"]
+        assert name in page.texts["td"]
         assert any(name in picture for picture in page.pictures)
 
 
@@ -94,34 +101,42 @@ def test_page_needs_no_other_file_and_names_nobody(page):
 
 def test_ids_among_the_methods_are_not_listed(result, survey):
     blocks = chapters.baselines(bm.agreement({"lca": result.best, "id": "id"}, survey))
-    assert [block.kind for block in blocks] == ["caption", "table"] * 2
-    assert not any("respondent-" in block.content for block in blocks)
+    assert [type(block) for block in blocks] == [Table] * 2
+    assert not any("respondent-" in repr(block) for block in blocks)
+
+
+def methods_of(result):
+    return " ".join(methods(gather(result)))
 
 
 def test_methods_say_what_was_run(page, result):
-    methods = page.texts["p"][-1]
+    text = page.text[page.text.index("We fitted") : page.text.index("random seed 11") + 14]
     for fact in (
-        *result.best.model.describe(),
-        *(f"{name} {version}" for name, version in result.best.versions.items()),
-        *("5 categorical items from 200 people", "2 models", "7 random starts", "nutpie's NUTS", "2 chains"),
-        *("100 draws after 80 warm-up", "seed was 11", "on age by the two-step", "assigned class as known"),
+        *(f"{name} {result.best.versions[name]}" for name in ("bayesmix", "Python", "nutpie")),
+        *("5 categorical items from 200 people", "2 models", "7 random starts", "NUTS", "2 chains"),
+        *(
+            "Dirichlet(2) for the class shares",
+            "100 draws after 80 warm-up",
+            "on age by the two-step",
+            "class as known",
+        ),
     ):
-        assert fact in methods
-    assert not re.search("Gibbs|ADVI|bootstrap likelihood|weights|missing", methods)
-    assert "with 19 replicates" in methods_paragraph(result.best, dataclasses.replace(result, replicates=19))
+        assert fact in text
+    assert not re.search("Gibbs|ADVI|bootstrap likelihood|weights|missing|k-means|PyMC| ~ ", text)
+    assert "with 19 replicates" in methods_of(dataclasses.replace(result, replicates=19))
 
 
 @pytest.mark.parametrize(
     ("method", "said", "unsaid"),
     [
-        ("em", "point estimates only", "posterior"),
+        ("em", "observed information", "posterior"),
         ("gibbs", "Gibbs", "divergence"),
         ("advi", "mean-field ADVI", "R-hat"),
     ],
 )
 def test_methods_follow_the_method(survey, method, said, unsaid):
-    methods = methods_paragraph(bm.LCA(2, items=ITEMS).fit(survey, method, draws=50, starts=3, **QUICK))
-    assert said in methods and unsaid not in methods and "NUTS on" not in methods
+    text = methods_of(bm.LCA(2, items=ITEMS).fit(survey, method, draws=50, starts=3, **QUICK))
+    assert said in text and unsaid not in text and "NUTS" not in text
 
 
 def test_loaded_result_needs_no_data_or_pyplot_and_gives_the_same_page(result, tmp_path):
@@ -144,14 +159,14 @@ def test_single_fit_is_checked_given_the_data(result, survey, tmp_path):
     model = bm.LCA(2, items=ITEMS, select_items=True)
     weighted = Page(bm.report(model.fit(survey, "em", weights="weight", starts=3, **QUICK), path, data=survey))
     assert "Worst pairs" in weighted.text
-    assert "sampling weights in weight" in weighted.text and "Item relevance" in weighted.text
+    assert "sampling weights in the variable weight" in weighted.text and "Item relevance" in weighted.text
     assert "Classification quality" in weighted.texts["h2"]
 
 
 def test_nothing_to_recommend_still_shows_the_table(survey, tmp_path):
     result = bm.compare([bm.LCA(3, items=ITEMS[:2])], survey, "em", starts=3, **QUICK)
     page = Page(bm.report(result, tmp_path / "report.html", data=survey))
-    assert page.texts["h2"] == ["Recommendation", "Data", "Model comparison", "Methods"]
+    assert page.texts["h2"] == ["Summary", "Model comparison", "Data", "Methods", "References"]
     assert result.reason in page.text and "LCA(3)" in page.texts["td"]
     assert "reported model" not in page.text
 

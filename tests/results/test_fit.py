@@ -68,7 +68,6 @@ def test_scoring_names_an_unseen_category_and_a_lost_column():
         fit.predict(data.assign(PURPOSE="Splendid"))
     with pytest.raises(bm.DataError, match="no column 'ACCURACY'"):
         fit.predict(data.drop(columns="ACCURACY"))
-    assert fit.shares[["sd", "lower", "upper"]].isna().all(axis=None)
 
 
 def test_names_reach_every_table_and_stay_text():

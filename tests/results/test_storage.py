@@ -11,6 +11,7 @@ from cases import CATEGORICAL, CONTINUOUS, EM, QUICK, fitted, naive_log_joint, p
 from scipy import special
 
 import bayesmix as bm
+from bayesmix.inference.standard_errors import LEAST_POINTS
 from bayesmix.storage.container import checksum
 
 VERSION_1 = Path(__file__).parent / "version1"
@@ -73,8 +74,10 @@ def test_a_file_holds_no_respondent(tmp_path):
     assert not any(
         value.tobytes() in content or repr(float(value)).encode() in content for value in data["read"].to_numpy()
     )
-    sizes = {size for node in xr.load_datatree(tmp_path / "all.nc").subtree for size in node.sizes.values()}
-    assert max(sizes) < 20
+    sizes = [own for node in xr.load_datatree(tmp_path / "all.nc").subtree for own in node.sizes.items()]
+    assert max(size for name, size in sizes if name != "probe") < 20
+    most = bm.load(tmp_path / "all.nc").table["n_params"].max()
+    assert max(size for name, size in sizes if name == "probe") <= most + LEAST_POINTS
 
 
 def test_damaged_foreign_and_newer_files_are_refused(tmp_path):

@@ -130,7 +130,7 @@ def test_thinning_keeps_units_whole_and_the_likelihood_on_its_scale(case):
 def test_the_report_has_a_chapter_and_plots_draw(case, heading, tmp_path):
     fit, data = fitted(case), CASES[case][1]()
     page = bm.report(fit, tmp_path / "report.html", data=data).read_text(encoding="utf-8")
-    assert f"<h2>{heading}</h2>" in page and "between" in page and "school-0" not in page
+    assert f"<h2>{heading}</h2>" in page and ">Between<" in page and "school-0" not in page
     row = (5, 2) if case == "wide" else 5
     own = {
         "groups": [bm.plot.groups],

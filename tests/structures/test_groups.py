@@ -143,3 +143,12 @@ def test_invariance_leaves_out_a_declared_code_of_the_groups():
     data = in_groups(500).assign(sex=lambda own: np.where(own.index < 20, 9, 1 + (own["sex"] == "male")))
     result = bm.invariance(MODEL.changed(missing={"sex": [9]}).fit(data, **EM, starts=5), data, progress=False)
     assert {own.criteria["n"] for own in result.fits.values()} == {480}
+
+
+def test_names_reach_the_fits_with_free_items():
+    data = bm.simulate.wellbeing(seed=1)
+    names = {"Content": {"q1": "low", "q5": "low"}, "Anxious": {"q2": "high"}, "Disengaged": {"q5": "high"}}
+    fit = bm.LCA(3, data.attrs["items"]).fit(data, "em", starts=10, seed=1, progress=False).named(names)
+    for own in bm.invariance(fit, data, "sex", progress=False).fits.values():
+        assert own.expected_scores.query("item == 'q1'").groupby("class")["estimate"].mean().idxmax() == "Anxious"
+        assert own.named(names).class_names == own.class_names

@@ -50,7 +50,7 @@ def test_every_later_step_takes_it(validated, tmp_path):
         "outcomes": bm.outcomes(fit, data, "weight", draws=20),
     }
     page = bm.report(fit, tmp_path / "page.html", data=data, **follow_ups).read_text(encoding="utf-8")
-    assert "It was changed in PyMC: stool_study is added" in page and ">BIC<" not in page and ">LOO<" in page
+    assert "The model was changed in PyMC: stool_study is added" in page and ">BIC<" not in page and ">LOO<" in page
     assert len(bm.plot.traces(fit)) == 2 and bm.sensitivity(fit, data).problems
     assert "log_prior" in fit.to_arviz(data).children
 

@@ -1,0 +1,35 @@
+from . import datasets as datasets
+from . import plot as plot
+from . import simulate as simulate
+from .auxiliary.covariates import covariates as covariates
+from .auxiliary.outcomes import outcomes as outcomes
+from .baselines.agreement import agreement as agreement
+from .baselines.factor_cluster import factor_cluster as factor_cluster
+from .baselines.kmeans import KMeans as KMeans
+from .baselines.kmedians import KMedians as KMedians
+from .baselines.scan import scan as scan
+from .core.priors import Priors as Priors
+from .data.files import read as read
+from .data.spreadsheets import write as write
+from .errors import DataError as DataError
+from .families.densities import DensityFamily as DensityFamily
+from .families.tabulated import TableFamily as TableFamily
+from .fitting.extended import from_pymc as from_pymc
+from .inference.any_mixture import relabel as relabel
+from .loading import load as load
+from .models import LCA as LCA
+from .models import LPA as LPA
+from .models import LTA as LTA
+from .models import Mixed as Mixed
+from .reporting.journal import tables as tables
+from .reporting.writing import report as report
+from .results.fit import Fit as Fit
+from .selection.checks import check as check
+from .selection.classification import classification as classification
+from .selection.compare import compare as compare
+from .selection.comparison import Comparison as Comparison
+from .selection.invariance import invariance as invariance
+from .selection.sensitivity import sensitivity as sensitivity
+from .simulate.generators import prior_predictive as prior_predictive
+
+__version__: str

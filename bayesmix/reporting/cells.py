@@ -1,0 +1,169 @@
+"""A result's DataFrame as a table for a reader: words for headings, and each estimate with its interval."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.display import class_name, fixed, has_labels, is_chance, number, probability
+from bayesmix.results import tables
+from bayesmix.selection.table import TITLES
+from bayesmix.typesetting.table import Table
+
+type Namer = Callable[[Any], str]
+
+_WORDS = TITLES | {
+    "n": "N",
+    "sd": "SD",
+    "df": "df",
+    "p": "p",
+    "g2": "G²",
+    "x2": "X²",
+    "free": "Free items",
+    "entropy": "Entropy",
+    "p_adjusted": "Adjusted p",
+    "chi_square_p": "Chi-square p",
+    "aic_diff": "AIC less the classes'",
+    "abic_diff": "aBIC less the classes'",
+    "item_a": "Item",
+    "item_b": "Other item",
+    "lower": "2.5%",
+    "upper": "97.5%",
+    "bic_gain": "Fall in BIC",
+    "model_share": "Estimated share",
+    "modal_share": "Share assigned",
+    "modal_count": "People assigned",
+    "avepp": "Mean probability",
+    "occ": "Odds of correct classification",
+    "probability_positive": "Probability above zero",
+    "from": "From class",
+    "to": "To class",
+    "a": "Method",
+    "b": "Other method",
+}
+_ITEM_COLUMNS = ("item", "other_item", "item_a", "item_b")
+_TO_A_TENTH = (
+    "loglik",
+    "aic",
+    "bic",
+    "abic",
+    "design_bic",
+    "loo",
+    "aic_diff",
+    "abic_diff",
+    "bic_gain",
+)
+_PROBABILITIES = ("model_share", "modal_share", "avepp", "probability")
+_MERGED = ("sd", "lower", "upper", "boundary")
+
+
+def words(name: object) -> str:
+    text = str(name).replace("_", " ")
+    return _WORDS.get(str(name), text[:1].upper() + text[1:])
+
+
+def estimates(table: pd.DataFrame, is_probability: Any = False, across: str | None = None) -> list[str]:
+    return tables.cells(table, is_probability, tables.decimals_by_row(table, across, 2))
+
+
+def odds_ratios(table: pd.DataFrame) -> list[str]:
+    """With more decimals where a small unit, such as a dollar, leaves the ratio near 1."""
+    ratios = table[["odds_ratio", "odds_ratio_lower", "odds_ratio_upper"]].set_axis(
+        ["estimate", "lower", "upper"], axis=1
+    )
+    decimals = tables.decimals_by_row(ratios - 1, None, 2).clip(2)
+
+    def text(value: float, places: int) -> str:
+        return "<0.01" if value < 0.005 else ">1000" if value > 1000 else fixed(value, places)
+
+    shown = ([text(own, places) for own in row] for row, places in zip(ratios.to_numpy(), decimals))
+    marks = np.where(table.get("boundary", np.zeros(len(table))), "†", "")
+    return [f"{own}{f' [{low}, {high}]' * bool(low)}{mark}" for (own, low, high), mark in zip(shown, marks)]
+
+
+def assembled(title: str, columns: Sequence[tuple[str, Sequence[str], bool]], notes: Sequence[str] = ()) -> Table:
+    """From each column's heading, cells and whether it holds words. A label that repeats the one above is left out."""
+    headings, cells, are_worded = zip(*columns)
+    rows, n_labels = list(map(list, zip(*cells))), int(np.cumprod(are_worded[:-1]).sum())
+    for row, above in zip(rows[:0:-1], rows[-2::-1]):
+        n_same = int(np.cumprod([a == b for a, b in zip(row[: max(n_labels - 1, 0)], above)]).sum())
+        row[:n_same] = [""] * n_same
+    has_mark = any(cell.endswith("†") for own, is_worded in zip(cells, are_worded) if not is_worded for cell in own)
+    worded = frozenset(np.flatnonzero(are_worded).tolist())
+    return Table(title, headings, rows, [*filter(None, notes), *[tables.ON_BOUNDARY] * has_mark], worded)
+
+
+def listed(
+    title: str,
+    frame: pd.DataFrame,
+    label_of: Namer = str,
+    notes: Sequence[str] = (),
+    *,
+    quantity: str = "Estimate",
+    is_probability: bool = False,
+) -> Table:
+    """A row for each of the frame's. `quantity` heads its estimates."""
+    frame = frame.reset_index(names=frame.index.name or "", allow_duplicates=True) if has_labels(frame) else frame
+    interval = " [95% interval]" * bool(frame.get("lower", pd.Series()).notna().any())
+    columns: list[tuple[str, Sequence[str], bool]] = []
+    for name, values in frame.items():
+        if name == "estimate":
+            columns.append((quantity + interval, estimates(frame, is_probability), False))
+        elif name == "odds_ratio":
+            columns.append((f"Odds ratio{interval}", odds_ratios(frame), False))
+        elif not (str(name).startswith("odds_ratio") or (name in _MERGED and "estimate" in frame)):
+            columns.append((words(name), *_column(str(name), values, label_of)))
+    return assembled(title, [own for own in columns if any(own[1])] or columns, notes)
+
+
+def _column(name: str, values: pd.Series, label_of: Namer) -> tuple[list[str], bool]:
+    if name in _ITEM_COLUMNS:
+        return list(map(label_of, values.tolist())), True
+    if values.dtype.kind == "b":
+        return ["Yes" if own else "No" for own in values], False
+    if values.dtype.kind not in "iuf" or name in (
+        "class",
+        "against",
+        "group",
+        "wave",
+        "step",
+        "from",
+        "to",
+        "category",
+    ):
+        return ["" if pd.isna(own) else str(own) for own in values.tolist()], True
+    values = values.astype(float)
+    if is_chance(name) or name in _PROBABILITIES:
+        return list(map(probability, values)), False
+    if name == "occ":
+        return [">1000" if own > 1000 else fixed(own, 1) for own in values], False
+    if name in _TO_A_TENTH or (values.dropna() % 1 == 0).all():
+        return [fixed(own, int(name in _TO_A_TENTH)) for own in values], False
+    return [fixed(own, 2) if not 0 < values.abs().max() < 0.1 else number(own) for own in values], False
+
+
+def by_class(
+    title: str,
+    table: pd.DataFrame,
+    label_of: Namer = str,
+    notes: Sequence[str] = (),
+    *,
+    is_probability: Any = True,
+    across: str = "class",
+    headings: dict[str, str] | None = None,
+    word: str = "Class",
+) -> Table:
+    """A long table of estimates, with a column for each class. `headings` replace the usual ones."""
+    spread, headings = tables.spread_across(table, across, estimates(table, is_probability, across)), headings or {}
+    labels = spread.index.to_frame(index=False)
+    columns = [
+        (headings.get(str(name), words(name)), *_column(str(name), own, label_of)) for name, own in labels.items()
+    ]
+    columns += [(class_name(name, word), own.tolist(), False) for name, own in spread.items()]
+    return assembled(title, columns, notes)
+
+
+def matrix(title: str, frame: pd.DataFrame, corner: str, name: Namer, text: Namer) -> Table:
+    columns = [(name(own), list(map(text, values)), False) for own, values in frame.items()]
+    return assembled(title, [(corner, list(map(name, frame.index)), True), *columns])

@@ -1,0 +1,297 @@
+"""The tables of a paper, each under its name."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from bayesmix.auxiliary.covariates import Covariates
+from bayesmix.auxiliary.outcomes import Outcomes
+from bayesmix.data.formula import Design
+from bayesmix.data.formula_words import predictor_words, term_words
+from bayesmix.data.frames import Table as Data
+from bayesmix.display import class_name, p_is, probability
+from bayesmix.errors import in_words
+from bayesmix.reporting.cells import assembled, by_class, listed
+from bayesmix.reporting.material import Material, gather
+from bayesmix.results.fit import Fit
+from bayesmix.results.ratings import are_ratings, ends_in_words
+from bayesmix.results.tables import LISTING_TITLES
+from bayesmix.selection import export
+from bayesmix.selection.classification import Classification
+from bayesmix.selection.comparison import Comparison
+from bayesmix.selection.invariance import Invariance
+from bayesmix.selection.table import TITLES
+from bayesmix.typesetting.table import Table, Tables
+
+type Named = dict[str, Table]
+
+_MAIN_CRITERIA = {"model", "n_params", "loglik", "aic", "bic", "design_bic", "unit_bic", "abic", "loo", "vlmr_p"}
+_MAIN_CRITERIA |= {"blrt_p", "entropy", "smallest_class"}
+_SHORT_FORMS = {
+    "loglik": "LL = maximised log-likelihood",
+    "design_bic": "design BIC = BIC adjusted for the sampling design",
+    "unit_bic": "BIC (units) = BIC with N taken as the number of units",
+    "abic": "aBIC = sample-size adjusted BIC",
+    "caic": "CAIC = consistent AIC",
+    "awe": "AWE = approximate weight of evidence",
+    "icl": "ICL = integrated completed likelihood",
+    "bf": "BF = approximate Bayes factor against one more class",
+    "cmp": "cmP = approximate probability of the model",
+    "loo": "LOO = leave-one-out deviance",
+    "waic": "WAIC = widely applicable information criterion",
+    "wbic": "WBIC = widely applicable BIC",
+    "vlmr_p": "VLMR = Vuong-Lo-Mendell-Rubin test against one class fewer",
+    "lmr_p": "LMR = its adjusted form",
+    "blrt_p": "BLRT = bootstrap likelihood-ratio test against one class fewer",
+    "smallest_class": "Smallest = share of the smallest class; ML = at the maximum likelihood",
+}
+_CORRECTIONS = {
+    "two-step": "Two-step estimates, corrected for classification error.",
+    "bch": "BCH estimates, corrected for classification error.",
+    "none": "Each person's most probable class was taken as known.",
+}
+_PARAMETERS = {"mean": "Mean", "sd": "SD", "scale": "Scale", "dispersion": "Dispersion"}
+_MOST_PAIRS = 300
+
+
+def tables(
+    result: Comparison | Fit,
+    *,
+    data: Data | None = None,
+    covariates: Covariates | None = None,
+    outcomes: Outcomes | Iterable[Outcomes] = (),
+    invariance: Invariance | None = None,
+    labels: Mapping[Any, str] | None = None,
+) -> Tables:
+    """The tables of a paper, by name. All of them, or any one, can be saved for Word, LaTeX or Markdown.
+
+    Args:
+        result: a comparison or a single fit, fresh or loaded.
+        data: the fitted table, for the classification table where `result` has none.
+        covariates: a result of `covariates`.
+        outcomes: one or several results of `outcomes`.
+        invariance: a result of `invariance`.
+        labels: a text for any column, to show in place of its name or of its question in the file.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> result = bm.compare(bm.LCA.grid(3), data, "em", seed=1)
+        >>> tables = bm.tables(result, labels={"A": "First pathologist"})
+        >>> list(tables)
+        ['enumeration', 'criteria', 'shares', 'profiles', 'classification']
+    """
+    return all_tables(gather(result, data, covariates, outcomes, invariance, labels))
+
+
+def all_tables(material: Material) -> Tables:
+    found = enumeration(material.comparison) if material.comparison else {}
+    if fit := material.fit:
+        found |= classes(fit) | structure(fit) | one_step(fit)
+        found |= classification(fit, material.quality) if material.quality else {}
+        found |= predictors(material.covariates) if material.covariates else {}
+        found |= {name: table for own in material.outcomes for name, table in outcome(own).items()}
+        found |= item_tests(fit, material.invariance) if material.invariance else {}
+    return Tables(found)
+
+
+def enumeration(result: Comparison) -> Named:
+    table = result.table
+
+    def criteria(title: str, names: set[str], *notes: str) -> Table:
+        forms = [
+            text for name, text in _SHORT_FORMS.items() if name in names and name in table and table[name].notna().any()
+        ]
+        notes = (*notes, "Bold marks each criterion's choice.", f"{'; '.join(forms)}." * bool(forms))
+        return export.enumeration(table, names, title, list(filter(None, notes)))
+
+    excluded, fit = table.loc[~table["eligible"], "model"], result.reported
+    notes = [f"N = {fit.data_summary.n:,}. The reported model is {fit.model.label}."] if fit else []
+    notes += [f"Not identified, degenerate or not comparable: {in_words(excluded)}."] * bool(len(excluded))
+    further = (TITLES.keys() - _MAIN_CRITERIA - {"flags", "posterior_smallest_class", "loo_diff_se"}) | {"model"}
+    return {
+        "enumeration": criteria("Fit of the models compared", _MAIN_CRITERIA, *notes),
+        "criteria": criteria("Further criteria for the models compared", further),
+    }
+
+
+def interval_note(fit: Fit) -> str:
+    if fit.draws:
+        return "Posterior means with 95% credible intervals."
+    return f"Maximum-likelihood estimates{' with 95% confidence intervals' * fit.has_intervals}."
+
+
+def classes(fit: Fit) -> Named:
+    codebook, notes, profiles = fit.mixture.codebook, [interval_note(fit)], fit.profiles_by_copy
+    are_answers = fit.are_answers(list(zip(profiles["item"], profiles["parameter"])))
+    names = [
+        own if is_answer else _PARAMETERS.get(own, own) for own, is_answer in zip(profiles["parameter"], are_answers)
+    ]
+    kinds = ["answer probabilities"] * bool(are_answers.any()) + ["parameters"] * (not are_answers.all())
+    title = "Class shares" + ", averaged over the waves" * bool(codebook.waves)
+    found = {
+        "shares": listed(title, fit.shares, notes=notes, quantity="Share", is_probability=True),
+        "profiles": by_class(
+            f"Profiles: each class's {in_words(kinds)}",
+            profiles.assign(parameter=names),
+            fit.label_of,
+            [*notes, *fit.caveats],
+            is_probability=are_answers,
+            headings={"parameter": "Answer" if are_answers.all() else "Parameter"},
+        ),
+    }
+    if are_ratings(items := codebook.whole.categorical):
+        scale = [f"Scores: {ends}." for ends in filter(None, [ends_in_words(items)])]
+        title = "Each class's expected scores"
+        found["scores"] = by_class(title, fit.expected_scores, fit.label_of, notes + scale, is_probability=False)
+    found |= {"correlations": _correlations(fit)} if fit.has_correlations else {}
+    return found | {
+        name: listed(LISTING_TITLES.get(name, name), own, fit.label_of, notes) for name, own in _listings(fit).items()
+    }
+
+
+def _listings(fit: Fit) -> dict[str, pd.DataFrame]:
+    listings, direct = fit.listings, fit.mixture.codebook.direct
+    terms = {name: text for _, design in direct for name, text in term_words(design, fit.labels).items()}
+    return {name: own.replace({"term": terms}) if terms else own for name, own in listings.items()}
+
+
+def _correlations(fit: Fit) -> Table:
+    table, notes = fit.correlations, [interval_note(fit)]
+    pairs = table.groupby("class", sort=False).cumcount()
+    if pairs.max() >= _MOST_PAIRS:
+        table = table[pairs.isin(table["estimate"].abs().groupby(pairs).max().nlargest(_MOST_PAIRS).index)]
+        notes.append(f"These are the {_MOST_PAIRS} strongest of {pairs.max() + 1:,} pairs.")
+    if str(fit.model.covariance).endswith("equal"):
+        common = table[table["class"] == fit.classes[0]].drop(columns="class").reset_index(drop=True)
+        title = "Correlations within a class, common to the classes"
+        return listed(title, common, fit.label_of, notes, quantity="Correlation")
+    return by_class("Correlations within each class", table, fit.label_of, notes, is_probability=False)
+
+
+def structure(fit: Fit) -> Named:
+    codebook, notes, found = fit.mixture.codebook, [interval_note(fit)], {}
+    if codebook.groups:
+        name = fit.label_of(codebook.groups.name)
+        found["group_shares"] = by_class(f"Class shares by {name}", fit.group_shares, str, notes)
+        if fit.shows_differences:
+            title = f"Differences in class shares by {name}"
+            found["share_differences"] = listed(title, fit.share_differences, str, notes, quantity="Difference")
+    if codebook.nested_in is not None:
+        title, shares = f"Upper classes of {fit.label_of(codebook.nested_in)}", fit.upper_shares.rename(index=str)
+        found["upper_shares"] = listed(title, shares, str, notes, quantity="Share of the units", is_probability=True)
+        found["composition"] = by_class("Class shares within each upper class", fit.composition, str, notes)
+    if codebook.waves:
+        found["wave_shares"] = by_class("Class shares by wave", fit.wave_shares, str, notes)
+        title = "Transition probabilities" + " at every step" * fit.has_one_transition
+        notes = [*notes, "Each row gives the probability of each class at the next wave."]
+        moves = _by_step(fit, fit.transitions, fit.has_one_transition)
+        found["transitions"] = by_class(
+            title, moves, str, notes, across="to", headings={"step": "Waves"}, word="To class"
+        )
+    return found
+
+
+def _by_step(fit: Fit, table: pd.DataFrame, is_one: bool) -> pd.DataFrame:
+    if is_one:
+        return table.query("step == 1").drop(columns="step")
+    waves = fit.mixture.codebook.levels
+    return table.assign(step=[f"{waves[step - 1]} to {waves[step]}" for step in table["step"]])
+
+
+def _odds_ratios(title: str, table: pd.DataFrame, design: Design, labels: Mapping[str, str], notes: list[str]) -> Table:
+    """Without the intercepts, which are no ratios."""
+    slopes = table[table["term"] != design.terms[0]].reset_index(drop=True)
+    slopes = slopes.assign(term=slopes["term"].map(term_words(design, labels))).rename(columns={"term": "predictor"})
+    slopes = slopes.drop(columns="probability_positive") if {"p", "probability_positive"} <= set(slopes) else slopes
+    return listed(title, slopes, str, notes, quantity="Log odds")
+
+
+def one_step(fit: Fit) -> Named:
+    design, found = fit.mixture.codebook.design, {}
+    if design is not None and len(fit.classes) > 1:
+        notes = [interval_note(fit), "Estimated together with the classes."]
+        title = f"Predictors of class{' at the first wave' * bool(fit.mixture.codebook.waves)}"
+        title += f", against {class_name(fit.classes[0], 'class')}"
+        found["coefficients"] = _odds_ratios(title, fit.coefficients, design, fit.labels, notes)
+        if fit.mixture.codebook.waves:
+            effects = _by_step(fit, fit.transition_effects, fit.mixture.assumptions.stationary)
+            title = "Predictors of each move, against staying"
+            found["transition_effects"] = _odds_ratios(title, effects, design, fit.labels, notes)
+    return found
+
+
+def classification(fit: Fit, quality: Classification) -> Named:
+    if len(fit.classes) == 1:
+        return {}
+    own = listed("", quality.classes.drop(columns="avepp"))
+    columns = [(name, [row[c] for row in own.rows], c == 0) for c, name in enumerate(own.headings)]
+    columns += [(class_name(name), list(map(probability, means)), False) for name, means in quality.by_assigned.items()]
+    entropy = quality.entropy["estimate"].get("maximum likelihood", math.nan)
+    notes = [
+        "People are assigned to their most probable class. The columns by class give the mean probability of each "
+        "class among the people assigned to the row's.",
+        f"Relative entropy at the maximum likelihood is {entropy:.3f}." * (not math.isnan(entropy)),
+    ]
+    return {"classification": assembled("Classification quality", columns, notes)}
+
+
+def _test(row: Mapping[Any, Any]) -> str:
+    name = {"Wald": "Wald statistic", "chi-square": "chi-square"}.get(row.get("test", "Wald"), row.get("test"))
+    df = ", ".join(f"{row[own]:.0f}" for own in ("df", "df_residual") if own in row)
+    return f"{name} = {row['statistic']:.2f}, df = {df}, {p_is(row['p'])}"
+
+
+def predictors(result: Covariates) -> Named:
+    design, names = result.formula_design, predictor_words(result.formula_design, result.labels)
+    tests = [f"{names[name]}, {_test(row.to_dict())}" for name, row in result.omnibus.dropna().iterrows()]
+    notes = [f"N = {result.n:,}.", _CORRECTIONS[result.correction], result.design]
+    notes += [f"Tests of no effect on any class: {'; '.join(tests)}."] * bool(tests)
+    title = f"Predictors of class, against {class_name(result.reference, 'class')}"
+    return {"odds_ratios": _odds_ratios(title, result.table, design, result.labels, notes)}
+
+
+def outcome(result: Outcomes) -> Named:
+    name = result.labels.get(str(result.column), str(result.column))
+    adjusters = in_words(result.labels.get(own, own) for own in result.adjusted_for)
+    notes = [
+        f"N = {result.n:,}.",
+        _CORRECTIONS[result.correction],
+        f"Adjusted for {adjusters}." * bool(adjusters),
+        result.design,
+    ]
+    overall = [*notes, f"Test of no difference between classes: {_test(result.omnibus.iloc[0].to_dict())}."]
+    if result.kind == "categorical":
+        overall.insert(0, "Proportions with 95% intervals.")
+        table = by_class(f"{name}, by class", result.table.reset_index(), str, overall)
+    else:
+        quantity = f"Proportion {result.categories[-1]}" if result.categories else "Mean"
+        table = listed(
+            f"{name}, by class", result.table, str, overall, quantity=quantity, is_probability=bool(result.categories)
+        )
+    names = {"difference": "estimate", "effect_size": f"Cohen's {'h' if result.categories else 'd'}"}
+    unshown = ["probability_negative", *["probability_positive"] * ("p" in result.contrasts)]
+    contrasts = result.contrasts.drop(columns=unshown).rename(columns=names)
+    pairs = listed(f"{name}: differences between classes", contrasts, str, notes, quantity="Difference")
+    return {f"outcome_{result.column}": table, f"contrasts_{result.column}": pairs}
+
+
+def item_tests(fit: Fit, result: Invariance) -> Named:
+    def free(own: Fit) -> str:
+        return "All" if own.model.free == "all" else "; ".join(map(fit.label_of, own.model.free))
+
+    names = {"statistic": "likelihood ratio"}
+    models = result.table.assign(
+        model=result.table["model"].str.capitalize(), free=list(map(free, result.fits.values()))
+    )
+    models = (
+        models.drop(columns=["flags", "loo_se", "aic"], errors="ignore").reset_index(drop=True).rename(columns=names)
+    )
+    notes = ["Each model is tested against the one above. Where the data chose the free items, there is no p."]
+    items = result.items.rename(columns=names).rename_axis("item")
+    adjusted = ["Items were freed one at a time. The adjusted p allows for their number."]
+    return {
+        "invariance": listed("Models of measurement invariance", models, str, notes),
+        "invariance_items": listed("Tests of each item's invariance", items, fit.label_of, adjusted),
+    }

@@ -1,0 +1,125 @@
+"""A fitted model and its priors in sentences."""
+
+from collections.abc import Iterator
+
+from bayesmix.core.statements import as_rows
+from bayesmix.data.formula import Design
+from bayesmix.data.formula_words import predictor_words
+from bayesmix.errors import in_words
+from bayesmix.families.counts import USUAL_DISPERSION
+from bayesmix.families.family import Family
+from bayesmix.families.gaussian import Gaussian
+from bayesmix.results.fit import Fit
+from bayesmix.structures.nested import UPPER_CONCENTRATION
+
+_LIKELIHOODS = {
+    "categorical": "Each class had its own probabilities for the answers to each categorical item.",
+    "ordinal": "Ordinal items followed a cumulative logit model, with thresholds common to the classes and a location "
+    "for each class.",
+    "poisson": "Counts were Poisson, with a mean for each class.",
+    "negative_binomial": "Overdispersed counts were negative binomial, with a mean and a dispersion for each class.",
+}
+
+
+def predictors(design: Design, fit: Fit) -> str:
+    return in_words(predictor_words(design, fit.labels).values())
+
+
+def likelihood(fit: Fit) -> list[str]:
+    mixture, name = fit.mixture, fit.label_of
+    codebook, assumptions = mixture.codebook.whole, mixture.assumptions
+    sentences = list(map(_likelihood, mixture.families))
+    links = [f"the association of {name(a)} with {name(b)}" for a, b in assumptions.dependent]
+    links += ["the correlations of the continuous items"] * fit.has_correlations
+    unrelated = "uncorrelated" if "tails" in fit.listings else "independent"
+    sentences.append(f"Items were {unrelated} within a class{f', except for {in_words(links)}' * bool(links)}.")
+    sentences += [f"{name(item)} also depended directly on {predictors(own, fit)}." for item, own in codebook.direct]
+    fixed = [f"of {answer} to {name(item)} in class {k} at {p:g}" for item, k, answer, p in as_rows(assumptions.fixed)]
+    sentences += [f"We fixed the probability {in_words(fixed)}."] * bool(fixed)
+    sentences += [f"Class was known where {codebook.known.name} gave it."] if codebook.known else []
+    if fit.model.select_items:
+        sentences.append(
+            "Items that did not lower BIC by differing between classes were held equal across them "
+            "(Marbac et al., 2020)."
+        )
+    if fit.extension and fit.extension.changes:
+        sentences.append(f"The model was changed in PyMC: {'; '.join(fit.extension.changes)}.")
+    return [*sentences, *_structure(fit)]
+
+
+def _likelihood(family: Family) -> str:
+    if not isinstance(family, Gaussian):
+        stated = "; ".join(family.describe(family.assumptions.priors))
+        return _LIKELIHOODS.get(family.name, f"The {family.noun}s followed this model: {stated}.")
+    shape = "multivariate t, with estimated degrees of freedom," if family.has_tails else "normal,"
+    spreads = (("variances", "a covariance matrix"), ("scales", "a scale matrix"))[family.has_tails][family.correlated]
+    sharing = "for each class" if family.varying else "common to the classes"
+    return f"Within a class, the continuous items were {shape} with {spreads} {sharing}."
+
+
+def _structure(fit: Fit) -> Iterator[str]:
+    codebook, assumptions = fit.mixture.codebook, fit.mixture.assumptions
+    if codebook.groups:
+        yield f"Each group of {fit.label_of(codebook.groups.name)} had its own class shares."
+    if codebook.nested_in is not None:
+        upper = f"{len(fit.upper_classes)} upper class{'es' * (len(fit.upper_classes) > 1)}"
+        yield f"The units fell into {upper}, each with its own class shares (Vermunt, 2003)."
+    if codebook.waves:
+        steps = "the same" if assumptions.stationary else "free to differ"
+        clause = f", with transitions {steps} at each step" * (codebook.n_waves > 2)
+        yield f"Class followed a first-order Markov chain{clause}."
+    if codebook.levels:
+        free, levels = fit.model.free, f"{codebook.level_name}s"
+        apart = f", except for those of {in_words(map(fit.label_of, free))}" * bool(free)
+        yield (
+            f"All item parameters were free to differ between the {levels}."
+            if free == "all"
+            else f"Item parameters were the same in all {levels}{apart}."
+        )
+    if codebook.design:
+        subject = "The first class and the transitions were" if codebook.waves else "Class was"
+        yield f"{subject} regressed on {predictors(codebook.design, fit)} by multinomial logit, in the same model."
+
+
+def priors(fit: Fit) -> list[str]:
+    mixture, own = fit.mixture, fit.mixture.assumptions.priors
+    codebook, names = mixture.codebook, {family.name for family in mixture.families}
+    shares = ", ".join(f"{one:g}" for one in own.shares) if isinstance(own.shares, tuple) else f"{own.shares:g}"
+    answers = f"Dirichlet({own.probabilities:g})" if own.probabilities else "Dirichlet"
+    usual = ", with concentration 0.5 + (C − 1)m for an answer with overall share m among C answers"
+    has_gaussians = any(isinstance(family, Gaussian) for family in mixture.families)
+    has_classes, effect = mixture.n_classes > 1, f"normal with SD {own.effect_sd:g}"
+    parts = {
+        f"Dirichlet({shares}) for the class shares": has_classes and not codebook.design,
+        f"zero-sum normal with SD {own.coefficient_sd:g} for the log odds of standardised predictors": has_classes
+        and codebook.design,
+        f"Dirichlet({UPPER_CONCENTRATION:g}) for the upper classes' shares": mixture.structure.n_upper > 1,
+        f"Dirichlet({own.transitions:g}) for the transitions out of each class": has_classes
+        and codebook.waves
+        and not codebook.design,
+        f"{answers} for the answer probabilities{usual * (not own.probabilities)}": "categorical" in names,
+        f"zero-sum {effect} for the ordinal locations, and Dirichlet({own.probabilities or 1:g}) for the probabilities "
+        "that the thresholds imply": "ordinal" in names,
+        f"normal with mean 0 and SD {own.mean_sd:g} for the means of standardised items, and gamma with mean "
+        f"{own.sd_mean:g} and shape {own.sd_shape:g} for their spreads": has_gaussians,
+        f"LKJ({own.lkj:g}) for the correlations (Lewandowski et al., 2009)": fit.has_correlations,
+        f"a scaled beta with mean {own.df_mean:g} for the degrees of freedom": "tails" in fit.listings,
+        f"normal with SD {own.mean_sd:g} around the log of the item's mean for the counts' log means": names
+        & {"poisson", "negative_binomial"},
+        f"normal around log({USUAL_DISPERSION:g}) with SD {own.dispersion_sd:g} for the log "
+        "dispersions": "negative_binomial" in names,
+        f"{effect} for associations and direct effects": mixture.assumptions.dependent or codebook.direct,
+    }
+    stated = [
+        f"a concentration of {a:g} for {answer} to {fit.label_of(item)} in class {k}"
+        for item, k, answer, a in as_rows(own.answers)
+    ]
+    stated += [
+        f"mean {m:g} and SD {sd:g} for the mean of {fit.label_of(item)} in class {k}"
+        for item, k, (m, sd) in as_rows(own.means)
+    ]
+    used = [text for text, applies in parts.items() if applies]
+    start = "Before the changes in PyMC, the" if fit.is_changed else "The"
+    listed = in_words(used) if len(used) < 3 else f"{'; '.join(used[:-1])}; and {used[-1]}"
+    sentences = [f"{start} priors were {listed}."] * bool(used)
+    return sentences + [f"Informative priors had {in_words(stated)}."] * bool(stated)

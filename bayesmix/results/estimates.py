@@ -1,0 +1,252 @@
+"""A fit's estimates as tables: what its classes are like."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.core.params import Params
+from bayesmix.data.answers import Label
+from bayesmix.data.frames import Name
+from bayesmix.data.items import CategoricalItem
+from bayesmix.families.counts import Counts
+from bayesmix.families.student import LEAST_DF, MOST_DF
+from bayesmix.inference.draws import Draws
+from bayesmix.inference.standard_errors import Probes
+from bayesmix.inference.unselected import UNSELECTED, described
+from bayesmix.mixture import Mixture
+from bayesmix.results import ratings, tables
+from bayesmix.results.uncertainty import ANY, CORRELATION, POSITIVE, PROBABILITY, Range, Uncertainty
+
+_RANGES = {"sd": POSITIVE, "scale": POSITIVE, "dispersion": POSITIVE, "tails": (LEAST_DF, MOST_DF)}
+
+
+class Estimates:
+    """The part of `Fit` that summarises its parameters."""
+
+    mixture: Mixture
+    maximum: Params | None
+    draws: Draws | None
+    probes: Probes | None
+    class_names: tuple[str, ...] | None
+
+    @property
+    def classes(self) -> pd.Index:
+        """The classes' labels: 1..K, or their names. Those that nothing tells apart come largest first."""
+        return pd.Index(self.class_names or list(range(1, self.mixture.n_classes + 1)), name="class")
+
+    @property
+    def params(self) -> Params:
+        # All draws; for EM, the maximum as the only one.
+        return (self.point if self.draws is None else self.draws.params).flat
+
+    @property
+    def described(self) -> Params:
+        # `params`, but with each class's own values for unselected items where the fit has them. Not for scoring.
+        return ((self.draws and described(self.draws)) or self.params).flat
+
+    @property
+    def point(self) -> Params:
+        # The maximum-likelihood estimate, or the posterior mean of a model that has none.
+        return self.params.mean() if self.maximum is None else self.maximum
+
+    @property
+    def _uncertainty(self) -> Uncertainty:
+        return Uncertainty.of_maximum(self.point, self.probes) if self.probes else Uncertainty(self.params)
+
+    @property
+    def has_intervals(self) -> bool:
+        return bool(self.draws or self.probes)
+
+    @property
+    def _lacks_unselected(self) -> bool:
+        has_own = self.draws and UNSELECTED in self.draws.stats
+        return bool(self.mixture.assumptions.common and self.has_intervals and not has_own)
+
+    @property
+    def _levels(self) -> pd.Index:
+        return pd.Index(self.mixture.codebook.levels, name=self.mixture.codebook.level_name)
+
+    @property
+    def shares(self) -> pd.DataFrame:
+        """Each class's share of the population, over all groups or waves: estimate, sd, lower, upper."""
+        spread = self._uncertainty
+        return tables.by_class(spread.summary(spread.params["share"], PROBABILITY), self.classes)
+
+    @property
+    def profiles(self) -> pd.DataFrame:
+        """A long table: class, item, parameter (a category, "mean", "sd" and so on), estimate, sd, lower, upper.
+
+        With `free=` it begins with the group or wave, and has every item for each. An EM fit has a last column,
+        `boundary`, for the estimates that lie on one or that the data do not determine, and so have no `sd`.
+        """
+        return self._by_level(self.profiles_by_copy)
+
+    @property
+    def profiles_by_copy(self) -> pd.DataFrame:
+        # Each parameter once, with a free item's group or wave in its name.
+        spread, labels, values = self._profile()
+        means = {item.name: ratings.span(item) for item in self.mixture.codebook.categorical if item.scores}
+        means |= {name: POSITIVE for own in self.mixture.families if isinstance(own, Counts) for name in own.names}
+        ranges = [
+            PROBABILITY if is_answer else means.get(item, ANY) if name == "mean" else _RANGES.get(name, ANY)
+            for (item, name), is_answer in zip(labels, self.are_answers(labels))
+        ]
+        return self._by_item(spread, values, tuple(np.array(ranges).T), labels, "parameter")
+
+    def are_answers(self, labels: Sequence[tuple[Name, Any]]) -> np.ndarray:
+        # Whether each item's parameter is the probability of an answer.
+        answers = {item.name: item.categories for item in self.mixture.codebook.categorical}
+        return np.array([parameter in answers.get(item, ()) for item, parameter in labels], bool)
+
+    def _profile(self) -> tuple[Uncertainty, list[tuple[Name, Any]], np.ndarray]:
+        spread, codebook = self._uncertainty if self.probes else Uncertainty(self.described), self.mixture.codebook
+        labels, values = self.mixture.profile(spread.params)
+        place = {codebook.names[j]: at for at, j in enumerate(codebook.columns.T.ravel())}
+        order = sorted(range(len(labels)), key=lambda at: place[labels[at][0]])
+        return spread, [labels[at] for at in order], values[..., order]
+
+    def _by_item(
+        self, spread: Uncertainty, values: np.ndarray, within: Range, labels: Sequence[tuple], *columns: str
+    ) -> pd.DataFrame:
+        named = dict(zip(("item", *columns), map(list, zip(*labels))))
+        table = tables.by_class_and_label(spread.summary(values, within), self.classes, named)
+        if self._lacks_unselected:
+            # The interval of a value held equal in all classes says nothing of any one class.
+            table.loc[table["item"].isin(self.mixture.assumptions.common), ["sd", "lower", "upper"]] = np.nan
+        return table
+
+    def _by_level(self, table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+        """With every item for each group or wave, in place of the copies of the free ones."""
+        copies, origins = self.mixture.codebook.copies, {}
+        if not copies:
+            return table
+        levels = np.full(len(table), -1)
+        for column in ("item", *columns):
+            origins[column], own = zip(*(copies.get(name, (name, -1)) for name in table[column].tolist()))
+            levels = np.maximum(levels, own)
+        parts = [table.assign(**origins)[np.isin(levels, (-1, at))] for at in range(len(self._levels))]
+        return pd.concat(parts, keys=self._levels).reset_index(0).reset_index(drop=True)
+
+    def _answers(self) -> tuple[Uncertainty, list[tuple[CategoricalItem, np.ndarray]]]:
+        """Each categorical item with its probabilities: points x classes x answers."""
+        (spread, labels, values), items = self._profile(), {own.name: own for own in self.mixture.codebook.categorical}
+        firsts = {name: at for at, (name, _) in reversed(list(enumerate(labels))) if name in items}
+        own = [(items[name], at) for name, at in sorted(firsts.items(), key=lambda pair: pair[1])]
+        return spread, [(item, values[..., at : at + len(item.categories)]) for item, at in own]
+
+    @property
+    def expected_scores(self) -> pd.DataFrame:
+        """Each class's mean answer to the items whose answers are numbers or lie on a scale, such as Likert items.
+
+        A long table: class, item, estimate, sd, lower, upper. It is the mean among those who give an answer on the
+        scale, so "Don't know" does not count.
+        """
+        spread, answers = self._answers()
+        means = {item.name: ratings.mean(own, scores) for item, own in answers if (scores := ratings.scores_of(item))}
+        if not means:
+            raise AttributeError("No categorical item has answers that are numbers or lie on a known scale.")
+        values, labels = np.stack(list(means.values()), axis=-1), [(name,) for name in means]
+        spans = np.array([ratings.span(item) for item, _ in answers if item.name in means])
+        return self._by_level(self._by_item(spread, values, tuple(spans.T), labels))
+
+    def collapsed(self, answers: Sequence[Label] | Mapping[str, Sequence[Label]]) -> pd.DataFrame:
+        """Each class's probability of giving any of several answers, for every item that has some of them.
+
+        Args:
+            answers: a list such as `[4, 5]`, or several under names, as in `{"Disagree": [1, 2], "Agree": [4, 5]}`.
+
+        Returns:
+            A long table like `profiles`, with the names as `parameter`.
+
+        Example:
+            >>> data = bm.simulate.wellbeing(seed=1)
+            >>> fit = bm.LCA(3, data.attrs["items"]).fit(data, "em", seed=1)
+            >>> fit.collapsed([4, 5]).query("item == 'q1'")["estimate"].round(2).tolist()
+            [0.1, 0.69, 0.21]
+        """
+        spread, own = self._answers()
+        labels, columns = ratings.collapse(own, answers)
+        return self._by_level(self._by_item(spread, np.stack(columns, axis=-1), PROBABILITY, labels, "parameter"))
+
+    @property
+    def correlations(self) -> pd.DataFrame:
+        """For a full covariance: each pair's correlation within a class.
+
+        A long table: class, item, other_item, estimate, sd, lower, upper. Under `full-equal` the classes have the same.
+        """
+        if not self.has_correlations:
+            raise AttributeError('Items correlate within a class only under covariance="full-equal" or "full-varying".')
+        spread, family = self._uncertainty, next(own for own in self.mixture.families if own.correlated)
+        first, second = np.triu_indices(len(family.names), 1)
+        levels = family.levels[first], family.levels[second]
+        first, second = (own[(levels[0] == levels[1]) | (np.minimum(*levels) < 0)] for own in (first, second))
+        values = self.mixture.reported(spread.params)["correlation"][1][..., first, second]
+        labels = [(family.names[a], family.names[b]) for a, b in zip(first, second)]
+        return self._by_level(self._by_item(spread, values, CORRELATION, labels, "other_item"), "other_item")
+
+    @property
+    def has_correlations(self) -> bool:
+        members = self.mixture.members
+        return any(family.correlated and len(names) > 1 for family, names in members)
+
+    def _log_odds(self) -> tuple[Uncertainty, np.ndarray, list[str]]:
+        if (design := self.mixture.codebook.design) is None:
+            raise AttributeError("This model has no covariates of the class. Use covariates= or bayesmix.covariates.")
+        spread = self._uncertainty
+        values = self.mixture.reported(spread.params)["coefficient"][1]
+        return spread, values[:, 1:] - values[:, :1], list(design.terms)
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """For `covariates=`: log odds of each class (at the first wave) against the first, with odds ratios.
+
+        Each has its `probability_positive` or, in an EM fit, its `p`.
+        """
+        spread, values, terms = self._log_odds()
+        table = tables.by_class_and_label(spread.summary(values), self.classes[1:], {"term": terms})
+        return tables.with_odds_ratios(table).assign(**spread.signs(values))
+
+    @property
+    def coefficient_covariance(self) -> pd.DataFrame:
+        """The covariance matrix of `coefficients`, by class and term."""
+        spread, values, terms = self._log_odds()
+        index = pd.MultiIndex.from_product([self.classes[1:], terms], names=["class", "term"])
+        return pd.DataFrame(spread.covariance(values), index, index)
+
+    @property
+    def listings(self) -> dict[str, pd.DataFrame]:
+        # Those of `thresholds`, `tails`, `associations` and `direct_effects` that the model has.
+        spread = self._uncertainty
+        return {
+            name: pd.DataFrame(own.labels, columns=list(own.columns)).assign(
+                **spread.summary(own.values, _RANGES.get(name, ANY))
+            )
+            for name, own in self.mixture.listings(spread.params).items()
+        }
+
+    def _listing(self, name: str, option: str) -> pd.DataFrame:
+        if name not in (listings := self.listings):
+            raise AttributeError(f"This model has no {name.replace('_', ' ')}. They come with {option}.")
+        return listings[name]
+
+    @property
+    def thresholds(self) -> pd.DataFrame:
+        """For ordinal items: the cumulative logits of a class at location zero."""
+        return self._listing("thresholds", "ordinal=")
+
+    @property
+    def tails(self) -> pd.DataFrame:
+        """For `family="student"`: the degrees of freedom. The fewer, the heavier the tails."""
+        return self._listing("tails", 'family="student"')
+
+    @property
+    def associations(self) -> pd.DataFrame:
+        """For `dependent=`: log odds ratios within a class, of an answer against the first or of one step up."""
+        return tables.with_odds_ratios(self._listing("associations", "dependent="))
+
+    @property
+    def direct_effects(self) -> pd.DataFrame:
+        """For `direct=`: the change for one unit of a term, in log odds or in a continuous item's own units."""
+        return self._listing("direct_effects", "direct=")

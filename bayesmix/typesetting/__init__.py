@@ -1,0 +1,1 @@
+"""Tables of finished text, set for Word, LaTeX, Markdown and HTML."""

@@ -1,0 +1,127 @@
+"""A grid as Markdown, LaTeX or HTML. Whatever its cells hold stays text."""
+
+import html
+import math
+import re
+from collections.abc import Iterator
+
+from bayesmix.typesetting.grid import PADDING, Grid, Part, ems_of, fitted, unbroken
+
+# The text block of LaTeX's article class, in points, and its commands for sizes of type.
+_PAGE, _HEIGHT, _SIZES = 345.0, 440.0, {9.0: "small", 8.0: "footnotesize", 7.0: "scriptsize"}
+_BREADTH = 1.22
+_LATEX = str.maketrans(
+    {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "|": r"\textbar{}",
+        '"': "''",
+        "<": "$<$",
+        ">": "$>$",
+        "†": r"\dag{}",
+        "×": r"$\times$",
+        "≤": r"$\leq$",
+        "≥": r"$\geq$",
+        **{symbol: f"\\{symbol}" for symbol in "&%$#_{}"},
+    }
+)
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_|<>\[\]~$&])", r"\\\1", text)
+
+
+def as_markdown(grid: Grid, number: int | None = None) -> str:
+    def cell(r: int, c: int) -> str:
+        text = _markdown(grid.rows[r][c]) if c in grid.worded else grid.rows[r][c]
+        return f"**{text}**" if (r, c) in grid.bold else text
+
+    columns = range(len(grid.headings))
+    rows = [list(map(_markdown, grid.headings)), [":--" if c in grid.worded else "--:" for c in columns]]
+    rows += [[cell(r, c) for c in columns] for r in range(len(grid.rows))]
+    title = grid.title and f"**Table{f' {number}' * bool(number)}.** {_markdown(grid.title)}"
+    notes = f"*Note.* {_markdown(' '.join(grid.notes))}" * bool(grid.notes)
+    return "\n\n".join(filter(None, [title, "\n".join(f"| {' | '.join(row)} |" for row in rows), notes])) + "\n"
+
+
+def as_latex(grid: Grid) -> str:
+    """Floats with a caption; without a title, one bare `tabular` for the user's own."""
+    notes = " ".join(grid.notes).translate(_LATEX)
+    if not grid.title:
+        whole = Part(list(range(len(grid.headings))), [math.inf] * len(grid.headings), 1, False)
+        return "\n".join([*_tabular(grid, whole, range(len(grid.rows))), *["", notes] * bool(notes)]) + "\n"
+    pieces = [(part, rows) for part in fitted(grid, _PAGE, list(_SIZES), _BREADTH) for rows in _pages(grid, part)]
+    lines = []
+    for at, (part, rows) in enumerate(pieces):
+        lines += [r"\begin{table}[htbp]", *[r"\addtocounter{table}{-1}"] * bool(at)]
+        lines += [rf"\caption{{{grid.title.translate(_LATEX)}{' (continued)' * bool(at)}}}"]
+        lines += [rf"\smallskip\centering\{_SIZES[part.size]}\setlength{{\tabcolsep}}{{{PADDING / 2:g}pt}}"]
+        lines += _tabular(grid, part, rows)
+        lines += [rf"\par\smallskip\raggedright\emph{{Note.}} {notes}"] * bool(notes and at == len(pieces) - 1)
+        # LaTeX can hold only so many floats.
+        lines += [r"\end{table}", *[r"\clearpage"] * (len(pieces) > 2)]
+    return "\n".join(lines) + "\n"
+
+
+def _lines(grid: Grid, part: Part, r: int) -> int:
+    lengths = (
+        ems_of(grid.rows[r][c]) * part.size * _BREADTH / (width - PADDING)
+        for c, width in zip(part.columns, part.widths)
+    )
+    return max(1, math.ceil(max(lengths) - 1e-6))
+
+
+def _pages(grid: Grid, part: Part) -> Iterator[range]:
+    """A page ends, if it can, where a new label begins."""
+    start, last_label, height = 0, 0, 0.0
+    for r, row in enumerate(grid.rows):
+        last_label, height = r if row[0] else last_label, height + 1.2 * part.size * _lines(grid, part, r)
+        if height > _HEIGHT and r > start:
+            end = last_label if last_label > start else r
+            yield range(start, end)
+            start, height = end, sum(1.2 * part.size * _lines(grid, part, own) for own in range(end, r + 1))
+    yield range(start, len(grid.rows))
+
+
+def _tabular(grid: Grid, part: Part, rows: range) -> list[str]:
+    is_bare = math.isinf(part.widths[0])
+
+    def cell(text: str, c: int, is_bold: bool = False) -> str:
+        text = text.translate(_LATEX)
+        text = unbroken(text, "~") if part.is_tight and c not in grid.worded else text
+        text = rf"\textbf{{{text}}}" if is_bold else text
+        # After the end of a row, LaTeX would take a bracket or a star for an argument.
+        text = "{}" * text.startswith(("[", "*")) + text
+        return text if is_bare else (r"\raggedright " if c in grid.worded else r"\raggedleft ") + text
+
+    end = r" \\" if is_bare else r" \tabularnewline"
+    kinds = ["l" if c in grid.worded else "r" for c in part.columns]
+    kinds = kinds if is_bare else [f"p{{{width - PADDING:.1f}pt}}" for width in part.widths]
+    head = " & ".join(cell(grid.headings[c], c) for c in part.columns) + end
+    body = [" & ".join(cell(grid.rows[r][c], c, (r, c) in grid.bold) for c in part.columns) + end for r in rows]
+    return [rf"\begin{{tabular}}{{{''.join(kinds)}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
+
+
+def as_html(grid: Grid, number: int | None = None) -> str:
+    def cell(tag: str, text: str, c: int, is_bold: bool = False) -> str:
+        text = html.escape(text)
+        text = f"<strong>{text}</strong>" if is_bold else text
+        if c in grid.worded:
+            return f'<{tag} style="text-align: left">{text}</{tag}>'
+        # A narrow cell may break before its interval, but not inside it.
+        return f"<td>{re.sub(r'(\[.*\])', _UNBROKEN, text)}</td>" if tag == "td" else f"<th>{text}</th>"
+
+    head = "".join(cell("th", text, c) for c, text in enumerate(grid.headings))
+    rows = (
+        "".join(cell("td", own, c, (r, c) in grid.bold) for c, own in enumerate(row)) for r, row in enumerate(grid.rows)
+    )
+    title = f'<p class="caption">{f"Table {number}. " * bool(number)}{html.escape(grid.title)}</p>' * bool(grid.title)
+    notes = f'<p class="note">{html.escape(" ".join(grid.notes))}</p>' * bool(grid.notes)
+    body = "\n".join(f"<tr>{row}</tr>" for row in rows)
+    return (
+        f'{title}<div class="table"><table><thead><tr>{head}</tr></thead><tbody>\n{body}\n</tbody></table></div>{notes}'
+    )
+
+
+_UNBROKEN = r'<span style="white-space: nowrap">\1</span>'

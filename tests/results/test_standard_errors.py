@@ -1,0 +1,95 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy import special, stats
+from statsmodels.tools.numdiff import approx_hess
+
+import bayesmix as bm
+
+EM = {"method": "em", "seed": 1, "progress": False}
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def test_errors_equal_those_of_a_naive_likelihood_in_the_probabilities():
+    data = bm.datasets.load("values")
+    fit, answers = bm.LCA(2).fit(data, **EM), data.to_numpy() == 2
+    seconds = fit.profiles.query("parameter == 2")
+
+    def loglik(x):
+        chances = np.where(answers[:, None], x[1:].reshape(2, 4), 1 - x[1:].reshape(2, 4))
+        return np.log(chances.prod(axis=2) @ [x[0], 1 - x[0]]).sum()
+
+    point = np.r_[fit.shares["estimate"].iloc[0], seconds["estimate"]]
+    expected = np.sqrt(np.diag(np.linalg.inv(-approx_hess(point, loglik, 1e-5))))
+    np.testing.assert_allclose(np.r_[fit.shares["sd"].iloc[0], seconds["sd"]], expected, rtol=2e-3)
+    upper = special.expit(special.logit(point) + 1.96 * expected / (point * (1 - point)))
+    np.testing.assert_allclose(seconds["upper"], upper[1:], atol=1e-3)
+    assert not fit.profiles["boundary"].any()
+
+
+def test_one_gaussian_has_the_textbook_errors():
+    data = bm.simulate.latent_profiles(400, [1], [[50, 0.002]], [9, 0.001], [[1, 0.6], [0.6, 1]], seed=1).iloc[:, :2]
+    fit, sds, r = bm.LPA(1, covariance="full-equal").fit(data, **EM), data.std(ddof=0), data.corr().iloc[0, 1]
+    np.testing.assert_allclose(fit.profiles["sd"], np.outer(sds, [400**-0.5, 800**-0.5]).ravel(), rtol=1e-3)
+    expected = [r, (1 - r * r) / 20, *np.tanh(np.arctanh(r) + np.array([-1.96, 1.96]) / 20)]
+    np.testing.assert_allclose(fit.correlations[["estimate", "sd", "lower", "upper"]].iloc[0], expected, rtol=1e-3)
+    assert fit.shares.iloc[0].tolist() == [1, 0, 1, 1]
+
+
+def test_boundary_estimates_are_marked_and_survive_saving(tmp_path):
+    fit = bm.LCA(3).fit(bm.datasets.load("carcinoma"), **EM)
+    table = fit.profiles
+    assert table["boundary"].equals((table["estimate"] - 0.5).abs() > 0.5 - 1e-6) and table["boundary"].sum() > 10
+    assert table["sd"].isna().equals(table["boundary"]) and table["lower"].isna().equals(table["boundary"])
+    assert "1.000†" in repr(fit) and "1.000†" in bm.tables(fit)["profiles"].to_markdown()
+    fit.save(tmp_path / "fit.nc")
+    assert bm.load(tmp_path / "fit.nc").profiles.equals(table)
+
+
+def test_what_the_data_do_not_determine_has_no_error_but_a_fixed_value_has_zero():
+    data = bm.datasets.load("values")
+    assert bm.LCA(2, ["A", "B"]).fit(data, **EM).shares["sd"].isna().all()
+    own = bm.LCA(2, fixed={"A": {1: {2: 0.9}}}).fit(data, **EM).profiles.iloc[1]
+    assert own[["estimate", "sd", "lower", "boundary"]].tolist() == [0.9, 0, pytest.approx(0.9), False]
+
+
+def test_known_classes_give_a_logistic_regression():
+    rng = np.random.default_rng(1)
+    x = rng.normal(40, 10, 500)
+    second = rng.random(500) < special.expit((x - 45) / 10)
+    data = pd.DataFrame(1 * (rng.random((500, 3)) < 0.3 + 0.4 * second[:, None])).assign(x=x, known=1 + second)
+    fit, expected = (
+        bm.LCA(2, covariates="x", known="known").fit(data, **EM),
+        sm.Logit(second, sm.add_constant(x)).fit(disp=0),
+    )
+    np.testing.assert_allclose(fit.coefficient_covariance, expected.cov_params(), rtol=2e-3)
+    np.testing.assert_allclose(np.log(fit.coefficients["p"]), np.log(expected.pvalues), rtol=2e-3)
+
+
+def test_a_design_gives_the_linearised_error_of_a_mean():
+    rng, psu = np.random.default_rng(2), np.repeat(np.arange(12), 20)
+    data = pd.DataFrame({"y": rng.normal(size=12)[psu] + rng.normal(size=240), "w": rng.uniform(1, 4, 240), "psu": psu})
+    own = bm.LPA(1, ["y"]).fit(data, weights="w", psu="psu", **EM).profiles.iloc[0]
+    totals = np.bincount(psu, data["w"] * (data["y"] - own["estimate"])) / data["w"].sum()
+    error = np.sqrt(12 / 11 * totals @ totals)
+    assert [own["sd"], own["upper"] - own["estimate"]] == pytest.approx(
+        [error, stats.t.ppf(0.975, 11) * error], rel=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "table"),
+    [
+        (bm.LCA(3, groups="sex"), "share_differences"),
+        (bm.LCA(3, nested_in="school"), "composition"),
+        (bm.LTA(3, waves=[[f"q{j}{wave}" for j in range(1, 9)] for wave in ("", "_t2")]), "transitions"),
+        (bm.LCA(3), "expected_scores"),
+    ],
+    ids=lambda own: own if isinstance(own, str) else "",
+)
+def test_errors_are_near_the_posterior_sds(model, table):
+    data = bm.simulate.wellbeing(seed=2)
+    model = model if isinstance(model, bm.LTA) else model.changed(items=data.attrs["items"])
+    em, posterior = (model.fit(data, own, seed=1, starts=10, chains=2, progress=False) for own in ("em", "nuts"))
+    np.testing.assert_allclose(getattr(em, table)["sd"], getattr(posterior, table)["sd"], rtol=0.15)
