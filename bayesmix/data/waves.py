@@ -15,6 +15,7 @@ from bayesmix.data.frames import Name, column, is_ordered, units
 from bayesmix.data.items import UNSEEN, CategoricalItem
 from bayesmix.data.limits import MAX_LEVELS, MAX_ROWS, require_at_most
 from bayesmix.data.missing import Declared
+from bayesmix.data.screening import refuse_infinity
 from bayesmix.data.weights import RowWeights
 from bayesmix.errors import DataError, PersonalDataError, listing
 
@@ -43,6 +44,7 @@ class Waves:
         if self.time is None:
             return replace(self, labels=tuple(range(1, len(self.columns) + 1)))
         labels = _in_order(column(frame, self.time))
+        refuse_infinity(self.time, np.array([label for label in labels if isinstance(label, float)]))
         if len(labels) > 2 and not any(isinstance(label, str) for label in labels):
             refuse_present(
                 self.time, np.array(labels), [own for own in far_codes(np.array(labels)) if own not in keep], False

@@ -176,3 +176,9 @@ def test_columns_in_another_order_are_paired_by_name_for_a_pattern_and_noted_for
     assert "another order" in str(bm.LTA(2, waves=[WAVES[0], shuffled]).prepare(data).summary.notes)
     with pytest.raises(bm.DataError, match="holds 9.* stands for all of 'a1', 'a2'"):
         model.prepare(data.assign(a2=data["a2"].fillna(9)))
+
+
+def test_infinity_is_no_wave():
+    data = pd.DataFrame({"id": [1, 1, 2, 2], "wave": [1, 2, 1, np.inf], "a": [0, 1, 1, 0]})
+    with pytest.raises(bm.DataError, match="'wave' holds infinity"):
+        bm.LTA(1, ["a"], person="id", time="wave").fit(data)
