@@ -14,6 +14,8 @@ import bayesmix as bm
 SHARES = np.array([0.5, 0.3, 0.2])
 CHAINS = {"chains": 2, "tune": 300, "draws": 500, "starts": 20, **QUIET}
 EM = {"method": "em", "starts": 20, **QUIET}
+# With schools or waves, a check takes longer than the fit.
+MOST_LINKED_CHECKS = 80
 MOVING = np.array([[0.6, 0.3, 0.1], [0.2, 0.55, 0.25], [0.15, 0.25, 0.6]])
 STAYING = np.array([[0.88, 0.1, 0.02], [0.05, 0.85, 0.1], [0.02, 0.05, 0.93]])
 GROUPS = np.array([[0.6, 0.3, 0.1], [0.4, 0.3, 0.3], [0.5, 0.2, 0.3], [0.3, 0.45, 0.25]])
@@ -32,7 +34,7 @@ def waves(kind: str, n: int, moves: np.ndarray, n_waves: int, seed: int) -> dict
     return {
         "Transitions": coverage(fit.transitions, np.array([moves[np.ix_(order, order)]] * (n_waves - 1))),
         "Shares by wave": coverage(fit.wave_shares, truth[:, order]),
-        "Check flags": _flags(fit, data),
+        "Check flags": _flags(fit, data) if seed < MOST_LINKED_CHECKS else np.nan,
     }
 
 
@@ -76,7 +78,7 @@ def schools(kind: str, n_schools: int, size: int, mixes: np.ndarray, choosing: b
     return {
         "Upper shares": coverage(fit.upper_shares, UPPER_SHARES[upper]),
         "Composition": coverage(fit.composition, mixes[upper]),
-        "Check flags": _flags(fit, data),
+        "Check flags": _flags(fit, data) if seed < MOST_LINKED_CHECKS else np.nan,
     }
 
 

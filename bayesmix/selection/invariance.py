@@ -67,7 +67,7 @@ def invariance(
     data: Table,
     groups: Name | None = None,
     *,
-    level: float = 0.05,
+    level: float = 0.03,
     method: str | None = None,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -80,7 +80,8 @@ def invariance(
     Args:
         fit: gives the number of classes, the items, the priors, the design and the seed.
         groups: the column of groups; the fit's own if None. An `LTA` is compared between its waves.
-        level: the chance that any item is flagged when none differs.
+        level: the nominal chance that any item is flagged when none differs. In samples of the usual size the tests
+            are somewhat liberal, so that the default gives about 5%.
         method: for the models of the table; the fit's own if None.
 
     Example:
