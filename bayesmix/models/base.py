@@ -192,7 +192,8 @@ class Model:
 
         Args:
             max_classes: the largest number of classes.
-            *arguments, **settings: those of the model.
+            *arguments: the model's items, and what follows them.
+            **settings: the model's settings.
 
         Example:
             >>> [model.label for model in bm.LCA.grid(3)]
