@@ -30,6 +30,8 @@ def install() -> None:
     subprocess.run([uv, "venv", "--quiet", "--allow-existing", "--python", python, ENVIRONMENT], check=True)
     options = ["--quiet", "--compile-bytecode", "--python", str(ENVIRONMENT)]
     subprocess.run([uv, "pip", "install", *options, "--editable", f".[{EXTRAS}]"], check=True, cwd=ROOT)
+    # uv leaves an editable package uncompiled.
+    subprocess.run([PROGRAMS / "python", "-m", "compileall", "-q", "bayesmix"], check=True, cwd=ROOT)
     stamp.write_text(wanted)
 
 

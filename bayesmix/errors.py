@@ -32,6 +32,13 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + rest
 
 
+def unseen(column: object, value: str, plural: str, known: Iterable[object], remedy: str) -> DataError:
+    """The error for new data with a value that a fit has no place for."""
+    return DataError(
+        f"Column {column!r} holds {value}, which the fitted data did not; its {plural} are {listing(known)}. {remedy}"
+    )
+
+
 def in_words(values: Iterable[object], link: str = "and") -> str:
     """Values for a sentence, unquoted."""
     *others, last = [*map(str, values)] or [""]

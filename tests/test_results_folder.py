@@ -1,6 +1,7 @@
 """`--out` holds one run's files, whole, and nothing of the user's is lost."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -27,10 +28,15 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file() and "lock" not in path.name}
 
 
+@pytest.fixture(scope="module")
+def former_run(tmp_path_factory):
+    assert analyse(folder := tmp_path_factory.mktemp("former") / "out") == 0
+    return folder
+
+
 @pytest.fixture
-def out(tmp_path):
-    assert analyse(tmp_path / "out") == 0
-    return tmp_path / "out"
+def out(former_run, tmp_path):
+    return shutil.copytree(former_run, tmp_path / "out")
 
 
 def test_a_users_own_or_edited_file_is_never_replaced(out, tmp_path, capsys):

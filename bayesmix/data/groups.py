@@ -11,7 +11,7 @@ from bayesmix.data.frames import Name, column, refuse_dates
 from bayesmix.data.items import UNSEEN, CategoricalItem
 from bayesmix.data.limits import MAX_LEVELS, require_at_most
 from bayesmix.data.weights import RowWeights
-from bayesmix.errors import DataError, listing
+from bayesmix.errors import DataError, listing, unseen
 
 # The estimates of a smaller group would give away its people's answers.
 FEWEST_IN_GROUP = 5
@@ -47,10 +47,8 @@ class Groups:
         """Each row's group from 0, and -1 where it is missing. An unseen one is refused in the `counted` rows."""
         codes = CategoricalItem(self.name, self.labels).encode(frame)
         for row in np.flatnonzero((codes == UNSEEN) & counted)[:1]:
-            raise DataError(
-                f"Column {self.name!r} holds the group {frame[self.name].iloc[row : row + 1].tolist()[0]!r}, which "
-                f"the fitted data did not; its groups are {listing(self.labels)}. Recode it or make it missing."
-            )
+            group = frame[self.name].iloc[row : row + 1].tolist()[0]
+            raise unseen(self.name, f"the group {group!r}", "groups", self.labels, "Recode it or make it missing.")
         return np.maximum(codes, -1)
 
 

@@ -19,7 +19,7 @@ from bayesmix.data.roles import ITEM, Role
 from bayesmix.data.scales import label_scores, scale_order
 from bayesmix.data.ticks import BOX, TICKS_FIX
 from bayesmix.data.weights import RowWeights
-from bayesmix.errors import DataError, listing
+from bayesmix.errors import unseen
 
 UNSEEN = -2
 # Numbers with at most this many values, such as 0-10 ratings, can also be read as categories.
@@ -247,10 +247,7 @@ def _read(frame: pd.DataFrame, name: Name, scores: Mapping[Label, float], coded:
 
 def _refuse_unseen(name: Name, answer: object, known: Sequence[Label]) -> NoReturn:
     fix = TICKS_FIX.format(name=name) if tuple(known) == BOX else "Recode it or make it missing."
-    raise DataError(
-        f"Column {name!r} holds {answer_label(answer)!r}, which the fitted data did not; its categories "
-        f"are {listing(known)}. {fix}"
-    )
+    raise unseen(name, repr(answer_label(answer)), "categories", known, fix)
 
 
 def frequencies(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

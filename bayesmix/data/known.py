@@ -9,7 +9,7 @@ import pandas as pd
 from bayesmix.data.answers import Label, answer_key, factorize_answers
 from bayesmix.data.frames import Name, column, refuse_dates
 from bayesmix.data.limits import MAX_CLASSES, require_at_most
-from bayesmix.errors import DataError, listing
+from bayesmix.errors import DataError, listing, unseen
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,7 @@ class KnownClasses:
         else:
             position_of = dict(zip(map(answer_key, self.labels), self.positions))
             for label in (label for label in labels if answer_key(label) not in position_of):
-                raise DataError(
-                    f"Column {self.name!r} holds the class {label!r}, which the fitted data did not; its classes "
-                    f"are {listing(self.labels)}. Recode it or leave it blank."
-                )
+                raise unseen(self.name, f"the class {label!r}", "classes", self.labels, "Recode it or leave it blank.")
             positions = [position_of[answer_key(label)] for label in labels]
         known[used] = np.array([*positions, -1])[codes]
         return known

@@ -17,7 +17,7 @@ from bayesmix.data.limits import MAX_LEVELS, MAX_ROWS, require_at_most
 from bayesmix.data.missing import Declared
 from bayesmix.data.screening import refuse_infinity
 from bayesmix.data.weights import RowWeights
-from bayesmix.errors import DataError, PersonalDataError, listing
+from bayesmix.errors import DataError, PersonalDataError, listing, unseen
 
 # Words for occasions, in the order in which they happen.
 _OCCASIONS = [
@@ -75,10 +75,7 @@ class Waves:
             for row in frame.index[lacks][frame[lacks].notna().any(axis=1).to_numpy()][:1]:
                 raise DataError(f"Column {name!r} is missing in row {row}. Fill it in, or remove the row.")
         for wave in frame[self.time][when == UNSEEN].tolist()[:1]:
-            raise DataError(
-                f"Column {self.time!r} holds the wave {wave!r}, which the fitted data did not; its waves are "
-                f"{listing(self.labels)}. Remove those rows."
-            )
+            raise unseen(self.time, f"the wave {wave!r}", "waves", self.labels, "Remove those rows.")
         require_at_most(len(ids) * n_waves, MAX_ROWS, "person-waves", "Use fewer people or waves.")
         placed, rows = np.flatnonzero(who >= 0), np.full((len(ids), n_waves), -1)
         rows[who[placed], when[placed]] = placed

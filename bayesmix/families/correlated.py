@@ -216,13 +216,15 @@ class CorrelatedGaussian(Gaussian):
         )
         return Binding(record)
 
-    def _in_floors(self, covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Eigenvalues and eigenvectors of each level's covariances, in units of the floors, where the bound is 1."""
-        return np.linalg.eigh(self._by_level(covariances / np.outer(self.floors, self.floors)))
+    def _in_floors(self, covariances: np.ndarray) -> np.ndarray:
+        """Each level's covariances in units of the floors, where the bound on the eigenvalues is 1."""
+        return self._by_level(covariances / np.outer(self.floors, self.floors))
 
     def _roots(self, params: Params, margin: float) -> np.ndarray:
         """The Cholesky factor of each covariance that is a parameter, less the floors."""
-        variances, directions = self._in_floors(params["z_covariance"][..., : self._n_covariances, :, :])
+        variances, directions = np.linalg.eigh(
+            self._in_floors(params["z_covariance"][..., : self._n_covariances, :, :])
+        )
         roots = self.floors[self._sets, None] * directions * np.sqrt(np.maximum(variances - 1, margin))[..., None, :]
         # QR gives the factor without squaring an ill-conditioned matrix.
         lower = np.linalg.qr(roots.mT, mode="r").mT
@@ -281,7 +283,11 @@ class CorrelatedGaussian(Gaussian):
         return None
 
     def on_bound(self, point: Params, slack: float) -> list[Name]:
-        variances, directions = self._in_floors(point["z_covariance"])
+        covariances = self._in_floors(point["z_covariance"][: self._n_covariances])
+        # EM asks this after every climb, and the directions cost most.
+        if np.linalg.eigvalsh(covariances).min() > (1 + slack) ** 2:
+            return []
+        variances, directions = np.linalg.eigh(covariances)
         involved = (directions**2 * (variances <= (1 + slack) ** 2)[..., None, :]).sum(axis=-1).max(axis=0)
         return [self.names[j] for j in np.unique(self._sets[involved > 0.5 / self._sets.shape[1]])]
 

@@ -12,6 +12,7 @@ import dataclasses
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -60,14 +61,10 @@ class Maximum:
 
 class _Search:
     def __init__(self, mixture: Mixture, sample: Sample, penalty: float, n_jobs: int | None, label: str | None) -> None:
-        self.mixture, self.sample, self.penalty, self.n_jobs, self.label = (
-            mixture,
-            sample,
-            penalty,
-            n_jobs,
-            label,
-        )
-        self.n_starts = 0
+        self.mixture, self.sample, self.penalty = mixture, sample, penalty
+        self.n_jobs, self.label, self.n_starts = n_jobs, label, 0
+        # Binding a kernel costs as much as several climbs, so a batch leaves its climber for the next.
+        self._idle: SimpleQueue[Climber] = SimpleQueue()
 
     def climb_all(self, starts: list[Params], cycles: int, tolerance: float, selecting: bool = True) -> list[Summit]:
         def climb(climber: Climber, start: Params) -> Summit:
@@ -75,8 +72,14 @@ class _Search:
             return climber.climb(start, cycles, tolerance)
 
         def climb_batch(batch: list[Params]) -> list[Summit]:
-            climber = Climber(self.mixture, self.sample, self.penalty * selecting)
-            return [climb(climber, start) for start in batch]
+            try:
+                climber = self._idle.get_nowait()
+            except Empty:
+                climber = Climber(self.mixture, self.sample)
+            climber.kernel.penalty[:] = self.penalty * selecting
+            summits = [climb(climber, start) for start in batch]
+            self._idle.put(climber)
+            return summits
 
         # Threads pay off only when a pass over the rows outlasts their hand-over.
         heavy = len(self.sample) * self.mixture.n_params > 100_000
@@ -195,6 +198,7 @@ def maximise(
     seed: int,
     select_items: bool = False,
     guess: Params | None = None,
+    tolerance: float = FINAL_TOLERANCE,
     n_jobs: int | None = 1,
     label: str | None = None,
 ) -> Maximum:
@@ -236,7 +240,7 @@ def maximise(
     n_at_best = sum(abs(solution.objective - sound.objective) < SAME_OPTIMUM for solution in solutions)
     leaders = _distinct([own for own in solutions if own.rank >= sound.rank])[: 3 if part is sample else 2]
     final = _Search(mixture, sample, penalty, n_jobs, label).climb_all(
-        [leader.point for leader in leaders], MOST_CYCLES, FINAL_TOLERANCE
+        [leader.point for leader in leaders], MOST_CYCLES, tolerance
     )
     maximum = _conclude(mixture, sample, penalty, _distinct(final), search.n_starts, n_at_best)
     return dataclasses.replace(

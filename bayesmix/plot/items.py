@@ -1,5 +1,7 @@
 """Items ranked: by how far they separate the classes, and in pairs by what the classes leave unexplained."""
 
+from collections.abc import Callable
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
@@ -15,8 +17,12 @@ from bayesmix.selection.checks import PAIR_LEVEL, Check
 from bayesmix.selection.classification import Classification
 
 
-def pairs(check: Check, most: int = 15, *, level: float = PAIR_LEVEL, ax: Target = None) -> Axes:
+def pairs(
+    check: Check, most: int = 15, *, level: float = PAIR_LEVEL, label: Callable[[object], str] = str, ax: Target = None
+) -> Axes:
     """The `most` largest residuals of a `check`. Pairs with an adjusted p at or below `level` stand out.
+
+    `label` gives the text for an item, as a fit's `label_of` does.
 
     Example:
         >>> data = bm.datasets.load("carcinoma")
@@ -27,7 +33,7 @@ def pairs(check: Check, most: int = 15, *, level: float = PAIR_LEVEL, ax: Target
     worst = check.pairs.head(most)
     if worst.empty:
         raise ValueError("A single item has no pairs to plot.")
-    names = [_pair_name(a, b) for a, b in zip(worst["item_a"], worst["item_b"])]
+    names = [_pair_name(label(a), label(b)) for a, b in zip(worst["item_a"], worst["item_b"])]
     verdicts = (f"Adjusted p ≤ {level:g}", "Within chance")
     ax = _bars(ax, names, worst["residual"], worst["p_adjusted"] <= level, verdicts)
     shown = f", largest {len(worst)} of {len(check.pairs):,}" if len(worst) < len(check.pairs) else ""
@@ -38,17 +44,17 @@ def pairs(check: Check, most: int = 15, *, level: float = PAIR_LEVEL, ax: Target
     return ax
 
 
-def _pair_name(a: object, b: object) -> str:
+def _pair_name(a: str, b: str) -> str:
     together = f"{a} × {b}"
     return plain(together) if len(together) <= 40 else f"{plain(a, 75)}\n× {plain(b, 75)}"
 
 
-def relevance(source: Fit | Classification, *, ax: Target = None) -> Axes:
+def relevance(source: Fit | Classification, *, label: Callable[[object], str] | None = None, ax: Target = None) -> Axes:
     """How much each item matters, strongest first.
 
     Of a fit with `select_items=True`, it shows each item's `bic_gain`, and the `probability` of those left out.
     Of a `classification` of any fit, it shows the share of each item's variation that the classes explain, with
-    95% intervals.
+    95% intervals. `label` gives the text for an item, as a fit's `label_of` does.
 
     Example:
         >>> data = bm.datasets.load("carcinoma")
@@ -57,7 +63,7 @@ def relevance(source: Fit | Classification, *, ax: Target = None) -> Axes:
     """
     if isinstance(source, Classification):
         table = source.separation.sort_values("estimate", ascending=False, kind="stable")
-        names = [plain(name) for name in table.index]
+        names = [plain((label or str)(name)) for name in table.index]
         ax = panel(ax, rows_size(names))
         draw_dots(ax, np.arange(len(table)), table[BOUNDS].to_numpy(), {"color": INK, "marker": "o"})
         name_axis(ax, names)
@@ -66,7 +72,7 @@ def relevance(source: Fit | Classification, *, ax: Target = None) -> Axes:
     if not source.model.select_items:
         raise ValueError("This fit selected no items. Pass bayesmix.classification(fit, data) instead.")
     table = source.relevance.sort_values("bic_gain", ascending=False, kind="stable")
-    names = [plain(source.label_of(name)) for name in table.index]
+    names = [plain((label or source.label_of)(name)) for name in table.index]
     ax = _bars(ax, names, table["bic_gain"], table["selected"], ("Selected", "Not selected"))
     # A long bar to the left would otherwise be read as strong evidence of no difference.
     for row, chance in enumerate(table["probability"]):

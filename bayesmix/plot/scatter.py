@@ -62,7 +62,7 @@ def ellipses(
         style = class_style(k)
         ax.add_patch(Polygon(mean + sd * unit, fill=False, edgecolor=style["color"], linewidth=1.6))
         ax.plot(*mean, markersize=9, markeredgecolor="white", **style)
-    ax.set(xlabel=plain(x, 55), ylabel=plain(y, 45))
+    ax.set(xlabel=plain(fit.label_of(x), 55), ylabel=plain(fit.label_of(y), 45))
     ax.set_title(title, fontsize="medium")
     legend(ax, labels)
     return ax

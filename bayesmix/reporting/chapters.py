@@ -139,7 +139,7 @@ def _classification(fit: Fit, quality: Classification) -> list[Passage]:
         *(matrix(name, own, corner, class_name, probability) for name, (own, corner) in squares.items()),
         listed("Relative entropy, which is 1 when everyone's class is certain", quality.entropy, is_probability=True),
         listed(title, quality.separation, fit.label_of, is_probability=True),
-        picture("How far each item separates the classes", plot.relevance, quality),
+        picture("How far each item separates the classes", plot.relevance, quality, label=fit.label_of),
     ]
     return [*journal.classification(fit, quality).values(), *folded("More on classification", details)]
 
@@ -162,7 +162,9 @@ def _checks(fit: Fit, check: Check | None) -> list[Passage]:
         ]
         tables = check.tables | {"Overall fit": check.overall.rename(index=words)}
         details += [listed(title, table, fit.label_of) for title, table in tables.items() if len(table)]
-        details += [picture("The largest residuals of pairs of items", plot.pairs, check)] * bool(len(check.pairs))
+        details += [picture("The largest residuals of pairs of items", plot.pairs, check, label=fit.label_of)] * bool(
+            len(check.pairs)
+        )
     return [*passages, *folded("The figures behind the checks", details)]
 
 

@@ -1,5 +1,6 @@
 """The pieces of a report, whichever format it is written in."""
 
+import functools
 import io
 import math
 import warnings
@@ -29,7 +30,6 @@ class Text:
 class Picture:
     caption: str
     draw: Callable[..., Any]
-    arguments: tuple[Any, ...]
 
     def render(self, kind: str, tallest: float = math.inf) -> tuple[bytes, float, float]:
         """As "svg" or "png", with its width and height in inches, whatever the user's matplotlib style or backend.
@@ -39,7 +39,7 @@ class Picture:
         with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
             figure, drawing = Figure(), io.BytesIO()
-            self.draw(*self.arguments, ax=figure)
+            self.draw(ax=figure)
             size = figure.get_figwidth(), figure.get_figheight()
             metadata = {"Date": None, "Creator": None} if kind == "svg" else {"Software": None}
             if size[1] <= tallest:
@@ -59,8 +59,8 @@ type Passage = Text | Table | Picture | Fold
 type Chapter = tuple[str, list[Passage]]
 
 
-def picture(caption: str, draw: Callable[..., Any], *arguments: Any) -> Picture:
-    return Picture(caption, draw, arguments)
+def picture(caption: str, draw: Callable[..., Any], *arguments: Any, **options: Any) -> Picture:
+    return Picture(caption, functools.partial(draw, *arguments, **options))
 
 
 def problems(sentences: Iterable[str]) -> list[Passage]:

@@ -11,7 +11,7 @@ import numpy as np
 from bayesmix.core.params import Params
 from bayesmix.data.sample import Sample
 from bayesmix.fitting.problem import Problem
-from bayesmix.inference.climb import Climber
+from bayesmix.inference.climb import FINAL_TOLERANCE, Climber
 from bayesmix.inference.draws import total_log_likelihoods
 from bayesmix.inference.em import maximise
 from bayesmix.inference.identification import unidentified
@@ -153,7 +153,13 @@ class Field:
     def subsample(self, sample: Sample, most: int = MOST_PATTERNS) -> Sample:
         return sample.subsample(most, np.random.default_rng(derive_seed(self.settings.seed, 9)))
 
-    def maximum(self, problem: Problem, guess: Params | None = None, starts: int = TRIAL_STARTS) -> Contender:
+    def maximum(
+        self,
+        problem: Problem,
+        guess: Params | None = None,
+        starts: int = TRIAL_STARTS,
+        tolerance: float = FINAL_TOLERANCE,
+    ) -> Contender:
         """With no `starts`, the climb from `guess` alone. On large data the estimate is a sample's."""
         part, mixture = self.subsample(problem.sample), problem.mixture
         if guess is not None and not starts:
@@ -161,7 +167,7 @@ class Field:
         else:
             options: dict[str, Any] = {"seed": self.settings.seed, "guess": guess, "n_jobs": self.n_jobs}
             options |= {"starts": min(starts, self.settings.starts), "select_items": problem.model.select_items}
-            found = maximise(mixture, part, **options)
+            found = maximise(mixture, part, tolerance=tolerance, **options)
             mixture, point = found.mixture, found.point
         loglik = total_log_likelihoods(mixture, problem.sample, point)[0]
         return Contender(dataclasses.replace(problem, mixture=mixture), point, float(loglik))

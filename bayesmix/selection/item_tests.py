@@ -38,7 +38,9 @@ def nested_test(smaller: Solution, larger: Solution) -> dict[str, float]:
     if smaller.sample.is_complex and df > 0:
         effects = _design_effects(smaller, larger)
         # Unequal effects act like fewer degrees of freedom (Satterthwaite).
-        fewer, ratio = effects.sum() ** 2 / (effects @ effects) * df / len(effects), statistic / effects.mean() / df
+        fewer = effects.sum() ** 2 / (effects @ effects) * df / len(effects)
+        # With rare answers, the effect is estimated far too low in just the samples whose statistic is high.
+        ratio = statistic / max(effects.mean(), 1) / df
         p = special.fdtrc(fewer, fewer * min(smaller.sample.units.spread.df, 1e8), ratio)
     return {"statistic": statistic, "df": df, "p": float(p)}
 

@@ -21,6 +21,8 @@ _COUNT, _STARTS, _MOST_PEOPLE, _ADJUSTMENTS = 12, 4, 2000, 6
 _PEOPLE_AN_ITEM, _MOST_CORRELATED = 5, 60
 # The real data must gain this many of the look-alikes' SDs, and this much in log-likelihood.
 _LEAST_SDS, _LEAST_GAIN = 3.5, 8.0
+# Beside such a gain the last digits of a maximum are nothing, and EM crawls towards them where there are no classes.
+_TOLERANCE = 1e-3
 # Margins that no rival can follow: few values, a pile on one, or tails lighter than this excess kurtosis.
 _FEW_VALUES, _PILE, _LIGHT = 30, 0.1, -0.7
 # Two classes have a gap between them if its middle holds under this part of the people around either mean.
@@ -81,7 +83,8 @@ def beats_look_alikes(field: Field, plain: Contender, df: float) -> bool | None:
         # With ties broken at random every margin is normal, and the classes have nothing to gain from it.
         people = Sample.collapse(dataclasses.replace(rows, scores=_normal_scores(own + rng.normal(0, 1e-9, own.shape))))
         return [
-            field.maximum(dataclasses.replace(problem, sample=people), starts=_STARTS).loglik for problem in problems
+            field.maximum(dataclasses.replace(problem, sample=people), starts=_STARTS, tolerance=_TOLERANCE).loglik
+            for problem in problems
         ]
 
     real, *alike = run_tasks(logliks, range(1 + _COUNT), n_jobs=field.n_jobs, where="here")

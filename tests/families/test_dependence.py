@@ -229,7 +229,7 @@ def test_gibbs_and_too_large_a_cluster_are_refused():
         bm.LCA(2, dependent=list(itertools.pairwise(range(5)))).fit(wide)
 
 
-def test_the_command_line_and_toml_state_the_same(tmp_path):
+def test_the_command_line_and_toml_state_the_same(tmp_path, capsys):
     DATA.head(300).to_csv(tmp_path / "data.csv", index=False)
     (tmp_path / "plan.toml").write_text(
         '[data]\nfile = "data.csv"\n[model]\nkind = "lca"\nn_classes = 2\nitems = ["a", "b", "o", "p"]\n'
@@ -246,12 +246,9 @@ def test_the_command_line_and_toml_state_the_same(tmp_path):
         ),
         f"mixed data.csv {families} --dependent a:b o:p --direct c=age p=sex y=age y=sex": MODEL,
     }
-    for number, (command, model) in enumerate(commands.items()):
+    for command, model in commands.items():
         name, file, *options = command.split()
-        options += ["--n-classes=2"] * (name != "run") + [
-            "--method=em",
-            "--starts=5",
-            f"--out={tmp_path / str(number)}",
-        ]
-        assert main([name, str(tmp_path / file), *options]) == 0
-        assert model.label in pd.read_csv(tmp_path / str(number) / "comparison.csv")["model"].tolist()
+        options += ["--n-classes=2"] * (name != "run") + [f"--out={tmp_path / 'out'}"] * (name == "mixed")
+        assert main([name, str(tmp_path / file), *options, "--method=em", "--starts=5"]) == 0
+        assert model.label in capsys.readouterr().out
+    assert MODEL.label in pd.read_csv(tmp_path / "out/comparison.csv")["model"].tolist()

@@ -1,3 +1,4 @@
+import base64
 import re
 
 import docx
@@ -152,6 +153,14 @@ def test_rating_summaries_equal_those_of_the_answers():
     assert fit.labels["a"] == "Thing a"
     with pytest.raises(bm.DataError, match="'Always'"):
         fit.collapsed(["Always"])
+
+
+def test_every_figure_of_items_shows_their_questions(analyses, tmp_path):
+    bm.report(analyses[0], tmp_path / "report.html")
+    drawings = re.findall(r'base64,([^"]+)', (tmp_path / "report.html").read_text(encoding="utf-8"))
+    figures = [base64.b64decode(drawing).decode() for drawing in drawings]
+    assert sum("I worry about tests" in figure for figure in figures) >= 3
+    assert not any(re.search(r">q\d\b", figure) for figure in figures)
 
 
 def test_rating_figures(analyses):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from cases import EM, QUICK, assert_same_posterior
 from scipy import stats
@@ -79,6 +80,17 @@ def test_different_shares_are_not_taken_for_different_items(fit):
     result = bm.invariance(fit, in_groups(), method="em", progress=False)
     assert not result.items["differs"].any() and result.chosen == "invariant"
     assert "The class shares differ" in result.finding
+
+
+def test_a_design_never_strengthens_the_evidence_against_invariance():
+    # Each stratum holds the same people twice, so the design's variance is estimated as zero.
+    data = in_groups(300, shift=0.5)
+    twice = pd.concat([data.assign(psu=0), data.assign(psu=1)]).assign(stratum=np.arange(600) % 30)
+    plain, designed = (
+        bm.invariance(MODEL.fit(twice, **own, **EM), twice, progress=False).items["p"]
+        for own in ({}, {"strata": "stratum", "psu": "psu"})
+    )
+    assert designed.min() >= plain.min() > 0
 
 
 def test_copies_of_each_person_are_no_evidence_against_invariance():

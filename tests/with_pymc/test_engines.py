@@ -20,6 +20,8 @@ from cases import (
 )
 
 import bayesmix as bm
+from bayesmix.core import graphs
+from bayesmix.fitting.pipeline import make_engine
 
 # Evaluating the graphs in Python is quicker than compiling them for a few calls.
 INTERPRETED = {
@@ -37,7 +39,21 @@ MIXED = bm.Mixed(
 )
 
 
-@pytest.mark.parametrize("family", ["lca", *COVARIANCES])
+@pytest.mark.parametrize("family", COVARIANCES)
+def test_the_pymc_engine_keeps_a_point_and_its_density_when_classes_swap(family, monkeypatch):
+    monkeypatch.setattr(graphs, "compiled", graphs.interpreted)
+    (model, data, _), point, swap = simulated(family), fitted(family).params.mean(), np.array([1, 0])
+    problem = model.prepare(data)
+    engine = make_engine("pymc", problem.mixture, problem.sample)
+    theta = engine.unconstrain(point, 0)
+    swapped = engine.permute(theta, swap)
+    np.testing.assert_allclose(engine.constrain(theta).packed, point.packed, atol=1e-9)
+    np.testing.assert_allclose(engine.constrain(swapped).packed, point.permuted(swap).packed, atol=1e-9)
+    assert engine.evaluate(swapped)[0] == pytest.approx(engine.evaluate(theta)[0], abs=1e-6)
+
+
+# Each model takes up to a minute to compile. test_definition.py shows that every family's two densities are equal.
+@pytest.mark.parametrize("family", ["lca", "full-varying"])
 def test_both_engines_give_the_same_posterior(family):
     model, data, _ = simulated(family, 200)
     by_kernel, by_pymc = model.fit(data, **LONGER), model.fit(data, engine="pymc", **LONGER)

@@ -56,7 +56,7 @@ def test_every_later_step_takes_it(validated, tmp_path):
 
 
 def test_an_unchanged_model_keeps_its_criteria_and_deterministics_follow_the_labels():
-    model, data, _ = simulated("lca", 200)
+    model, data = bm.LCA(2), bm.datasets.load("values")
     with model.build(data) as built:
         pm.Deterministic("second", built["share"][1])
         pm.Deterministic("chances", pm.math.softmax(built["log_joint"], axis=1), dims=("person", "latent_class"))
