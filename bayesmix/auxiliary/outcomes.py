@@ -1,22 +1,18 @@
 """What follows from class: an outcome's mean or proportions in each class, and their contrasts."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmix.auxiliary import classical
-from bayesmix.auxiliary.bch import class_means
-from bayesmix.auxiliary.logit import Logit
 from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, analysis_seed
-from bayesmix.auxiliary.odds import class_log_odds, known_log_odds
 from bayesmix.auxiliary.outcome_column import KINDS, OutcomeColumn, has_value
+from bayesmix.auxiliary.outcome_means import Analysis, by_bch, with_known_classes, with_odds
 from bayesmix.auxiliary.people import People, problem_sections, tally_sentence
-from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
-from bayesmix.core.priors import Priors
+from bayesmix.auxiliary.pooling import Estimate, against
 from bayesmix.data.answers import Label
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.questions import questions_of
@@ -31,13 +27,6 @@ _METHODS = {
     "bch": "BCH estimates: they carry classification error and the uncertainty of the classes.",
     "none": "Assigned classes are taken as known, which shrinks differences and their errors.",
 }
-_SEPARATION = (
-    "Separation: in some class, or at some value of a covariate, everyone has the same outcome. A weak prior keeps the "
-    "odds ratios finite; trust their direction, not their size."
-)
-_LEAST_OVERLAP = 0.05
-# A prior of ten standard deviations about the overall mean: it matters only in draws where a class is empty.
-_PRIOR_PEOPLE = 0.01
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,21 +85,6 @@ class Outcomes(Displayed):
             self.omnibus,
             *problem_sections(self.problems),
         ]
-
-
-@dataclass(frozen=True, eq=False)
-class _Analysis:
-    """`means` is flattened classes x columns. `bounds` replace its intervals, and `test` its Wald test.
-
-    A binary outcome has each class's `log_odds`.
-    """
-
-    means: Estimate
-    within_variance: float
-    problems: list[str]
-    test: dict[str, Any] | None = None
-    bounds: dict[str, np.ndarray] = field(default_factory=dict)
-    log_odds: Estimate | None = None
 
 
 def outcomes(
@@ -179,10 +153,10 @@ def outcomes(
     outcome = OutcomeColumn.read(frame[people.used], column, kind, people.weights.counts, people.keep)
     with single_threaded_blas():
         if correction == "none":
-            analysis = _with_odds(_with_known_classes(people, outcome, adjusters), people, outcome, adjusters)
+            analysis = with_odds(with_known_classes(people, outcome, adjusters), people, outcome, adjusters)
         else:
             evidence = Evidence(fit, frame, people.given, people.used, draws, seed, n_jobs, progress)
-            analysis = _bch(people, evidence, outcome, adjusters, np.random.default_rng(seed))
+            analysis = by_bch(people, evidence, outcome, adjusters, np.random.default_rng(seed))
     classes = people.classes
     shown = _as_proportions(analysis.means, len(classes)) if outcome.categories else analysis.means
     problems = [
@@ -212,68 +186,6 @@ def outcomes(
     )
 
 
-def _bch(
-    people: People,
-    evidence: Evidence,
-    outcome: OutcomeColumn,
-    adjusters: np.ndarray,
-    rng: np.random.Generator,
-) -> _Analysis:
-    # Those who have the outcome may fall into the classes in other shares than the fit's people did.
-    weights, prior_sd = people.weights, Priors().coefficient_sd
-    shares = Logit(np.ones((len(adjusters), 1)), weights, len(people.classes))
-    center = shares.fit(evidence.central, prior_sd).point
-    within, overlaps, sizes = [], [], []
-    odds: list[tuple[np.ndarray, np.ndarray]] = []
-
-    def fits() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for drawn in evidence:
-            mode = shares.fit(drawn, prior_sd, center, tolerance=1e-2)
-            memberships = shares.memberships(normal_draws(mode.point, mode.covariance, rng, 1)[0], drawn)
-            fitted = class_means(
-                memberships, outcome.values, adjusters, weights, bool(outcome.categories), _PRIOR_PEOPLE
-            )
-            if outcome.kind == "binary":
-                odds.append(class_log_odds(memberships, outcome.values[:, 1], adjusters, weights, _PRIOR_PEOPLE))
-            within.append(fitted.within[0])
-            overlaps.append(fitted.overlap)
-            sizes.append(memberships @ weights.counts)
-            yield fitted.means.ravel(), fitted.covariance
-
-    means = Estimate.pool(fits(), len(evidence), rng, weights.spread.df)
-    typical = np.median(sizes, axis=0)
-    if (empty := people.classes[typical < 0.5]).size:
-        raise DataError(
-            f"Class {listing(empty)} has nobody among the rows that can be used, so its outcome is unknown. "
-            'Use more rows or fewer classes, or correction="none", which leaves that class out.'
-        )
-    problems = people.small_classes(typical) + _confounding(float(np.quantile(overlaps, 0.025)))
-    log_odds = Estimate.pool(odds, len(odds), rng, weights.spread.df) if odds else None
-    return _Analysis(means, float(np.median(within)), problems + _instability(means), log_odds=log_odds)
-
-
-def _with_odds(analysis: _Analysis, people: People, outcome: OutcomeColumn, adjusters: np.ndarray) -> _Analysis:
-    if outcome.kind != "binary":
-        return analysis
-    log_odds, is_separated = known_log_odds(people.indicators, outcome.values[:, 1], adjusters, people.weights)
-    return dataclasses.replace(analysis, log_odds=log_odds, problems=analysis.problems + [_SEPARATION] * is_separated)
-
-
-def _with_known_classes(people: People, outcome: OutcomeColumn, adjusters: np.ndarray) -> _Analysis:
-    indicators, weights = people.indicators, people.weights
-    robust = class_means(indicators, outcome.values, adjusters, weights, bool(outcome.categories))
-    within = float(robust.within[0])
-    problems = people.small_classes(indicators @ weights.counts) + _confounding(robust.overlap)
-    if weights.is_complex or (outcome.categories and adjusters.size):
-        return _Analysis(Estimate(robust.means.ravel(), robust.covariance, df=weights.spread.df), within, problems)
-    if not outcome.categories:
-        means, test = classical.compare_means(indicators, outcome.values[:, 0], adjusters, weights.counts)
-        return _Analysis(means, within, problems, test)
-    crosstab = (indicators * weights.counts) @ outcome.values
-    means, test, sparse = classical.compare_shares(crosstab)
-    return _Analysis(means, within, problems + sparse, test, classical.wilson_bounds(crosstab))
-
-
 def _as_proportions(means: Estimate, n_classes: int) -> Estimate:
     """Negative weights and linear adjustment can take a proportion past 0 or 1."""
 
@@ -299,7 +211,7 @@ def _table(summary: dict[str, np.ndarray], outcome: OutcomeColumn, classes: pd.I
     return table
 
 
-def _contrasts(means: Estimate, analysis: _Analysis, outcome: OutcomeColumn, classes: pd.Index) -> pd.DataFrame:
+def _contrasts(means: Estimate, analysis: Analysis, outcome: OutcomeColumn, classes: pd.Index) -> pd.DataFrame:
     first, second = np.triu_indices(len(classes), 1)
     identity, columns = np.eye(len(classes)), np.eye(outcome.values.shape[1])[int(outcome.kind == "binary") :]
     matrix = np.kron(identity[first] - identity[second], columns)
@@ -327,26 +239,6 @@ def _wald(means: Estimate, outcome: OutcomeColumn) -> dict[str, Any]:
     width = outcome.values.shape[1]
     columns = np.eye(width)[int(width > 1) :]
     return {"test": "Wald", **means.mapped(np.kron(against(len(means.mean) // width, 0), columns)).wald()}
-
-
-def _confounding(overlap: float) -> list[str]:
-    if overlap >= _LEAST_OVERLAP:
-        return []
-    return [
-        "The covariates all but determine the class, so their effect on the outcome cannot be told from its "
-        "own and the adjusted values are unstable. Adjust for fewer."
-    ]
-
-
-def _instability(means: Estimate) -> list[str]:
-    summary = means.summary()
-    # A normal interval is 3.9 standard deviations wide; a few wild draws make that far fewer.
-    if (summary["upper"] - summary["lower"] >= 2.5 * summary["sd"]).all():
-        return []
-    return [
-        "In some draws the items barely tell two classes apart, which makes the estimates and the test "
-        "unstable. Rely on the intervals, and consider fewer classes."
-    ]
 
 
 def _impossible_proportions(means: Estimate, outcome: OutcomeColumn, classes: pd.Index) -> list[str]:
