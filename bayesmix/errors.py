@@ -1,7 +1,8 @@
 """The package's own error, and the wording shared by messages about a wrong name."""
 
 import difflib
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 
@@ -30,6 +31,14 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     shown = [repr(value) for value in values]
     rest = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
+
+
+def with_class_names(sentence: str, names: Mapping[Any, Any]) -> str:
+    """Rename the classes in a sentence that gives them as `listing` does, after the word "class" or "classes"."""
+    quoted = {repr(old): repr(new) for old, new in names.items()}
+    one = rf"(?:{'|'.join(map(re.escape, quoted))})(?!\d)"
+    runs = rf"(?:(?<=[Cc]lass )|(?<=[Cc]lasses )){one}(?:, {one})*"
+    return re.sub(runs, lambda run: re.sub(one, lambda old: quoted[old[0]], run[0]), sentence)
 
 
 def unseen(column: object, value: str, plural: str, known: Iterable[object], remedy: str) -> DataError:

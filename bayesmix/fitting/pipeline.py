@@ -150,7 +150,7 @@ class _Run:
             kept = ("n_classes", "n", "n_units", "upper_classes")
             criteria = {name: value if name in kept else math.nan for name, value in criteria.items()}
         totals = pointwise.totals if pointwise else dict.fromkeys(predictive.COLUMNS, math.nan)
-        return Fit(
+        fit = Fit(
             self.problem.model,
             mixture,
             self.settings,
@@ -161,9 +161,10 @@ class _Run:
             self.problem.summary,
             versions(self.settings.engine == "pymc" or not mixture.is_compiled),
             maximum.margins,
-            mixture.codebook.known.class_names(mixture.n_classes) if mixture.codebook.known else None,
-            self.extension,
+            extension=self.extension,
         )
+        names = mixture.codebook.known and mixture.codebook.known.class_names(mixture.n_classes)
+        return fit.named(names) if names else fit
 
 
 def _firmer_priors(best: Maximum, sample: Sample) -> list[tuple[Priors, str]]:

@@ -1,7 +1,6 @@
 """A report shows one fit: its analyses must come from that fit, and call the classes what it does."""
 
 import dataclasses
-import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +8,7 @@ import pandas as pd
 
 from bayesmix.auxiliary.covariates import Covariates
 from bayesmix.auxiliary.outcomes import Outcomes
+from bayesmix.errors import with_class_names
 from bayesmix.results.fit import Fit
 from bayesmix.results.source import Source
 from bayesmix.selection.invariance import Invariance
@@ -25,7 +25,7 @@ def own_analysis[Analysis: (Covariates, Outcomes)](keyword: str, analysis: Analy
         "source": reported,
         "classes": analysis.classes.map(names),
         "table": _renamed(analysis.table, names),
-        "problems": [_reworded(problem, names) for problem in analysis.problems],
+        "problems": [with_class_names(problem, names) for problem in analysis.problems],
     }
     if isinstance(analysis, Covariates):
         changes["reference"] = names[analysis.reference]
@@ -70,12 +70,3 @@ def _require_among(keyword: str, sources: Iterable[Source], fit: Fit | None) -> 
 def _renamed(table: pd.DataFrame, names: dict[Any, Any]) -> pd.DataFrame:
     table = table.assign(**{own: table[own].map(names) for own in ("class", "against") if own in table})
     return table.rename(index=names) if table.index.name == "class" else table
-
-
-def _reworded(problem: str, names: dict[Any, Any]) -> str:
-    """Sentences name classes as `listing` does, after the word "class"."""
-    quoted = {repr(old): repr(new) for old, new in names.items()}
-    one = rf"(?:{'|'.join(map(re.escape, quoted))})(?!\d)"
-    return re.sub(
-        rf"(?<=[Cc]lass ){one}(?:, {one})*", lambda run: re.sub(one, lambda old: quoted[old[0]], run[0]), problem
-    )

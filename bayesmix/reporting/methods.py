@@ -6,7 +6,6 @@ from bayesmix.reporting import model_prose
 from bayesmix.reporting.material import Material
 from bayesmix.results.fit import Fit
 from bayesmix.selection.comparison import Comparison
-from bayesmix.selection.recommendation import AS_CATEGORIES, OUTLIERS, OVERLAP, UNWEIGHTED
 from bayesmix.selection.step_up import REPLICATES
 from bayesmix.selection.table import had_short_run
 
@@ -27,12 +26,14 @@ _VERDICTS = {
     "continuum": "A continuous trait fitted better, so the classes are to be read as steps on a scale.",
     "one population": "The data did not support more than one class.",
 }
-_ROUTES = {
-    UNWEIGHTED: "Since the weights were unrelated to the answers within a class, they were left out of this choice.",
-    OUTLIERS: "Since some people were outliers, models with t distributions were tried too, and one was preferred.",
-    OVERLAP: "Models with associated pairs of items were tried too, and one was preferred to more classes.",
-    AS_CATEGORIES: "Since a class had collapsed onto tied values, the number of classes was then taken from the BIC of "
+_DETOURS = {
+    "weights": "Since the weights were unrelated to the answers within a class, they were left out of this choice.",
+    "outliers": "Since some people were outliers, models with t distributions were tried too, and one was preferred.",
+    "overlap": "Models with associated pairs of items were tried too, and one was preferred to more classes.",
+    "ties": "Since a class had collapsed onto tied values, the number of classes was then taken from the BIC of "
     "a model that read the items with few values as categories.",
+    "correlation": "Since a factor model fitted better than classes of uncorrelated items, the best model that lets "
+    "the items correlate was preferred.",
 }
 _COVARIANCES = {
     "diagonal-equal": "common variances",
@@ -96,19 +97,19 @@ def _selection(comparison: Comparison, fit: Fit) -> list[str]:
     span = f"{fewest} to {_classes(most)}" if fewest < most else _classes(most)
     structures = [_COVARIANCES[name] for name in table["covariance"].dropna().unique()]
     span += f" and {in_words(structures, 'or')}," if len(structures) > 1 else ""
-    adjusted = ", adjusted for the sampling design" * ("design_bic" in table and UNWEIGHTED not in comparison.reason)
+    adjusted = ", adjusted for the sampling design" * ("design_bic" in table and "weights" not in comparison.detours)
     sentences = [
         f"We compared {counted(len(table), 'model')} with {span} by the Bayesian information criterion (BIC; Schwarz, "
         f"1978){adjusted}, leaving out any that was not identified or had a degenerate class."
     ]
-    steps_up = not (fit.model.select_items or AS_CATEGORIES in comparison.reason)
+    steps_up = not (fit.model.select_items or "ties" in comparison.detours)
     if comparison.rule == "step-up" and fewest < most and steps_up:
         sentences.append(
             "Starting from the lowest BIC, a class was added for as long as the sample-size adjusted BIC "
             "(Sclove, 1987) preferred it and its gain was beyond chance, by a parametric bootstrap of "
             f"{REPLICATES} replicates wherever that was in doubt."
         )
-    sentences += [text for route, text in _ROUTES.items() if route in comparison.reason]
+    sentences += [_DETOURS[name] for name in comparison.detours]
     if "upper_classes" in table and table["upper_classes"].nunique() > 1 and comparison.rule == "step-up":
         sentences.append("The number of upper classes was chosen by BIC with N taken as the number of units.")
     tests = ["the Vuong-Lo-Mendell-Rubin test (Lo et al., 2001)"] * ("vlmr_p" in table)

@@ -19,7 +19,7 @@ from bayesmix.data.sample import Sample
 from bayesmix.data.summary import DataSummary
 from bayesmix.data.weights import RowWeights, row_weights
 from bayesmix.display import Displayed, Section
-from bayesmix.errors import listing, suggestion
+from bayesmix.errors import listing, suggestion, with_class_names
 from bayesmix.inference.advi import INTERVAL_MASS
 from bayesmix.inference.draws import Draws
 from bayesmix.inference.settings import Settings
@@ -149,7 +149,10 @@ class Fit(Structured, Displayed):
         texts = (names,) if isinstance(names, str) else tuple(map(str, names))
         if len(texts) != len(self.classes) or len(set(texts)) < len(texts):
             raise ValueError(f"Give {len(self.classes)} different names, not {listing(texts)}.")
-        return dataclasses.replace(self, class_names=texts)
+        renamed = dict(zip(self.classes, texts))
+        flags = {flag: with_class_names(sentence, renamed) for flag, sentence in self.diagnostics.flags.items()}
+        diagnostics = dataclasses.replace(self.diagnostics, flags=flags)
+        return dataclasses.replace(self, class_names=texts, diagnostics=diagnostics)
 
     @property
     def labels(self) -> dict[str, str]:

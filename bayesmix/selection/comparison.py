@@ -50,6 +50,8 @@ class Comparison(Displayed):
         rivals: a row for each model without classes; `aic_diff` and `abic_diff` are less those of the classes.
         plausible: the numbers of classes that the evidence allows, as a range.
         choice_reason: the reason that was given to `choose`.
+        detours: what else the recommendation took into account: "weights", "outliers", "overlap", "ties" or
+            "correlation".
     """
 
     table: pd.DataFrame
@@ -64,6 +66,7 @@ class Comparison(Displayed):
     rivals: pd.DataFrame = field(default_factory=pd.DataFrame)
     plausible: range = range(0)
     choice_reason: str = ""
+    detours: tuple[str, ...] = ()
 
     # Its keys are no positions, so Python must not iterate by them.
     __iter__ = None
@@ -207,7 +210,10 @@ class Comparison(Displayed):
         at, fits = self._position or 0, self.fits
         fits = fits.with_fit(at, best) if isinstance(fits, Fits) else [*fits[:at], best, *fits[at + 1 :]]
         quality = self.classification and self.classification.relabelled(best.classes)
-        return dataclasses.replace(self, fits=fits, classification=quality)
+        table, reason = self.table.copy(), self.reason
+        for old, new in zip(self.best.diagnostics.problems, best.diagnostics.problems):
+            table.at[at, "problems"], reason = str(table.at[at, "problems"]).replace(old, new), reason.replace(old, new)
+        return dataclasses.replace(self, table=table, fits=fits, reason=reason, classification=quality)
 
     def to_csv(self, path: PathLike | None = None) -> str:
         """The whole table, unrounded; `best_by` lists the criteria that choose each row.
@@ -264,6 +270,7 @@ class Comparison(Displayed):
             **{name: getattr(self, name) for name in _PLAIN_FIELDS},
             "rivals": table_to_dict(self.rivals),
             "plausible": [self.plausible.start, self.plausible.stop],
+            "detours": list(self.detours),
         }
         container.write(path, "comparison", groups, description)
 
@@ -281,6 +288,7 @@ class Comparison(Displayed):
             **{name: parts[name] for name in _PLAIN_FIELDS},
             rivals=table_from_dict(parts["rivals"]),
             plausible=range(*parts["plausible"]),
+            detours=tuple(parts["detours"]),
         )
 
     def sections(self) -> list[Section]:

@@ -59,6 +59,7 @@ def conclude(
         finding=finding,
         rivals=verdict.rivals if verdict else pd.DataFrame(),
         plausible=recommendation.plausible,
+        detours=recommendation.detours,
     )
 
 

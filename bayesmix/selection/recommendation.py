@@ -24,14 +24,10 @@ from bayesmix.selection.verdict import Verdict, judge
 from bayesmix.selection.weighting import are_informative
 
 RULES = ("step-up", "bic")
-# A comparison's reason is its record of the route taken, so the methods look for these.
-UNWEIGHTED = (
+_UNWEIGHTED = (
     "The weights are unrelated to people's answers within a class, so the number of classes was chosen without them, "
     "which is more precise. The estimates use them."
 )
-OUTLIERS = "Some people are outliers, which distort Gaussian classes, so Student-t models were tried too"
-OVERLAP = "further classes only stand for the overlap of"
-AS_CATEGORIES = "So an LCA, which reads the items with few values as categories, chose the number of classes"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +39,7 @@ class Recommendation:
     reasons: list[str]
     verdict: Verdict | None = None
     plausible: range = range(0)
+    detours: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +48,7 @@ class _Choice:
 
     chosen: Contender
     reasons: list[str]
+    detours: tuple[str, ...] = ()
     as_categories: frozenset[Name] = frozenset()
 
 
@@ -80,7 +78,9 @@ def recommend(
         choice = _Choice(single, [f"So {single.model.label}, the best model with one class, is recommended."])
     if (final := _among_those_asked(field, choice)) is None:
         return Recommendation(rule, None, ["None of the models asked for can be recommended."], verdict, allowed)
-    return Recommendation(rule, final.chosen.model, final.reasons, verdict, allowed)
+    if not field.weighted:
+        final = dataclasses.replace(final, reasons=[*final.reasons, _UNWEIGHTED], detours=("weights", *final.detours))
+    return Recommendation(rule, final.chosen.model, final.reasons, verdict, allowed, final.detours)
 
 
 def _in_fitting_field(field: Field, prepare: Callable[[Model], Problem], rule: str) -> tuple[Field, _Choice]:
@@ -89,7 +89,7 @@ def _in_fitting_field(field: Field, prepare: Callable[[Model], Problem], rule: s
     if sample.is_weighted and rule != "bic":
         unweighted = Field(field.candidates, prepare, field.settings, field.n_jobs, weighted=False)
         if unweighted.asked and not are_informative((own := _choose(unweighted, rule)).chosen, sample):
-            return unweighted, dataclasses.replace(own, reasons=[*own.reasons, UNWEIGHTED])
+            return unweighted, own
     return field, _choose(field, rule)
 
 
@@ -105,7 +105,7 @@ def _judged(field: Field, choice: _Choice, rule: str, attempt: Attempts) -> tupl
         second = attempt(title, judge, field, correlated, correlated, frozenset())
         if second and second.name == "classes":
             reason = f"But its classes only stand for correlation, so {correlated.model.label} is recommended."
-            return _Choice(correlated, [*choice.reasons[:1], reason]), second
+            return _Choice(correlated, [*choice.reasons[:1], reason], ("correlation",)), second
     return choice, verdict
 
 
@@ -175,9 +175,11 @@ def _choose(field: Field, rule: str) -> _Choice:
     if rule == "bic":
         return _Choice(lowest, [f"{reason}."])
     start, reasons = with_tails(field, lowest), [f"{reason}."]
+    detours: tuple[str, ...] = ()
     if start is not lowest:
+        detours += ("outliers",)
         reasons = [
-            f"{OUTLIERS}: "
+            "Some people are outliers, which distort Gaussian classes, so Student-t models were tried too: "
             f"{start.model.label} has the lowest {_bic_name(field)}. The fit's outliers(data) says who they are."
         ]
     chosen = step_up(field, start)
@@ -193,16 +195,16 @@ def _choose(field: Field, rule: str) -> _Choice:
         pairs = [pair for pair in freed.model.dependent if pair not in chosen.model.dependent]
         reasons = [
             f"{freed.model.label} is recommended. Without its pairs the choice would be {chosen.model.label}, whose "
-            f"{OVERLAP} {', '.join(f'{a!r} with {b!r}' for a, b in pairs)}."
+            f"further classes only stand for the overlap of {', '.join(f'{a!r} with {b!r}' for a, b in pairs)}."
         ]
-        chosen = freed
+        chosen, detours = freed, (*detours, "overlap")
     for dummies in tables.dummies():
         if dummies.are_complete or any(set(pair) <= set(dummies.names) for pair in pairs):
             reasons.append(
                 f"{listing(dummies.names)} never occur together, like dummies of one question. If they are, replace "
                 "them by that question as one item."
             )
-    return _with_upper_classes(field, _Choice(chosen, reasons))
+    return _with_upper_classes(field, _Choice(chosen, reasons, detours))
 
 
 def _despite_ties(field: Field, lowest: Contender, finding: str) -> _Choice:
@@ -221,8 +223,11 @@ def _despite_ties(field: Field, lowest: Contender, finding: str) -> _Choice:
                 bics[size] = found.bic
     n_classes = min(bics, key=bics.__getitem__) if max(bics, default=1) > 1 else None
     if best := lowest_bic(*(own for own in field.asked if own.n_classes == n_classes)):
-        remedy = f"{AS_CATEGORIES}: {n_classes}. {best.model.label} is the best profile model with that many."
-        return _Choice(best, [finding, remedy], coarse)
+        remedy = (
+            "So an LCA, which reads the items with few values as categories, chose the number of classes: "
+            f"{n_classes}. {best.model.label} is the best profile model with that many."
+        )
+        return _Choice(best, [finding, remedy], ("ties",), coarse)
     if (best := lowest_bic(*(own for own in field.asked if not own.has_collapsed))) is None:
         return _Choice(lowest, [finding, "Every fit has, so treat the classes with doubt."])
     tied = listing(lowest.mixture.on_bound(lowest.point))

@@ -41,7 +41,7 @@ def _comparison(saved: dict[str, Any]) -> dict[str, Any]:
         saved = saved | {"classification": quality | at_maximum | {"basis": "maximum likelihood"}}
     no_table = {"index": None, "names": [None, None], "table_columns": []}
     unjudged = {"verdict": None, "finding": "", "rivals": no_table, "plausible": [0, 0]}
-    return saved | unjudged | {"rule": "bic", "choice_reason": ""}
+    return saved | unjudged | {"rule": "bic", "choice_reason": "", "detours": []}
 
 
 def _description(saved: dict[str, Any]) -> dict[str, Any]:

@@ -184,6 +184,7 @@ COMPARISON = _record(
     finding=_TEXT,
     rivals=_TABLE,
     choice_reason=_TEXT,
+    detours=_list({"enum": ["weights", "outliers", "overlap", "ties", "correlation"]}),
     plausible=_row(_COUNT, _COUNT | {"maximum": MAX_CLASSES + 1}),
 )
 

@@ -141,6 +141,15 @@ def test_y_is_yes():
     pd.testing.assert_frame_equal(one.profiles, other.profiles)
 
 
+def test_warnings_call_the_classes_by_their_names():
+    data = ratings(0, 4).map(AGREEMENT.__getitem__)
+    data.iloc[:40] = "Don't know"
+    result = bm.compare([bm.LCA(2)], data, **EM, starts=10).named(["Unsure", "Sure"]).named(["Sure", "Unsure"])
+    for text in (repr(result.best), result.reason, result.table.at[0, "problems"]):
+        assert "Class 'Unsure' is defined by not answering" in text
+    assert "not answering" not in result.grounds
+
+
 def test_dont_know_is_listed_and_its_class_named():
     data = ratings(0, 4).map(AGREEMENT.__getitem__)
     data.iloc[:40] = "Don't know"

@@ -7,6 +7,8 @@ from cases import EM, QUICK, with_gaps
 
 import bayesmix as bm
 from bayesmix.cli import main
+from bayesmix.reporting.material import gather
+from bayesmix.reporting.methods import methods
 from bayesmix.selection import field, look_alikes, step_up
 
 LOW_HALF_HIGH = np.array([[0] * 8, [1] * 4 + [0] * 4, [1] * 8])
@@ -24,6 +26,10 @@ def scales(n, n_items, loading=0.7, seed=1):
 
 def two_profiles(n=300):
     return bm.simulate.latent_profiles(n, [0.6, 0.4], [[0, 0, 0, 0], [2.5, 2.5, -2.5, 1]], seed=1)
+
+
+def methods_of(result):
+    return " ".join(methods(gather(result)))
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +121,7 @@ def test_profiles_of_many_correlated_scores_get_a_full_covariance():
     data = scales(200, 16, 0.55) + np.outer(np.arange(200) % 2, [1, -1] * 8)
     result = bm.compare(bm.LPA.grid(3, covariance=["diagonal-equal", "full-equal"]), data, **SEARCH)
     assert (result.verdict, result.best.label) == ("classes", "LPA(2, full-equal)")
+    assert "a factor model fitted better" in methods_of(result)
 
 
 def test_an_outlier_does_not_hide_classes_of_selected_items():
@@ -164,6 +171,7 @@ def test_a_copied_item_gets_a_pair_instead_of_classes(method):
     assert result.table.head(4)["bic"].idxmin() > 1 and result.table["recommended"].tolist() == [False] * 4 + [True]
     assert result.best.label == "LCA(2, item_2 with item_5)" and "'item_2' with 'item_5'" in result.reason
     assert result.verdict == "classes" and result.best.method == {"em": "em", "gibbs": "nuts"}[method]
+    assert result.detours == ("overlap",) and "associated pairs of items were tried" in methods_of(result)
 
 
 def test_dummies_of_one_question_are_named_and_fit_like_that_question():
@@ -183,6 +191,7 @@ def test_an_outlier_neither_gets_a_class_nor_hides_the_real_ones(distance):
     assert result.best.model.n_classes == 2 and result.verdict == "classes"
     assert (result.best.predict(data) == data["true_class"]).mean() > 0.95
     assert np.flatnonzero(result.best.outliers(data)).tolist() == [17]
+    assert "t distributions were tried" in methods_of(result)
 
 
 def test_outliers_are_named_in_the_terminal_and_the_memberships_only(tmp_path, capsys):
@@ -213,6 +222,15 @@ def test_weights_are_set_aside_for_the_choice_only_if_unrelated_to_the_answers()
     assert unrelated.best.criteria["design_bic"] < unrelated.best.criteria["bic"]
     related = bm.compare(bm.LCA.grid(4), data, weights=1 + 3 * (data["item_1"] == 1), **SEARCH)
     assert "design-adjusted BIC" in related.reason and related.best.model.n_classes == 3
+
+
+def test_the_methods_say_that_weights_were_set_aside_whatever_the_verdict(tmp_path):
+    data, weights = np.exp(0.3 * scales(500, 4)), np.random.default_rng(2).lognormal(0, 0.5, 500)
+    result = bm.compare(bm.LPA.grid(3), data, weights=weights, **SEARCH)
+    assert "the best model with one class" in result.reason and "chosen without them" in result.reason
+    result.save(tmp_path / "saved.nc")
+    said = methods_of(bm.load(tmp_path / "saved.nc"))
+    assert "left out of this choice" in said and "adjusted for the sampling design" not in said
 
 
 def test_large_data_are_judged_on_a_sample_and_need_no_bootstrap(monkeypatch):
