@@ -10,6 +10,7 @@ from studies import QUIET, options, print_table
 
 import bayesmix as bm
 from bayesmix.models import Model
+from bayesmix.selection.effort import dissolves_a_class
 from bayesmix.tasks import run_tasks
 
 DESIGNS: dict[str, tuple[list, Callable[[int], pd.DataFrame]]] = {
@@ -22,8 +23,9 @@ DESIGNS: dict[str, tuple[list, Callable[[int], pd.DataFrame]]] = {
 def gaps(models: list[Model], make: Callable[[int], pd.DataFrame], seed: int) -> pd.DataFrame:
     result = bm.compare(models, make(seed), seed=seed, **QUIET)
     short = result.table.query("loo_method == 'short run'")
+    dissolved = [dissolves_a_class(result.fits.candidates[at].fit) for at in short.index]
     full = np.array([result.fits[at].criteria["loo"] for at in short.index])
-    return pd.DataFrame({"gap": (short["loo"] - full).abs(), "dissolved": short["flags"].str.contains("empty|far")})
+    return pd.DataFrame({"gap": (short["loo"] - full).abs(), "dissolved": dissolved})
 
 
 if __name__ == "__main__":

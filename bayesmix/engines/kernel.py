@@ -13,8 +13,11 @@ from bayesmix.engines import linked, passes
 from bayesmix.engines.passes import COLLECT, CONSTRAIN, DIFFERENTIATE, KERNEL, PREPARE, RECORD, SCORE
 from bayesmix.mixture import Mixture
 from bayesmix.native import Fields, Record, aligned_zeros
+from bayesmix.tasks import count_workers
 
 _UNITS_AT_ONCE = 32
+# In rows x parameters. Among correlated items, each pattern of gaps has a matrix of its own to invert.
+_WORTH_THREADS, _COST_OF_GAPS = 100_000, 10
 FOR_GRADIENTS = (CONSTRAIN, PREPARE, SCORE, COLLECT, DIFFERENTIATE)
 
 
@@ -216,6 +219,13 @@ class Kernel:
                 own[:] = self.evaluate(theta)[1]
         self._unit_weights[:] = weights
         return gradients
+
+
+def useful_workers(mixture: Mixture, rows: Rows, n_jobs: int | None) -> int:
+    """Threads pay off only when a pass over the rows outlasts their hand-over."""
+    inverts = any(family.correlated and np.isnan(family.numbers(rows)).any() for family in mixture.families)
+    cost = len(rows) * mixture.n_params * (_COST_OF_GAPS if inverts else 1)
+    return count_workers(n_jobs) if cost > _WORTH_THREADS else 1
 
 
 def scores_in_parts(mixture: Mixture, rows: Rows, theta: np.ndarray) -> Iterator[np.ndarray]:

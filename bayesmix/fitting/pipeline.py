@@ -72,7 +72,7 @@ def estimate(
         best = run.orient(best or find_maximum(problem, settings, n_jobs, run.label("EM")))
         if run.settings.method == "em":
             diagnostics = diagnose(best, problem.sample, None, True, run.origins.doubtful, uses_priors=uses_priors)
-            probes = None if uses_priors else probe(best.mixture, problem.sample, best.point)
+            probes = None if uses_priors else probe(best.mixture, problem.sample, best.point, n_jobs)
             return dataclasses.replace(run.fit(best, None, diagnostics, None), probes=probes), None
         maximum, draws, diagnostics = run.sample(best, lengthen)
         pointwise = None

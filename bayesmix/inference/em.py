@@ -20,10 +20,11 @@ from bayesmix.core.params import Params
 from bayesmix.core.priors import Priors
 from bayesmix.core.symmetry import try_orders
 from bayesmix.data.sample import Sample
+from bayesmix.engines.kernel import useful_workers
 from bayesmix.inference.climb import FINAL_TOLERANCE, MOST_CYCLES, Climber, Summit
 from bayesmix.inference.levels import are_separate, copied, in_order, level_of
 from bayesmix.mixture import Members, Mixture
-from bayesmix.tasks import count_workers, current_task, derive_seed, run_tasks
+from bayesmix.tasks import current_task, derive_seed, run_tasks
 
 DEFAULT_STARTS = 100
 SAME_OPTIMUM = 0.01
@@ -63,6 +64,7 @@ class _Search:
     def __init__(self, mixture: Mixture, sample: Sample, penalty: float, n_jobs: int | None, label: str | None) -> None:
         self.mixture, self.sample, self.penalty = mixture, sample, penalty
         self.n_jobs, self.label, self.n_starts = n_jobs, label, 0
+        self._workers = useful_workers(mixture, sample.rows, n_jobs)
         # Binding a kernel costs as much as several climbs, so a batch leaves its climber for the next.
         self._idle: SimpleQueue[Climber] = SimpleQueue()
 
@@ -81,12 +83,9 @@ class _Search:
             self._idle.put(climber)
             return summits
 
-        # Threads pay off only when a pass over the rows outlasts their hand-over.
-        heavy = len(self.sample) * self.mixture.n_params > 100_000
-        workers = count_workers(self.n_jobs) if heavy else 1
-        size = -(-len(starts) // (1 if workers == 1 and self.label is None else 4 * workers))
+        size = -(-len(starts) // (1 if self._workers == 1 and self.label is None else 4 * self._workers))
         batches = [starts[at : at + size] for at in range(0, len(starts), size)]
-        done = run_tasks(climb_batch, batches, n_jobs=workers, label=self.label, where="here")
+        done = run_tasks(climb_batch, batches, n_jobs=self._workers, label=self.label, where="here")
         return [solution for batch in done for solution in batch]
 
     def race(self, starts: Params, least_leaders: int = 3) -> list[Summit]:

@@ -4,15 +4,17 @@ Any function of the parameters gets its delta-method standard error from its val
 a derivative of its own, and a saved fit needs neither the data nor the kernel.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesmix.core.params import Params
 from bayesmix.data.sample import Sample
-from bayesmix.engines.kernel import Kernel, scores_in_parts
+from bayesmix.engines.kernel import Kernel, scores_in_parts, useful_workers
 from bayesmix.inference.curvature import curvature
 from bayesmix.mixture import Mixture
+from bayesmix.tasks import run_tasks
 
 _MOST_PARAMETERS, _MOST_KEPT, _MOST_CELLS = 2000, 8_000_000, 30_000_000
 # In log odds or z-scores, a standard error beyond this means that the likelihood is flat in that direction.
@@ -40,7 +42,7 @@ class Probes:
         return np.where(is_loose, np.nan, slopes if len(slopes) else 0 * values[:1])
 
 
-def probe(mixture: Mixture, sample: Sample, point: Params) -> Probes | None:
+def probe(mixture: Mixture, sample: Sample, point: Params, n_jobs: int | None) -> Probes | None:
     """From the observed information, as a sandwich under a survey design. Flat directions are held where they are."""
     if mixture.n_params > _MOST_PARAMETERS or mixture.n_params * mixture.layout.size > _MOST_KEPT:
         return None
@@ -48,8 +50,8 @@ def probe(mixture: Mixture, sample: Sample, point: Params) -> Probes | None:
     theta, rng = mixture.unconstrain(point, margin=1e-4 / max(sample.n, 100)), np.random.default_rng(0)
     # Thinning schools would take people out of them, and give each school more than its weight.
     part = sample if sample.rows.are_nested else sample.thinned(_MOST_CELLS // mixture.n_params, rng)
-    kernel = Kernel(mixture, part.rows, part.weights)
-    information = curvature(lambda thetas: kernel.log_likelihood(thetas)[1], theta)
+    kernels = [Kernel(mixture, part.rows, part.weights) for _ in range(useful_workers(mixture, part.rows, n_jobs))]
+    information = curvature(functools.partial(_gradients, kernels), theta)
     if not np.isfinite(information).all():
         return None
     strengths, directions = np.linalg.eigh(information)
@@ -60,6 +62,12 @@ def probe(mixture: Mixture, sample: Sample, point: Params) -> Probes | None:
         effects, turns = np.linalg.eigh(axes.T @ variability @ axes)
         axes = axes @ (turns * np.sqrt(effects.clip(0)))
     flat = _FLAT_STEP * rng.standard_normal((_N_FLAT, (~is_firm).sum())) @ directions[:, ~is_firm].T
-    points = kernel.constrain(theta + np.vstack([0 * theta, flat, -flat, _STEP * axes.T]))
+    points = kernels[0].constrain(theta + np.vstack([0 * theta, flat, -flat, _STEP * axes.T]))
     mixture.structure.complete(points, sample)
     return Probes(points, float(spread.df)) if np.isfinite(points.packed).all() else None
+
+
+def _gradients(kernels: list[Kernel], thetas: np.ndarray) -> np.ndarray:
+    shares = zip(kernels, np.array_split(thetas, len(kernels)))
+    found = run_tasks(lambda own: own[0].log_likelihood(own[1])[1], shares, n_jobs=len(kernels), where="here")
+    return np.concatenate(list(found))

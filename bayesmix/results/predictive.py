@@ -13,6 +13,7 @@ from bayesmix.tasks import derive_seed
 
 EXACT_UP_TO, SUBSAMPLE = 20_000, 10_000
 RELIABLE_K = 0.7
+_CELLS_SMOOTHED = 200_000
 COLUMNS = ("loo", "loo_se", "p_loo", "waic", "waic_se", "p_waic", "pareto_k", "loo_subsample_se")
 
 
@@ -41,7 +42,11 @@ def predictive(
     weights = np.exp(log_weights)
 
     def summarise(kernel: Kernel) -> np.ndarray:
-        log_likelihoods = np.ascontiguousarray(kernel.log_likelihoods(values).T)
+        # The kernel prepares each draw once a block, so its blocks are large. The smoothing's stay in the cache.
+        by_unit, size = kernel.log_likelihoods(values).T, max(1, _CELLS_SMOOTHED // values.count)
+        return np.vstack([densities_of(by_unit[at : at + size].copy()) for at in range(0, len(by_unit), size)])
+
+    def densities_of(log_likelihoods: np.ndarray) -> np.ndarray:
         left_out, pareto_k = smooth(correction - log_likelihoods, relative_ess)
         fitted = log_sum_exp(log_likelihoods + log_weights)
         deviations = log_likelihoods - (log_likelihoods @ weights)[:, None]
@@ -52,7 +57,7 @@ def predictive(
     chosen = np.arange(len(sample))
     if len(sample) > EXACT_UP_TO:
         chosen = _subsample(sample, np.random.default_rng(derive_seed(seed, 4)))
-    exact = over_row_blocks(summarise, mixture, rows[rows.of_units(chosen)], 20 * values.count, n_jobs)
+    exact = over_row_blocks(summarise, mixture, rows[rows.of_units(chosen)], 2 * values.count, n_jobs)
     densities, subsample_error = exact[:, :3], 0.0
     if len(chosen) < len(sample):
         center = values.mean().flat

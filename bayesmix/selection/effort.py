@@ -14,6 +14,8 @@ from bayesmix.selection.candidates import DISSOLVED, Candidate, Stage, eligible
 
 # Within this of the best, BIC's evidence is not very strong (Raftery 1995), and LOO's is slight.
 _NEAR_BIC, _NEAR_LOO = 10.0, 4.0
+# A superfluous class keeps the prior's few people, so its share does not quite reach zero.
+_A_HANDFUL, _SHRUNK = 5, 0.75
 
 
 def is_sparing(settings: Settings) -> bool:
@@ -50,9 +52,17 @@ def still_in_doubt(candidates: list[Candidate], best: int, allowed: range) -> li
     return [
         at
         for at, fit in usable.items()
-        if candidates[at].stage is Stage.SHORT and fit.diagnostics.flags.keys().isdisjoint(DISSOLVED)
+        if candidates[at].stage is Stage.SHORT and not dissolves_a_class(fit)
         if fit.criteria["loo"] < lowest + _NEAR_LOO or _is_plausible(candidates[at], candidates[best], allowed)
     ]
+
+
+def dissolves_a_class(fit: Fit) -> bool:
+    """Whether the posterior is flagged so, or has shrunk the smallest class to what may be a handful of people."""
+    assert fit.maximum is not None
+    is_shrunk = fit.shares["estimate"].min() < _SHRUNK * fit.maximum["share"].min()
+    is_handful = fit.shares["lower"].min() * fit.data_summary.n < _A_HANDFUL
+    return bool(is_shrunk and is_handful) or not fit.diagnostics.flags.keys().isdisjoint(DISSOLVED)
 
 
 def _is_plausible(candidate: Candidate, chosen: Candidate, allowed: range) -> bool:

@@ -82,8 +82,9 @@ class Runner:
         # The largest go first, so that the cores finish together.
         tasks.sort(key=lambda task: (task[0].stage is Stage.FULL, task[1].problem.mixture.n_params), reverse=True)  # type: ignore[union-attr]
         # Unless the user set a limit, a long run takes over the cores that the short ones leave.
-        each = max(1, count_workers(self.n_jobs) // max(len(tasks), 1))
-        each_sampling = None if self.n_jobs is None else each
+        workers, is_limited = count_workers(self.n_jobs), self.n_jobs is not None
+        each = min(max(1, workers * (1 if is_limited else 2) // max(len(tasks), 1)), workers)
+        each_sampling = each if is_limited else None
         is_alone = len(tasks) == 1
         fit = functools.partial(_fit_one, each=each, each_sampling=each_sampling, progress=self.progress and is_alone)
         shown = label if self.progress and len(tasks) > 1 else None

@@ -1,11 +1,14 @@
+import dataclasses
 import pickle
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from cases import with_gaps
 
 import bayesmix as bm
+from bayesmix.engines.kernel import useful_workers
 from bayesmix.selection import effort
 from bayesmix.tasks import current_task, run_tasks
 
@@ -44,6 +47,23 @@ def test_a_model_far_behind_is_sampled_in_full_when_taken(answers, runs, tmp_pat
     assert taken.profiles.equals(alone.profiles)
     assert result.table.at[1, "loo"] == pytest.approx(alone.criteria["loo"], abs=1.5)
     assert result.picks["loo"] == "LCA(3)"
+
+
+def test_a_class_dissolves_if_the_posterior_shrinks_it_but_not_for_being_small():
+    chances = np.random.default_rng(1).dirichlet([5, 5, 5], (2, 30))
+    spare = bm.LCA(3).fit(bm.simulate.latent_classes(600, [0.6, 0.4], chances, seed=1), "gibbs", draws=300, **QUIET)
+    rare = bm.simulate.latent_classes(200, [0.97, 0.03], np.array([[0.1] * 12, [0.9] * 12]), seed=1)
+    small = bm.LCA(2).fit(rare, "gibbs", draws=300, **QUIET)
+    unflagged = dataclasses.replace(spare, diagnostics=dataclasses.replace(spare.diagnostics, flags={}))
+    assert effort.dissolves_a_class(unflagged)
+    assert small.shares["lower"].min() * 200 < 5 and not effort.dissolves_a_class(small)
+
+
+def test_a_search_and_its_errors_on_several_cores_equal_those_on_one():
+    data = with_gaps(bm.simulate.latent_profiles(300, [0.6, 0.4], [[0] * 6, [2] * 6], seed=1), 0.2)
+    one, three = (bm.LPA(2, covariance="full-varying").fit(data, "em", starts=6, n_jobs=n, **QUIET) for n in (1, 3))
+    assert useful_workers(one.mixture, one.patterns(data).rows, 3) == 3
+    assert one.profiles.equals(three.profiles) and one.has_intervals
 
 
 def test_short_runs_of_profiles_give_nearly_the_full_loo(scores):
