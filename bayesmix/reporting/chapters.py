@@ -12,7 +12,7 @@ from bayesmix.data.frames import Table
 from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.display import class_name, fixed, probability
 from bayesmix.errors import in_words
-from bayesmix.reporting import journal
+from bayesmix.reporting import analysis_tables, fit_tables, journal
 from bayesmix.reporting.cells import listed, matrix, words
 from bayesmix.reporting.material import Material
 from bayesmix.reporting.methods import methods
@@ -45,13 +45,13 @@ def contents(material: Material) -> list[Chapter]:
         doubt = problems([_MISFIT]) if check and check.problems else []
         chapters += [("Profiles", _profiles(fit)), _structure(fit, material.data)]
         for tested in material.invariance:
-            between = f" between the {journal.compared_in(fit, tested)}" if len(material.invariance) > 1 else ""
-            tables = journal.item_tests(fit, tested).values()
+            between = f" between the {analysis_tables.compared_in(fit, tested)}" if len(material.invariance) > 1 else ""
+            tables = analysis_tables.item_tests(fit, tested).values()
             chapters.append((f"Invariance{between}", [Text(tested.finding, "note"), *tables]))
         if material.quality:
             chapters.append(("Classification quality", _classification(fit, material.quality)))
         for model in material.covariates:
-            number = journal.model_number(model, material)
+            number = analysis_tables.model_number(model, material)
             chapters.append((f"Covariates{number}", [*doubt, *_covariates(model, number)]))
         for outcome in material.outcomes:
             by = f", by {outcome.grouping}" if fit.mixture.codebook.waves else ""
@@ -103,7 +103,7 @@ def _comparison(result: Comparison) -> list[Passage]:
 
 def _profiles(fit: Fit) -> list[Passage]:
     codebook, has_classes = fit.mixture.codebook, fit.model.n_classes > 1
-    passages: list[Passage] = list(journal.classes(fit).values())
+    passages: list[Passage] = list(fit_tables.classes(fit).values())
     items = codebook.categorical
     if (
         are_ratings(items)
@@ -116,7 +116,7 @@ def _profiles(fit: Fit) -> list[Passage]:
     if has_classes and fit.model.select_items:
         passages.append(listed("Item relevance", fit.relevance, fit.label_of))
         passages.append(picture("The evidence that each item separates the classes", plot.relevance, fit))
-    regressions = journal.one_step(fit)
+    regressions = fit_tables.one_step(fit)
     passages += regressions.values()
     if "coefficients" in regressions:
         passages.append(picture("Log odds of each class for each term", plot.effects, fit))
@@ -127,7 +127,7 @@ def _profiles(fit: Fit) -> list[Passage]:
 
 def _structure(fit: Fit, data: Table | None) -> Chapter:
     """On a fit's groups, schools and waves. It is empty without any."""
-    codebook, tables = fit.mixture.codebook, journal.structure(fit, data)
+    codebook, tables = fit.mixture.codebook, fit_tables.structure(fit, data)
     headings = {"group_shares": "groups", "upper_shares": "upper classes", "wave_shares": "transitions"}
     passages: list[Passage] = []
     averaged = ", averaged over the waves" if codebook.waves else ""
@@ -162,7 +162,7 @@ def _classification(fit: Fit, quality: Classification) -> list[Passage]:
         listed(title, separation, fit.label_of, is_probability=True),
         picture("How far each item separates the classes", plot.relevance, quality, label=fit.label_of),
     ]
-    return [*journal.classification(fit, quality).values(), *folded("More on classification", details)]
+    return [*fit_tables.classification(fit, quality).values(), *folded("More on classification", details)]
 
 
 def _checks(fit: Fit, check: Check | None) -> list[Passage]:
@@ -212,13 +212,17 @@ def _covariates(result: Covariates, number: str) -> list[Passage]:
     effects = [picture(f"Log odds of each class{when} for each term{number}", plot.effects, result)]
     if result.moves:
         effects.append(picture(f"Log odds of each move for each term{number}", plot.effects, result, moves=True))
-    tables = journal.predictors(result, number).values()
+    tables = analysis_tables.predictors(result, number).values()
     return [*problems(result.problems), *tables, *effects, *folded("Class probabilities by each predictor", curves)]
 
 
 def _outcome(result: Outcomes) -> list[Passage]:
     caption = f"{result.labels.get(str(result.column), result.column)}, in each {result.grouping}"
-    return [*problems(result.problems), *journal.outcome(result).values(), picture(caption, plot.outcomes, result)]
+    return [
+        *problems(result.problems),
+        *analysis_tables.outcome(result).values(),
+        picture(caption, plot.outcomes, result),
+    ]
 
 
 def _data(fit: Fit) -> list[Passage]:

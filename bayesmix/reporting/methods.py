@@ -7,8 +7,8 @@ from bayesmix.core.params import CLASS, GROUP, STEP, UPPER_CLASS
 from bayesmix.core.priors import Priors
 from bayesmix.errors import counted, in_words
 from bayesmix.reporting import model_prose
+from bayesmix.reporting.analysis_tables import compared_in, model_number
 from bayesmix.reporting.choice_prose import choice, classes
-from bayesmix.reporting.journal import compared_in, model_number
 from bayesmix.reporting.material import Material
 from bayesmix.results.fit import Fit
 

@@ -1,0 +1,133 @@
+"""The tables of the analyses that follow a fit: covariates, outcomes and invariance."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.auxiliary.covariates import Covariates
+from bayesmix.auxiliary.outcomes import Outcomes
+from bayesmix.core.params import GROUP, WAVE
+from bayesmix.data.formulas.words import predictor_words
+from bayesmix.display import class_name
+from bayesmix.errors import in_words
+from bayesmix.reporting.cells import Namer, by_class, listed
+from bayesmix.reporting.fit_tables import Named, odds_ratios, stated_test, with_named_steps
+from bayesmix.reporting.material import Material
+from bayesmix.results.fit import Fit
+from bayesmix.selection.invariance.models import Invariance
+from bayesmix.typesetting.table import Table
+
+_CORRECTIONS = {
+    "two-step": "Two-step estimates, corrected for classification error.",
+    "bch": "BCH estimates, corrected for classification error.",
+    "none": "Each person's most probable class was taken as known.",
+}
+
+
+def model_number(result: Covariates, material: Material) -> str:
+    """What tells one of several covariate models from the others, in a title."""
+    return f" (model {material.covariates.index(result) + 1})" if len(material.covariates) > 1 else ""
+
+
+def predictors(result: Covariates, number: str = "") -> Named:
+    result = result.shareable
+    design, names = result.formula_design, predictor_words(result.formula_design, result.labels)
+    against = f"against {class_name(result.reference, 'class')}{number}"
+
+    def tested(subject: str, tests: pd.DataFrame) -> str:
+        stated = [f"{names[str(name)]}, {stated_test(row.to_dict())}" for name, row in tests.dropna().iterrows()]
+        return f"Tests of no effect on {subject}: {'; '.join(stated)}." if stated else ""
+
+    def slopes(title: str, table: pd.DataFrame, *tests: str) -> Table:
+        table = with_named_steps(result.moves.waves if result.moves else (), result.slopes(table))
+        notes = [f"N = {result.n:,}.", _CORRECTIONS[result.correction], result.design, *tests]
+        return odds_ratios(title, table, design, result.labels, notes)
+
+    if result.moves is None:
+        return {
+            "odds_ratios": slopes(f"Predictors of class, {against}", result.table, tested("any class", result.omnibus))
+        }
+    tests = result.moves.tests.set_index("predictor")
+    first, moves = (
+        tested("the first class", tests[tests["on"] == "class"]),
+        tested("any move", tests[tests["on"] == "moves"]),
+    )
+    either = tested("the first class or any move", result.omnibus)
+    return {
+        "odds_ratios": slopes(f"Predictors of class at the first wave, {against}", result.table, first),
+        "move_odds_ratios": slopes(
+            f"Predictors of each move, against staying{number}", result.moves.table, moves, either
+        ),
+    }
+
+
+def outcome(result: Outcomes) -> Named:
+    result = result.shareable
+    name = result.labels.get(str(result.column), str(result.column))
+    notes = [f"N = {result.n:,}.", _CORRECTIONS[result.correction]]
+    if result.adjusted_for:
+        notes.append(f"Adjusted for {in_words(result.labels.get(column, column) for column in result.adjusted_for)}.")
+    notes.append(result.design)
+    tests = [
+        f"Test of no difference between {result.compared}: {stated_test(test)}."
+        for test in result.omnibus.to_dict("records")
+    ]
+    title, overall = f"{name}, by {result.grouping}", [*notes, result.rare_patterns, *tests]
+    if result.kind == "categorical":
+        overall.insert(0, "Proportions with 95% intervals.")
+        across, word = ("category", "Answer") if result.paths else ("class", "Class")
+        table = by_class(title, result.table.reset_index(), str, overall, across=across, word=word)
+    else:
+        quantity = f"Proportion {result.categories[-1]}" if result.categories else "Mean"
+        means = result.table.assign(people=result.sizes.round()) if result.paths else result.table
+        table = listed(title, means, str, overall, quantity=quantity, is_probability=bool(result.categories))
+    names = {"difference": "estimate", "effect_size": f"Cohen's {'h' if result.categories else 'd'}"}
+    unshown = ["probability_negative", "probability_positive"]
+    contrasts = result.main_contrasts.drop(columns=unshown).rename(columns=names).reset_index(drop=True)
+    notes.append("Each p is that of one pair, with no allowance for the number of pairs.")
+    if result.correction == "bch":
+        notes.append("It is a Wald test's, whereas the interval comes from draws, so the two can disagree near 0.05.")
+    between = "the commonest pattern and the others" if result.paths else "classes"
+    key = str(result.column)
+    if result.wave is not None:
+        between, key = f"classes at wave {result.wave_label}", f"{key}_wave{result.wave}"
+    pairs = listed(f"{name}: differences between {between}", contrasts, str, notes, quantity="Difference")
+    return {f"outcome_{key}": table, f"contrasts_{key}": pairs}
+
+
+def compared_in(fit: Fit, result: Invariance) -> str:
+    """The groups or waves that a test of invariance is about."""
+    codebook = result.fits["invariant"].mixture.codebook
+    words = {GROUP: f"groups of {fit.label_of(codebook.groups and codebook.groups.name)}", WAVE: "waves"}
+    return in_words(words[axis] for axis in codebook.level_axes)
+
+
+def item_tests(fit: Fit, result: Invariance) -> Named:
+    def free(tested: Fit) -> str:
+        return "All" if tested.model.free == "all" else "; ".join(map(fit.label_of, tested.model.free))
+
+    models = result.table.assign(
+        model=result.table["model"].str.capitalize(), free=list(map(free, result.fits.values()))
+    )
+    models = models.drop(columns=["flags", "loo_se", "aic"], errors="ignore").reset_index(drop=True)
+    between = f"The items are compared between the {compared_in(fit, result)}."
+    notes = [between, "Each model is tested against the one above."]
+    if result.chosen == "partly free":
+        notes.append("The partly free model has no p, since the data chose its items.")
+    adjusted = [between, "Items were freed one at a time. The adjusted p allows for their number."]
+    return {
+        "invariance": _likelihood_ratios("Models of measurement invariance", models, str, notes),
+        "invariance_items": _likelihood_ratios(
+            "Tests of each item's invariance", result.items.rename_axis("item"), fit.label_of, adjusted
+        ),
+    }
+
+
+def _likelihood_ratios(title: str, tests: pd.DataFrame, label_of: Namer, notes: list[str]) -> Table:
+    """Each row has the statistic and the degrees of freedom from which its p comes."""
+    if "df_residual" not in tests:
+        return listed(title, tests.rename(columns={"statistic": "likelihood ratio"}), label_of, notes)
+    notes = [*notes, "F is the likelihood ratio with Rao and Scott's correction for the sampling design."]
+    tests = tests.drop(columns="likelihood_ratio").rename(columns={"statistic": "F"})
+    if np.isinf(tests["df_residual"]).any():
+        tests, notes = tests.drop(columns="df_residual"), [*notes, "Its denominator df are infinite."]
+    return listed(title, tests, label_of, notes)
