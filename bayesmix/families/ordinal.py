@@ -1,27 +1,50 @@
 """Ordinal items: logit P(answer <= c | class k) = threshold[c] - location[k], for each item.
 
 The locations sum to zero over the classes, so no class is a reference. The thresholds' prior is that of the
-probabilities at location zero, a Dirichlet broken into sticks.
+probabilities at location zero, a Dirichlet broken into sticks. An item that is not relevant has no locations.
 """
 
+import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import linalg, special
 
-from bayesmix.core.block import Listing, Tensor, Tensors
-from bayesmix.core.params import CLASS, Coords, Params
+from bayesmix.core import simplex
+from bayesmix.core.assumptions import Assumptions
+from bayesmix.core.block import IMPOSSIBLE, Binding, Listing, Tensor, Tensors, Workspace
+from bayesmix.core.params import CLASS, Coords, Dims, Layout, Outline, Params
 from bayesmix.core.priors import Priors
 from bayesmix.data.coding.items import CategoricalItem
 from bayesmix.data.coding.kinds import learn_ordered
 from bayesmix.data.frames import Name
+from bayesmix.data.people.rows import Rows
+from bayesmix.data.people.sample import Sample
 from bayesmix.data.people.weights import RowWeights
 from bayesmix.families.family import Profile
+from bayesmix.families.ordinal_steps import RECORD, STEPS
 from bayesmix.families.tabulated import TableFamily
 
 
 class Ordinal(TableFamily):
     name, is_ordered = "ordinal", True
+    steps, is_compiled = STEPS, True
+
+    def __init__(self, items: Sequence[CategoricalItem], columns: slice, assumptions: Assumptions) -> None:
+        super().__init__(items, columns, assumptions)
+        # Items x places: whether an item has a cut there, and which it is, or else which is its last.
+        places, n_cuts = np.arange(self.sizes.max() - 1), self.sizes[:, None] - 1
+        self._has_cut = places < n_cuts
+        self._cut_at = n_cuts.cumsum(axis=0) - n_cuts + np.minimum(places, n_cuts - 1)
+        # Classes x one fewer orthonormal contrasts.
+        self._basis = np.ascontiguousarray(linalg.helmert(self.n_classes).T)
+        self._n_contrasts = int(self.relevant.sum()) * (self.n_classes - 1)
+        self._concentration, self._prior_sd = assumptions.priors.probabilities or 1.0, assumptions.priors.effect_sd
+        self.log_prior_constant = sum(
+            simplex.log_normaliser(np.full(size, self._concentration)) for size in self.sizes
+        ) - self._n_contrasts * math.log(self._prior_sd * math.sqrt(2 * math.pi))
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> CategoricalItem:
@@ -40,35 +63,49 @@ class Ordinal(TableFamily):
         return [(item.name, f"{a}|{b}") for item in self.items for a, b in zip(item.categories, item.categories[1:])]
 
     @property
+    def _located_dim(self) -> str:
+        return self.item_dim if self.relevant.all() else f"{self.item_dim}_selected"
+
+    @property
     def coords(self) -> Coords:
-        return super().coords | {"cut": [f"{name}: {between}" for name, between in self._cuts]}
+        coords = super().coords | {"cut": [f"{name}: {between}" for name, between in self._cuts]}
+        if self.relevant.any():
+            coords[self._located_dim] = [str(self.names[j]) for j in np.flatnonzero(self.relevant)]
+        return coords
+
+    @cached_property
+    def outline(self) -> Outline:
+        dims: dict[str, Dims] = {"stick": ("cut",)}
+        if self.relevant.any():
+            dims["location_z"] = (self._located_dim, CLASS)
+        dims |= {"threshold": ("cut",), "location": (CLASS, self.item_dim), self.table_name: (CLASS, self.answer_dim)}
+        return Outline(Layout(dims, self.coords), len(self._cuts) + self._n_contrasts)
 
     def items_along(self, dim: str) -> np.ndarray | None:
-        return np.repeat(np.arange(len(self.items)), self.sizes - 1) if dim == "cut" else super().items_along(dim)
+        if dim == self._located_dim:
+            return np.flatnonzero(self.relevant)
+        return np.nonzero(self._has_cut)[0] if dim == "cut" else super().items_along(dim)
 
     def priors(self) -> None:
         import pymc as pm
         import pytensor.tensor as pt
 
-        settings, item_of = self.assumptions.priors, np.repeat(np.arange(len(self.items)), self.sizes - 1)
-        places = np.arange(len(item_of)) - (self.edges[:-1] - np.arange(len(self.items)))[item_of]
-        later = (self.sizes - 1)[item_of] - places
-        concentration = self.constant(settings.probabilities or 1.0)
-        sticks = pm.Beta("stick", concentration, concentration * self.constant(later), dims="cut")
+        item_of, places = np.nonzero(self._has_cut)
+        later, concentration = (self.sizes - 1)[item_of] - places, self.constant(self._concentration)
+        sticks = pm.Beta("stick", concentration, concentration * later, dims="cut")
         # Each item is summed in a row of its own: a running sum over all would swallow a tiny stick.
-        cut_at = np.zeros((len(self.items), places.max() + 1), int)
-        cut_at[item_of, places] = range(len(item_of))
-        left = pt.log1p(-sticks)[self.constant(cut_at)].cumsum(axis=1)
-        log_above = left.ravel()[self.constant(item_of * cut_at.shape[1] + places)]
+        log_above = pt.log1p(-sticks)[self._cut_at].cumsum(axis=1)[item_of, places]
         pm.Deterministic("threshold", pt.log(-pt.expm1(log_above)) - log_above, dims="cut")
-        locations = pm.ZeroSumNormal("location_z", self.constant(settings.effect_sd), dims=(self.item_dim, CLASS))
-        pm.Deterministic("location", locations.T, dims=(CLASS, self.item_dim))
+        locations = pt.zeros((self.n_classes, len(self.items)))
+        if self.relevant.any():
+            located = pm.ZeroSumNormal("location_z", self.constant(self._prior_sd), dims=(self._located_dim, CLASS))
+            locations = locations[:, np.flatnonzero(self.relevant)].set(located.T)
+        pm.Deterministic("location", locations, dims=(CLASS, self.item_dim))
 
     def table(self, params: Tensors, items: Tensor, answers: Tensor) -> Tensor:
         import pytensor.tensor as pt
 
-        # With odds o = exp(threshold) and s = exp(location), P(answer <= c) = o / (o + s). The difference of two such
-        # terms is a product, which keeps its digits; an item's first answer has o = 0 below it, its last none above.
+        # The product of `ordinal_steps`. An item's first answer has odds of 0 below it, and its last has none above.
         cuts = np.arange(self.width) - self._item_of
         is_last = self._answer_of == self.sizes[self._item_of] - 1
         odds = pt.concatenate([pt.exp(params["threshold"]), [0.0, 1.0]])
@@ -76,6 +113,58 @@ class Ordinal(TableFamily):
         above, is_open = odds[self.constant(np.where(is_last, -1, cuts))], self.constant(1.0 * ~is_last)
         shifts = pt.exp(params["location"])[:, items]
         return pt.log((above - is_open * below) * shifts / ((above + is_open * shifts) * (below + shifts)))
+
+    def bind(self, rows: Rows, space: Workspace) -> Binding:
+        record = space.record(
+            RECORD,
+            **self._table_fields(rows, space),
+            **{name: space.params[name] for name in ("stick", "threshold", "location")},
+            **{name: np.zeros(self.width - len(self.items)) for name in ("odds", "log_rises", "odds_slopes")},
+            location_z=space.params["location_z"] if self.relevant.any() else np.empty((0, 0)),
+            edges=self.edges.astype(np.int64),
+            relevant=self.relevant.astype(np.int64),
+            basis=self._basis,
+            concentration=self._concentration,
+            prior_sd=self._prior_sd,
+        )
+        return Binding(record)
+
+    def unconstrain(self, point: Params, margin: float) -> np.ndarray:
+        # A probability is near zero where an item's thresholds and locations have a wide gap, or two thresholds none.
+        marks = np.hstack([point["threshold"][self._cut_at], point["location"].T])
+        order = marks.argsort(axis=1)
+        gaps = np.diff(np.take_along_axis(marks, order, axis=1), prepend=marks.min(axis=1, keepdims=True))
+        np.put_along_axis(marks, order, np.minimum(gaps, -math.log(margin)).cumsum(axis=1), axis=1)
+        marks -= marks[:, -self.n_classes :].mean(axis=1, keepdims=True)
+        odds = np.exp(marks[:, : -self.n_classes])
+        before = np.column_stack([np.zeros(len(odds)), odds[:, :-1]])
+        log_odds = np.log(np.maximum(odds - before, margin * odds) + IMPOSSIBLE) - np.log1p(before)
+        return np.concatenate(
+            [log_odds[self._has_cut], (marks[self.relevant, -self.n_classes :] @ self._basis).ravel()]
+        )
+
+    def start(
+        self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
+    ) -> None:
+        """The thresholds fit everyone, and each class lies towards its seed's answers."""
+        for j, (size, first) in enumerate(zip(self.sizes, self.edges)):
+            answers, seeded = (rows.codes[:, self.columns.start + j] for rows in (sample.rows, seeds))
+            margins = np.bincount(answers + 1, sample.weights, size + 1)[1:] + 0.5
+            margins /= margins.sum()
+            cumulative, cuts = margins.cumsum(), slice(first - j, first - j + size - 1)
+            # A missing answer, -1, leans nowhere.
+            leanings = np.append(special.logit(cumulative - margins / 2), 0)[seeded].reshape(-1, self.n_classes)
+            locations = self.relevant[j] * rng.normal(sharpness[:, None] * leanings, 0.2)
+            starts["location"][..., j] = locations = locations - locations.mean(axis=1, keepdims=True)
+            starts["stick"][:, cuts] = (margins / (1 - cumulative + margins))[:-1]
+            starts["threshold"][:, cuts] = thresholds = special.logit(cumulative[:-1])
+            table = np.diff(special.expit(thresholds - locations[..., None]), prepend=0, append=1)
+            starts[self.table_name][..., first : first + size] = np.log(table)
+        if self.relevant.any():
+            starts["location_z"][:] = starts["location"][..., self.relevant].mT
+
+    def class_priors(self) -> list[np.ndarray]:
+        return []
 
     def free_sizes(self) -> np.ndarray:
         return np.full(len(self.items), 2)

@@ -26,7 +26,9 @@ from bayesmix.families.graph_steps import GRAPH_FIELDS, constrain_by_graph, grap
 from bayesmix.families.lookup import pack_logs, unpack_counts
 from bayesmix.native import LANES, Fields, cube, layout, matrix, step
 
-_RECORD = layout(f"{lookup.LOOKUP_FIELDS} {GRAPH_FIELDS} log_probability expected")
+# `expected` has the cotangents of the table.
+TABLE_FIELDS = f"{lookup.LOOKUP_FIELDS} log_probability expected"
+_RECORD = layout(f"{TABLE_FIELDS} {GRAPH_FIELDS}")
 
 
 @step(_RECORD)
@@ -35,8 +37,8 @@ def _constrain(block: Fields) -> float:
     return 0.0
 
 
-@step(_RECORD)
-def _prepare(block: Fields) -> float:
+@step(layout(TABLE_FIELDS))
+def prepare_table(block: Fields) -> float:
     table, logs = matrix(block.log_probability), cube(block.logs)
     for k in range(len(table)):
         for c in range(table.shape[1]):
@@ -68,7 +70,7 @@ class TableFamily(Family):
     takes: ClassVar[tuple[str, ...]] = ("dependent", "direct")
     # Whether the table is kept as logs.
     keeps_logs = True
-    steps = Steps(_constrain, _prepare, lookup.score, lookup.collect, _differentiate, nothing)
+    steps = Steps(_constrain, prepare_table, lookup.score, lookup.collect, _differentiate, nothing)
 
     def __init__(self, items: Sequence[CategoricalItem], columns: slice, assumptions: Assumptions) -> None:
         super().__init__(items, columns, assumptions)
@@ -158,8 +160,11 @@ class TableFamily(Family):
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
         fields, link = graph_fields(self, space, {})
+        return Binding(space.record(_RECORD, **self._table_fields(rows, space), **fields), link=link)
+
+    def _table_fields(self, rows: Rows, space: Workspace) -> dict[str, Any]:
         tables = {"log_probability": space.params[self.table_name], "expected": space.cotangents[self.table_name]}
-        return Binding(space.record(_RECORD, **self._lookup_fields(rows, space), **fields, **tables), link=link)
+        return self._lookup_fields(rows, space) | tables
 
     def _lookup_fields(self, rows: Rows, space: Workspace) -> dict[str, Any]:
         codes = rows.codes[:, self.columns]

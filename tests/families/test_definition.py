@@ -36,6 +36,7 @@ CASES = {
 # SciPy checks these in the tests of their own families.
 FURTHER = {
     "ordinal": bm.LCA(3, ["sleep", "smokes"], ordinal=True, priors=PRIORS),
+    "ordinal, a common item": bm.LCA(3, ["sleep", "smokes"], ordinal=True),
     "counts": bm.Mixed(
         2, poisson=["read"], negative_binomial=["write", "count"], priors=bm.Priors(means={"read": {1: (50, 4)}})
     ),
@@ -76,6 +77,7 @@ FURTHER = {
         forbidden=[(3, 1)],
     ),
 }
+COMMON = {"ordinal, a common item": ("sleep",)}
 # Evaluating the graphs in Python is quicker than compiling them for a few calls.
 INTERPRETED = pytensor.compile.Mode(linker="py", optimizer="fast_compile")
 
@@ -97,7 +99,7 @@ def jacobian(function, point, step):
 
 @pytest.mark.parametrize("case", [*CASES, *FURTHER])
 def test_kernel_equals_pymc_which_equals_scipy(case):
-    model, common = CASES.get(case) or (FURTHER[case], ())
+    model, common = CASES.get(case) or (FURTHER[case], COMMON.get(case, ()))
     data = usable(model)
     problem = model.prepare(data)
     mixture = model.mixture(problem.mixture.codebook, common)

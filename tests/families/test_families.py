@@ -106,6 +106,21 @@ def test_saved_fits_of_the_packages_families_score_without_pymc(tmp_path):
     assert int(found[0]) > 790 * len(own) and found[1] == "set()"
 
 
+def test_default_runs_of_the_packages_families_import_no_pymc(tmp_path):
+    problems = [simulated(family)[:2] for family in FAMILIES if family not in ("binomial", "logistic")]
+    # The Gaussian structures are one family to the imports.
+    problems = [(model, data.head(120)) for model, data in problems if model.covariance in (None, "diagonal-equal")]
+    pd.to_pickle(problems, tmp_path / "problems.pickle")
+    script = (
+        "import sys, pandas as pd\n"
+        "for model, data in pd.read_pickle(sys.argv[1]):\n"
+        "    print(len(model.fit(data, chains=1, tune=30, draws=30, starts=2, progress=False).profiles) > 0)\n"
+        "print({'pymc', 'pytensor'} & set(sys.modules))"
+    )
+    found = subprocess.check_output([sys.executable, "-c", script, tmp_path / "problems.pickle"], text=True)
+    assert found.split() == ["True"] * len(problems) + ["set()"]
+
+
 def test_the_manuals_family_is_short_and_scores_without_pymc(tmp_path):
     assert len(FAMILY_TEXT.splitlines()) < 80
     fit, data = fitted("binomial"), simulated("binomial")[1]
