@@ -3,6 +3,9 @@
 It starts at the EM solution with the curvature there, and takes natural-gradient steps on antithetic,
 reparameterised draws. Iterates are averaged over windows of falling step size; it has converged when two
 successive averages agree to a small fraction of a posterior standard deviation.
+
+That Gaussian is too narrow wherever classes overlap. So unless the raw approximation is asked for, short Markov chains
+on all the rows then correct its draws.
 """
 
 import numpy as np
@@ -10,9 +13,9 @@ import numpy as np
 from bayesmix.data.limits import require_at_most
 from bayesmix.engines.engine import Engine
 from bayesmix.engines.kernel import Kernel
+from bayesmix.inference.correction import N_WALKERS, Density, Walkers, least_mass, times
 from bayesmix.inference.curvature import LEAST_CURVATURE, curvature, principal_curvatures
 from bayesmix.inference.draws import Chains
-from bayesmix.inference.interval_mass import N_WALKERS, Density, least_mass, times, walk
 from bayesmix.inference.settings import Settings
 from bayesmix.tasks import Stream, current_task, derive_seed, progress_bar, stop_if_abandoned
 
@@ -20,9 +23,11 @@ MOST_FULL_RANK_PARAMETERS = 2000
 _MINIBATCH_FROM, _DEFAULT_BATCH = 20_000, 2048
 _PAIRS, _MOST_WINDOWS = 8, 9
 _MEAN_TOLERANCE, _SD_TOLERANCE = 0.1, 0.05
-# Among the draws' statistics: the least posterior mass that their 95% intervals hold.
+# Among the statistics of raw draws: the least posterior mass that their 95% intervals hold.
 INTERVAL_MASS = "interval_mass"
-_BOUND_DRAWS = 2000
+# Among those of corrected draws: the short chain that each came from.
+WALKER = "walker"
+_BOUND_DRAWS, _CHECKING_TURNS = 2000, 32
 
 
 class _Gradients:
@@ -112,14 +117,34 @@ def _step(
     return mean + times(metric, move), new_root
 
 
-def approximate(engine: Engine, mean: np.ndarray, settings: Settings, label: str | None) -> tuple[Chains, bool]:
-    """Draws from the approximation fitted from `mean`, and whether the optimiser converged."""
-    full_rank = settings.method == "fullrank_advi"
+def approximate(engine: Engine, start: np.ndarray, settings: Settings, label: str | None) -> tuple[Chains, bool]:
+    """Draws by way of the approximation fitted from `start`, and whether they rest on an optimiser that converged."""
     rng = np.random.default_rng(derive_seed(settings.seed, Stream.ADVI))
     gradients = _Gradients(engine)
     is_large = isinstance(engine, Kernel) and engine.n_rows > _MINIBATCH_FROM and not engine.rows.are_linked
     if isinstance(engine, Kernel) and (is_large or settings.batch_size):
         gradients = _Minibatches(engine, settings.batch_size or _DEFAULT_BATCH, rng)
+    mean, root, converged = _optimise(gradients, start, settings.is_full_rank, rng, label)
+    if not settings.is_raw:
+        # The chains' own mixing decides whether these draws can be trusted.
+        return _corrected(_walkers(engine.log_posterior, mean, root, rng), settings, label), True
+    noise = rng.standard_normal((settings.n_draws, len(mean)))
+    thetas = mean + times(root, noise)
+    log_volume = np.linalg.slogdet(root)[1] if settings.is_full_rank else np.log(root).sum()
+    log_q = -0.5 * (noise**2 + np.log(2 * np.pi)).sum(axis=1) - log_volume
+    gradients.anchor_at(mean)
+    mass = _interval_mass(engine, gradients.steady(), mean, root, rng)
+    stats = {"log_q": log_q[None], INTERVAL_MASS: np.full((1, len(thetas)), mass)}
+    # On a large sample the exact density of every draw would cost many times the fit.
+    if not is_large:
+        stats["lp"] = engine.log_posterior(thetas)[0][None]
+    return Chains(thetas[None], stats), converged
+
+
+def _optimise(
+    gradients: _Gradients, mean: np.ndarray, full_rank: bool, rng: np.random.Generator, label: str | None
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The approximation's mean, a root of its covariance, and whether they converged."""
     gradients.anchor_at(mean)
     diagonal, metric = _curvature_root(gradients.steady(), mean)
     root = metric if full_rank else diagonal**-0.5
@@ -143,29 +168,46 @@ def approximate(engine: Engine, mean: np.ndarray, settings: Settings, label: str
                 break
             gradients.anchor_at(mean)
             bar.update()
-            current_task().advance(1 / _MOST_WINDOWS)
-    noise = rng.standard_normal((settings.n_draws, len(mean)))
-    thetas = mean + times(root, noise)
-    log_volume = np.linalg.slogdet(root)[1] if full_rank else np.log(root).sum()
-    log_q = -0.5 * (noise**2 + np.log(2 * np.pi)).sum(axis=1) - log_volume
-    gradients.anchor_at(mean)
-    mass = _interval_mass(engine, gradients.steady(), mean, root, rng)
-    stats = {"log_q": log_q[None], INTERVAL_MASS: np.full((1, len(thetas)), mass)}
-    # On a large sample the exact density of every draw would cost many times the fit.
-    if not is_large:
-        stats["lp"] = engine.log_posterior(thetas)[0][None]
-    return Chains(thetas[None], stats), bool(converged)
+            current_task().advance(0.5 / _MOST_WINDOWS)
+    return mean, root, bool(converged)
+
+
+def _walkers(density: Density, mean: np.ndarray, root: np.ndarray, rng: np.random.Generator) -> Walkers:
+    """Chains that began at draws from the approximation, and are ready to sample."""
+    noise = rng.standard_normal((N_WALKERS, len(mean)))
+    if root.ndim == 2:
+        walkers = Walkers(density, mean, root, noise, rng)
+    else:
+        # Independent Gaussians are narrowest just where the chains must go, so the curvature guides those.
+        guide = _curvature_root(density, mean)[1]
+        places = noise * root / guide if guide.ndim == 1 else np.linalg.solve(guide, (noise * root).T).T
+        walkers = Walkers(density, mean, guide, places, rng)
+    walkers.warm_up()
+    return walkers
+
+
+def _corrected(walkers: Walkers, settings: Settings, label: str | None) -> Chains:
+    """One run of draws, which come from the short chains in turn."""
+    n_draws, turns = settings.n_draws, []
+    n_turns = -(-n_draws // N_WALKERS)
+    with progress_bar(label and f"{label}, correcting", n_turns) as bar:
+        for turn in walkers.walk(n_turns, settings.thinning):
+            turns.append(turn)
+            bar.update()
+            current_task().advance(0.5 / n_turns)
+    thetas, heights = (np.concatenate(part)[None, :n_draws] for part in zip(*turns))
+    return Chains(thetas, {"lp": heights, WALKER: np.arange(n_draws)[None] % N_WALKERS})
 
 
 def _interval_mass(
     engine: Engine, density: Density, mean: np.ndarray, root: np.ndarray, rng: np.random.Generator
 ) -> float:
+    """Pareto k would not do: it judges the joint density, which fails in many dimensions while intervals are right."""
     thetas = mean + times(root, rng.standard_normal((_BOUND_DRAWS, len(mean))))
-    # Independent Gaussians are narrowest just where the chains must go, so the curvature guides those.
-    guide = root if root.ndim == 2 else _curvature_root(density, mean)[1]
-    return least_mass(engine.constrain(thetas), engine.constrain(walk(density, thetas[:N_WALKERS], guide, rng)))
+    exact = [points for points, _ in _walkers(density, mean, root, rng).walk(_CHECKING_TURNS)]
+    return least_mass(engine.constrain(thetas), engine.constrain(np.concatenate(exact)))
 
 
 def require_size(n_params: int, settings: Settings) -> None:
-    if settings.method == "fullrank_advi":
+    if settings.is_full_rank:
         require_at_most(n_params, MOST_FULL_RANK_PARAMETERS, "parameters for full-rank ADVI", 'Use "advi".')

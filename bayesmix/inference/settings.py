@@ -7,7 +7,7 @@ from bayesmix.engines.engine import ENGINES
 from bayesmix.errors import require_choice, require_count
 from bayesmix.inference.em import DEFAULT_STARTS
 
-METHODS = ("nuts", "advi", "fullrank_advi", "gibbs", "em")
+METHODS = ("nuts", "advi", "fullrank_advi", "gibbs", "em", "raw_advi", "raw_fullrank_advi")
 DEFAULT_DRAWS, DEFAULT_TUNE, DEFAULT_TARGET_ACCEPT = 1000, 400, 0.8
 # Pareto smoothing and split R-hat need this many draws to be defined at all.
 _LEAST_DRAWS = 25
@@ -55,6 +55,15 @@ class Settings:
         return self.method.endswith("advi")
 
     @property
+    def is_full_rank(self) -> bool:
+        return self.method.endswith("fullrank_advi")
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether ADVI's draws are left as the approximation gives them."""
+        return self.method.startswith("raw")
+
+    @property
     def n_chains(self) -> int:
         return 0 if self.method == "em" else 1 if self.is_variational else self.chains
 
@@ -69,8 +78,8 @@ class Settings:
 
     @property
     def thinning(self) -> int:
-        """Gibbs sweeps are cheap and correlated, so a longer run thins them rather than keeping more."""
-        return 10**self.effort if self.method == "gibbs" else 1
+        """Gibbs sweeps and ADVI's corrections are cheap and correlated, so a longer run thins them."""
+        return (10 if self.method == "gibbs" else 3 if self.is_variational else 1) ** self.effort
 
     @property
     def acceptance(self) -> float:
@@ -78,6 +87,6 @@ class Settings:
 
     def longer(self) -> "Settings | None":
         """The next longer run, unless the user chose the length or the bound is reached."""
-        if self.method not in ("nuts", "gibbs") or self.draws or self.effort == len(_TARGETS_WHEN_LONGER):
+        if self.method == "em" or self.is_raw or self.draws or self.effort == len(_TARGETS_WHEN_LONGER):
             return None
         return dataclasses.replace(self, effort=self.effort + 1)

@@ -242,7 +242,8 @@ class Model(Stated):
 
         Args:
             data: a DataFrame or array with one row a person; it is never changed.
-            method: "nuts", "gibbs" (categorical items), "advi" (mean-field), "fullrank_advi" or "em".
+            method: "nuts", "gibbs" (categorical items), "advi" (mean-field), "fullrank_advi" or "em". ADVI's draws are
+                corrected by short Markov chains; "raw_advi" and "raw_fullrank_advi" leave them too narrow.
             engine: "auto" and "kernel" run bayesmix's own compiled code, not PyMC. "pymc" samples the model of `build`
                 itself, by NUTS or ADVI, and gives the same posterior more slowly.
             seed: the same seed gives the same result on any number of cores. Drawn and recorded if None.

@@ -15,7 +15,7 @@ WEIGHTING: Flags = {
     "psu": (_COLUMN, "its primary sampling units, such as schools"),
 }
 FITTING: Flags = {
-    "method": ({}, "nuts (default), gibbs, advi, fullrank_advi or em"),
+    "method": ({}, "nuts (default), gibbs, advi, fullrank_advi, em, raw_advi or raw_fullrank_advi"),
     "engine": ({}, "auto (default), kernel or pymc"),
     "chains": (_NUMBER, "Markov chains"),
     "draws": (_NUMBER, "kept draws a chain"),

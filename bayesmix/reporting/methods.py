@@ -89,8 +89,10 @@ def _posterior(fit: Fit) -> list[str]:
     settings, diagnostics, (n_chains, n_draws) = fit.settings, fit.diagnostics, fit.draws.params.batch
     run = f"in {counted(n_chains, 'chain')} of {n_draws:,} draws after {settings.n_tune:,} warm-up iterations"
     if settings.is_variational:
-        family = "mean-field" if fit.method == "advi" else "full-rank"
+        family = "full-rank" if settings.is_full_rank else "mean-field"
         how = f"approximated by {family} ADVI (Kucukelbir et al., 2017), and {n_draws:,} draws were taken"
+        if not fit.is_approximate:
+            how += " from short Hamiltonian Monte Carlo chains that began at that approximation and corrected it"
     elif fit.method == "gibbs":
         how = f"sampled by Gibbs sampling, {run}"
         if settings.thinning > 1:

@@ -12,7 +12,8 @@ from bayesmix.data.frames import Name
 from bayesmix.data.people.sample import Sample
 from bayesmix.display import Displayed, Section, bullets
 from bayesmix.errors import class_warning, listing
-from bayesmix.inference.advi import INTERVAL_MASS
+from bayesmix.inference.advi import INTERVAL_MASS, WALKER
+from bayesmix.inference.correction import N_WALKERS
 from bayesmix.inference.draws import Draws, mean_memberships
 from bayesmix.inference.em import Maximum
 from bayesmix.inference.identification import unidentified
@@ -24,6 +25,7 @@ from bayesmix.results.structure_flags import structure_flags
 MOST_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.01, 400, 0.0025
 _SHARE_GAP, _MEMBERSHIP_GAP = 0.05, 0.1
 _LEAST_MASS = 0.9
+_LEAST_CORRECTED_ESS, _FEWEST_TURNS = 100, 8
 _SOUND = (
     "The estimation passed its checks of convergence, identification and degenerate classes. Whether the model fits "
     "the data is another question, which the predictive checks answer."
@@ -38,7 +40,7 @@ class Diagnostics(Displayed):
     Attributes:
         flags: each problem's short name and its sentence.
         n_starts, n_at_best: EM starts tried, and how many were run to the best log-likelihood.
-        r_hat, ess_bulk, ess_tail: the worst over all parameters; NaN without Markov chains.
+        r_hat, ess_bulk, ess_tail: the worst over all parameters; NaN without Markov chains. ADVI has no R-hat.
         divergences: NUTS transitions that diverged.
         relative_ess: the mean bulk ESS a draw, which LOO uses.
         thin_cells: where answers are missing, each class (from 0) and item that under five people's answers inform.
@@ -79,11 +81,10 @@ class Diagnostics(Displayed):
             "starts at best": self.n_at_best,
         }
         if not math.isnan(self.r_hat):
-            figures |= {
-                "R-hat": self.r_hat,
-                "bulk ESS": round(self.ess_bulk),
-                "tail ESS": round(self.ess_tail),
-            }
+            figures["R-hat"] = self.r_hat
+        if not math.isnan(self.ess_bulk):
+            figures |= {"bulk ESS": round(self.ess_bulk), "tail ESS": round(self.ess_tail)}
+        if not math.isnan(self.r_hat):
             figures["divergences"] = self.divergences
         return [
             pd.DataFrame([figures]),
@@ -139,6 +140,8 @@ def diagnose(
     if extension and extension.free:
         free = [draws.model_variables[name][1].reshape(*draws.params.batch, -1) for name in extension.free]
         sampled = np.concatenate([sampled, *free], axis=-1)
+    if WALKER in draws.stats:
+        return _with_correction_checked(replace(found, flags=flags), sampled[0])
     mixed = mixing(sampled)
     r_hat, bulk, tail = float(mixed.r_hat.max()), float(mixed.ess_bulk.min()), float(mixed.ess_tail.min())
     divergences = int(draws.stats.get("diverging", np.zeros(1)).sum())
@@ -264,9 +267,27 @@ def _approximation_flags(draws: Draws) -> dict[str, str]:
     if (mass := draws.stats[INTERVAL_MASS].min()) >= _LEAST_MASS:
         return {}
     return {
-        "narrow intervals": f"ADVI's intervals are too narrow: some that claim 95% hold about {mass:.0%} of the "
-        'posterior, by short Markov chains run from its draws. Use method="nuts" to report intervals.'
+        "narrow intervals": f"Raw ADVI's intervals are too narrow: some that claim 95% hold about {mass:.0%} of the "
+        'posterior, by short Markov chains run from its draws. Use method="advi" or "nuts" to report intervals.'
     }
+
+
+def _with_correction_checked(found: Diagnostics, sampled: np.ndarray) -> Diagnostics:
+    """`sampled` is draws x parameters, from ADVI's short chains in turn. They are too short for R-hat's usual limit."""
+    from bayesmix.inference.convergence import mixing
+
+    n_turns = len(sampled) // N_WALKERS
+    if n_turns < _FEWEST_TURNS:
+        return found
+    mixed = mixing(sampled[: n_turns * N_WALKERS].reshape(n_turns, N_WALKERS, -1).swapaxes(0, 1))
+    bulk, tail, flags = float(mixed.ess_bulk.min()), float(mixed.ess_tail.min()), dict(found.flags)
+    if bulk < _LEAST_CORRECTED_ESS:
+        flags["ess"] = (
+            f"The chains that correct ADVI's draws have an effective sample size of {bulk:.0f}, below "
+            f'{_LEAST_CORRECTED_ESS}, so its intervals may be too narrow. Raise draws=, or use method="nuts".'
+        )
+    relative_ess = float(mixed.ess_bulk.mean() / (n_turns * N_WALKERS))
+    return replace(found, flags=flags, ess_bulk=bulk, ess_tail=tail, relative_ess=relative_ess)
 
 
 def _chain_flags(draws: Draws, r_hat: float, ess: float, divergences: int) -> dict[str, str]:

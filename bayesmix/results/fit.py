@@ -19,6 +19,7 @@ from bayesmix.data.people.summary import DataSummary
 from bayesmix.data.people.weights import RowWeights, row_weights
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import class_warning, listing, suggestion
+from bayesmix.inference.advi import WALKER
 from bayesmix.inference.draws import Draws
 from bayesmix.inference.settings import Settings
 from bayesmix.inference.standard_errors import Probes
@@ -86,6 +87,11 @@ class Fit(Structured, Displayed):
     def engine(self) -> str:
         """What evaluated the model: "kernel", or "pymc" for the PyMC model itself."""
         return self.settings.engine
+
+    @property
+    def is_approximate(self) -> bool:
+        # Whether the draws are ADVI's with no correction, as all were that versions before 0.3 saved.
+        return self.settings.is_variational and self.draws is not None and WALKER not in self.draws.stats
 
     @property
     def is_changed(self) -> bool:

@@ -63,7 +63,7 @@ def sensitivity(fit: Fit, data: Table) -> Sensitivity:
     import xarray as xr
 
     sample = fit.patterns(data)
-    if fit.draws is None or fit.settings.is_variational:
+    if fit.draws is None or fit.is_approximate:
         raise ValueError('Power-scaling needs exact posterior draws. Refit with method="nuts" or "gibbs".')
     if sample.is_complex:
         raise DataError(

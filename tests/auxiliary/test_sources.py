@@ -43,7 +43,7 @@ def assert_close(result, reference):
     np.testing.assert_allclose(result.table["sd"], reference.table["sd"], rtol=0.5)
 
 
-@pytest.fixture(scope="module", params=["gibbs", "advi", "one-step", "one-step em"])
+@pytest.fixture(scope="module", params=["gibbs", "raw_advi", "one-step", "one-step em"])
 def other_fit(request, cheating_model, cheating):
     if request.param.startswith("one-step"):
         model = dataclasses.replace(cheating_model, covariates="GPA")
@@ -54,7 +54,7 @@ def other_fit(request, cheating_model, cheating):
 def test_every_kind_of_fit_gives_nearly_the_same(analyse, other_fit, cheating_fit, cheating):
     result = analyse(other_fit, cheating, "GPA")
     assert_close(result, analyse(cheating_fit, cheating, "GPA"))
-    assert any("ADVI" in problem for problem in result.problems) == (other_fit.method == "advi")
+    assert any("ADVI" in problem for problem in result.problems) == (other_fit.method == "raw_advi")
 
 
 @pytest.mark.parametrize("options", [{}, {"correction": "none"}])

@@ -33,12 +33,7 @@ def test_recovers_simulated_truth(family, method):
         exact = fitted(family)
         assert fit.diagnostics.converged
         assert np.abs(z_scores(exact.profiles, fit.profiles["estimate"])).max() < 0.5
-        if (family, method) == ("ordinal", "advi"):
-            # Thresholds and locations correlate, which mean-field ADVI cannot follow. Its LOO must say so.
-            assert fit.criteria["pareto_k"] > 0.7
-        else:
-            assert fit.criteria["loo"] == pytest.approx(exact.criteria["loo"], abs=5)
-    if method == "fullrank_advi":
+        assert fit.criteria["loo"] == pytest.approx(exact.criteria["loo"], abs=5)
         np.testing.assert_allclose(fit.profiles["sd"], exact.profiles["sd"], rtol=0.3)
 
 

@@ -42,7 +42,7 @@ def test_gibbs_refuses_other_models(model):
 
 def test_minibatches_find_the_same_approximation():
     data = bm.simulate.masking(6000, 3, 12, 0, 0.3, seed=1).drop(columns="true_class")
-    whole, batched = (bm.LCA(3).fit(data, "advi", seed=1, starts=5, batch_size=size) for size in (None, 256))
+    whole, batched = (bm.LCA(3).fit(data, "raw_advi", seed=1, starts=5, batch_size=size) for size in (None, 256))
     assert batched.diagnostics.converged
     assert np.abs(z_scores(whole.profiles, batched.profiles["estimate"])).max() < 0.3
     np.testing.assert_allclose(batched.profiles["sd"], whole.profiles["sd"], rtol=0.2)

@@ -28,7 +28,7 @@ def test_loo_and_waic_equal_arviz_and_the_definition(family):
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 def test_variational_loo_is_corrected_as_in_arviz():
     data = simulated("diagonal-equal")[1]
-    fit = bm.LPA(1).fit(data, "fullrank_advi", seed=1)
+    fit = bm.LPA(1).fit(data, "raw_fullrank_advi", seed=1)
     tree = fit.to_arviz(data)
     theirs = az.loo_approximate_posterior(tree, tree["sample_stats"]["lp"], tree["sample_stats"]["log_q"])
     assert fit.criteria["loo"] == pytest.approx(-2 * theirs.elpd, abs=1e-6)
