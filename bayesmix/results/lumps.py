@@ -40,11 +40,20 @@ def small_class_flags(maximum: Maximum, sample: Sample, draws: Draws | None) -> 
         return {}
     # Each chain is judged alone: pooling would hide one that has left a class to an outlier.
     runs = [maximum.point.flat] if draws is None else _chains(draws)
-    sizes = np.min([np.median(_sizes(mixture, sample, run), axis=0) for run in runs], axis=0)
+    sizes = _median_sizes(mixture, sample, runs).min(axis=0)
     # A class of just enough people loses a sliver of each to the other classes.
     if round(sizes.min(), 1) >= mixture.least_class_size:
         return {}
     return {"degenerate": too_small(mixture, int(sizes.argmin()), sizes.min(), "in the posterior, " if draws else "")}
+
+
+def every_chain_degenerates(mixture: Mixture, sample: Sample, draws: Draws) -> bool:
+    """One such chain is enough to make a fit degenerate."""
+    return bool((_median_sizes(mixture, sample, _chains(draws)).min(axis=1) < mixture.least_class_size).all())
+
+
+def _median_sizes(mixture: Mixture, sample: Sample, runs: list[Params]) -> np.ndarray:
+    return np.array([np.median(_sizes(mixture, sample, run), axis=0) for run in runs])
 
 
 def _chains(draws: Draws) -> list[Params]:

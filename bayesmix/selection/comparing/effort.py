@@ -12,11 +12,14 @@ from bayesmix.inference.settings import Settings
 from bayesmix.native import compilation_notice
 from bayesmix.results.criteria import deciding_bic
 from bayesmix.results.fit import Fit
+from bayesmix.results.lumps import every_chain_degenerates
 from bayesmix.selection.comparing.candidates import DISSOLVED, Candidate, Stage, eligible
-from bayesmix.selection.comparing.table import build_table, had_short_run, unmixed
+from bayesmix.selection.comparing.table import build_table, had_short_run, unmixed, waic_has_failed
 
 # Within this of the best, BIC's evidence is not very strong (Raftery 1995), and LOO's is slight.
 _NEAR_BIC, _NEAR_LOO = 10.0, 4.0
+# How far a short run's LOO strays at the least, and its stacking weight (benchmarks/study_effort.py).
+_LEAST_ERROR, _STACKING_ERROR = 2.0, 0.1
 # A superfluous class keeps the prior's few people, so its share does not quite reach zero.
 _A_HANDFUL, _SHRUNK = 5, 0.75
 
@@ -64,7 +67,8 @@ def still_in_doubt(candidates: list[Candidate], best: int, allowed: range) -> li
         at
         for at, fit in eligible(candidates).items()
         if at in short.index
-        if might_win[at] or (_is_plausible(candidates[at], candidates[best], allowed) and not dissolves_a_class(fit))
+        if (might_win[at] and not _will_be_ruled_out(candidates[at]))
+        or (_is_plausible(candidates[at], candidates[best], allowed) and not dissolves_a_class(fit))
     ]
 
 
@@ -80,11 +84,16 @@ def unmixed_leader(candidates: list[Candidate], best: int) -> int | None:
 
 
 def _might_be_picked(short: pd.DataFrame, mixed: pd.DataFrame) -> pd.Series:
-    """A short run errs most where its model predicts least like the best, so the margin grows with that."""
-    might_win = short["stacking"] > mixed["stacking"].max() / 2
-    for name in ("loo", "waic"):
-        might_win |= short[name] < mixed[name].min() + _NEAR_LOO + 2 * short[f"{name}_diff_se"]
-    return might_win
+    """Only Monte Carlo error can change the order. A short run has most where its model predicts unlike the best."""
+    error = _LEAST_ERROR + short["loo_diff_se"] / 2
+    by_loo = short["loo"] - error < mixed["loo"].min()
+    by_waic = short["waic"].mask(waic_has_failed(short)) - error < mixed["waic"].mask(waic_has_failed(mixed)).min()
+    return by_loo | by_waic | (short["stacking"] > mixed["stacking"].max() - _STACKING_ERROR)
+
+
+def _will_be_ruled_out(candidate: Candidate) -> bool:
+    assert candidate.problem and candidate.fit and candidate.fit.draws
+    return every_chain_degenerates(candidate.fit.mixture, candidate.problem.sample, candidate.fit.draws)
 
 
 def dissolves_a_class(fit: Fit) -> bool:

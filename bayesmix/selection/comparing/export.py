@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from bayesmix.display import is_chance, probability
-from bayesmix.selection.comparing.table import TITLES, best_rows, had_short_run, is_rough, unmixed
+from bayesmix.selection.comparing.table import TITLES, best_rows, had_short_run, is_rough, unmixed, waic_has_failed
 from bayesmix.typesetting.table import Table
 
 _LESS_READ = ("caic", "awe", "bf", "cmp", "loo_diff_se")
@@ -50,6 +50,7 @@ def _footnotes(table: pd.DataFrame) -> list[str]:
     causes = {
         "a short run of a model that is far behind or cannot be recommended": had_short_run(table).any(),
         "chains that mixed poorly": (unmixed(table) & table["loo"].notna()).any(),
+        "a WAIC that has broken down": (waic_has_failed(table) & ~had_short_run(table) & ~unmixed(table)).any(),
     }
     found = " or ".join(cause for cause, applies in causes.items() if applies)
     return [f"Figures in parentheses come from {found}, and choose nothing."] if found else []

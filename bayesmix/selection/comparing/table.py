@@ -23,7 +23,7 @@ _ORDER = [
     *("entropy", "upper_entropy", "smallest_class", "posterior_smallest_class", "r_hat", "ess", "converged"),
     *("eligible", "recommended", "flags", "problems"),
 ]
-_SIGNIFICANT, _LEAST_ESS = 0.05, 100
+_SIGNIFICANT, _LEAST_ESS, _MOST_WAIC_GAP = 0.05, 100, 10
 OF_THE_DRAWS = ("loo", "waic", "wbic", "stacking")
 
 
@@ -174,11 +174,16 @@ def had_short_run(table: pd.DataFrame) -> pd.Series:
     return table.get("loo_method", pd.Series("", table.index)) == Stage.SHORT.value
 
 
+def waic_has_failed(table: pd.DataFrame) -> pd.Series:
+    """WAIC approximates LOO. It falls far below if a nearly empty class fits single people in a few draws."""
+    return table["waic"] < table["loo"] - _MOST_WAIC_GAP
+
+
 def is_rough(table: pd.DataFrame, name: str) -> pd.Series:
     """The rows in which this column is too rough to choose by. WBIC has a run of its own."""
-    return (unmixed(table) & (name in OF_THE_DRAWS)) | (
-        had_short_run(table) & (name in OF_THE_DRAWS and name != "wbic")
-    )
+    rough = unmixed(table) & (name in OF_THE_DRAWS)
+    rough |= had_short_run(table) & (name in OF_THE_DRAWS and name != "wbic")
+    return rough | waic_has_failed(table) if name == "waic" else rough
 
 
 def best_rows(table: pd.DataFrame) -> dict[str, int]:
