@@ -56,6 +56,12 @@ def class_warning(*parts: str | Iterable[int], classes: Iterable[object] | None 
     return warning
 
 
+def some_classes(positions: Iterable[int], word: str = "class") -> ClassWarning:
+    """A part of a warning, as in "class 2" or "classes 2, 4 and 5"."""
+    *others, last = positions
+    return class_warning(f"{word}es ", others, " and ", [last]) if others else class_warning(f"{word} ", [last])
+
+
 def parts_of(warning: str) -> tuple[str | list[int], ...]:
     return warning.parts if isinstance(warning, ClassWarning) else (warning,)
 

@@ -50,3 +50,10 @@ def test_bundled_tables_are_the_published_ones(name):
 
 def test_every_public_name_resolves():
     assert all(callable(getattr(bm, name)) or name in ("datasets", "plot", "simulate") for name in dir(bm))
+
+
+def test_one_continuous_item_has_no_correlations_to_compare():
+    data = bm.datasets.load("iris")
+    result = bm.compare(bm.Mixed.grid(2, continuous=[data.columns[2]]), data, "em", seed=1, starts=5, progress=False)
+    assert result.table["covariance"].tolist() == ["diagonal-equal"] * 2 + ["diagonal-varying"] * 2
+    assert result.verdict == "classes"

@@ -16,7 +16,7 @@ from bayesmix.auxiliary.moves import Moves, regress_chain, stated_slopes
 from bayesmix.auxiliary.panel import predictors_by_wave
 from bayesmix.auxiliary.people import People, problem_sections, tally_sentence
 from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
-from bayesmix.auxiliary.predictors import Predictors, are_scarce, scarce_directions
+from bayesmix.auxiliary.predictors import Predictors
 from bayesmix.core.params import GROUP, MOBILITY, STEP, UPPER_CLASS
 from bayesmix.core.priors import Priors
 from bayesmix.data.coding.questions import questions_of
@@ -28,6 +28,7 @@ from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing, require_choice, require_count
 from bayesmix.results import withheld
 from bayesmix.results.fit import Fit
+from bayesmix.results.scarcity import are_scarce, are_scarce_terms, scarce_directions
 from bayesmix.results.source import Source
 from bayesmix.results.tables import summarise
 from bayesmix.tasks import single_threaded_blas
@@ -103,7 +104,7 @@ class Covariates(Displayed):
     def shareable(self) -> "Covariates":
         # Without the log odds and tests that rest on a class, a move or a predictor's level of too few people.
         design, small = self.formula_design, self.classes[withheld.are_few(self.sizes)]
-        is_scarce = are_scarce(design.unscale(np.eye(len(design.terms))).T, self._scarce) | (self.reference in small)
+        is_scarce = are_scarce_terms(design, self._scarce) | (self.reference in small)
         table = withheld.blanked(self.table, np.resize(is_scarce, len(self.table)))
         is_shown = [
             not is_scarce[list(places)].any() and len(self.classes) - len(small) > 1

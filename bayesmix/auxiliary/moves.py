@@ -15,7 +15,6 @@ from bayesmix.auxiliary.logit import FLAT_PRIOR_SD, UNBOUNDED, orthonormaliser
 from bayesmix.auxiliary.measurement import FirstStep
 from bayesmix.auxiliary.people import People
 from bayesmix.auxiliary.pooling import Estimate, normal_draws
-from bayesmix.auxiliary.predictors import are_scarce, scarce_directions
 from bayesmix.core.params import CLASS, GROUP, NEXT_CLASS, STEP, UPPER_CLASS, WAVE, Params
 from bayesmix.core.priors import Priors
 from bayesmix.data.coding.known import KnownClasses
@@ -25,9 +24,9 @@ from bayesmix.errors import DataError
 from bayesmix.results import withheld
 from bayesmix.results.fit import Fit
 from bayesmix.results.regressions import SUBJECTS
+from bayesmix.results.scarcity import are_scarce_terms, scarce_directions
 from bayesmix.structures import faults
 from bayesmix.structures.layers import go_down
-from bayesmix.structures.rules import Logit
 from bayesmix.structures.structure import Structure
 
 
@@ -102,7 +101,9 @@ def regress_chain(
         for predictor, terms in design.predictors.items()
     ]
     is_thin = _rare_moves(structure, point, sample) | _scarce_terms(design, matrix, people)
-    table, is_thin = _against_staying(fit, structure.logits[1], free, later, is_thin)
+    log_odds, labels, is_move = fit.against_staying(structure.logits[1], np.moveaxis(later, -1, 0))
+    contrasts = free.mapped(log_odds.reshape(len(mode), -1).T[is_move])
+    table, is_thin = log_odds_table(contrasts, pd.MultiIndex.from_product(labels)[is_move]), is_thin.ravel()[is_move]
     moves = Moves(table, pd.DataFrame(tests), structure.latents[-1].slopes_by, tuple(fit.axis(WAVE)), is_thin)
     return regression, moves
 
@@ -175,23 +176,4 @@ def _scarce_terms(design: Design, matrix: np.ndarray, people: People) -> np.ndar
     """The terms that rest on too few people at some wave after the first."""
     later = (matrix[wave :: people.n_waves] for wave in range(1, people.n_waves))
     directions = np.vstack([scarce_directions(rows, people.weights.counts) for rows in later])
-    return are_scarce(design.unscale(np.eye(len(design.terms))).T, directions)
-
-
-def _against_staying(
-    fit: Fit, logit: Logit, free: Estimate, later: np.ndarray, is_thin: np.ndarray
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """The table of `Fit.transition_effects`, and `is_thin` for its rows."""
-    values = logit.design.unscale(np.moveaxis(later, -1, 0))
-    values = values - np.diagonal(values, axis1=-3, axis2=-2).mT[..., None, :]
-    if STEP not in logit.latent.given:
-        values = np.stack([values] * (fit.mixture.codebook.n_waves - 1), axis=-4)
-    outer = [fit.axis(dim) for dim in logit.latent.given if dim not in (STEP, CLASS)]
-    axes = [*outer, fit.axis(STEP), fit.classes.rename("from"), fit.axis(NEXT_CLASS)]
-    index = pd.MultiIndex.from_product([*axes, pd.Index(logit.design.terms, name="term")])
-    is_move = logit.is_allowed & ~np.eye(logit.n_states, dtype=bool)
-    if STEP not in logit.latent.given:
-        is_move = is_move[..., None, :, :]
-    is_move = np.broadcast_to(is_move[..., None], values.shape[1:]).ravel()
-    contrasts = free.mapped(values.reshape(len(values), -1).T[is_move])
-    return log_odds_table(contrasts, index[is_move]), is_thin.ravel()[is_move]
+    return are_scarce_terms(design, directions)

@@ -337,7 +337,7 @@ def _impossible_proportions(means: Estimate, outcome: OutcomeColumn, people: Peo
         return ["A proportion in some pattern came out below zero and is held at the bound. The answer is rare there."]
     return [
         people.warning(
-            "A proportion in class ",
+            "A proportion in ",
             people.classes[negative],
             " came out below zero and is held at the bound. The category is rare there, or it is tied to the items "
             "within classes.",

@@ -17,10 +17,11 @@ from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.data.people.survey import Survey
 from bayesmix.data.people.weights import RowWeights, row_weights
 from bayesmix.display import bullets
-from bayesmix.errors import DataError, class_warning, listing
+from bayesmix.errors import DataError, class_warning, listing, some_classes
 from bayesmix.results.fit import Fit
 from bayesmix.results.source import Source
 
+INHERITED = "Inherited from the fit: "
 _FEW_PEOPLE = 10
 
 
@@ -106,7 +107,8 @@ class People:
             raise DataError("The rows that can be used are all in one class, so there is nothing to compare.")
         if present.all():
             return narrowed
-        problem = self.warning("Class ", self.classes[~present], " has nobody in this analysis and is left out.")
+        rest = "has nobody in this analysis and is" if sum(~present) == 1 else "have nobody in this analysis and are"
+        problem = self.warning("", self.classes[~present], f" {rest} left out.")
         return dataclasses.replace(
             narrowed,
             classes=self.classes[present],
@@ -165,7 +167,8 @@ class People:
 
     def warning(self, before: str, named: pd.Index, after: str) -> str:
         """A warning that names these classes, and follows them if they are renamed."""
-        return class_warning(before, self.source.classes.get_indexer(named), after, classes=self.source.classes)
+        subject = some_classes(self.source.classes.get_indexer(named), "class" if before else "Class")
+        return class_warning(before, subject, after, classes=self.source.classes)
 
     def small_classes(self, sizes: np.ndarray) -> list[str]:
         small = self.classes[sizes < _FEW_PEOPLE]
@@ -174,10 +177,10 @@ class People:
         if self.classes.name == "pattern":
             return [f"Patterns of fewer than {_FEW_PEOPLE} people have rough intervals. Here there are {len(small)}."]
         if len(small) == 1:
-            start, rest = "Class ", f"has fewer than {_FEW_PEOPLE} people in this analysis, so its"
+            rest = f"has fewer than {_FEW_PEOPLE} people in this analysis, so its"
         else:
-            start, rest = "Classes ", f"have fewer than {_FEW_PEOPLE} people each in this analysis, so their"
-        return [self.warning(start, small, f" {rest} intervals are rough. Consider fewer classes.")]
+            rest = f"have fewer than {_FEW_PEOPLE} people each in this analysis, so their"
+        return [self.warning("", small, f" {rest} intervals are rough. Consider fewer classes.")]
 
 
 def tally_sentence(n: int, n_dropped: int, n_unclassified: int, lacking: str) -> str:
@@ -231,7 +234,7 @@ def _weights_of_fit(
 
 def _problems_of_fit(fit: Fit, sources: dict[str, Any]) -> list[str]:
     problems: list[str] = [
-        class_warning("Inherited from the fit: ", problem, classes=fit.classes) for problem in fit.diagnostics.problems
+        class_warning(INHERITED, problem, classes=fit.classes) for problem in fit.diagnostics.problems
     ]
     if sources["weights"] is not None and "weights" not in fit.data_summary.sources:
         problems.append(

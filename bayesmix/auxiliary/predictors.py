@@ -13,7 +13,6 @@ from bayesmix.data.formulas.design import Design
 from bayesmix.data.frames import by_text, numbers
 from bayesmix.data.people.weights import RowWeights
 from bayesmix.errors import DataError, suggestion
-from bayesmix.results.withheld import FEWEST_PEOPLE
 
 _GRID_POINTS = 25
 
@@ -63,23 +62,6 @@ class Predictors:
         if not values or np.isnan(matrix).any():
             raise DataError(f"Give at least one value of {variable!r}, and none that is missing.")
         return values, matrix
-
-
-def scarce_directions(matrix: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Directions x terms: the combinations of coefficients that only a handful of people determine.
-
-    Each of m people who alone have some level, or some combination of levels, has a leverage of at least 1 / m. So
-    these are the directions about which the people of lower leverage say nothing.
-    """
-    leverage = ((matrix @ np.linalg.pinv((matrix.T * counts) @ matrix)) * matrix).sum(axis=1)
-    others = matrix[leverage < 1 / (FEWEST_PEOPLE - 1) - 1e-9]
-    strengths, directions = np.linalg.eigh(others.T @ others)
-    return directions.T[strengths < 1e-9 * len(matrix)]
-
-
-def are_scarce(rows: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """Whether each of these combinations of the terms has a part in one of the `scarce_directions`."""
-    return (np.abs(rows @ directions.T) > 1e-6 * np.linalg.norm(rows, axis=1, keepdims=True)).any(axis=1)
 
 
 def _numeric_grid(values: np.ndarray, weights: np.ndarray) -> list[float]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -25,6 +26,7 @@ from bayesmix.loading import load
 from bayesmix.models import Model
 from bayesmix.results import withheld
 from bayesmix.results.fit import Fit
+from bayesmix.results.regressions import TABLE_NAMES
 from bayesmix.results.saved import TINY_CLASS, has_tiny_class
 from bayesmix.selection.comparing.compare import compare
 from bayesmix.selection.comparing.comparison import Comparison
@@ -45,7 +47,8 @@ _TABLES = {
     NEXT_CLASS: ("wave_shares", "transitions", "common_patterns"),
     MOBILITY: ("stayer_shares",),
 }
-OUTPUTS = (*USUAL_OUTPUTS, *(f"{name}.csv" for names in _TABLES.values() for name in names), "invariance.csv")
+_ALL_TABLES = (*itertools.chain(*_TABLES.values()), *TABLE_NAMES.values(), "covariate_tests")
+OUTPUTS = (*USUAL_OUTPUTS, *(f"{name}.csv" for name in _ALL_TABLES), "invariance.csv")
 DEFAULT_SEED = 1
 
 
@@ -124,6 +127,8 @@ class Findings(Displayed):
         if name == "upper_membership":
             table = fit.upper_membership(self.data)
             table.loc[withheld.are_few(table["n"]), table.columns.drop("n")] = np.nan
+        elif name == "covariate_tests":
+            table = withheld.covariate_tests(fit)
         elif name == "common_patterns":
             table = withheld.of_belonging(fit, fit.common_patterns(self.data))
         else:
@@ -133,7 +138,9 @@ class Findings(Displayed):
 
 def _tables_of(model: Any) -> list[str]:
     dims = {dim for latent in model.latents() for dim in (latent.dim, *latent.given)}
-    return [name for dim, names in _TABLES.items() if dim in dims for name in names]
+    regressions = [TABLE_NAMES[latent.dim] for latent in model.latents() if latent.formula and model.n_classes > 1]
+    tests = ["covariate_tests"] if regressions else []
+    return [*(name for dim, names in _TABLES.items() if dim in dims for name in names), *regressions, *tests]
 
 
 def read_source(source: dict[str, Any], as_written: bool = False, missing: MissingCodes = ()) -> pd.DataFrame:

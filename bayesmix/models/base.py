@@ -87,7 +87,7 @@ class Model(Stated):
     def grid(cls, max_classes: int, *arguments: Any, **settings: Any) -> list[Self]:
         """The models with 1 to `max_classes` classes.
 
-        With continuous items, each comes in all four covariance structures (the diagonal ones with
+        With continuous items, each comes in all four covariance structures (the diagonal ones with one item or
         `select_items=True`), unless `covariance=` names one or several. With `nested_in=`, each comes with 1 to
         `upper_classes` upper classes (3 by default), or with just the numbers in a list.
 
@@ -105,7 +105,8 @@ class Model(Stated):
         largest = cls(max_classes, *arguments, **settings)
         variants: list[dict[str, Any]] = [{}]
         if covariances is None and largest.continuous != ():
-            covariances = [name for name in COVARIANCES if families()[name].selects_items or not largest.select_items]
+            is_diagonal = largest.select_items or len(largest.continuous or ()) == 1
+            covariances = [name for name in COVARIANCES if not (is_diagonal and families()[name].correlated)]
         if covariances is not None:
             variants = [{"covariance": str(name)} for name in as_names(covariances)]
         if largest.nested_in is None:

@@ -8,6 +8,7 @@ import pandas as pd
 from bayesmix import plot
 from bayesmix.auxiliary.covariates import Covariates
 from bayesmix.auxiliary.outcomes import Outcomes
+from bayesmix.auxiliary.people import INHERITED
 from bayesmix.data.frames import Table
 from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.display import class_name, fixed, probability
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 _MOST_CURVES, _MOST_BARS = 6, 400
 _MISFIT = "These results assume that the model fits the data, and the predictive checks found misfit: see Checks."
+_INHERITED = "The warnings about the fit, in the Summary, hold for these results too."
 _NO_CHECKS = (
     "There are no predictive checks or classification tables, since they could not allow for the changes in PyMC."
 )
@@ -42,7 +44,8 @@ def contents(material: Material) -> list[Chapter]:
     if comparison:
         chapters.append(("Model comparison", _comparison(comparison)))
     if fit:
-        doubt = problems([_MISFIT]) if check and check.problems else []
+        causes = {_INHERITED: fit.diagnostics.problems, _MISFIT: check and check.problems}
+        doubt = problems(sentence for sentence, applies in causes.items() if applies)
         chapters += [("Profiles", _profiles(fit)), _structure(fit, material.data)]
         for tested in material.invariance:
             between = f" between the {analysis_tables.compared_in(fit, tested)}" if len(material.invariance) > 1 else ""
@@ -203,6 +206,10 @@ def baselines(agreement: "Agreement") -> list[Passage]:
     return passages
 
 
+def _new_problems(result: Covariates | Outcomes) -> list[Passage]:
+    return problems(problem for problem in result.problems if not problem.startswith(INHERITED))
+
+
 def _covariates(result: Covariates, number: str) -> list[Passage]:
     when = " at the first wave" if result.moves else ""
     curves = [
@@ -213,13 +220,13 @@ def _covariates(result: Covariates, number: str) -> list[Passage]:
     if result.moves:
         effects.append(picture(f"Log odds of each move for each term{number}", plot.effects, result, moves=True))
     tables = analysis_tables.predictors(result, number).values()
-    return [*problems(result.problems), *tables, *effects, *folded("Class probabilities by each predictor", curves)]
+    return [*_new_problems(result), *tables, *effects, *folded("Class probabilities by each predictor", curves)]
 
 
 def _outcome(result: Outcomes) -> list[Passage]:
     caption = f"{result.labels.get(str(result.column), result.column)}, in each {result.grouping}"
     return [
-        *problems(result.problems),
+        *_new_problems(result),
         *analysis_tables.outcome(result).values(),
         picture(caption, plot.outcomes, result),
     ]

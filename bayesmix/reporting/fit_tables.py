@@ -19,6 +19,7 @@ from bayesmix.results import withheld
 from bayesmix.results.fit import Fit
 from bayesmix.results.ratings import are_ratings, ends_in_words
 from bayesmix.results.regressions import SUBJECTS
+from bayesmix.results.scarcity import DIRECT
 from bayesmix.results.tables import LISTING_TITLES
 from bayesmix.selection.classification import Classification
 from bayesmix.typesetting.table import Table
@@ -75,9 +76,8 @@ def classes(fit: Fit) -> Named:
 def _listings(fit: Fit) -> dict[str, pd.DataFrame]:
     listings, direct = fit.listings, fit.mixture.codebook.direct
     terms = {name: text for _, design in direct for name, text in term_words(design, fit.labels).items()}
-    scarce = [term for _, design in direct for term in withheld.scarce_terms(design, fit.data_summary.n)]
     if (effects := listings.get("direct_effects")) is not None:
-        listings["direct_effects"] = withheld.blanked(effects, effects["term"].isin(scarce))
+        listings["direct_effects"] = withheld.blanked(effects, effects["term"].isin(withheld.scarce_terms(fit, DIRECT)))
     listings = {name: withheld.describing(fit, table) for name, table in listings.items()}
     return {name: table.replace({"term": terms}) if terms else table for name, table in listings.items()}
 
@@ -156,11 +156,9 @@ def one_step(fit: Fit) -> Named:
         notes = [interval_note(fit), "Estimated together with the classes."]
         names = predictor_words(logit.design, fit.labels)
         table = with_named_steps(fit.mixture.codebook.axes.get(WAVE, ()), withheld.of_belonging(fit, titled.table))
-        tests = fit.covariate_tests.dropna()
-        # A test would give away what its slopes withhold.
-        is_withheld = table["estimate"].isna() & titled.table["estimate"].notna()
+        tests = withheld.covariate_tests(fit).dropna()
         tests = tests[tests["on"] == SUBJECTS[logit.latent.dim]]
-        if len(tests) and not is_withheld.any():
+        if len(tests):
             stated = (f"{names[row['predictor']]}, {stated_test(row)}" for row in tests.to_dict("records"))
             notes.append(f"Tests of no effect: {'; '.join(stated)}.")
         found[name] = odds_ratios(titled.title, table, logit.design, fit.labels, notes)

@@ -11,7 +11,7 @@ from bayesmix.data.coding.groups import are_few
 from bayesmix.data.frames import Name
 from bayesmix.data.people.sample import Sample
 from bayesmix.display import Displayed, Section, bullets
-from bayesmix.errors import class_warning, listing
+from bayesmix.errors import class_warning, listing, some_classes
 from bayesmix.inference.advi import INTERVAL_MASS, WALKER
 from bayesmix.inference.correction import N_WALKERS
 from bayesmix.inference.draws import Draws, mean_memberships
@@ -19,6 +19,7 @@ from bayesmix.inference.em import Maximum
 from bayesmix.inference.identification import unidentified
 from bayesmix.results.lumps import fewest_behind, lump_flags, small_class_flags, too_small
 from bayesmix.results.non_answers import non_answer_flags
+from bayesmix.results.scarcity import scarce_terms, upper_sizes
 from bayesmix.results.specification import Extension
 from bayesmix.results.structure_flags import structure_flags
 
@@ -45,6 +46,8 @@ class Diagnostics(Displayed):
         relative_ess: the mean bulk ESS a draw, which LOO uses.
         thin_cells: where answers are missing, each class (from 0) and item that under five people's answers inform.
         fewest_behind: the fewest people over whom any class's estimates are averaged; NaN if that is not known.
+        scarce_terms: the regressions' terms that under five people determine, each after what it predicts.
+        upper_sizes: with several upper classes, the people of each group in each.
     """
 
     n_starts: int
@@ -57,6 +60,8 @@ class Diagnostics(Displayed):
     relative_ess: float = 1.0
     thin_cells: Sequence[tuple[int, Name]] = ()
     fewest_behind: float = math.nan
+    scarce_terms: Sequence[tuple[str, str]] = ()
+    upper_sizes: Sequence[Sequence[float]] = ()
 
     @property
     def problems(self) -> list[str]:
@@ -111,14 +116,22 @@ def diagnose(
         flags |= _solution_flags(maximum, sample, answering)
     flags = small_class_flags(maximum, sample, draws) | flags
     behind = math.nan if is_changed else fewest_behind(maximum, sample, draws if "degenerate" in flags else None)
-    found = Diagnostics(maximum.n_starts, maximum.n_at_best, thin_cells=thin_cells, fewest_behind=behind)
-    flags |= lump_flags(maximum.mixture, sample, maximum.point if draws is None else draws.params)
+    params = maximum.point if draws is None else draws.params
+    found = Diagnostics(
+        maximum.n_starts,
+        maximum.n_at_best,
+        thin_cells=thin_cells,
+        fewest_behind=behind,
+        scarce_terms=scarce_terms(maximum.mixture, sample),
+        upper_sizes=upper_sizes(maximum.mixture, sample, params),
+    )
+    flags |= lump_flags(maximum.mixture, sample, params)
     flags |= structure_flags(maximum, sample, draws)
-    flags |= non_answer_flags(maximum.mixture, maximum.point if draws is None else draws.params)
+    flags |= non_answer_flags(maximum.mixture, params)
     if doubtful:
         flags["labels"] = class_warning(
-            "The priors and constraints barely tell classes ",
-            doubtful,
+            "The priors and constraints barely tell ",
+            some_classes(doubtful),
             " apart: they fit nearly as well in each other's places. The results are for the likelier numbering. "
             "Check the profiles, or say more about these classes.",
         )
@@ -238,7 +251,9 @@ def _answering(maximum: Maximum, sample: Sample) -> np.ndarray:
 def _posterior_flags(maximum: Maximum, sample: Sample, draws: Draws) -> dict[str, str]:
     mixture, shares, flags = maximum.mixture, draws.params.flat["share"], dict[str, str]()
     if empty := np.flatnonzero(np.quantile(shares, 0.05, axis=0) * sample.n < 1).tolist():
-        flags["empty class"] = class_warning("Class ", empty, " may hold nobody at all. Use fewer classes.")
+        flags["empty class"] = class_warning(
+            some_classes(empty, "Class"), " may hold nobody at all. Use fewer classes."
+        )
     if tied := mixture.on_bound(draws.params.mean(), slack=0.1):
         flags["ties"] = f"In the posterior, a class has collapsed onto tied values of {listing(tied)}."
     return flags

@@ -16,6 +16,7 @@ _REMEDIES = {
     UPPER_CLASS: "This model has no such table. It comes with upper_covariates=.",
 }
 SUBJECTS = {CLASS: "class", NEXT_CLASS: "moves", UPPER_CLASS: "upper class"}
+TABLE_NAMES = {CLASS: "coefficients", NEXT_CLASS: "transition_effects", UPPER_CLASS: "upper_coefficients"}
 
 
 class Regressions(Estimates):
@@ -66,10 +67,19 @@ class Regressions(Estimates):
         With groups or upper classes, the table begins with those columns.
         """
         logit = self._logit(NEXT_CLASS)
-        values = logit.design.unscale(self._uncertainty.params[logit.name])
+        values, axes, is_move = self.against_staying(logit, self._uncertainty.params[logit.name])
+        return self._log_odds_table(values, axes)[is_move].reset_index(drop=True)
+
+    def against_staying(self, logit: Logit, coefficients: np.ndarray) -> tuple[np.ndarray, list[pd.Index], np.ndarray]:
+        # Points x parents x next classes x terms of log odds, those axes' labels, and which cells are possible moves.
+        values = logit.design.unscale(coefficients)
         staying = np.diagonal(values, axis1=-3, axis2=-2).mT[..., None, :]
-        values, axes = self._by_step(values - staying, logit.dims)
-        return self._possible(self._log_odds_table(values, axes).query("`from` != to"))
+        values, axes = self._by_step(values - staying, logit.dims[:-1])
+        is_move = ~np.eye(logit.n_states, dtype=bool)
+        for move in logit.latent.forbidden:
+            is_move[move] = False
+        terms = pd.Index(logit.design.terms, name="term")
+        return values, [*axes, terms], np.broadcast_to(is_move[..., None], values.shape[1:]).ravel()
 
     def _by_step(self, values: np.ndarray, dims: tuple[str, ...]) -> tuple[np.ndarray, list[pd.Index]]:
         """Points x these dimensions, with the steps' axis even if all are alike; and the labels of the axes."""
@@ -78,10 +88,6 @@ class Regressions(Estimates):
             values = np.stack([values] * (self.mixture.structure.n_waves - 1), axis=1 + at)
             dims = (*dims[:at], STEP, *dims[at:])
         return values, [self.axis(dim).rename("from") if dim == CLASS else self.axis(dim) for dim in dims]
-
-    def _possible(self, moves: pd.DataFrame) -> pd.DataFrame:
-        forbidden = [(self.classes[a], self.classes[b]) for a, b in self.mixture.assumptions.latents[-1].forbidden]
-        return moves[[move not in forbidden for move in zip(moves["from"], moves["to"])]].reset_index(drop=True)
 
     @property
     def covariate_tests(self) -> pd.DataFrame:
@@ -106,14 +112,14 @@ class Regressions(Estimates):
         # Each regression with its table for reading, which has every slope once, under that table's name.
         first = class_name(self.classes[0], "class")
         when = " at the first wave" if self.mixture.structure.rule_of(NEXT_CLASS) else ""
-        kinds = {
-            UPPER_CLASS: ("upper_coefficients", "Predictors of the upper class, against upper class 1"),
-            CLASS: ("coefficients", f"Predictors of class{when}, against {first}"),
-            NEXT_CLASS: ("transition_effects", "Predictors of each move, against staying"),
+        titles = {
+            UPPER_CLASS: "Predictors of the upper class, against upper class 1",
+            CLASS: f"Predictors of class{when}, against {first}",
+            NEXT_CLASS: "Predictors of each move, against staying",
         }
         found = {}
         for logit in filter(lambda logit: logit.n_params, self.mixture.structure.logits):
-            latent, (name, title) = logit.latent, kinds[logit.latent.dim]
+            latent, name = logit.latent, TABLE_NAMES[logit.latent.dim]
             table = getattr(self, name)
             if latent.dim == NEXT_CLASS and STEP not in latent.given:
                 table = table.query("step == 1").drop(columns="step")
@@ -121,7 +127,7 @@ class Regressions(Estimates):
             for parent in set(latent.given) - {*latent.slopes_by, CLASS}:
                 table = table.assign(**{parent: table[parent].astype(object).mask(is_slope, "all")})
             table = table.drop_duplicates(list(table.loc[:, :"term"]), keep="last").reset_index(drop=True)
-            found[name] = logit, tables.Titled(title, table, quantity="Log odds")
+            found[name] = logit, tables.Titled(titles[latent.dim], table, quantity="Log odds")
         return found
 
     def regression_sections(self) -> list[Section]:

@@ -49,7 +49,7 @@ def fitted_sample(fit: Fit, data: Table) -> Sample:
     if sample.n != summary.n:
         difference = f"it has {sample.n:,} people, and the fit {summary.n:,}"
     elif summary.digest and summary.digest != digest_of(frame, codebook.whole, codebook.fold(rows), weights):
-        difference = "its answers or weights are not the same"
+        difference = "its answers, weights, strata or PSUs are not the same"
     elif not _has_the_likelihood(fit, sample):
         difference = "its log-likelihood is not the fit's, so some column that the model reads is not the same"
     else:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesmix.data.people.sample import Sample
-from bayesmix.errors import class_warning
+from bayesmix.errors import class_warning, some_classes
 from bayesmix.inference.draws import Draws
 from bayesmix.inference.em import Maximum
 from bayesmix.inference.levels import Part, loosely_tied_parts, part_profiles, separate_parts
@@ -24,11 +24,10 @@ def structure_flags(maximum: Maximum, sample: Sample, draws: Draws | None) -> di
     parts = loosely_tied_parts(mixture) or separate_parts(mixture)
     if mixture.n_classes > 1 and parts and (unlike := _unlike(maximum, draws, parts)):
         flags["unlike classes"] = class_warning(
-            "Class ",
-            unlike,
-            f" is matched across the {mixture.codebook.levels_name} for want of a better: "
-            "in one it is more like another class of the others. Read the profiles before comparing its shares, or "
-            "free fewer items.",
+            some_classes(unlike, "Class"),
+            f" {'is' if len(unlike) == 1 else 'are'} matched across the {mixture.codebook.levels_name} for want of a "
+            "better: in one, the profile is more like another class of the others. Read the profiles before comparing "
+            "shares, or free fewer items.",
         )
     if (df := sample.units.spread.df) < _FEWEST_DF:
         flags["few PSUs"] = (

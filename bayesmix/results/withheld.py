@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from bayesmix.core.params import CLASS, GROUP, STEP, UPPER_CLASS, WAVE
+from bayesmix.core.params import CLASS, GROUP, NEXT_CLASS, STEP, UPPER_CLASS, WAVE
 from bayesmix.data.coding.groups import FEWEST_IN_GROUP, are_few
-from bayesmix.data.formulas.design import Design
 from bayesmix.data.frames import Name
 from bayesmix.results.fit import Fit
+from bayesmix.results.regressions import SUBJECTS
 
 FEWEST_PEOPLE = FEWEST_IN_GROUP
 WITHHELD = f"Estimates that rest on fewer than {FEWEST_PEOPLE} people are withheld."
@@ -74,8 +74,8 @@ def of_belonging(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
         # A pattern has a class at every wave, so it rests on the people of the thinnest.
         is_few |= are_few(rows["estimate"] * _answering(fit).sum(axis=0).min())
     if "term" in rows:
-        designs = [logit.design for logit in fit.mixture.structure.logits]
-        is_few |= rows["term"].isin([term for design in designs for term in scarce_terms(design, fit.data_summary.n)])
+        subject = NEXT_CLASS if "to" in rows else CLASS if "class" in rows else UPPER_CLASS
+        is_few |= rows["term"].isin(scarce_terms(fit, subject))
         is_few |= rows.filter(["class", "to"]).isin(list(small)).any(axis=1) | (
             "class" in rows and fit.classes[0] in small
         )
@@ -98,29 +98,35 @@ def _people_behind(fit: Fit, rows: pd.DataFrame) -> np.ndarray:
         return fit.axis(dim).get_indexer(rows[column or dim])
 
     # The last of each axis is for the rows that are about all of it.
-    by_wave = np.vstack([answering, answering.sum(axis=0)])[places(GROUP) if GROUP in rows else -1]
-    by_wave = np.broadcast_to(by_wave, (len(rows), structure.n_waves))
+    groups = places(GROUP) if GROUP in rows else np.full(len(rows), -1)
+    by_wave = np.vstack([answering, answering.sum(axis=0)])[groups]
     if "from" in rows:
         shares = np.broadcast_to(mean["wave_share"], (len(rows), *mean["wave_share"].shape))
         if GROUP in rows:
-            shares = np.concatenate([mean["group_share"], shares[:1]])[places(GROUP)]
+            shares = np.concatenate([mean["group_share"], shares[:1]])[groups]
         leaving = shares[np.arange(len(rows)), :-1, places(CLASS, "from")]
         by_wave = leaving * np.minimum(by_wave[:, :-1], by_wave[:, 1:])
     along = STEP if "from" in rows else WAVE
     by_wave = np.column_stack([by_wave, by_wave.max(axis=1)])
     is_by_wave = along in rows and (along == WAVE or STEP in structure.latents[-1].given)
     people = by_wave[np.arange(len(rows)), places(along) if is_by_wave else -1]
-    return people * np.append(mean["upper_share"], 1)[places(UPPER_CLASS)] if UPPER_CLASS in rows else people
+    if UPPER_CLASS not in rows:
+        return people
+    # A fit that does not say is taken to have schools of one size and one mix of groups.
+    sizes = np.array(fit.diagnostics.upper_sizes or [mean["upper_share"].tolist()] * len(answering))
+    sizes = np.vstack([sizes, sizes.sum(axis=0)])
+    parts = np.column_stack([sizes / sizes.sum(axis=1, keepdims=True), np.ones(len(sizes))])
+    return people * parts[groups, places(UPPER_CLASS)]
 
 
-def scarce_terms(design: Design, n: int) -> list[str]:
-    """The terms of a level that too few of `n` people have, or whose reference level too few have.
+def scarce_terms(fit: Fit, subject: str) -> list[str]:
+    return [term for predicted, term in fit.diagnostics.scarce_terms if predicted == subject]
 
-    A fit keeps no rows, but a column of two consecutive whole numbers gives its counts away in its mean and SD.
-    """
-    shares, scarce = np.array(design.center) % 1, []
-    for places in map(list, design.predictors.values()):
-        if design.is_indicator[places].all():
-            is_few = are_few(n * shares[places]) | are_few(n * (1 - shares[places].sum()))
-            scarce += [design.terms[place] for place, few in zip(places, is_few) if few]
-    return [term for term in design.terms if any(f":{part}:" in f":{term}:" for part in scarce)]
+
+def covariate_tests(fit: Fit) -> pd.DataFrame:
+    """Without those of a regression that has anything withheld, which a test would give away."""
+    tests = fit.covariate_tests
+    for logit, titled in fit.regression_tables().values():
+        if of_belonging(fit, titled.table)["estimate"].count() < titled.table["estimate"].count():
+            tests = tests[tests["on"] != SUBJECTS[logit.latent.dim]]
+    return tests

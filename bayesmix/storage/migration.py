@@ -46,6 +46,7 @@ def from_version_2(tree: "xr.DataTree") -> "xr.DataTree":
         if saved["settings"]["method"].endswith("advi") and "interval_mass" not in node["sample_stats"]:
             flags["unchecked intervals"] = [_UNCHECKED]
         saved["diagnostics"] |= {"flags": flags, "thin_cells": [], "fewest_behind": math.nan}
+        saved["diagnostics"] |= {"scarce_terms": _scarce_terms(saved), "upper_sizes": []}
         if design := saved["codebook"]["design"]:
             for state in design["transforms"].values():
                 if state.pop("as_spelt", False):
@@ -56,6 +57,21 @@ def from_version_2(tree: "xr.DataTree") -> "xr.DataTree":
     if tree.attrs["bayesmix_kind"] == "comparison":
         tree.attrs["description"] = json.dumps(_with_trail(json.loads(tree.attrs["description"])))
     return tree
+
+
+def _scarce_terms(saved: dict[str, Any]) -> list[tuple[str, str]]:
+    """Those of a level that under five people have, or of such a reference, as a 0/1 column's mean and SD tell."""
+    codebook, n, found = saved["codebook"], saved["data_summary"]["n"], []
+    designs = [(dim, codebook["design"]) for dim in (_CLASS, "next_class") if codebook["design"]]
+    for subject, design in [*designs, *(("direct", design) for _, design in codebook["direct"])]:
+        shares, terms = np.array(design["center"]) % 1, design["terms"]
+        is_indicator = np.isclose(np.square(design["scale"]), shares * (1 - shares), rtol=1e-6, atol=0)
+        for places in design["predictors"].values():
+            if is_indicator[places].all():
+                people = n * np.minimum(shares[places], 1 - shares[places].sum())
+                rare = [terms[place] for place, count in zip(places, people) if round(count, 1) < 5]
+                found += [(subject, term) for term in terms if any(f":{part}:" in f":{term}:" for part in rare)]
+    return found
 
 
 def _with_positions(warning: str, labels: Iterable[object]) -> list[str | list[int]]:

@@ -92,6 +92,8 @@ DIAGNOSTICS = record(
     # A warning is its words, and between them the positions of the classes that it names.
     flags=by_name(list_of({"anyOf": [TEXT, list_of(COUNT)]})),
     thin_cells=list_of(row(COUNT, NAME)),
+    scarce_terms=list_of(row(TEXT, TEXT)),
+    upper_sizes=list_of(list_of(FINITE)),
 )
 DATA_SUMMARY = record(
     **dict.fromkeys(("n_rows", "n", "n_blank", "n_without_covariates", "n_missing"), COUNT),

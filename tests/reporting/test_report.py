@@ -228,7 +228,8 @@ def test_analyses_outlast_saving_and_take_the_reported_names(result, survey, tmp
     fresh = bm.report(result, tmp_path / "fresh.html", **analyses(result.best, survey))
     assert page.source == fresh.read_text(encoding="utf-8")
     for problem in result.best.diagnostics.problems:
-        assert page.texts["p"].count(f"Inherited from the fit: {problem}") == 2
+        assert sum(text.endswith(problem) for text in page.texts["p"]) == 2  # in the summary and the checks
+    assert page.text.count("hold for these results too") == 2
     assert result.best.diagnostics.problems
 
 

@@ -104,6 +104,43 @@ def test_a_level_that_few_have(fitted, rare, size, hidden):
     assert shows(marks, chances["m"].iloc[0]) and shows(marks, chances[rare].iloc[0]) != any(hidden)
 
 
+@pytest.mark.parametrize(("size", "weight", "is_shown"), [(3, 5.0, False), (8, 0.1, True)])
+def test_a_level_is_counted_without_its_weights(fitted, size, weight, is_shown, tmp_path):
+    data = fitted[1].assign(rare=0, weight=1.0)
+    data.loc[[1, 70, 110, 2, 71, 111, 3, 72][:size], ["rare", "weight"]] = 1, weight
+    data.to_csv(tmp_path / "data.csv", index=False)
+    model = {"kind": "lpa", "n_classes": 3, "items": ITEMS, "covariance": "diagonal-equal"}
+    model |= {"covariates": "age + rare", "direct": {"a": "rare"}}
+    plan = Plan({"file": tmp_path / "data.csv"}, model, EM | {"rule": "bic", "weights": "weight"})
+    findings = analysis.run(plan, data, tmp_path / "out")
+    assert not findings.attempt.failures
+    written = pd.read_csv(tmp_path / "out/coefficients.csv")
+    expected = findings.best.coefficients["estimate"].where(is_shown | (written["term"] != "rare"))
+    np.testing.assert_allclose(written["estimate"], expected)
+    assert len(pd.read_csv(tmp_path / "out/covariate_tests.csv")) == (2 if is_shown else 0)
+    (effect,) = bm.tables(bm.load(tmp_path / "out/fit.nc"))["direct_effects"].rows
+    assert any(map(str.isdigit, "".join(effect))) == is_shown
+
+
+def test_a_level_that_few_have_at_the_first_wave_or_in_one_group():
+    data = pd.concat([people(60, 40).assign(id=range(100), t=t) for t in (1, 2)], ignore_index=True)
+    data = data.assign(sex=data["id"] % 2, wed=np.where(data["t"] == 1, data["id"] % 33 == 1, data["id"] % 3 == 0))
+    fit = bm.LTA(2, ITEMS, continuous=True, person="id", time="t", covariates="wed").fit(data, **EM)
+    assert [subject for subject, _ in fit.diagnostics.scarce_terms] == ["latent_class"]
+    data = data[:100].assign(wed=lambda rows: np.where(rows["sex"], rows["id"] % 40 == 1, rows["id"] % 4 == 0))
+    for slopes_by, n_scarce in (((), 0), ("group", 1)):
+        fit = bm.LPA(2, ITEMS, groups="sex", covariates="wed", slopes_by=slopes_by).fit(data, **EM)
+        assert len(fit.diagnostics.scarce_terms) == n_scarce
+
+
+@pytest.mark.parametrize(("size", "is_shown"), [(4, False), (6, True)])
+def test_an_upper_class_of_one_small_school(size, is_shown):
+    data = people(200, 6 + size)[ITEMS].assign(school=[*np.arange(206) % 6, *[6] * size])
+    fit = bm.LPA(2, ITEMS, nested_in="school", upper_classes=2).fit(data, **EM)
+    assert fit.upper_shares.at[2, "estimate"] * len(data) > 20
+    assert ["–" not in row for row in bm.tables(fit)["composition"].rows] == [True, is_shown]
+
+
 def test_a_combination_of_levels_that_few_have(fitted):
     fit, data = fitted
     data = data.assign(sex=data.index % 2, town=data.index % 4 // 2)

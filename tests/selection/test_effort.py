@@ -9,7 +9,8 @@ from cases import with_gaps
 
 import bayesmix as bm
 from bayesmix.engines.kernel import useful_workers
-from bayesmix.selection.comparing import effort
+from bayesmix.selection.comparing import effort, export
+from bayesmix.selection.comparing.table import best_rows
 from bayesmix.tasks import current_task, run_tasks
 
 QUIET = {"seed": 3, "progress": False}
@@ -58,6 +59,15 @@ def test_the_picks_are_those_of_full_runs():
     assert spared.picks[["loo", "waic", "stacking"]].tolist() == ["LCA(4)"] * 3
     assert spared.table["loo_method"].tolist() == ["short run", "full run", "full run", "full run"]
     np.testing.assert_allclose(spared.table["stacking"], full.table["stacking"], atol=0.05)
+
+
+def test_a_waic_that_has_broken_down_chooses_nothing(answers):
+    table = bm.compare(bm.LCA.grid(3)[1:], answers, "gibbs", draws=300, **QUIET).table
+    table.loc[0, "waic"] = table.at[1, "waic"] - 1
+    assert table.at[0, "ess"] > 100 and best_rows(table)["waic"] == 1
+    assert "broken down" in export.enumeration(table).notes[0]
+    table.loc[0, "loo"] = table.at[0, "waic"] + 5
+    assert best_rows(table)["waic"] == 0
 
 
 def test_a_class_dissolves_if_the_posterior_shrinks_it_but_not_for_being_small():

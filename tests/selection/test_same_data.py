@@ -41,6 +41,20 @@ def test_a_digest_follows_the_people_and_not_their_order(model):
     assert len({digest(model, data) for data in (PEOPLE, *others)}) == 4
 
 
+@pytest.mark.parametrize("model", [bm.LCA(2, ITEMS), bm.LTA(2, waves=[["a", "b"], ["a2", "b2"]])], ids=str)
+def test_a_digest_follows_the_strata_and_psus_and_not_their_names(model):
+    data, design = (
+        PEOPLE.assign(stratum=PEOPLE.index // 100, psu=PEOPLE.index // 10),
+        {"strata": "stratum", "psu": "psu"},
+    )
+    renamed = data.assign(stratum=7 - data["stratum"], psu=(data["psu"] * 7) % 31)[::-1]
+    assert digest(model, data, **design) == digest(model, renamed, **design)
+    others = [data, data.assign(psu=(data.index + 1) // 10), data.assign(stratum=data["psu"] % 3)]
+    digests = {digest(model, table, **design) for table in others}
+    digests |= {digest(model, table, strata="stratum") for table in others[::2]}
+    assert len(digests | {digest(model, data)}) == 6
+
+
 def test_models_of_as_many_other_people_or_other_answers_are_not_ranked():
     gaps = PEOPLE.assign(age=PEOPLE["age"].mask(PEOPLE.index < 20), sex=PEOPLE["sex"].mask(PEOPLE.index >= 280))
     coded = PEOPLE.assign(rating=PEOPLE["rating"].mask(PEOPLE.index % 10 == 0, 9))

@@ -11,11 +11,12 @@ from pandas.util import hash_array
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.coding.answers import Label, answer_key
 from bayesmix.data.people.rows import Rows
+from bayesmix.data.people.survey import Survey
 from bayesmix.data.people.weights import RowWeights
 
 
 def digest_of(frame: pd.DataFrame, codebook: Codebook, rows: Rows, weights: RowWeights) -> str:
-    """One SHA-256 of how many people, of what sampling weight, gave each set of answers.
+    """One SHA-256 of how many people, of what sampling weight, gave each set of answers, in which PSUs.
 
     It depends neither on the order of rows or items nor on how a model reads the answers. `rows` are the table's under
     `codebook`, and `weights` are zero where a row is not used.
@@ -30,7 +31,27 @@ def digest_of(frame: pd.DataFrame, codebook: Codebook, rows: Rows, weights: RowW
         by_person = hash_array(by_person ^ at_wave)
     patterns, which = np.unique(by_person[counts > 0], return_inverse=True)
     people = np.bincount(which, counts[counts > 0])
-    return hashlib.sha256(patterns.astype("<u8").tobytes() + people.astype("<f8").tobytes()).hexdigest()
+    hashed = hashlib.sha256(patterns.astype("<u8").tobytes() + people.astype("<f8").tobytes())
+    if weights.survey:
+        used = np.flatnonzero(counts > 0)
+        totals = by_person[used] * counts[used].astype(np.uint64)
+        hashed.update(_of_strata(totals, weights.survey.take(used * rows.n_waves)).astype("<u8").tobytes())
+    return hashed.hexdigest()
+
+
+def _of_strata(by_person: np.ndarray, survey: Survey) -> np.ndarray:
+    """64 bits for each stratum, from its people's, whatever the strata and PSUs are called."""
+    members, strata = by_person, survey.strata
+    if survey.psus is not None:
+        _, firsts, psus = np.unique(survey.psus, return_index=True, return_inverse=True)
+        members, strata = _combined(by_person, psus, len(firsts)), strata[firsts]
+    return np.sort(_combined(members, strata, len(survey.sizes)) + survey.sizes.astype(np.uint64))
+
+
+def _combined(bits: np.ndarray, units: np.ndarray, n_units: int) -> np.ndarray:
+    totals = np.zeros(n_units, np.uint64)
+    np.add.at(totals, units, bits)
+    return hash_array(totals)
 
 
 def _answers(frame: pd.DataFrame, codebook: Codebook, rows: Rows) -> Iterator[tuple[str, np.ndarray]]:

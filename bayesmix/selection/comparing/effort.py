@@ -88,7 +88,8 @@ def _might_be_picked(short: pd.DataFrame, mixed: pd.DataFrame) -> pd.Series:
     error = _LEAST_ERROR + short["loo_diff_se"] / 2
     by_loo = short["loo"] - error < mixed["loo"].min()
     by_waic = short["waic"].mask(waic_has_failed(short)) - error < mixed["waic"].mask(waic_has_failed(mixed)).min()
-    return by_loo | by_waic | (short["stacking"] > mixed["stacking"].max() - _STACKING_ERROR)
+    heaviest = mixed["stacking"].max()
+    return by_loo | by_waic | (short["stacking"] > heaviest - min(_STACKING_ERROR, heaviest / 2))
 
 
 def _will_be_ruled_out(candidate: Candidate) -> bool:
