@@ -68,7 +68,7 @@ def test_patterns_mind_case_as_on_any_system(monkeypatch):
 
 def test_advice_has_quotes_that_the_shell_removes(monkeypatch, capsys):
     def advice(text):
-        return marks.declaring([text]).rpartition("(")[2][:-1]
+        return marks.declaring({"q": [text]}).rpartition("(")[2][:-1]
 
     for text in ("No answer", "Don't know", "?", "$5 or less", 'a "b"', "-9"):
         assert shlex.split(advice(text)) == [f"--missing={text}"]

@@ -66,7 +66,7 @@ class People:
         if isinstance(source, Fit):
             codebook, classes = source.mixture.codebook, source.classes
             items, n_waves = codebook.answer_columns, codebook.n_waves
-            missing, kept = codes_of(codebook.missing, codebook.whole.names), (*kept, *source.model.keep)
+            missing, kept = codes_of(codebook.missing, codebook.answer_columns), (*kept, *source.model.keep)
             if len(classes) == 1:
                 raise ValueError("A one-class model has no classes to compare. Use a fit with two or more.")
             problems, origin = _problems_of_fit(source, sources), Source.of_fit(source)

@@ -37,7 +37,7 @@ class Predictors:
             values = frame[name_of[variable]]
             if values.nunique() <= max(map(len, level_sets), default=0) or values.dtype.kind not in "iuf":
                 tally = Tally.count(variable, values, RowWeights(np.ones(len(frame)), weights))
-                if set(map(answer_key, tally.labels)) in level_sets or tally.words:
+                if set(map(answer_key, tally.labels)) in level_sets or (tally.words and tally.mostly_words):
                     typical[variable] = tally.labels[tally.weights.argmax()]
                     grids[variable] = tally.labels
                     continue

@@ -34,9 +34,13 @@ def _given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any
 
 def _source(arguments: argparse.Namespace) -> dict[str, Any]:
     from bayesmix import datasets
+    from bayesmix.data.coding.answers import MISSING_MARKERS
 
     is_example = arguments.file in datasets.names() and not Path(arguments.file).is_file()
-    return {"example" if is_example else "file": arguments.file} | _given(arguments, of_runs.READING)
+    source = {"example" if is_example else "file": arguments.file} | _given(arguments, of_runs.READING)
+    # A text such as NA would be gone before the model saw it.
+    markers = [text for text in arguments.keep or () if text in MISSING_MARKERS]
+    return source | {"keep": markers} if markers else source
 
 
 def _outcomes(arguments: argparse.Namespace) -> list[dict[str, Any]]:

@@ -41,7 +41,7 @@ def _add_options(parser: Any, options: Mapping[str, Option]) -> None:
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="a CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file, or a bundled example's name")
+    parser.add_argument("file", help="a CSV, TSV, Excel, SPSS, Stata, SAS, R or Parquet file, or a bundled example")
     _add_flags(parser.add_argument_group("reading the file"), of_runs.READING)
 
 
@@ -116,7 +116,7 @@ def make_parser() -> argparse.ArgumentParser:
     predict = commands.add_parser("predict", help="classify the rows of a file with a saved fit")
     predict.add_argument("fit", type=Path, help="a saved fit or comparison")
     _add_reading(predict)
-    _add_options(predict, {"missing": declared(SharedOptions)["missing"]})
+    _add_options(predict, {name: declared(SharedOptions)[name] for name in ("missing", "keep")})
     predict.add_argument("--out", type=Path, help="a .csv, .tsv or .xlsx file, or a folder (default: print CSV)")
 
     study = commands.add_parser("study", help="the masking-items simulation study, or part of it")

@@ -13,7 +13,8 @@ import pandas as pd
 from bayesmix.auxiliary.covariates import covariates
 from bayesmix.auxiliary.outcomes import outcomes
 from bayesmix.core.priors import Priors
-from bayesmix.data.coding.missing import Declared, declared_in
+from bayesmix.data.coding.battery import refuse_codes_within_scales
+from bayesmix.data.coding.missing import Declared, declared_in, without_declared
 from bayesmix.data.coding.questions import as_texts
 from bayesmix.data.coding.roles import choose_items
 from bayesmix.data.coding.waves import stems_of
@@ -148,6 +149,8 @@ class Plan:
         if not (others := dict(self.missing_elsewhere(frame, models[0]))):
             return models
         codes = declared_in(frame, self.model["missing"], answer_columns(models[0]))
+        # Codes that come to stand under each item's name would no longer be questioned.
+        refuse_codes_within_scales(without_declared(frame, codes), self.model["missing"], answer_columns(models[0]))
         return [model.changed(missing={name: each for name, each in codes if name not in others}) for model in models]
 
     def missing_elsewhere(self, frame: pd.DataFrame, model: Model) -> Declared:

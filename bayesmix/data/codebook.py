@@ -71,11 +71,11 @@ class Codebook:
         formulas = [formula, upper_formula, *(effects for _, effects in direct)]
         variables = [name for each_formula in filter(None, formulas) for name in formula_columns(each_formula, frame)]
         frame = without_declared(frame, missing)
+        answers = [name for wave in waves.columns for name in wave] if waves and waves.columns else names
         if waves is not None:
-            missing = waves.by_item(with_those_read(frame, missing, [name for wave in waves.columns for name in wave]))
             stack = (waves := waves.learn(frame, keep)).stack(frame)
             lasting = [name for name in (groups, nested_in) if name is not None]
-            frame = without_declared(stack.table(names, variables, lasting, known), missing)
+            frame = stack.table(names, variables, lasting, known)
             weights = stack.weights(weights)
         first_waves = np.arange(0, len(frame), len(waves.labels) if waves else 1)
         weights = weights.among(np.ones(len(frame), bool))
@@ -96,11 +96,11 @@ class Codebook:
         grouping = None if groups is None else Groups.learn(frame.iloc[first_waves], groups, weights.take(first_waves))
         if groups is not None:
             variables.append(groups)
-        refuse_codes_in_variables(frame, variables, weights.counts, keep, codes_of(missing, names))
+        refuse_codes_in_variables(frame, variables, weights.counts, keep, codes_of(missing, answers), groups)
         design, upper_design, *designs = (
             None if each is None else Design.learn(each, frame, weights.total, keep) for each in formulas
         )
-        frame = screened(frame, names, weights.counts, keep, codes_of(missing, names))
+        frame = screened(frame, names, weights.counts, keep, codes_of(missing, answers))
         items = [learn(frame, name, weights, keep) for name, learn in learners]
         continuous = tuple(item for item in items if isinstance(item, ContinuousItem))
         if stack is not None:
@@ -112,7 +112,7 @@ class Codebook:
             design,
             None if known is None else KnownClasses.learn(frame, known, weights.total > 0),
             tuple((name, effects) for (name, _), effects in zip(direct, designs) if effects),
-            with_those_read(frame, missing, [*names, *variables]),
+            with_those_read(frame, missing, [*answers, *variables]),
             grouping,
             nested_in,
             waves,
@@ -268,7 +268,7 @@ class Codebook:
             return frame
         name_of, known = by_text(frame.columns), self.known.name if self.known and self.known.name in frame else None
         variables = [name_of.get(name, name) for name in self.variables]
-        return self.without_missing(self.waves.stack(frame).table(items, variables, self.placing_columns, known))
+        return self.waves.stack(frame).table(items, variables, self.placing_columns, known)
 
     def index(self, frame: pd.DataFrame) -> pd.Index:
         """The labels of the rows that `encode` gives: the table's own, or each person's at each wave."""
@@ -298,8 +298,9 @@ class Codebook:
         frame = self.by_row(with_absent_boxes(frame, boxes), self.names)
         codes = np.empty((len(frame), len(self.categorical)), dtype=np.int8)
         scores = np.empty((len(frame), len(self.continuous)))
-        for target, item in zip((*codes.T, *scores.T), self.items):
-            target[:] = item.encode(frame)
+        with (self.waves or Waves()).naming_every_column():
+            for target, item in zip((*codes.T, *scores.T), self.items):
+                target[:] = item.encode(frame)
         if self.variables or self.known or self.groups:
             counted &= at_any_wave((codes != -1).any(axis=1) | ~np.isnan(scores).all(axis=1), self.n_waves)
         rows = replace(Rows.blank(len(frame), 0, 0), codes=codes, scores=scores)

@@ -1,6 +1,7 @@
 """The caller's table and its columns, looked up by name and never changed."""
 
 import os
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
@@ -8,13 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.coding.answers import Label, answer_key, factorize_answers
-from bayesmix.data.coding.marks import declaring
+from bayesmix.data.coding.answers import Label, answer_key, factorize_answers, markers_in, tidy_text
+from bayesmix.data.coding.marks import declaring, text_among_numbers
+from bayesmix.data.coding.scale_words import despite_alphabet, end_number
 from bayesmix.errors import DataError, listing, suggestion
 
 type Table = pd.DataFrame | np.ndarray
 type PathLike = str | os.PathLike[str]
 type Name = str | int
+
+_WHOLE = re.compile(r"^0*(\d+)(?:\.0)?$")
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -93,18 +97,22 @@ def file_codes(frame: pd.DataFrame, name: Hashable) -> dict[Label, Label]:
 def units(frame: pd.DataFrame, name: Name) -> tuple[np.ndarray, list[Label]]:
     """Each row's unit from 0 (-1 where it is missing), and the units' IDs.
 
-    IDs are not answers: 1e3 and 1000 are two schools, and long numbers keep every digit.
+    IDs are not answers: 1e3 and 1000 are two schools, and long numbers keep every digit. But 7, "7" and "007" are one
+    unit, and so are "a1" and "A1", since files that were joined seldom agree on those.
     """
     values = column(frame, name)
     values = values.astype(object) if isinstance(values.dtype, pd.CategoricalDtype) else values
-    if values.dtype.kind == "O":
-        values = values.map(_identifier, na_action="ignore")
-    codes, labels = pd.factorize(values, sort=True)
+    codes, found = pd.factorize(values, sort=True)
     if values.dtype.kind == "f":
-        _refuse_lost_zeros(name, labels.tolist())
-    return codes, [
-        int(label) if isinstance(label, float) and label.is_integer() else label for label in labels.tolist()
-    ]
+        _refuse_lost_zeros(name, found.tolist())
+    ids = [int(label) if isinstance(label, float) and label.is_integer() else label for label in found.tolist()]
+    if values.dtype.kind != "O":
+        return codes, ids
+    ids, markers = [tidy_text(label) if isinstance(label, str) else label for label in ids], markers_in(values)
+    keys = [None if label in markers else _WHOLE.sub(r"\1", str(label)).casefold() for label in ids]
+    unit_of = pd.factorize(np.array(keys, dtype=object))[0]
+    distinct, firsts = np.unique(unit_of, return_index=True)
+    return np.append(unit_of, -1)[codes], [ids[at] for at in firsts[distinct >= 0]]
 
 
 def _refuse_lost_zeros(name: Hashable, ids: list[float]) -> None:
@@ -122,14 +130,8 @@ def refuse_codes_in_units(frame: pd.DataFrame, name: Name) -> None:
     if 0 < 2 * len(found := [number for number in ids if number < 0]) < len(ids):
         raise DataError(
             f"Column {name!r} holds {listing(found)}, as a missing code would be. If that means no answer, pass "
-            f"{declaring(found, name)}; if it is a real ID, renumber it."
+            f"{declaring({name: found}, is_item=False)}; if it is a real ID, renumber it."
         )
-
-
-def _identifier(value: object) -> object:
-    if isinstance(value, str):
-        return None if answer_key(value) is None else value.strip()
-    return value
 
 
 def refuse_dates(values: pd.Series) -> None:
@@ -143,20 +145,28 @@ def refuse_dates(values: pd.Series) -> None:
 
 
 def numbers(frame: pd.DataFrame, name: Hashable) -> np.ndarray:
-    """A column as finite floats, NaN where missing. Labelled SPSS and Stata answers give their codes."""
+    """A column as finite floats, NaN where missing. Labelled SPSS and Stata answers give their codes.
+
+    "5+" gives 5.
+    """
     values = column(frame, name)
     refuse_dates(values)
     if pd.api.types.is_numeric_dtype(values):
         result = values.to_numpy(dtype=float, na_value=np.nan)
     else:
         codes, labels = factorize_answers(values)
-        code_of = {answer_key(label): code for label, code in file_codes(frame, name).items()}
+        coded = file_codes(frame, name)
+        code_of: dict[object, Label] = {
+            answer_key(label): end for label in labels if (end := end_number(label)) is not None
+        }
+        code_of |= {answer_key(label): code for label, code in (despite_alphabet(list(coded)) or coded).items()}
         keys = [code_of.get(key, key) for key in map(answer_key, labels)]
         if texts := [label for label, key in zip(labels, keys) if isinstance(key, str)]:
-            raise DataError(
-                f"Column {name!r} must hold numbers, but holds the text {texts[0]!r}. If that means no answer, "
-                f"pass {declaring(texts[:1], name)}; if the column is not a measurement, leave it out."
-            )
+            if 2 * np.isin(codes, list(map(labels.index, texts))).sum() < (codes >= 0).sum():
+                raise text_among_numbers(
+                    name, texts, "For an item, order=[lowest, ..., highest] (--order) in bayesmix.read does so."
+                )
+            raise DataError(f"Column {name!r} must hold numbers, but holds the text {texts[0]!r}. Leave it out.")
         result = np.array([*keys, np.nan], dtype=float)[codes]
     if np.isinf(result).any():
         raise DataError(f"Column {name!r} holds {result[np.isinf(result)][0]}. Correct it or make it missing.")

@@ -1,15 +1,16 @@
 """From a model and a user's table to a problem that is ready to fit."""
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from bayesmix.data.codebook import Codebook
-from bayesmix.data.coding.missing import Declared, declared_in
+from bayesmix.data.coding.battery import refuse_codes_within_scales
+from bayesmix.data.coding.missing import Declared, declared_in, without_declared
 from bayesmix.data.coding.roles import choose_items
+from bayesmix.data.coding.waves import Waves
 from bayesmix.data.copies import Copies
 from bayesmix.data.frames import Name, by_text
 from bayesmix.data.people.sample import Sample
@@ -33,7 +34,8 @@ def prepare(model: Stated, frame: pd.DataFrame, sources: dict[str, Any], shared:
     key += (model.groups, model.nested_in, model.arrangement, model.upper_covariates)  # type: ignore[assignment]
     if key not in shared:
         per_row = row_weights(frame, **sources)
-        with _naming_every_wave(model):
+        refuse_codes_within_scales(without_declared(frame, missing), model.missing, answer_columns(model))
+        with (model.arrangement or Waves()).naming_every_column():
             codebook = Codebook.learn(frame, per_row, *key)
         rows, per_row = codebook.read(frame, per_row)
         sample = Sample.collapse(rows, per_row)
@@ -44,18 +46,6 @@ def prepare(model: Stated, frame: pd.DataFrame, sources: dict[str, Any], shared:
         sample = dataclasses.replace(sample, rows=mixture.codebook.spread(sample.rows))
         mixture.codebook.require_answers(sample.rows, sample.counts)
     return Problem(model, mixture, sample, summary)
-
-
-@contextlib.contextmanager
-def _naming_every_wave(model: Stated) -> Iterator[None]:
-    """Wide waves are read as one column under the first's name, so a message about it may be about any."""
-    try:
-        yield
-    except DataError as error:
-        for columns in zip(*(model.arrangement.columns if model.arrangement else ())):
-            if str(error).startswith(f"Column {columns[0]!r} "):
-                raise DataError(f"{error} Here {columns[0]!r} stands for all of {listing(columns)}.") from None
-        raise
 
 
 def answer_columns(model: Stated) -> list[Name]:

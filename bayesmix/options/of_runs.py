@@ -30,7 +30,7 @@ FITTING: Flags = {
 }
 READING: Flags = {
     "encoding": ({}, "the text's encoding (default: UTF-8)"),
-    "sheet": ({}, "the Excel sheet"),
+    "sheet": ({}, "the Excel sheet, or the data frame in an R file"),
     "separator": ({}, "the character between cells (default: found in the file)"),
     "decimal": ({"choices": [".", ","], "metavar": "MARK"}, "the decimal mark, . or ,"),
     "header_row": (_NUMBER, "the row with the column names, from 1"),

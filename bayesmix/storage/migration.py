@@ -52,6 +52,13 @@ def from_version_2(tree: "xr.DataTree") -> "xr.DataTree":
                 if state.pop("as_spelt", False):
                     state["other_forms"] = []
         saved["codebook"]["upper_design"] = None
+        for item in saved["codebook"]["categorical"]:
+            item["unused"] = []
+        # In wide waves, the missing codes under an item's name were those of all its columns.
+        columns_of = {names[0]: names for names in zip(*(saved["codebook"]["waves"] or {}).get("columns", ()))}
+        saved["codebook"]["missing"] = [
+            [name, codes] for item, codes in saved["codebook"]["missing"] for name in columns_of.get(item, [item])
+        ]
         saved["model"] = _with_effective_options(saved["model"])
         node.attrs["description"] = json.dumps(saved)
     if tree.attrs["bayesmix_kind"] == "comparison":

@@ -48,6 +48,7 @@ CATEGORICAL_ITEM = record(
     scores=list_of(FINITE),
     margins=list_of(FINITE | {"minimum": 0, "maximum": 1}),
     label_scores=list_of(optional(FINITE)),
+    unused=NAMES,
 )
 CONTINUOUS_ITEM = record(
     name=NAME,

@@ -38,8 +38,8 @@ def with_cells(data, value, n=2):
 @pytest.mark.parametrize(
     ("name", "words", "missing"),
     [
-        ("high-code.csv", r"holds 9,.*missing=\[9\].*keep=\[9\]", [9]),
-        ("low-code.csv", r"holds -1,.*--missing=-1", -1),
+        ("high-code.csv", r"holds 9,.*missing={'Q1_1,.*,Q1_6': \[9\]}.*keep=\[9\]", [9]),
+        ("low-code.csv", r"holds -1,.*--missing=Q1_1,.*,Q1_6=-1", -1),
         ("refused.sav", "-9, labelled 'Refused'", [-9]),
         ("refused.sav", "-9, labelled 'Refused'", "refused"),
         ("marks.csv", r"'N/A'.*missing=\['N/A', '-'\].*keep=", ["N/A", "-"]),

@@ -111,7 +111,9 @@ def test_arrays_nullable_boolean_and_unused_categories():
 @pytest.mark.parametrize("kind", [bm.LCA, bm.LPA])
 def test_an_undeclared_missing_code_is_refused_unless_kept(kind, code):
     data = CODES.fillna({"item_2": code})
-    with pytest.raises(bm.DataError, match=rf"'item_2' holds {code}.*missing=\[{code}\].*keep=\[{code}\]"):
+    with pytest.raises(
+        bm.DataError, match=rf"'item_2' holds {code}.*missing={{'item_2': \[{code}\]}}.*keep=\[{code}\]"
+    ):
         kind(2).fit(data)
     assert summary(kind(1, keep=[code]), data)[0] == 200
     with pytest.raises(bm.DataError, match=f"'item_2' holds {code}"):

@@ -89,7 +89,7 @@ def test_a_label_does_not_make_a_code_real(data, tmp_path, code, label, model):
     data.loc[:19, "a"], data.loc[20:29, "a"] = code, 8
     labels = dict(zip([1, 2, 3, 4, 5, 8, code], [*["one", "two", "three", "four", "five"], "Don't know", label]))
     pyreadstat.write_sav(data, str(tmp_path / "a.sav"), variable_value_labels=dict.fromkeys(ITEMS, labels))
-    with pytest.raises(bm.DataError, match=f"--missing={code}"):
+    with pytest.raises(bm.DataError, match=f"--missing=a={code}"):
         model.prepare(frame := bm.read(tmp_path / "a.sav"))
     assert codebook(bm.LCA(2, missing=[code]), frame).items[0].categories[-1] == "Don't know"
 

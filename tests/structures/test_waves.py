@@ -147,10 +147,10 @@ def test_waves_with_different_items_or_answers_are_named():
         bm.LTA(2, waves=[WAVES[0], WAVES[1][:5]])
     with pytest.raises(bm.DataError, match="column 'b1' has 0, 1, but column 'b2' has 'no', 'yes'"):
         WIDE.fit(data.assign(b2=data["b2"].map({0: "no", 1: "yes"})), **EM)
-    onset = data.assign(a1=data["a1"] * 0)
-    with pytest.raises(bm.DataError, match=r"column 'a1' has 0, .* keep=\[1\]"):
-        WIDE.fit(onset, **EM)
-    assert WIDE.changed(keep=[1]).fit(onset, **EM, starts=2).criteria["n"] == 1200
+    ended = data.assign(a3=data["a3"] * 0)
+    with pytest.raises(bm.DataError, match=r"column 'a3' has 0, .* keep=\[1\]"):
+        WIDE.fit(ended, **EM)
+    assert WIDE.changed(keep=[1]).fit(ended, **EM, starts=2).criteria["n"] == 1200
     unasked = WIDE.fit(data.assign(f3=np.nan), **EM, starts=2)
     assert "nobody answered 'f1' at wave 3" in str(unasked.data_summary.sentences)
 

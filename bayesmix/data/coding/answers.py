@@ -77,6 +77,11 @@ def answer_label(value: object) -> Label:
     return tidy_text(str(value))
 
 
+def markers_in(column: pd.Series) -> frozenset[str]:
+    """The texts that mean no value in it: all the usual ones but those that `read` was told to keep."""
+    return MISSING_MARKERS.difference(column.attrs.get("keep", ()))
+
+
 def factorize_answers(
     column: pd.Series, key_of: Callable[[object], Key | None] = answer_key
 ) -> tuple[np.ndarray, list[Label]]:
@@ -88,7 +93,8 @@ def factorize_answers(
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     raw_codes, spellings = pd.factorize(column, sort=declared)
     frequency = np.bincount(raw_codes[raw_codes >= 0], minlength=len(spellings))
-    keys = [key_of(spelling) for spelling in spellings]
+    kept = MISSING_MARKERS - markers_in(column)
+    keys = [spelling.casefold() if kept and spelling in kept else key_of(spelling) for spelling in spellings]
     order = list(dict.fromkeys(key for key in keys if key is not None))
     if not declared:
         order.sort(key=lambda key: (isinstance(key, str), key))

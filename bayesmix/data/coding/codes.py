@@ -1,15 +1,16 @@
 """Numbers that stand for no answer, such as -1, 9 or 99999, told from real ones by all the items together."""
 
 import math
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NoReturn
+from typing import NoReturn, Self
 
 import numpy as np
 
-from bayesmix.data.coding.marks import both_fixes
-from bayesmix.errors import DataError
+from bayesmix.data.coding.answers import answer_label
+from bayesmix.data.coding.marks import CodesError
+from bayesmix.errors import DataError, counted, listing
 
 
 def _signed(*codes: float) -> tuple[float, ...]:
@@ -30,6 +31,8 @@ CODES = frozenset((*_NINES, *_RELATED, *_SHORT))
 _TOGETHER, _ALONE, _ODD = 6.5, 12.0, 2.5
 # On a real scale, the least chance that someone at one value goes further, and that an inner value draws an end's.
 _ONWARD, _INNER = 0.25, 0.25
+# Any value may be a code, but those that are not among the usual `CODES` need this much, and are only so many.
+_UNUSUAL, _MOST_UNUSUAL = 16.0, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,10 @@ class Frequencies:
         """The number of people from `low` to `high`."""
         return float(self.counts[np.searchsorted(self.values, low) : np.searchsorted(self.values, high, "right")].sum())
 
+    def without(self, codes: Sequence[float]) -> Self:
+        kept = ~np.isin(self.values, codes)
+        return replace(self, values=self.values[kept], counts=self.counts[kept])
+
     @cached_property
     def is_short(self) -> bool:
         """Whether it could be a rating scale."""
@@ -63,6 +70,17 @@ class Frequencies:
             for cut in range(max(2, values.size - run), values.size):
                 # A bipolar scale may have a hole among its own negative values.
                 if sign * values[cut] > 0 and not (-7 < values[cut] < values[cut - 1] < 0):
+                    yield _End(self, sign, values[:cut], values[cut:])
+
+    def unusual_ends(self) -> Iterator["_End"]:
+        """Each way to cut at a gap that leaves a few unusual values, with any usual codes, beyond it."""
+        for sign in (1, -1):
+            values, n_unusual = self.values[::sign], 0
+            for cut in range(values.size - 1, 1, -1):
+                n_unusual += values[cut] not in CODES
+                if n_unusual > _MOST_UNUSUAL or values[cut] in self.real or sign * values[cut] <= 0:
+                    break
+                if n_unusual and abs(values[cut] - values[cut - 1]) > 1.9 * abs(values[cut - 1] - values[cut - 2]):
                     yield _End(self, sign, values[:cut], values[cut:])
 
 
@@ -105,24 +123,105 @@ class _End:
             _INNER * n_empty
         )
 
+    def is_no_tail(self, holders: Sequence[Frequencies], n_stopping: int) -> bool:
+        """Whether the shape alone shows codes. `n_stopping` items stop at this edge, and `holders` go on as this does.
+
+        A real tail thins out before a gap, and its few people beyond it seldom share a value.
+        """
+        edge, last = self.rest[-1], np.abs(np.diff(self.rest[-5:]))
+        # The middle value is unmoved by any codes at the other end.
+        width, reach = abs(self.codes[0] - edge), 2 * abs(edge - np.median(self.rest))
+        n_beyond = sum(peer.between(*sorted((self.codes[0], self.sign * math.inf))) for peer in holders)
+        share = n_beyond / sum(peer.counts.sum() for peer in holders)
+        repeats = (n_beyond - self.codes.size) * math.log1p(_INNER * (width / last.mean() - 1))
+        cliff = -math.log1p(-_ONWARD) * sum(peer.between(edge, edge) for peer in holders)
+        is_rating = self.rest.size <= 25 and (last[-3:] == 1).all()
+        # Codes stand together, whereas real values such as 12, 52 and 365 go on spreading.
+        if np.ptp([code for code in self.codes if code not in CODES]) > width:
+            return False
+        # Here it is the rest that are the codes.
+        if self.sign > 0 and (edge < 0 or (share > 0.5 and self.codes.size > 1)):
+            return False
+        is_under_zero = self.codes[0] < 0 <= edge
+        if width > max(reach, 10 * last[-1]):
+            bar = _UNUSUAL / 2 if is_under_zero or width > 2 * reach else 2 * _UNUSUAL
+            return bool(width > 1000 * reach or repeats + (cliff if is_rating else 0) > bar)
+        # Codes of kinds, and scores such as 1, 2, 5, may skip a number, and a bipolar scale its middle.
+        is_apart = (n_stopping > 1 or width > 2) and share < 0.25 and not -7 < self.codes[0] < 0
+        return bool(is_rating and is_apart and min(cliff, repeats) > 2 and cliff + repeats > _UNUSUAL)
+
 
 def refuse_codes(columns: Sequence[Frequencies], is_item: bool = True) -> None:
-    """Refuse the first column with values that are likelier codes than answers."""
-    scales = [column for column in columns if column.is_short]
+    """Refuse the columns with values that are likelier codes than answers."""
+    if found := codes_in(columns, is_item):
+        refuse(found, is_item)
+
+
+def codes_in(columns: Sequence[Frequencies], is_item: bool = True) -> dict[Hashable, list[float]]:
+    """Each column's codes. One may hide another, so the search goes on without those that it has found."""
+    found: dict[Hashable, list[float]] = {}
+    while more := _usual_codes(columns, is_item) or _unusual_codes(columns):
+        for name, codes in more.items():
+            found.setdefault(name, []).extend(codes)
+        # What is a code in one item needs less evidence in another, unless that may be bipolar.
+        known = {code for codes in found.values() for code in codes if abs(code) > 2}
+        columns = [column.without(more.get(column.name, [])) for column in columns]
+        columns = [column for column in columns if column.values.size]
+        for at, column in enumerate(columns):
+            if codes := declared_apart(column, known - column.real):
+                found.setdefault(column.name, []).extend(codes)
+                columns[at] = column.without(codes)
+    return found
+
+
+def _usual_codes(columns: Sequence[Frequencies], is_item: bool) -> dict[Hashable, list[float]]:
+    scales, found = [column for column in columns if column.is_short], {}
     # Items with the same values get the same verdict from the others.
-    cleared: set[tuple[float, ...]] = set()
+    verdicts: dict[tuple[float, ...], list[float]] = {}
     for column in columns:
-        is_new = not (column.is_short and tuple(column.values) in cleared)
-        peers = (scales if column.is_short else [column]) if is_new else []
+        scale = tuple(column.values) if column.is_short else ()
+        peers = [] if scale in verdicts else scales if scale else [column]
         # A covariate has no peers to show where its scale ends, so only a cliff under 0 tells.
         is_judged = is_item or 10 * column.between(-2, -1) < column.between(0, 0) > 0.5 * column.between(1, 1)
-        found = _beyond_a_gap(column, peers) + _below_zero(column, peers if is_judged else []) + _heaped(column)
-        if found := found + [
-            code for code in far_codes(column.values) if column.is_code(code) and column.between(code, code)
-        ]:
-            refuse(column.name, found, is_item)
-        if column.is_short:
-            cleared.add(tuple(column.values))
+        codes = _beyond_a_gap(column, peers) + _below_zero(column, peers if is_judged else []) + _heaped(column)
+        codes += [code for code in far_codes(column.values) if column.is_code(code) and column.between(code, code)]
+        if scale:
+            codes += verdicts.setdefault(scale, list(codes))
+        if codes := [code for code in codes if code not in column.real]:
+            found[column.name] = codes
+    return found
+
+
+def _unusual_codes(columns: Sequence[Frequencies]) -> dict[Hashable, list[float]]:
+    """Values of any size that stand apart as only codes do. Items that stop at the same place pool their evidence."""
+    alike: dict[tuple[int, float], list[_End]] = {}
+    for column in columns:
+        for end in column.unusual_ends():
+            alike.setdefault((end.sign, end.rest[-1]), []).append(end)
+    found: dict[Hashable, list[float]] = {}
+    for (sign, edge), ends in alike.items():
+        n_stopping = len(ends) + sum(column.values[::sign][-1] == edge for column in columns)
+        for end in ends:
+            holders = [other.column for other in ends if other.codes[0] == end.codes[0]]
+            if end.is_no_tail(holders, n_stopping):
+                found.setdefault(end.column.name, []).extend(end.codes.tolist())
+    return found
+
+
+def refuse_codes_in_weights(subject: str, weights: np.ndarray) -> None:
+    """Weights may be trimmed, or few and far apart, so only a large whole number is suspect."""
+    if not (suspects := np.unique(weights[(weights >= 90) & (weights % 1 == 0)])).size:
+        return
+    values, counts = np.unique(weights, return_counts=True)
+    suspects = suspects if values.size > 25 else suspects[np.isin(suspects, list(CODES))]
+    column = Frequencies(subject, values, counts, frozenset(values[~np.isin(values, suspects)].tolist()))
+    if codes := sorted(set(codes_in([column], is_item=False).get(subject, ()))):
+        n_rows = int(np.isin(weights, codes).sum())
+        raise DataError(
+            f"{subject} hold {listing(map(answer_label, codes))} in {counted(n_rows, 'row')}, "
+            "apart from the others, as a missing code would be. Remove those rows, or give them their weights. "
+            "If it is a real weight, divide the weights by their mean."
+        )
 
 
 def declared_apart(column: Frequencies, declared: Collection[object]) -> list[float]:
@@ -200,7 +299,8 @@ def _heaped(column: Frequencies) -> list[float]:
     values = column.values
     found = [code for code in _NINES if abs(code) >= 99_999 and column.is_code(code) and _stands_out(column, code)]
     negative, rest = values[values < 0], values[values >= 0]
-    if 0 < negative.size <= 5 and rest.size > 20 and all(map(column.is_code, negative)):
+    is_heap = (negative < -9).all() and column.between(-math.inf, -1) >= negative.size + 4
+    if 0 < negative.size <= 5 and rest.size > 20 and (is_heap or all(map(column.is_code, negative))):
         is_fine = np.median(np.diff(rest[:20])) < 0.5
         is_coarse = rest[min(20, rest.size - 1)] > 200
         is_far = negative[-1] < -9 and -negative[-1] > rest[20] - rest[0]
@@ -251,13 +351,15 @@ def refuse_present(name: Hashable, values: np.ndarray, codes: Sequence[float], i
     # One pass over a long column, in place of one for each code.
     least = min(map(abs, codes), default=np.inf)
     if found := np.intersect1d(values[np.abs(values) >= least], codes).tolist():
-        refuse(name, found, is_item)
+        refuse({name: found}, is_item)
 
 
-def refuse(name: Hashable, codes: Sequence[float], is_item: bool = True) -> NoReturn:
+def refuse(
+    found: Mapping[Hashable, Sequence[float]], is_item: bool = True, reason: str = "apart from its other values"
+) -> NoReturn:
     # The usual code first, then the others of its family.
-    whole = sorted({int(code) for code in codes}, key=abs, reverse=True)
-    raise DataError(
-        f"Column {name!r} holds {' and '.join(map(str, whole))}, apart from its other values, as a missing code "
-        f"would be. {both_fixes(whole, None if is_item else name)}"
-    )
+    codes = {name: list(map(answer_label, sorted(set(each), key=abs, reverse=True))) for name, each in found.items()}
+    name, first = next(iter(codes.items()))
+    others = " Other items hold such codes too." if len(codes) > 1 else ""
+    finding = f"Column {name!r} holds {' and '.join(map(str, first))}, {reason}, as a missing code"
+    raise CodesError(f"{finding} would be.{others}", codes, is_item)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
-from bayesmix.errors import listing
+from bayesmix.errors import in_words, listing
 
 _NUMBER = "(?: ?(?:id|identifier|code|number|num|no|nr))"
 # Large surveys run words together, as in CNTSCHID and IDSTUD.
@@ -19,6 +19,7 @@ _GROUP = re.compile(
     r"(?:id ?|cnt)?(?:school|sch|class|classroom|teach(?:er)?|cluster|psu|stratum|strata|site|cent(?:er|re)|clinic"
     rf"|hospital|household|hh|family|team|firm|company|village|district){_NUMBER}?"
 )
+_PLACE = re.compile(rf"(?:id ?)?(?:country|cntry|cnt|nation|state|region|province){_NUMBER}?")
 _IMPUTATION = re.compile(r"imp|imputation|mi m|imputation number")
 _WAVE = re.compile(r"wave|time|timepoint|time point|occasion|visit|round|year")
 _ROW_NAMES = re.compile(r"Unnamed: 0|\.\.\.1|X|rownames|row\.names")
@@ -92,18 +93,26 @@ def _may_be_identifier(frame: pd.DataFrame, name: Hashable, items: Collection[Ha
     )
 
 
-def identifier_notes(frame: pd.DataFrame, items: Collection[Hashable], counted: np.ndarray) -> tuple[list[str], str]:
+def identifier_notes(
+    frame: pd.DataFrame, items: Collection[Hashable], counted: np.ndarray, groups: pd.Series | None = None
+) -> tuple[list[str], str]:
     """A note on the IDs that are no items, and a warning if the `counted` rows repeat a person's."""
     others = frame.loc[:, ~frame.columns.isin(items) & ~frame.columns.duplicated(keep=False)]
     names = identifiers(others)
     notes = [f"Taken as IDs, not as items: {listing(names)}."] if names else []
     if doubtful := [name for name in items if _may_be_identifier(frame, name, items)]:
         notes.append(f"Taken as items, although named like IDs: {listing(doubtful)}. To leave one out, name the items.")
-    groups = [name for name in names if _GROUP.fullmatch(_words(name))]
+    # Pupils may be numbered anew in each school or country, but the same people come again at each wave.
+    places = [name for name in names if _GROUP.fullmatch(_words(name))]
+    places += [name for name in others if _PLACE.fullmatch(_words(name)) and name not in places]
+    if groups is not None and not _WAVE.fullmatch(_words(groups.name)):
+        others, places = pd.concat([others, groups], axis=1), [*places, groups.name]
     for person in (name for name in names if _PERSON.fullmatch(_words(name))):
-        # Pupils may be numbered anew in each school.
-        people = others.loc[counted, [person, *groups]].dropna(subset=[person])
-        if people.duplicated().any():
+        people = others.loc[counted, [person, *places]].dropna(subset=[person])
+        if not people.duplicated().any():
+            if people[person].duplicated().any():
+                notes.append(f"The IDs in {person!r} are taken to start anew in each {in_words(map(repr, places))}.")
+        else:
             n_ids = people[person].nunique()
             return notes, (
                 f"The data has {len(people):,} rows from {n_ids:,} IDs in column {person!r}, and each row is counted "

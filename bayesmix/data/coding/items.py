@@ -62,6 +62,7 @@ class CategoricalItem:
     """`scores` are the numbers that ordered categories stand for, and `margins` the answers' overall shares.
 
     `label_scores` has the numbers of labels that the data ordered but the model does not; None for those off the scale.
+    `unused` are the levels that the column declared and nobody gave. They say nothing of a class, and count as missing.
     """
 
     name: Name
@@ -69,13 +70,17 @@ class CategoricalItem:
     scores: tuple[float, ...] = ()
     margins: tuple[float, ...] = ()
     label_scores: tuple[float | None, ...] = ()
+    unused: tuple[Label, ...] = ()
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> Self:
         """A model's item, from the rows that have weight."""
         used = weights.total > 0
         tally = Tally.count(name, column(frame, name)[used], RowWeights(weights.counts[used], weights.sampling[used]))
-        item = cls.from_tally(tally, keep)
+        item, given = cls.from_tally(tally, keep), set(map(answer_key, tally.labels))
+        if tally.declared:
+            levels = factorize_answers(pd.Series(frame[name].cat.categories))[1]
+            item = replace(item, unused=tuple(level for level in levels if answer_key(level) not in given))
         scores = {answer_key(label): score for label, score in label_scores(frame, name, keep)[0].items()}
         scale = tuple(
             scores.get(answer_key(label)) if isinstance(label, str) else float(label) for label in item.categories
@@ -90,12 +95,13 @@ class CategoricalItem:
         if role.refuses_strays:
             numeric = _numeric(labels)
             # Among words there is no range to judge by, and a few codes can only be missing ones.
-            among_words = missing_codes.CODES.issuperset(numeric) and numeric.size < len(labels) - 1
+            are_codes = all(number in missing_codes.CODES or abs(number) > 10 for number in numeric)
+            among_words = are_codes and numeric.size < len(labels) - 1
             suspects = numeric.tolist() if among_words else missing_codes.far_codes(numeric)
             missing_codes.refuse_present(name, numeric, [code for code in suspects if code not in keep])
         screening.refuse_free_text(name, labels, tally.n_answers, role)
         if role.refuses_strays and not tally.declared:
-            screening.refuse_fractions(name, labels)
+            screening.refuse_fractions(name, labels, keep)
         remedy = f"Merge rare ones. {role.if_labelled.format(name=name)} {role.leave_out}"
         require_at_most(len(labels), MAX_CATEGORIES, f"categories in column {name!r}", remedy)
         # Rounding keeps the order of the rows, and so of the sums, from changing any draw.
@@ -119,7 +125,8 @@ class CategoricalItem:
 
     def _positions(self, values: pd.Series) -> np.ndarray:
         codes, labels = factorize_answers(values, spelling_key)
-        position = {form: at for at, category in enumerate(self.categories) for form in other_forms(category)}
+        position = dict.fromkeys(map(spelling_key, self.unused), -1)
+        position |= {form: at for at, category in enumerate(self.categories) for form in other_forms(category)}
         position |= {spelling_key(category): at for at, category in enumerate(self.categories)}
         return np.array([position.get(spelling_key(label), UNSEEN) for label in labels] + [-1], dtype=np.int8)[codes]
 

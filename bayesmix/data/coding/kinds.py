@@ -9,8 +9,9 @@ import pandas as pd
 
 from bayesmix.data.coding.answers import Label, answer_key
 from bayesmix.data.coding.items import FEW_VALUES, CategoricalItem, ContinuousItem, Item, Tally, screen_variable
-from bayesmix.data.coding.marks import declaring, is_non_answer
+from bayesmix.data.coding.marks import declaring, is_non_answer, text_among_numbers
 from bayesmix.data.coding.roles import COORDINATE, ITEM, OUTCOME, PREDICTOR, Role
+from bayesmix.data.coding.scale_words import end_number
 from bayesmix.data.coding.scales import Scores, label_scores
 from bayesmix.data.coding.screening import refuse_free_text
 from bayesmix.data.frames import Name, column, file_codes, is_ordered
@@ -22,17 +23,16 @@ _MOST_CODES = 9
 
 def learn_ordered(frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> CategoricalItem:
     """Categories in the order of their scale or their numbers, with those as scores."""
-    labels, (scale, coded) = (
-        CategoricalItem.learn(frame, name, weights, keep).categories,
-        label_scores(frame, name, keep),
-    )
+    item, (scale, coded) = CategoricalItem.learn(frame, name, weights, keep), label_scores(frame, name, keep)
+    labels = item.categories
     _require_places(name, labels, scale, "ordinal")
     score_of = {answer_key(label): score for label, score in scale.items()}
     scores: list[Any] = [score_of.get(answer_key(label), answer_key(label)) for label in labels]
     if is_ordered(column(frame, name)) and not (scale or coded) and scores != sorted(scores):
         scores = list(range(1, len(labels) + 1))
     order = np.argsort(scores, kind="stable")
-    return CategoricalItem(name, tuple(labels[c] for c in order), tuple(float(scores[c]) for c in order))
+    categories, ascending = tuple(labels[c] for c in order), tuple(float(scores[c]) for c in order)
+    return CategoricalItem(name, categories, ascending, unused=item.unused)
 
 
 def learn_score(frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> ContinuousItem:
@@ -41,10 +41,16 @@ def learn_score(frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequ
     if values.dtype.kind == "O":
         tally = Tally.count(name, values, weights)
         # A stray word among numbers, or free text, has its own message.
-        if scale or (tally.words and tally.mostly_words and len(tally.labels) <= FEW_VALUES):
+        if scale or (tally.words and (tally.mostly_words or _may_be_ends(tally)) and len(tally.labels) <= FEW_VALUES):
             refuse_free_text(name, tally.labels, tally.n_answers, ITEM)
             _require_places(name, tally.labels, scale, "a score")
     return ContinuousItem.learn(frame, name, weights, keep, scores=scale, coded=bool(scale))
+
+
+def _may_be_ends(tally: Tally) -> bool:
+    """Two words beside a run of numbers, as in "No trust", 2, 3, 4, "Full trust"."""
+    numbers = [label for label in tally.labels if isinstance(label, int)]
+    return len(tally.words) == 2 and numbers[:1] in ([1], [2]) and (np.diff(numbers) == 1).all().item()
 
 
 def _unplaced(labels: Sequence[Label], scale: Scores) -> list[str]:
@@ -54,10 +60,10 @@ def _unplaced(labels: Sequence[Label], scale: Scores) -> list[str]:
 
 def _require_places(name: Name, labels: Sequence[Label], scale: Scores, use: str) -> None:
     words = _unplaced(labels, scale)
-    if words and all(map(is_non_answer, words)):
+    if absent := list(filter(is_non_answer, words)):
         raise DataError(
-            f"Column {name!r} holds {listing(words)}, which has no place on its scale, so it cannot be {use}. "
-            f"Pass {declaring(words)}, or fit the item as categories."
+            f"Column {name!r} holds {listing(absent)}, which has no place on its scale, so it cannot be {use}. "
+            f"Pass {declaring({name: absent})}, or fit the item as categories."
         )
     if words:
         raise DataError(
@@ -82,11 +88,8 @@ def learn_coordinate(
             return CategoricalItem.from_tally(tally, keep, role)
     if not (scores or is_ordered(values) or pd.api.types.is_numeric_dtype(values)):
         if not tally.declared and 0 < len(tally.words) < len(tally.labels):
-            raise DataError(
-                f"Column {name!r} holds the text {tally.words[0]!r} among numbers. If that means no answer, read "
-                f"the file with missing=[{tally.words[0]!r}]; if it is a real answer, make the column a pandas "
-                "Categorical."
-            )
+            fix = "So does order= in bayesmix.read. If the column holds kinds, make it a pandas Categorical."
+            raise text_among_numbers(name, tally.words, fix)
         if tally.words:
             return CategoricalItem.from_tally(tally, keep, role)
     return ContinuousItem.learn(frame, name, weights, keep, role, standardized=False, scores=scores, coded=coded)
@@ -97,16 +100,22 @@ def learn_predictor(values: pd.Series, weights: RowWeights, keep: Sequence[float
     name = str(values.name)
     if categorical or values.dtype.kind not in "iuf":
         tally = Tally.count(name, values, weights)
-        categorical = categorical or tally.declared
-        if tally.words and not (categorical or tally.mostly_words):
-            raise DataError(
-                f"Column {name!r} holds mostly numbers, but also the text {tally.words[0]!r}. If that means no "
-                f"answer, read the file with missing=[{tally.words[0]!r}]; if the column is categorical, write "
-                f"C({name})."
-            )
-        if categorical or tally.words or all(isinstance(label, bool) for label in tally.labels):
-            return CategoricalItem.from_tally(tally, keep, PREDICTOR)
+        if categorical or not _are_numbers(values, tally):
+            if tally.words and not (categorical or tally.declared or tally.mostly_words):
+                raise text_among_numbers(name, tally.words, f"If the column is categorical, write C({name}).")
+            if categorical or tally.declared or tally.words or all(isinstance(label, bool) for label in tally.labels):
+                return CategoricalItem.from_tally(tally, keep, PREDICTOR)
     return ContinuousItem.learn(values.to_frame(name), name, weights, keep, PREDICTOR, standardized=False)
+
+
+def _are_numbers(values: pd.Series, tally: Tally) -> bool:
+    """Whether it is numbers of which one, or a few among many, have a label, as ages may have "89 or older"."""
+    words, codes = tally.words, file_codes(values.to_frame(tally.name), tally.name)
+    if not words or len(tally.labels) <= 3 * len(words) or (len(words) > 1 and len(tally.labels) <= FEW_VALUES):
+        return False
+    if len(tally.labels) > FEW_VALUES and any(map(is_non_answer, words)):
+        raise text_among_numbers(tally.name, words)
+    return all(not is_non_answer(word) and (word in codes or end_number(word) is not None) for word in words)
 
 
 def learn_outcome(
@@ -117,8 +126,9 @@ def learn_outcome(
     measured = kind == "continuous" or (kind is None and _is_measured(values))
     if not measured:
         tally = Tally.count(name, values, weights)
+        is_labelled = tally.declared and (kind or len(tally.labels) <= _MOST_CODES or not _are_numbers(values, tally))
         # Stray text among numbers is refused when they are read, which beats making each number a category.
-        if kind is not None or tally.declared or tally.mostly_words or _may_be_codes(tally.labels):
+        if kind is not None or is_labelled or tally.mostly_words or _may_be_codes(tally.labels):
             screen_variable(pd.Series(tally.labels, name=name, dtype=object), keep, OUTCOME)
             if kind == "binary" and len(tally.labels) > 2:
                 raise DataError(

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from bayesmix.data.coding.answers import MISSING_MARKERS, Key, Label, answer_key, answer_label
+from bayesmix.data.coding.answers import MISSING_MARKERS, Key, Label, answer_key, answer_label, markers_in
 from bayesmix.data.frames import Name, column, file_codes, match_columns, with_columns
 from bayesmix.errors import DataError, counted, suggestion
 
@@ -16,9 +17,13 @@ type Declared = tuple[tuple[Name, tuple[Label, ...]], ...]
 
 
 class MissingValues:
-    """The user's `missing` option, with a tally of the cells that were read as missing."""
+    """The user's `missing` and `keep` options, with a tally of the cells that were read as missing.
 
-    def __init__(self, missing: MissingCodes) -> None:
+    `among_words` counts, for each column of words, the cells that read "NA", which may have been a word too.
+    """
+
+    def __init__(self, missing: MissingCodes, keep: Mapping[str, Sequence[str]] | None = None) -> None:
+        self.keep, self.among_words = keep or {}, Counter[Hashable]()
         self._declared = {str(name): _described(codes) for name, codes in by_column(missing).items()}
         self._patterns = [name for name in self._declared if not set("*,").isdisjoint(name)]
         self._paired: set[str] = set()
@@ -28,6 +33,23 @@ class MissingValues:
         """The keys declared missing in a column, each with its wording for the notes."""
         patterns = (wanted for wanted in self._patterns if name in match_columns([wanted], [name]))
         return {key: text for wanted in (*patterns, str(name)) for key, text in self._declared.get(wanted, {}).items()}
+
+    def kept(self, name: Hashable) -> list[str]:
+        return [
+            text for wanted, texts in self.keep.items() if name in match_columns([wanted], [name]) for text in texts
+        ]
+
+    def markers(self, name: Hashable, cells: pd.Series, people: np.ndarray) -> frozenset[str]:
+        """The texts that mean no value in a column, given its distinct cells. Among numbers, none is kept."""
+        kept, is_na = self.kept(name), cells.isin(["NA"]).to_numpy()
+        if not (kept or is_na.any()):
+            return MISSING_MARKERS
+        keys = set(map(answer_key, cells.head(100))) - {None, *self.declared(name)}
+        if keys and all(isinstance(key, float) for key in keys):
+            return MISSING_MARKERS
+        if "NA" not in kept:
+            self.among_words[name] += int(people[is_na].sum())
+        return MISSING_MARKERS.difference(kept)
 
     def count(self, description: str, n_cells: int) -> None:
         self._tally[description] += int(n_cells)
@@ -60,9 +82,10 @@ class MissingValues:
             return values
         if not values.dropna().head(1).map(pd.api.types.is_scalar).all():
             return values
-        absent = []
-        for value, n_cells in values.value_counts(sort=False).items():
-            if isinstance(value, str) and (text := value.strip()) in MISSING_MARKERS:
+        absent, people = [], values.value_counts(sort=False)
+        markers = self.markers(values.name, people.index.to_series(), people.to_numpy()) & markers_in(values)
+        for value, n_cells in people.items():
+            if isinstance(value, str) and (text := value.strip()) in markers:
                 self.count(repr(text) if text else "blank", n_cells)
             elif declared and (key := answer_key(value)) in declared:
                 self.count(declared[key], n_cells)
@@ -74,9 +97,10 @@ class MissingValues:
         return values.mask(values.isin(absent))
 
     def require_columns(self, columns: pd.Index) -> None:
-        for name in match_columns(self._declared, columns):
-            if name not in columns:
-                raise DataError(f"missing= names the column {name!r}, which is absent. {suggestion(name, columns)}")
+        for option, wanted in (("missing", self._declared), ("keep", self.keep)):
+            if absent := [name for name in match_columns(wanted, columns) if name not in columns]:
+                name = absent[0]
+                raise DataError(f"{option}= names the column {name!r}, which is absent. {suggestion(name, columns)}")
 
     def notes(self) -> list[str]:
         found = [f"{what} ({counted(n_cells, 'cell')})" for what, n_cells in self._tally.items() if n_cells]
@@ -91,6 +115,17 @@ def by_column(missing: MissingCodes) -> dict[Any, tuple[Label, ...]]:
     """The option in its general form. A name may be a pattern, and a plain list stands under "*"."""
     stated = missing if isinstance(missing, Mapping) else {"*": missing}
     return {name: labels for name, codes in stated.items() if (labels := as_labels(codes))}
+
+
+def kept_markers(keep: MissingCodes) -> dict[str, list[str]]:
+    """The option `keep` of `read`, by column."""
+    stated: Mapping[Any, Any] = keep if isinstance(keep, Mapping) else {"*": keep or ()}
+    listed = {name: [texts] if isinstance(texts, str) else np.ravel(texts).tolist() for name, texts in stated.items()}
+    if odd := [text for texts in listed.values() for text in texts if not text or text not in MISSING_MARKERS]:
+        raise ValueError(
+            f"read keeps {odd[0]!r} anyway. Its keep= is for texts such as 'NA'; give others to the model."
+        )
+    return {str(name): texts for name, texts in listed.items() if texts}
 
 
 def as_labels(codes: Codes) -> tuple[Label, ...]:

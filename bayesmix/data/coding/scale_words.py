@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from bayesmix.data.coding.answers import Label, answer_key
+from bayesmix.data.coding.marks import bare, is_non_answer
 
 # Lowest first. Words between two commas have one place.
 _LADDERS = [
@@ -84,6 +85,7 @@ _DEGREE = "|".join(sorted(filter(None, _DEGREES), key=len, reverse=True))
 _GRADED = re.compile(rf"(?:(?P<before>{_DEGREE}) )?(?P<stem>.+?)(?: (?P<after>{_DEGREE})| at all)?")
 _NUMBERED = re.compile(r"[(\[]?([+-]?\d+)(?:[.):\]]?\s*[-=:\N{EN DASH}]?\s*)(?<!\d)\(?[^\W\d].*|\D+ \(([+-]?\d+)\)")
 _BAND = re.compile(r"(\d+) ?(?:\+|(?:-|\N{EN DASH}|to) ?\d+|or \w+)(?: \D*)?")
+_LAST_BAND = re.compile(r"(\d+)(?: [^\W\d]+)? ?(?:\+|(?:or|and) \w+)(?: \D*)?|(?:[<>]=|[≤≥]) ?(\d+)(?: \D*)?")
 _OPEN_BAND = re.compile(r"(?:(under|below|less than|fewer than|<)|over|above|more than|>) ?(\d+)(?: \D*)?")
 _UNIT = re.compile(r"\d\+? (?:times? (?:a|per) )?(minute|hour|day|week|month|year)")
 
@@ -102,13 +104,42 @@ def scale_scores(labels: Sequence[Label]) -> dict[Label, float]:
     return {}
 
 
+def end_number(label: object) -> float | None:
+    """The number of a label that closes a run of numbers, such as "5+" or "89 or older"."""
+    found = _LAST_BAND.fullmatch(str(answer_key(label)))
+    return float(found[1] or found[2]) if found else None
+
+
+def are_alphabetical(labels: Sequence[Label]) -> bool:
+    """Whether they are sorted as text. Programs differ on whether case, accents and spaces count."""
+    folded = [bare(str(label).casefold()) for label in labels]
+    forms = list(map(str, labels)), folded, [re.sub(r"\W", "", text) for text in folded]
+    return any(texts == sorted(texts) for texts in forms)
+
+
+def despite_alphabet(labels: Sequence[Label]) -> dict[Label, float]:
+    """The scores of labels that only the alphabet has put in this order, as Stata's `encode` does; else empty."""
+    if len(labels) < 3 or not are_alphabetical(labels):
+        return {}
+    answers = [label for label in labels if not is_non_answer(label)]
+    numbers = {label: key for label in answers if isinstance(key := answer_key(label), float)}
+    scores = dict(sorted(numbers.items(), key=lambda pair: pair[1])) if len(numbers) == len(answers) else {}
+    scores = scores or scale_scores(answers)
+    # "Always", "Often", "Seldom" run down their scale, as a questionnaire's codes may.
+    is_in_order = list(scores) in (list(labels[: len(scores)]), list(labels[: len(scores)])[::-1])
+    return {} if is_in_order else scores
+
+
 def _numbers(keys: Sequence[object]) -> tuple[list[float], bool]:
     """Each label's number, and whether those are scores. Bands such as 18-24 have only an order."""
     numbers, are_scores = [], True
     has_bands = any(_BAND.fullmatch(str(key)) or _OPEN_BAND.fullmatch(str(key)) for key in keys)
+    n_plain = sum(isinstance(key, float) for key in keys)
     for key in keys:
         if isinstance(key, float):
             numbers.append(key)
+        elif n_plain >= max(2, len(keys) - 2) and (end := end_number(key)) is not None:
+            numbers.append(end)
         elif has_bands and key in _TIMES:
             numbers.append(_TIMES[str(key)])
         elif found := _BAND.fullmatch(str(key)):

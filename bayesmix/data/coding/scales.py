@@ -8,7 +8,7 @@ import pandas as pd
 from bayesmix.data.coding.answers import Label, answer_key, answer_label, factorize_answers
 from bayesmix.data.coding.marks import declaring, is_mark, is_non_answer
 from bayesmix.data.coding.missing import as_labels
-from bayesmix.data.coding.scale_words import scale_scores
+from bayesmix.data.coding.scale_words import are_alphabetical, despite_alphabet, scale_scores
 from bayesmix.data.frames import Name, column, file_codes, is_ordered, match_columns, with_columns
 from bayesmix.data.limits import MAX_CATEGORIES
 from bayesmix.errors import DataError, listing
@@ -42,10 +42,20 @@ def label_scores(frame: pd.DataFrame, name: Name, keep: Sequence[object] = ()) -
     scores = {answer_label(label): float(code) for label, code in codes.items()}
     if is_ordered(values):
         labels = factorize_answers(pd.Series(values.cat.categories, dtype=values.dtype))[1]
+        if codes and name not in frame.attrs.get("ordered", ()) and _is_only_sorted(labels):
+            return {}, False
         ascending = [scores[label] for label in labels if label in scores]
         if not codes or ascending != sorted(ascending):
             return _ranks(_on_scale(labels, keep, {})), False
     return {label: scores[label] for label in _on_scale(sorted(scores, key=scores.__getitem__), keep, scores)}, True
+
+
+def _is_only_sorted(labels: list[Label]) -> bool:
+    """Whether words of no known scale follow the alphabet, which an order of so many seldom does by chance."""
+    # "a) Never" and "Level 1" are meant to.
+    words = [label for label in labels if isinstance(label, str) and label[:2].isalpha() and not is_non_answer(label)]
+    is_varied = len(words) >= 4 and len({word[:2] for word in words}) > 1
+    return is_varied and are_alphabetical(labels) and not word_scores(labels)
 
 
 def _on_scale(labels: list[Label], keep: Sequence[object], codes: Scores) -> list[Label]:
@@ -74,17 +84,27 @@ def _ranks(labels: list[Label]) -> Scores:
 
 
 def on_common_scales(frame: pd.DataFrame, names: Iterable[Name]) -> pd.DataFrame:
-    """Items in scale words take the longest such scale among them, so that an answer nobody gave shifts no score."""
-    texts = (name for name in names if column(frame, name).dtype in ("str", object) and not file_codes(frame, name))
-    scale_of = {name: scale for name in texts if (scale := list(word_scores(factorize_answers(frame[name])[1])))}
+    """Items in scale words take the longest such scale among them, so that an answer nobody gave shifts no score.
+
+    So do those whose codes or categories only follow the alphabet.
+    """
+    scale_of = {name: scale for name in names if (scale := list(_scale_of_words(frame, name)))}
     scales = sorted({tuple(scale) for scale in scale_of.values()}, key=lambda scale: (-len(scale), str(scale)))
     widened = {}
     for name, scale in scale_of.items():
         keys = set(map(answer_key, scale))
         longest = next(other for other in scales if keys.issubset(map(answer_key, other)))
-        if len(longest) > len(scale):
-            widened[name] = _ordered(frame[name], longest)
+        if len(longest) > len(scale) or is_ordered(frame[name]):
+            widened[name] = _ordered(frame[name], list(map(answer_label, longest)))
     return with_columns(frame, widened)
+
+
+def _scale_of_words(frame: pd.DataFrame, name: Name) -> Scores:
+    values = column(frame, name)
+    if is_ordered(values):
+        return despite_alphabet(values.cat.categories.tolist())
+    is_text = values.dtype in ("str", object) and not file_codes(frame, name)
+    return word_scores(factorize_answers(values)[1]) if is_text else {}
 
 
 def in_given_order(frame: pd.DataFrame, order: Order, notes: list[str]) -> pd.DataFrame:
@@ -111,6 +131,7 @@ def in_given_order(frame: pd.DataFrame, order: Order, notes: list[str]) -> pd.Da
             else:
                 waiting[name] = {"scale": as_labels(scale), "is_required": wanted != "*" or all(strays.values())}
     result = with_columns(frame, ordered)
+    result.attrs["ordered"] = list(ordered)
     if waiting := {name: request for name, request in waiting.items() if name not in ordered}:
         result.attrs["order"] = waiting
         notes.append(f"order= reaches {listing(waiting, 3)} only where the answers that it does not list are missing.")
@@ -128,7 +149,7 @@ def in_awaited_order(frame: pd.DataFrame, names: Iterable[Name]) -> pd.DataFrame
         elif len(odd) < len(labels) and waiting[name]["is_required"]:
             raise DataError(
                 f"Column {name!r} holds {listing(odd, 4)}, which order= does not list. Give it a place there, "
-                f"or if it means no answer, pass {declaring(odd[:4])}."
+                f"or if it means no answer, pass {declaring({name: odd[:4]})}."
             )
     return with_columns(frame, ordered)
 

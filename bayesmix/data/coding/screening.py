@@ -47,18 +47,19 @@ def refuse_infinity(name: Hashable, values: np.ndarray) -> None:
         raise DataError(f"Column {name!r} holds infinity. Correct it or make it missing.")
 
 
-def refuse_fractions(name: Hashable, labels: Sequence[Label]) -> None:
-    """Refuse imputed fractions among an item's whole-number codes."""
+def refuse_fractions(name: Hashable, labels: Sequence[Label], keep: Sequence[float]) -> None:
+    """Refuse imputed fractions among an item's whole-number codes. Half steps are answers."""
     whole = [label for label in labels if isinstance(label, int)]
     fractions = [label for label in labels if isinstance(label, float)]
     refuse_infinity(name, np.array(fractions))
     steps = np.diff(sorted(whole + fractions))
     evenly_spaced = steps.size > 2 and np.allclose(steps, steps[0], rtol=0.05)
-    if fractions and len(whole) >= 2 and not evenly_spaced:
+    odd = [fraction for fraction in fractions if fraction % 0.5 and fraction not in keep]
+    if odd and len(whole) >= 2 and not evenly_spaced:
         raise DataError(
-            f"Column {name!r} holds {fractions[0]:g} among whole-number answers, as if blanks were filled with "
-            "a mean. Leave blanks blank: the model handles them. If it is a real answer, make the column "
-            "a pandas Categorical."
+            f"Column {name!r} holds {odd[0]:g} among whole-number answers, as if blanks were filled with "
+            "a mean. Leave blanks blank: the model handles them. If it is a real answer, list it in keep=, "
+            "or make the column a pandas Categorical."
         )
 
 

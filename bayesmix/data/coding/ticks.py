@@ -146,15 +146,18 @@ def refuse_strays(frame: pd.DataFrame, name: Name, labels: Sequence[Label], decl
     values = column(frame, name)
     if values.dtype != "category" or tuple(values.cat.categories[:2]) != BOX:
         return
+    sources = [source for source in frame.attrs.get("split", ()) if str(name).startswith(f"{source} - ")]
     if strays := [label for label in labels if label not in BOX]:
+        fix = declaring({sources[0] if sources else name: strays[:4]})
         raise DataError(
             f"Column {name!r} holds {listing(strays, 4)} beside its ticks, so it is not one tick box. If that means no "
-            f"answer, pass {declaring(strays[:4])}. Otherwise leave the column out of ticks=, or use split= if a cell "
-            "lists several boxes."
+            f"answer, pass {fix}. Otherwise leave the column out of ticks=, or use split= if a cell lists several "
+            "boxes."
         )
-    for source in frame.attrs.get("split", ()):
+    for source in sources:
         if answer_key(word := str(name).removeprefix(f"{source} - ")) in map(answer_key, declared):
-            raise DataError(f"split= made a box of {word!r}, which means no answer. Pass {declaring([word], source)}.")
+            fix = declaring({source: [word]}, is_item=False)
+            raise DataError(f"split= made a box of {word!r}, which means no answer. Pass {fix}.")
 
 
 def with_absent_boxes(frame: pd.DataFrame, boxes: Iterable[Name]) -> pd.DataFrame:

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,22 +13,18 @@ import pandas as pd
 from bayesmix.data.coding.answers import Label, answer_key, factorize_answers
 from bayesmix.data.coding.codes import far_codes, refuse_present
 from bayesmix.data.coding.items import UNSEEN, CategoricalItem
-from bayesmix.data.coding.missing import Declared
+from bayesmix.data.coding.marks import CodesError
 from bayesmix.data.coding.screening import refuse_infinity
+from bayesmix.data.coding.wave_order import waves_in_order
 from bayesmix.data.frames import Name, column, is_ordered, units
 from bayesmix.data.limits import MAX_LEVELS, MAX_ROWS, require_at_most
 from bayesmix.data.people.weights import RowWeights
 from bayesmix.errors import DataError, PersonalDataError, listing, unseen
 
-# Words for occasions, in the order in which they happen.
-_OCCASIONS = [
-    r"base ?line|pre ?(test)?|before",
-    r"mid ?(line|test|point)?",
-    r"post ?(test)?|after|endline",
-    r"follow ?up",
-]
 # An answer that this share of people give at one wave, and this many would give at another, is not absent by chance.
 _COMMON, _EXPECTED = 0.05, 15
+# Nor is it chance if waves have nobody in common where so many would be expected.
+_EXPECTED_AT_BOTH = 5
 
 
 @dataclass(frozen=True)
@@ -41,27 +38,61 @@ class Waves:
 
     def learn(self, frame: pd.DataFrame, keep: Sequence[object]) -> Self:
         """With its labels: the waves' numbers, or the table's own in their order."""
-        if self.time is None:
+        if self.time is None or self.person is None:
+            self._require_same_items()
             return replace(self, labels=tuple(range(1, len(self.columns) + 1)))
-        labels = _in_order(column(frame, self.time))
-        refuse_infinity(self.time, np.array([label for label in labels if isinstance(label, float)]))
-        if len(labels) > 2 and not any(isinstance(label, str) for label in labels):
-            refuse_present(
-                self.time, np.array(labels), [code for code in far_codes(np.array(labels)) if code not in keep], False
-            )
+        _refuse_codes(column(frame, self.time), keep)
+        who = units(frame, self.person)[0]
+        labels = waves_in_order(frame, self.time, who)
         if len(labels) < 2:
             raise DataError(f"Column {self.time!r} has only the wave {listing(labels)}. For one wave, use LCA or LPA.")
-        require_at_most(len(labels), MAX_LEVELS, f"waves in column {self.time!r}", "Number the waves 1, 2, ...")
+        remedy = self.numbering_visits
+        if np.bincount(who[who >= 0], minlength=1).max() > MAX_LEVELS:
+            remedy = (
+                "Use fewer waves. Or with stationary=True, cut each person's series into stretches, each with an ID "
+                "of its own and its waves numbered from 1."
+            )
+        require_at_most(len(labels), MAX_LEVELS, f"waves in column {self.time!r}", remedy)
         return replace(self, labels=tuple(labels))
 
-    def by_item(self, declared: Declared) -> Declared:
-        """An item has the missing codes of all its columns."""
-        item_of = {name: item for wave in self.columns for name, item in zip(wave, self.columns[0])}
-        merged: dict[Name, tuple[Label, ...]] = {}
-        for name, codes in declared:
-            item = item_of.get(name, name)
-            merged[item] = tuple(dict.fromkeys([*merged.get(item, ()), *codes]))
-        return tuple(merged.items())
+    @property
+    def numbering_visits(self) -> str:
+        ranks = f"data.groupby({self.person!r})[{self.time!r}].rank()"
+        return f"If people came at their own times, number each one's visits, as {ranks} does, and give those to time=."
+
+    def _require_same_items(self) -> None:
+        """Refuse waves whose names show that some items, which are paired by position, are at one wave only."""
+        names = [str(name) for wave in self.columns for name in wave]
+        # Columns that are numbered straight through say nothing of their items.
+        numbers = [int(digits) for name in names for digits in re.findall(r"\d+", name)[-1:]]
+        if len(numbers) == len(names) and (np.diff(numbers) == 1).all():
+            return
+        first = dict(zip(stems_of(self.columns[0]), self.columns[0]))
+        for at, wave in enumerate(self.columns[1:], 2):
+            later = dict(zip(stems_of(wave), wave))
+            lone = [name for stem, name in (first | later).items() if (stem in first) != (stem in later)]
+            if lone and len(first.keys() & later.keys()) >= len(first) / 3:
+                raise DataError(
+                    f"Waves 1 and {at} have different items: {listing(lone)} are each at one wave only, so unlike "
+                    "items would be paired. Leave those out, or add an empty column for each at the other wave. If "
+                    "the items are the same, name them alike."
+                )
+
+    @contextmanager
+    def naming_every_column(self) -> Iterator[None]:
+        """Wide waves are read as one column under the first's name, so a message about it may be about any."""
+        columns_of = {columns[0]: columns for columns in zip(*self.columns)}
+        try:
+            yield
+        except DataError as error:
+            named = next((name for name in columns_of if str(error).startswith(f"Column {name!r} ")), None)
+            if named is None:
+                raise
+            remark = f"Here {named!r} stands for all of {listing(columns_of[named])}."
+            if isinstance(error, CodesError):
+                codes = {name: found for item, found in error.codes.items() for name in columns_of.get(item, [item])}
+                raise CodesError(f"{error.finding} {remark}", codes) from None
+            raise DataError(f"{error} {remark}") from None
 
     def stack(self, frame: pd.DataFrame) -> "Stack":
         n_waves = len(self.labels)
@@ -138,7 +169,7 @@ class Stack:
             # A wave at which nobody gave some answer may lack that category.
             longest = max(parts, key=lambda part: len(part.cat.categories)).dtype
             parts = [p.astype(longest) if p.cat.categories.isin(longest.categories).all() else p for p in parts]
-        order = np.arange(self.rows.size).reshape(-1, len(self.rows)).T.ravel()
+        order = np.arange(self.rows.size).reshape(self.rows.T.shape).T.ravel()
         return pd.concat(parts, ignore_index=True).iloc[order].reset_index(drop=True)
 
     def _nearest(self, has_value: np.ndarray) -> np.ndarray:
@@ -205,29 +236,62 @@ class Stack:
             raise DataError(
                 "Nobody has answers at two waves, so no transition is seen. Compare the waves with groups=."
             )
+        self._require_followed(answered)
+
+    def _require_followed(self, answered: np.ndarray) -> None:
+        """Refuse a wave of other people, and waves that are only the times at which different people came."""
+        waves, sizes, n_seen = self.waves, answered.sum(axis=0), answered.sum(axis=1)
+        is_alone = ~answered[n_seen > 1].any(axis=0) & (sizes >= _EXPECTED_AT_BOTH)
+        if is_alone.any():
+            wave, who = is_alone.argmax(), "person" if waves.person is None else f"ID in column {waves.person!r}"
+            raise DataError(
+                f"Wave {waves.labels[wave]!r} shares nobody with the others: no {who} that has answers then "
+                f"({sizes[wave]:,} of them) occurs again. If they are the same people, give them the same IDs. If "
+                "they are not, leave that wave out."
+            )
+        if waves.time is None or is_ordered(self.source[waves.time]):
+            return
+        is_unseen = ~(answered[:, :-1] & answered[:, 1:]).any(axis=0)
+        expected = (sizes[:-1] * sizes[1:])[is_unseen].sum() / np.count_nonzero(n_seen)
+        if expected >= _EXPECTED_AT_BOTH or (is_unseen.mean() > 1 / 3 and is_unseen.sum() > 2):
+            step = is_unseen.argmax()
+            raise DataError(
+                f"Nobody has more than {n_seen.max()} of the {len(sizes)} waves in column {waves.time!r}, and nobody "
+                f"has both {waves.labels[step]!r} and {waves.labels[step + 1]!r}. {waves.numbering_visits} If the IDs "
+                "change between waves, match them. If these are the waves as planned, list them in order= (--order)."
+            )
 
     def require_alike(self, table: pd.DataFrame, items: Sequence[Name], counts: np.ndarray, keep: Collection) -> None:
-        """Refuse an item whose categories differ between waves by more than chance. Those in `keep` are exempt."""
+        """Refuse an item whose categories differ between waves by more than chance. Those in `keep` are exempt.
+
+        So is one more answer from some wave on, as a state that nobody has at first, unless every rating gains one.
+        """
         n_waves, kept = self.rows.shape[1], set(map(answer_key, keep))
-        wave_of = np.arange(len(table)) % n_waves
+        wave_of, gains = np.arange(len(table)) % n_waves, []
         for name in items:
             codes, labels = factorize_answers(table[name].where(counts > 0))
             tally = np.zeros((n_waves, len(labels) + 1))
             np.add.at(tally, (wave_of, codes), counts)
-            tally, totals = tally[:, :-1], tally[:, :-1].sum(axis=1, keepdims=True)
-            rates = tally / np.maximum(totals, 1)
-            apart = ((tally @ tally.T == 0) & (totals * totals.T > 0)).any(axis=1, keepdims=True)
-            is_due = apart | ((rates.max(axis=0) >= _COMMON) & (totals * rates.max(axis=0) >= _EXPECTED))
-            lacking = (tally == 0) & is_due & [answer_key(label) not in kept for label in labels]
-            if lacking.any():
-                wave, answer = np.argwhere(lacking)[0]
-                other, odd = int(rates[:, answer].argmax()), [labels[c] for c in np.flatnonzero(lacking[wave])]
-                here, there = (listing(labels[c] for c in np.flatnonzero(tally[t])) for t in (wave, other))
-                raise DataError(
-                    f"The waves have different answers: {self.describe(name, wave)} has {here}, but "
-                    f"{self.describe(name, other)} has {there}. Code them alike. If the choices were the same and "
-                    f"nobody gave those answers, pass keep={odd!r}."
-                )
+            tally = tally[:, :-1]
+            lacking = lacking_answers(tally) & [answer_key(label) not in kept for label in labels]
+            if not lacking.any():
+                continue
+            wave, answer = np.argwhere(lacking)[0]
+            other, odd = int(tally[:, answer].argmax()), [labels[c] for c in np.flatnonzero(lacking[wave])]
+            here, there = (listing(labels[c] for c in np.flatnonzero(tally[t])) for t in (wave, other))
+            error = DataError(
+                f"The waves have different answers: {self.describe(name, wave)} has {here}, but "
+                f"{self.describe(name, other)} has {there}. Code them alike. If the choices were the same and "
+                f"nobody gave those answers, pass keep={odd!r}."
+            )
+            has_appeared = tally.cumsum(axis=0) > 0
+            is_new = (lacking[:-1] & has_appeared[1:]).sum(axis=1)
+            if (lacking & has_appeared).any() or is_new.max() > 1:
+                raise error
+            if np.count_nonzero(tally[wave]) > 2:
+                gains.append(error)
+        if len(gains) == len(items) > 1:
+            raise gains[0]
 
     def describe(self, item: Name, wave: int) -> str:
         if self.waves.columns:
@@ -235,38 +299,27 @@ class Stack:
         return f"{item!r} at wave {self.waves.labels[wave]!r}"
 
 
+def _refuse_codes(times: pd.Series, keep: Sequence[object]) -> None:
+    places, labels = factorize_answers(times)
+    refuse_infinity(times.name, np.array([label for label in labels if isinstance(label, float)]))
+    if len(labels) > 2 and not any(isinstance(label, str) for label in labels):
+        values, sizes = np.array(labels), np.bincount(places[places >= 0])
+        # A 99 with as many rows as other waves have may be a year.
+        real = [*keep, *values[(values > 0) & (values < 100) & (sizes > sizes.mean() / 2)]]
+        refuse_present(times.name, values, [code for code in far_codes(values) if code not in real], is_item=False)
+
+
+def lacking_answers(tally: np.ndarray) -> np.ndarray:
+    """Waves x answers, as is the `tally` of people: where nobody gave an answer, although chance cannot explain it."""
+    totals = tally.sum(axis=1, keepdims=True)
+    rates = (tally / np.maximum(totals, 1)).max(axis=0)
+    apart = ((tally @ tally.T == 0) & (totals * totals.T > 0)).any(axis=1, keepdims=True)
+    return (tally == 0) & (apart | ((rates >= _COMMON) & (totals * rates >= _EXPECTED)))
+
+
 def _taken(values: pd.Series, places: np.ndarray) -> pd.Series:
     """Missing where a place is -1."""
     return values.reset_index(drop=True).reindex(places.ravel()).reset_index(drop=True)
-
-
-def _in_order(values: pd.Series) -> list[Label]:
-    """The waves as they happened. Alphabetical order would put "post" before "pre", and "T10" before "T2"."""
-    seen, labels = values.dropna().drop_duplicates().astype(object), factorize_answers(values)[1]
-    if is_ordered(values) or not any(isinstance(label, str) for label in labels):
-        return labels
-    if pd.api.types.infer_dtype(seen).startswith(("date", "period", "timedelta")):
-        return [str(date) for date in seen.sort_values()]
-    if all(re.fullmatch(r"\d{4}-\d\d(-\d\d)?( [\d:]+)?", str(label)) for label in labels):
-        return sorted(labels, key=str)
-    texts = [re.sub(r"(?!(?<!\S)-\d)[\W_]+?", " ", str(label).casefold()) for label in labels]
-    texts = [" ".join(text.split()) for text in texts]
-    stages = [next((at for at, words in enumerate(_OCCASIONS) if re.fullmatch(words, text)), None) for text in texts]
-    numbered = [text for text, stage in zip(texts, stages) if stage is None]
-    stems = {re.sub(r"-?\d+", "#", text).removesuffix("s") for text in numbered}
-    numbers = [int(digits) for text in numbered for digits in re.findall(r"-?\d+", text)]
-    # Numbered waves may follow a baseline; among other words their place is anyone's guess. 98 and 02 may be years.
-    is_clear = len(stems) == 1 and len(numbers) == len(numbered) and set(stages) <= {None, 0}
-    is_clear = (
-        is_clear and not (min(numbers) < 30 and 80 <= max(numbers) < 100) and (min(numbers) >= 0 or 0 not in stages)
-    )
-    if numbered and not is_clear:
-        raise DataError(
-            f"The order of the waves {listing(labels)} in column {values.name!r} is not clear. Number them, or state "
-            "it with an ordered pandas Categorical or order= in bayesmix.read."
-        )
-    places = [1 + numbers.pop(0) if stage is None else stage for stage in stages]
-    return [labels[at] for at in np.argsort(places, kind="stable")]
 
 
 def stems_of(names: Sequence[Name]) -> list[str]:

@@ -130,7 +130,7 @@ def _variables_table(frame: pd.DataFrame, variables: Sequence[str]) -> pd.DataFr
     name_of = by_text(frame.columns)
     columns = {name: column(frame, name_of.get(name, name)).array for name in variables}
     table = pd.DataFrame(columns, index=range(len(frame)))
-    table.attrs["codes"] = frame.attrs.get("codes", {})
+    table.attrs = {key: frame.attrs[key] for key in ("codes", "keep") if key in frame.attrs}
     return table
 
 

@@ -13,6 +13,7 @@ from bayesmix.data.coding.identifiers import identifier_notes
 from bayesmix.data.coding.marks import is_non_answer
 from bayesmix.data.coding.missing import Declared, without_declared
 from bayesmix.data.coding.questions import questions_of
+from bayesmix.data.doubts import doubts
 from bayesmix.data.frames import Name
 from bayesmix.data.people.digest import digest_of
 from bayesmix.data.people.rows import Rows
@@ -63,6 +64,7 @@ class DataSummary(Displayed):
         )
         id_notes, repeats = _id_notes(frame, codebook, usable & counts, sources)
         notes += [*_non_answer_notes(codebook, sample), *_score_notes(codebook), *id_notes]
+        notes += doubts(frame, codebook, sample)
         notes += _structure_notes(codebook, sample, int((answered & ~placed & counts).sum()))
         if weightless := int((~counts).sum()):
             notes.append(f"A count or weight of zero leaves {counted(weightless, 'row')} out of the fit.")
@@ -135,7 +137,8 @@ def _id_notes(
     roles = [codebook.nested_in, codebook.groups and codebook.groups.name, sources.get("strata"), sources.get("psu")]
     if codebook.waves:
         roles += [name for wave in codebook.waves.columns[1:] for name in wave]
-    notes, repeats = identifier_notes(frame.loc[:, ~frame.columns.isin(roles)], codebook.names, used)
+    groups = frame[codebook.groups.name] if codebook.groups else None
+    notes, repeats = identifier_notes(frame.loc[:, ~frame.columns.isin(roles)], codebook.names, used, groups)
     # People are often numbered anew in each school.
     return notes, "" if codebook.nested_in is not None or sources.get("psu") is not None else repeats
 

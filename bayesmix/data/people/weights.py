@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bayesmix.data.coding.codes import refuse_codes_in_weights
 from bayesmix.data.frames import Name, numbers
 from bayesmix.data.people.survey import Spread, Survey
 from bayesmix.errors import DataError
@@ -66,6 +67,7 @@ def row_weights(
             "Pass sampling weights as weights=."
         )
     sampling, has_design = _read(frame, weights, "weights"), strata is not None or psu is not None
+    refuse_codes_in_weights(_describe(weights, "weights"), sampling)
     needed = (frequencies * sampling > 0) & frame.notna().any(axis=1).to_numpy() if has_design else None
     survey = None if needed is None else Survey.read(frame, strata, psu, frequencies, needed)
     return RowWeights(frequencies, sampling, survey)

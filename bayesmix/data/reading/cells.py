@@ -51,7 +51,8 @@ class _Column:
         if blanks is not None:
             blanks.count("blank", people[0])
             declared = blanks.declared(values.name)
-            absent = cells.isin(MISSING_MARKERS) | (cells.map(answer_key).isin(declared) if declared else False)
+            markers = blanks.markers(values.name, cells, people[1:][cells.index])
+            absent = cells.isin(markers) | (cells.map(answer_key).isin(declared) if declared else False)
             for at, cell in cells[absent].items():
                 blanks.count(declared.get(answer_key(cell), repr(cell) if cell else "blank"), people[at + 1])
             cells = _where(cells, ~absent)

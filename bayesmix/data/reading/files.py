@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayesmix.data.coding.missing import MissingCodes, MissingValues, by_column
+from bayesmix.data.coding.missing import MissingCodes, MissingValues, by_column, kept_markers
+from bayesmix.data.coding.scale_words import despite_alphabet
 from bayesmix.data.coding.scales import Order, in_given_order
 from bayesmix.data.coding.ticks import Split, Ticks, as_boxes, named
 from bayesmix.data.frames import PathLike
@@ -16,8 +17,9 @@ from bayesmix.data.reading.cells import typed_table
 from bayesmix.data.reading.delimited import DelimitedText
 from bayesmix.data.reading.headers import Header, Records, find_header, named_table, refuse_rows_of_no_respondent
 from bayesmix.data.reading.labelled import read_labelled
+from bayesmix.data.reading.r import read_r
 from bayesmix.data.reading.sheets import sheet_records
-from bayesmix.errors import DataError, require_choice, require_count
+from bayesmix.errors import DataError, listing, require_choice, require_count
 
 _FORMATS = {
     "text": (".csv", ".tsv", ".tab", ".txt", ".dat", ""),
@@ -27,7 +29,15 @@ _FORMATS = {
     "Stata": (".dta",),
     "SAS": (".sas7bdat",),
     "SAS transport": (".xpt",),
+    "R": (".rds", ".rda", ".rdata"),
     "Parquet": (".parquet", ".pq"),
+}
+# The formats in which each option means something.
+_TAKEN_BY = {
+    "encoding": ("text", "SPSS", "Stata", "SAS", "SAS transport", "R"),
+    "sheet": ("Excel", "R"),
+    "separator": ("text",),
+    **dict.fromkeys(("decimal", "header_row", "names"), ("text", "Excel")),
 }
 _DEFAULT_ENCODING = "utf-8-sig"
 
@@ -36,6 +46,7 @@ def read(
     path: PathLike,
     *,
     missing: MissingCodes = (),
+    keep: MissingCodes = (),
     encoding: str = _DEFAULT_ENCODING,
     sheet: str | None = None,
     separator: str | None = None,
@@ -47,13 +58,14 @@ def read(
     split: Split = (),
     as_written: bool = False,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file, or a Qualtrics or SurveyMonkey export.
+    """Read a CSV, TSV, Excel, SPSS, Stata, SAS, R or Parquet file, or a Qualtrics or SurveyMonkey export.
 
     Args:
         path: the file.
         missing: codes or words that mean no answer, for every column or as {column: [...]}.
+        keep: texts such as "NA" that are answers, for every column of words or as {column: [...]}.
         encoding: of a text file, such as "cp1252" or "utf-16".
-        sheet: the name of an Excel sheet, needed if several hold tables.
+        sheet: the name of an Excel sheet or of an R data frame, needed if the file has several tables.
         separator, decimal: of a text file, needed only if the file does not show them.
         header_row: the line that holds the column names, counted from 1.
         names: the column names of a file that has none, such as Mplus's.
@@ -78,18 +90,18 @@ def read(
         require_choice("decimal", decimal, [".", ","])
     if header_row is not None:
         require_count("header_row", header_row)
-    if sheet is not None and kind != "Excel":
-        raise DataError(f"{file.name} is not an Excel file, so it has no sheet {sheet!r}. Leave out sheet=.")
-    if names is not None and kind not in ("text", "Excel"):
-        raise DataError(f"{file.name} has its own column names. Leave out names=.")
+    stated_encoding = None if encoding == _DEFAULT_ENCODING else encoding
+    for option, value in zip(_TAKEN_BY, (stated_encoding, sheet, separator, decimal, header_row, names)):
+        if value is not None and kind not in _TAKEN_BY[option]:
+            raise DataError(f"{file.name} is read as {kind}, where {option}={value!r} has no effect. Leave it out.")
     try:
         codecs.lookup(encoding)
     except LookupError:
         raise DataError(f"There is no text encoding {encoding!r}. Try 'utf-8', 'cp1252' or 'utf-16'.") from None
     notes: list[str] = []
-    declared = MissingValues(missing)
+    declared = MissingValues(missing, kept_markers(keep))
     # In a tick box a blank is an answer, so declared codes must stay apart from blanks until the boxes are read.
-    blanks = MissingValues(()) if ticks or split or as_written else declared
+    blanks = MissingValues((), declared.keep) if ticks or split or as_written else declared
     if kind in ("text", "Excel"):
         if isinstance(names, str):
             names = names.replace(",", " ").split()
@@ -117,19 +129,25 @@ def read(
         with _refusing_damage(file, kind):
             if kind == "Parquet":
                 frame = _read_parquet(file, None if as_written else blanks)
+            elif kind == "R":
+                frame = read_r(file, sheet, stated_encoding, None if as_written else blanks)
             else:
-                frame = read_labelled(
-                    file, kind, None if encoding == _DEFAULT_ENCODING else encoding, None if as_written else blanks
-                )
+                frame = read_labelled(file, kind, stated_encoding, None if as_written else blanks)
         frame = qualtrics.without_previews(frame, notes, by_code=False).reset_index(drop=True)
     if frame.empty:
         raise DataError(f"{file.name} has no rows of data. Export it again.")
     if as_written:
         return frame
     declared.require_columns(frame.columns)
+    if declared.keep:
+        frame.attrs["keep"] = sorted({text for texts in declared.keep.values() for text in texts})
+    if among_words := +blanks.among_words:
+        frame.attrs["read_na"] = dict(among_words)
     if ticks or split:
         frame = as_boxes(frame, ticks, split, declared, notes)
     frame = in_given_order(frame, order, notes) if order else frame
+    if scrambled := [name for name, coding in frame.attrs.get("codes", {}).items() if despite_alphabet(list(coding))]:
+        notes.append(f"The codes of {listing(scrambled, 3)} only follow the alphabet, so their scale's order is used.")
     if codes := by_column(missing):
         frame.attrs["missing"] = codes
     frame.attrs["notes"] = notes + declared.notes()
@@ -147,7 +165,7 @@ def _format_of(file: Path) -> str:
         if file.suffix.lower() in suffixes:
             return kind
     raise DataError(
-        f"{file.name} is not in a format that can be read. Save it as .csv, .tsv, .xlsx, .sav, .dta, .xpt or .parquet."
+        f"{file.name} is not in a format that can be read. Save it as .csv, .xlsx, .sav, .dta, .xpt, .rds or .parquet."
     )
 
 
@@ -159,10 +177,11 @@ def _refusing_damage(file: Path, kind: str) -> Iterator[None]:
         raise
     # The libraries raise zip, XML, key and value errors alike for a damaged file.
     except Exception as error:
-        cause = " ".join(str(error).split())[:120].rstrip(".")
+        cause = " ".join(str(error).split())[:120].rstrip(".") or type(error).__name__
+        remedy = "Save the data frame alone, with saveRDS()." if kind == "R" else "Export it again."
         raise DataError(
             f"{file.name} cannot be read as {kind} ({cause}). It may be cut short, protected by a password "
-            "or in another format. Export it again."
+            f"or in another format. {remedy}"
         ) from error
 
 

@@ -42,17 +42,25 @@ def read_labelled(file: Path, kind: str, encoding: str | None, blanks: MissingVa
         labels = {code: tidy_text(text) for code, text in meta.variable_value_labels.get(name, {}).items()}
         # Stata also labels its missing values .a to .z, which are already blank.
         labels = {code: text for code, text in labels.items() if text and (kind != "Stata" or code != str(code))}
-        if blanks is not None:
-            values, labels = _without_missing(values, labels, meta.missing_ranges.get(name, []), blanks)
-        if values.isin(labels).any():
-            values, codes[name] = _categorical(values, labels)
-        elif pd.api.types.is_float_dtype(values) and ((values % 1 == 0) & (values.abs() < 2**53)).all():
-            values = values.astype("int64")
+        values, codes[name] = with_labels(values, labels, meta.missing_ranges.get(name, []), blanks)
         columns.append(values)
     frame = pd.concat(columns, axis=1)
-    frame.attrs["codes"] = codes
+    frame.attrs["codes"] = {name: coding for name, coding in codes.items() if coding}
     frame.attrs["questions"] = {name: text for name, text in meta.column_names_to_labels.items() if text}
     return frame
+
+
+def with_labels(
+    values: pd.Series, labels: dict[Any, str], ranges: list[Any], blanks: MissingValues | None
+) -> tuple[pd.Series, dict[Label, Label]]:
+    """A column of codes as its labels, with each label's code. The file declares the `ranges` missing."""
+    if blanks is not None:
+        values, labels = _without_missing(values, labels, ranges, blanks)
+    if values.isin(labels).any():
+        return _categorical(values, labels)
+    if pd.api.types.is_float_dtype(values) and ((values % 1 == 0) & (values.abs() < 2**53)).all():
+        values = values.astype("int64")
+    return values, {}
 
 
 def _iconv_name(encoding: str) -> str:
@@ -71,7 +79,7 @@ def _without_missing(
     for code, text in labels.items():
         key = answer_key(text)
         # A label that reads "99" is not the code 99.
-        if key is None or (isinstance(key, str) and key in declared):
+        if (key is None and text not in blanks.kept(values.name)) or (isinstance(key, str) and key in declared):
             reasons[code] = repr(text) if key is None else declared[key]
     for span in ranges:
         inside = [code for code in {*labels, *values.dropna().unique()} if span["lo"] <= code <= span["hi"]]
