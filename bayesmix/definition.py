@@ -36,7 +36,23 @@ def _unpack(layout: Layout, packed: Tensor) -> Tensors:
 
 def _densities_in(log_joint: Tensor, mixture: Mixture, params: Tensors, rows: Rows) -> Tensor:
     """Rows x classes of the answers' log densities: what is left of `log_joint` without the class's own term."""
-    return log_joint.reshape((len(rows), mixture.n_classes)) - mixture.structure.define_term(params, None, None, rows)
+    return log_joint.reshape((len(rows), mixture.n_classes)) - mixture.structure.define_log_shares(params, rows)
+
+
+def _log_densities(
+    mixture: Mixture, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows
+) -> tuple[Tensor, Tensor]:
+    """Rows x classes, with any traits integrated out; and what each of the structure's states adds to its class's."""
+    at_nodes, grid = mixture.items.define_densities(params, codes, scores, rows), mixture.traits and mixture.traits.grid
+    by_class = pt.logsumexp(at_nodes + np.log(grid.weights)[:, None, None], axis=0) if grid else at_nodes[0]
+    of_states = (at_nodes - by_class).transpose(1, 0, 2) if mixture.structure.n_states > mixture.n_classes else 0.0
+    known = mixture.known.log_densities(rows) if mixture.known else 0.0
+    return by_class + known + mixture.log_unit(rows)[:, None], of_states
+
+
+def _log_likelihoods(mixture: Mixture, params: Tensors, by_class: Tensor, of_states: Tensor, rows: Rows) -> Tensor:
+    by_state = (by_class[:, None] + of_states).reshape((len(rows), mixture.structure.n_states))
+    return mixture.structure.define_log_likelihoods(params, by_state, rows)
 
 
 def define(mixture: Mixture, rows: Rows, weights: np.ndarray | None = None) -> pm.Model:
@@ -50,20 +66,17 @@ def define(mixture: Mixture, rows: Rows, weights: np.ndarray | None = None) -> p
         # PyMC would impute a NaN; the log density ignores these stand-ins instead.
         return rows.by_person(np.hstack([encoded.codes, origins + units * np.nan_to_num(encoded.scores)]))
 
-    def log_densities(answers: Tensor, params: Tensors) -> Tensor:
+    def log_densities(answers: Tensor, params: Tensors) -> tuple[Tensor, Tensor]:
         answers = answers.reshape((len(rows), -1)) if rows.n_waves > 1 else answers
-        codes, scores = answers[:, :n_coded], (answers[:, n_coded:] - origins) / units
-        terms = (block.define_term(params, codes, scores, rows) for block in mixture.blocks[1:])
-        return sum(terms, pt.as_tensor(mixture.log_unit(rows)[:, None]))
+        return _log_densities(mixture, params, answers[:, :n_coded], (answers[:, n_coded:] - origins) / units, rows)
 
     def logp(answers: Tensor, packed: Tensor, _: Tensor, log_joint: Tensor) -> Tensor:
         params = _unpack(layout, packed)
+        by_class, of_states = log_densities(answers, params)
         # log_joint, which a user may have replaced, is that of the observed answers and says nothing of others.
         if isinstance(answers, Constant) and np.array_equal(answers.data, observed):
-            densities = _densities_in(log_joint, mixture, params, rows)
-        else:
-            densities = log_densities(answers, params)
-        log_likelihoods = mixture.structure.define_log_likelihoods(params, densities, rows)
+            by_class = _densities_in(log_joint, mixture, params, rows)
+        log_likelihoods = _log_likelihoods(mixture, params, by_class, of_states, rows)
         return log_likelihoods if weights is None else weights[:: rows.n_waves] * log_likelihoods
 
     def random(packed: np.ndarray, *_: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
@@ -74,8 +87,7 @@ def define(mixture: Mixture, rows: Rows, weights: np.ndarray | None = None) -> p
         _add_coords(model, {PERSON: range(len(rows) // rows.n_waves), "column": codebook.person_columns})
         packed, observed = _define_priors(mixture, rows), as_answers(rows)
         params = _unpack(layout, packed)
-        log_joint = log_densities(pt.as_tensor(observed), params)
-        log_joint += mixture.structure.define_term(params, None, None, rows)
+        log_joint = log_densities(pt.as_tensor(observed), params)[0] + mixture.structure.define_log_shares(params, rows)
         across: tuple[str, ...] = (PERSON, CLASS)
         if rows.n_waves > 1:
             log_joint, across = log_joint.reshape((len(observed), rows.n_waves, -1)), (PERSON, "wave", CLASS)
@@ -102,7 +114,9 @@ def following_from(mixture: Mixture, rows: Rows, params: Params, log_joints: np.
         packed, log_joint = pt.vector(), pt.matrix()
         named = _unpack(mixture.layout, packed)
         densities = _densities_in(log_joint, mixture, named, rows)
-        log_likelihoods: Tensor = mixture.structure.define_log_likelihoods(named, densities, rows)
+        codes, scores = pt.as_tensor(rows.codes), pt.as_tensor(np.nan_to_num(rows.scores))
+        of_states = _log_densities(mixture, named, codes, scores, rows)[1]
+        log_likelihoods: Tensor = _log_likelihoods(mixture, named, densities, of_states, rows)
         log_likelihoods = rewrite_graph(log_likelihoods, include=("canonicalize", "stabilize"))
         # However rows are linked, a class's probability is the slope of the log-likelihood in that class's density.
         memberships = pt.grad(log_likelihoods.sum(), log_joint)

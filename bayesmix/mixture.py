@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from bayesmix.core.assumptions import Assumptions
-from bayesmix.core.block import Block, Listing, Steps, nothing
+from bayesmix.core.block import Block, Listing, Steps
 from bayesmix.core.latents import ONE_CLASS_A_PERSON, Latent
 from bayesmix.core.params import CLASS, GROUP, WAVE, Layout, Outline, Params, Variables
 from bayesmix.core.symmetry import kinds_by_traits
+from bayesmix.core.traits import Traits
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.coding.items import FEW_VALUES
 from bayesmix.data.copies import Copies
@@ -20,13 +21,13 @@ from bayesmix.data.frames import Name
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.errors import DataError, in_words, listing, suggestion
-from bayesmix.families.clusters import Cluster
-from bayesmix.families.dependence import attach
 from bayesmix.families.family import Family, Profile
 from bayesmix.families.family import families as families_by_name
 from bayesmix.families.gaussian import Gaussian
+from bayesmix.item_blocks import ItemBlocks
 from bayesmix.structures.known import Known
 from bayesmix.structures.structure import Structure
+from bayesmix.traits.within import WithinClasses
 
 type Members = tuple[tuple[type[Family], tuple[Name, ...]], ...]
 
@@ -58,18 +59,18 @@ class Mixture:
     @property
     def families(self) -> list[Family]:
         """In the order of the codebook's items."""
-        return self._item_blocks[1]
+        return self.items.families
 
     @property
     def ordered_members(self) -> Members:
         return tuple(sorted(self.members, key=lambda member: self.codebook.whole.names.index(member[1][0])))
 
     @property
-    def clusters(self) -> list[Cluster]:
-        return self._item_blocks[2]
+    def traits(self) -> WithinClasses | None:
+        return self.items.traits
 
     @cached_property
-    def _item_blocks(self) -> tuple[list[Block], list[Family], list[Cluster]]:
+    def items(self) -> ItemBlocks:
         self._require_stated_items()
         families, codebook, assumptions = [], self.codebook, self.assumptions.with_copies(self.codebook.copies)
         for family, names in self.ordered_members:
@@ -78,8 +79,7 @@ class Mixture:
             families.append(family(*codebook.select(fitted if codebook.copies else names), assumptions))
             if family.name in self.outlines:
                 families[-1].outline = self.outlines[family.name]
-        effects, clusters = attach(families, codebook, assumptions)
-        return effects, families, clusters
+        return ItemBlocks(families, codebook, assumptions)
 
     def _require_stated_items(self) -> None:
         family_of = {str(name): family for family, names in self.members for name in names}
@@ -87,6 +87,8 @@ class Mixture:
             if not issubclass(family_of[str(name)], Gaussian):
                 raise DataError(f"free= can free the means alone only of a continuous item, which {name!r} is not.")
         entangled = {"dependent": sum(self.assumptions.dependent, ()), "direct": self.assumptions.direct}
+        traits = self.assumptions.traits
+        entangled["traits"] = sum((items for _, items in traits.named), ()) or tuple(filter(traits.loads, family_of))
         for setting, names in (self.assumptions.by_item | entangled).items():
             for name in names:
                 if (family := family_of.get(str(name))) is None:
@@ -101,16 +103,12 @@ class Mixture:
                     )
 
     @cached_property
+    def known(self) -> Known | None:
+        return Known(self.n_classes, self.codebook.known) if self.codebook.known else None
+
+    @cached_property
     def blocks(self) -> list[Block]:
-        known = self.codebook.known
-        items = [block for family in self.families for block in (family, *family.companions)]
-        return [
-            self.structure,
-            *self._item_blocks[0],
-            *items,
-            *self.clusters,
-            *([] if known is None else [Known(self.n_classes, known)]),
-        ]
+        return [self.structure, *self.items.blocks, *filter(None, [self.known])]
 
     @cached_property
     def layout(self) -> Layout:
@@ -126,9 +124,7 @@ class Mixture:
 
     @cached_property
     def steps(self) -> list[Steps]:
-        """Each block's. A family's own counts do not give the M step of items that a cluster scores."""
-        held = {member.family for cluster in self.clusters for member in cluster.members}
-        return [block.steps._replace(maximise=nothing) if block in held else block.steps for block in self.blocks]
+        return list(map(self.items.steps_of, self.blocks))
 
     @cached_property
     def has_m_step(self) -> bool:
@@ -162,6 +158,18 @@ class Mixture:
         """The same, with these items alike in all classes."""
         return dataclasses.replace(self, assumptions=dataclasses.replace(self.assumptions, common=frozenset(names)))
 
+    def with_traits(self, traits: Traits) -> "Mixture":
+        return dataclasses.replace(self, assumptions=dataclasses.replace(self.assumptions, traits=traits))
+
+    def anchored(self, sample: Sample) -> "Mixture":
+        """With the anchors that suit this sample, from among the items that are not free if there are enough."""
+        traits, names = self.assumptions.traits, self.codebook.whole.names
+        if not traits.n_anchors or self.traits is None:
+            return self
+        common = [name for name in names if name in self.codebook.names]
+        anchors = self.traits.components(sample).anchors(traits, common if len(common) >= traits.n_anchors else names)
+        return self.with_traits(dataclasses.replace(traits, anchors=anchors))
+
     def with_free(self, names: Iterable[Name]) -> "Mixture":
         """The same, with just these items free to differ between the groups or waves."""
         # Under a full covariance, what is shared must come before what depends on it.
@@ -194,7 +202,7 @@ class Mixture:
         assumptions = dataclasses.replace(self.assumptions, latents=latents)
         other = dataclasses.replace(self, codebook=codebook, assumptions=assumptions)
         # Families know nothing of the structure, and some are slow to make.
-        vars(other)["_item_blocks"] = self._item_blocks
+        vars(other)["items"] = self.items
         return other
 
     @cached_property
@@ -244,12 +252,7 @@ class Mixture:
         return {name: listed for block in self.blocks for name, listed in block.listings(params).items()}
 
     def marginal(self, params: Params) -> Params:
-        """For describing items one at a time: a paired item's table is replaced by its distribution in each class."""
-        paired = [cluster for cluster in self.clusters if cluster.pairs]
-        marginal = params.copy() if paired else params
-        for cluster in paired:
-            cluster.marginalise(params, marginal)
-        return marginal
+        return self.items.marginal(params)
 
     def profile(self, params: Params) -> Profile:
         marginal = self.marginal(params)
@@ -268,10 +271,7 @@ class Mixture:
     ) -> tuple[Rows, np.ndarray]:
         """New answers with the covariates, gaps and known classes of `rows`, and each row's class (from 0)."""
         classes = self.draw_states(point, rows, rng)[CLASS] if classes is None else classes
-        parts: list[Family | Cluster] = [*self.families, *self.clusters]
-        for part in parts:
-            rows = part.generate(point, classes, rows, rng)
-        return rows, classes
+        return self.items.generate(point, rows, classes, self.items.draw_normals(rows, rng), rng), classes
 
     def require_possible(self, rows: Rows) -> None:
         """Refuse answers that the model cannot have, and rows to which the constraints leave no class."""
@@ -292,6 +292,8 @@ class Mixture:
 
     def on_bound(self, point: Params, slack: float = 1e-6) -> list[Name]:
         """The items on whose tied values a class has collapsed."""
+        # An item that its trait determines has no spread of its own, and yet no tie.
+        point = self.marginal(point) if self.traits and self.traits.gaussians else point
         return [name for family in self.families for name in family.on_bound(point, slack)]
 
     def level_shares(self, params: Params) -> np.ndarray:

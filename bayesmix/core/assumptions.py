@@ -8,6 +8,7 @@ from typing import Any
 from bayesmix.core.latents import ONE_CLASS_A_PERSON, Latent
 from bayesmix.core.priors import Priors
 from bayesmix.core.statements import Statements, match
+from bayesmix.core.traits import Traits
 from bayesmix.data.coding.answers import Label
 from bayesmix.data.frames import Name
 
@@ -31,6 +32,7 @@ class Assumptions:
     latents: tuple[Latent, ...] = ONE_CLASS_A_PERSON
     only_means: frozenset[Name] = frozenset()
     copies: Mapping[Name, tuple[Name, int]] = field(default_factory=dict)
+    traits: Traits = Traits()
 
     def with_copies(self, copies: Mapping[Name, tuple[Name, int]]) -> "Assumptions":
         """A pair or a direct effect that involves a free item is one at each level."""
@@ -44,6 +46,10 @@ class Assumptions:
         """The items in a pair or with a direct effect."""
         return frozenset([*self.direct, *(name for pair in self.dependent for name in pair)])
 
+    def origin(self, item: Name) -> Name:
+        """The user's item, of which this may be a copy."""
+        return self.copies[item][0] if item in self.copies else item
+
     @property
     def by_item(self) -> dict[str, Mapping[Any, Any]]:
         """The settings that go by item and class, under the names that a user knows."""
@@ -51,7 +57,7 @@ class Assumptions:
 
     def stated(self, setting: str, item: Name) -> dict[int, Any]:
         """What one of those settings says of an item, by the position of the class."""
-        item = self.copies[item][0] if item in self.copies else item
+        item = self.origin(item)
         for name, by_class in self.by_item[setting].items():
             # TOML's keys are always text.
             if str(name) == str(item):

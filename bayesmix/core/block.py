@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmix.core.params import Layout, Params, Variables
+from bayesmix.core.shifts import ShiftArrays
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.native import Compiled, Fields, Record, layout, step
@@ -58,15 +59,18 @@ class Steps(NamedTuple):
 
 @dataclass(frozen=True)
 class Ledger:
-    """Where rows are linked, families see each distinct set of answers once, and the structure works through this."""
+    """Where rows are linked, families see each distinct set of answers once, and the structure works through this.
+
+    Its states are the classes or, where people keep their traits over the waves, node x classes + class.
+    """
 
     pattern_of: np.ndarray  # one a row
-    densities: np.ndarray  # classes x patterns, each pattern's summing to 1
-    log_scales: np.ndarray  # the logs of what they summed to before
-    expected: np.ndarray  # classes x patterns: the weight of the people there
+    densities: np.ndarray  # states x patterns, each pattern's near 1
+    log_scales: np.ndarray  # the logs of what they were divided by
+    expected: np.ndarray  # states x patterns: the weight of the people there
     weights: np.ndarray  # one a unit
     log_likelihoods: np.ndarray  # one a unit
-    memberships: np.ndarray  # classes x rows
+    memberships: np.ndarray  # states x rows
     upper_memberships: np.ndarray  # upper classes x units
 
     @property
@@ -93,8 +97,9 @@ class Workspace:
     params: Params
     # The log-likelihood's slope in each parameter (for a probability, in its log), as far as later blocks know it.
     cotangents: Params
-    # Tiles that blocks hand each other, by name.
+    # Tiles and other arrays that blocks hand each other, by name.
     tiles: dict[str, np.ndarray]
+    shifts: ShiftArrays
     theta: np.ndarray
     gradient: np.ndarray
     tile: np.ndarray  # classes x the rows of one tile
@@ -164,10 +169,6 @@ class Block(ABC):
     def define(self, rows: Rows) -> Tensors:
         """Add the priors to the current PyMC model, and return the parameters of `layout`."""
         return {}
-
-    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
-        """Rows x classes. `rows` supplies all but the answers, and says which of those are missing."""
-        return 0.0
 
     @abstractmethod
     def bind(self, rows: Rows, space: Workspace) -> Binding:

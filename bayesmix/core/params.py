@@ -13,6 +13,8 @@ CLASS = "latent_class"
 NEXT_CLASS, UPPER_CLASS = "next_class", "upper_class"
 # Whether a person is a mover or a stayer; their known group; a wave; and the way from one wave to the next.
 MOBILITY, GROUP, WAVE, STEP = "mobility", "group", "wave", "step"
+# A continuous trait, and a node of the grid on which traits are integrated.
+TRAIT, NODE = "trait", "node"
 
 type Dims = tuple[str, ...]
 type Coords = dict[str, list[Any]]

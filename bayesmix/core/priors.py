@@ -36,13 +36,13 @@ class Priors:
         mean_sd: standard deviation of the zero-centred normal prior on class means; for counts, on log means.
         sd_mean: mean of the gamma prior on within-class standard deviations.
         sd_shape: shape of that gamma prior.
-        lkj: LKJ concentration of within-class correlations; 1 is uniform.
+        lkj: LKJ concentration of within-class correlations, and of those between traits; 1 is uniform.
         coefficient_sd: scale of the zero-sum normal prior on covariate coefficients.
         answers: item -> class -> answer -> concentration, as in `{"A": {1: {"neg": 4, "pos": 36}}}`. Any answer
             left out has `probabilities`.
         means: item -> class -> (mean, sd) of a normal prior in the item's own units, as in `{"bmi": {1: (22, 2)}}`.
             For a count, the prior is the lognormal with that mean and SD.
-        effect_sd: scale of the normal priors on ordinal locations, associations and direct effects.
+        effect_sd: scale of the normal priors on ordinal locations, associations, direct effects and loadings.
         dispersion_sd: standard deviation of the normal prior on a negative binomial's log dispersion.
         df_mean: mean of the prior on Student-t degrees of freedom, between 2 and 1,000.
         transitions: Dirichlet concentration of the transitions out of each class.

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesmix.core.block import LEDGER_FIELDS, LONGEST_TILE, Steps, Workspace, tile_length
 from bayesmix.core.params import Params, Variables
+from bayesmix.core.shifts import ShiftArrays
 from bayesmix.data.people.rows import Rows
 from bayesmix.engines import linked, passes
 from bayesmix.engines.passes import COLLECT, CONSTRAIN, DIFFERENTIATE, KERNEL, PREPARE, RECORD, SCORE
@@ -38,7 +39,7 @@ class Kernel:
         self.tile_size = tile_size or tile_length(len(scored))
         self.n_tiles, self._ledger, self.n_units = -(-len(scored) // self.tile_size), None, len(rows)
         if scored is not rows:
-            shape = self.n_tiles * self.tile_size, mixture.n_classes, mixture.structure.n_upper
+            shape = self.n_tiles * self.tile_size, mixture.structure.n_states, mixture.structure.n_upper
             self._ledger, self.n_units = linked.new_ledger(rows, *shape), int(rows.unit_of.max()) + 1
         self.params, self.penalty, self._prior_weight = mixture.layout.zeros(), np.zeros(1), np.ones(1)
         self._theta, self._gradient = np.zeros((2, self.n_params))
@@ -47,10 +48,11 @@ class Kernel:
         weights = self.weights if scored is rows else np.ones(len(scored))
         shared = (tile, log_densities, totals, self.penalty, self._prior_weight, weights, self._ledger)
         cotangents, tiles = mixture.layout.zeros(), dict[str, np.ndarray]()
+        shifts = ShiftArrays.zeros(mixture.items.n_slots, mixture.n_classes)
         self.bindings, at = [], 0
         for block in mixture.blocks:
             span, at = slice(at, at + block.n_params), at + block.n_params
-            space = Workspace(self.params, cotangents, tiles, self._theta[span], self._gradient[span], *shared)
+            space = Workspace(self.params, cotangents, tiles, shifts, self._theta[span], self._gradient[span], *shared)
             self.bindings.append(block.bind(rows if block is mixture.structure else scored, space))
         self._blocks = np.zeros((len(self.bindings), RECORD + 1), dtype=np.int64)
         self._blocks[:, RECORD] = [binding.record.address for binding in self.bindings]
@@ -184,6 +186,20 @@ class Kernel:
     def memberships(self, params: Params) -> np.ndarray:
         """... x classes x rows."""
         return self._classify(params, self.mixture.n_classes)[1]
+
+    def node_chances(self, point: Params) -> np.ndarray:
+        """Nodes x classes x rows: the chance of each class together with each node of the traits' grid."""
+        mixture, n_classes = self.mixture, self.mixture.n_classes
+        assert mixture.traits and mixture.traits.grid
+        if mixture.structure.n_states > n_classes:
+            return self._classify(point, mixture.structure.n_states)[1].reshape(-1, n_classes, self.n_rows)
+        weights, node_sum = mixture.traits.grid.weights, self.bindings[mixture.blocks.index(mixture.traits.after[-1])]
+        factors = np.empty((len(weights) * n_classes, self.n_tiles * self.tile_size))
+        node_sum.record.update(factors=factors)
+        memberships = self.memberships(point)
+        node_sum.record.update(factors=factors[:0])
+        of_rows = factors[:, self._ledger.pattern_of] if self._ledger else factors[:, : self.n_rows]
+        return of_rows.reshape(-1, n_classes, self.n_rows) * weights[:, None, None] * memberships
 
     def upper_memberships(self, params: Params) -> np.ndarray:
         """... x upper classes x units."""

@@ -53,11 +53,12 @@ def _impose(block: Fields) -> None:
 
 @helper
 def _weigh(block: Fields, prior_weight: float) -> None:
-    """Leave each answer's count, plus that much of its concentration, in `weights`."""
+    """Leave each answer's count and what other blocks hand it, plus that much of its concentration, in `weights`."""
     weights, counts, concentration = matrix(block.weights), cube(block.counts), matrix(block.concentration)
     unpack_counts(block)
     for k in range(len(weights)):
         for c in range(weights.shape[1]):
+            counts[k // LANES, c, k % LANES] += matrix(block.handed)[k, c]
             weights[k, c] = counts[k // LANES, c, k % LANES] + prior_weight * concentration[k, c]
 
 
@@ -122,9 +123,6 @@ def _differentiate(block: Fields) -> float:
     gradient, logs, edges = vector(block.gradient), cube(block.logs), index_vector(block.edges)
     prior_weight, at, log_prior = vector(block.prior_weight)[0], 0, 0.0
     _weigh(block, prior_weight)
-    for k in range(len(weights)):
-        for c in range(weights.shape[1]):
-            weights[k, c] += matrix(block.handed)[k, c]
     for j in range(len(edges) - 1):
         _pool(block, j)
         for k in range(_n_vectors(block, j)):

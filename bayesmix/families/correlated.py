@@ -9,7 +9,7 @@ any one level then have exactly that prior. Copies of which only the means are f
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -52,10 +52,8 @@ class CorrelatedGaussian(Gaussian):
         widths = (entries.sum(axis=1) + 1) * self.has_spread
         starts = (np.cumsum(widths) - widths)[self.spread_of]
         self._slots = np.where(entries, starts[:, None] + entries.cumsum(axis=1), np.diag(starts + 1) - 1)
-        # Under LKJ, a row with a entries is a multivariate t in a dimensions.
-        power = self.settings.lkj + (self._sets.shape[1] - 1) / 2
         sizes = entries[self.has_spread].sum(axis=1)
-        lkj = sum(math.lgamma(power) - math.lgamma(power - a / 2) - a / 2 * math.log(math.pi) for a in sizes)
+        lkj = lkj_normaliser(self.settings.lkj, self._sets.shape[1], sizes)
         normaliser = self._normaliser(self.prior_sds, self._n_covariances * len(sizes))
         self.log_prior_constant = normaliser + self._n_covariances * lkj
         if self.varying:
@@ -96,8 +94,8 @@ class CorrelatedGaussian(Gaussian):
     def sds(self, params: Params) -> np.ndarray:
         return np.sqrt(np.diagonal(params["z_covariance"], axis1=-2, axis2=-1))
 
-    def distances(self, point: Params, rows: Rows) -> np.ndarray:
-        residuals, distances = self._residuals(point, rows), np.empty((self.n_classes, len(rows)))
+    def distances(self, point: Params, rows: Rows, amounts: np.ndarray) -> np.ndarray:
+        residuals, distances = self.residuals(point, rows, amounts), np.empty((self.n_classes, len(rows)))
         masks, mask_of, sizes = np.unique(
             ~np.isnan(self.numbers(rows)), axis=0, return_inverse=True, return_counts=True
         )
@@ -153,18 +151,13 @@ class CorrelatedGaussian(Gaussian):
     def define(self, rows: Rows | None) -> Tensors:
         import pymc as pm
         import pytensor.tensor as pt
-        from pymc.distributions.transforms import CholeskyCorrTransform
 
         n, (n_levels, size) = self.n_items, self._sets.shape
         means, spreads = self._define_marginals("", BY_ITEM, slice(None))
         factors = pt.eye(n)
         if size > 1:
             shape = tuple(len(self.layout.coords[dim]) for dim in self._factor_dims)
-            # PyMC's compute_log_likelihood fails on a transform with an underscore in its name, as this one has.
-            transform = CholeskyCorrTransform(size)
-            transform.name = "correlation"
-            options = {"shape": shape, "dims": self._factor_dims, "default_transform": transform}
-            factors = pm.LKJCorr("correlation_factor", n=size, eta=self.settings.lkj, **options)
+            factors = define_correlation_root("correlation_factor", self.settings.lkj, shape, self._factor_dims)
         if size > 1 and n_levels > 1:
             # The shared rows are the first level's. The other levels' only sample their prior.
             places = self._sets.argsort(axis=None, kind="stable")
@@ -188,7 +181,7 @@ class CorrelatedGaussian(Gaussian):
         covariances = pt.where(kept, params["z_covariance"], np.eye(n))
         roots = pt.linalg.cholesky(covariances)
         whiteners = pt.linalg.solve_triangular(roots, pt.eye(n), lower=True, b_ndim=2)
-        whitened = (whiteners[mask_of] * residuals[:, :, None, :]).sum(axis=-1)
+        whitened = (whiteners[mask_of] * residuals[..., None, :]).sum(axis=-1)
         half_log_determinants = pt.diagonal(roots, axis1=-2, axis2=-1).log().sum(axis=-1)
         return (whitened**2).sum(axis=-1), half_log_determinants[mask_of]
 
@@ -301,6 +294,22 @@ class CorrelatedGaussian(Gaussian):
         variances, directions = np.linalg.eigh(covariances)
         involved = (directions**2 * (variances <= (1 + slack) ** 2)[..., None, :]).sum(axis=-1).max(axis=0)
         return [self.names[j] for j in np.unique(self._sets[involved > 0.5 / self._sets.shape[1]])]
+
+
+def lkj_normaliser(lkj: float, n: int, row_sizes: Iterable[int]) -> float:
+    """Under LKJ, a row of the root with a entries over its diagonal one is a multivariate t in a dimensions."""
+    power = lkj + (n - 1) / 2
+    return sum(math.lgamma(power) - math.lgamma(power - a / 2) - a / 2 * math.log(math.pi) for a in row_sizes)
+
+
+def define_correlation_root(name: str, lkj: float, shape: tuple[int, ...], dims: Dims) -> Tensor:
+    import pymc as pm
+    from pymc.distributions.transforms import CholeskyCorrTransform
+
+    # PyMC's compute_log_likelihood fails on a transform with an underscore in its name, as this one has.
+    transform = CholeskyCorrTransform(shape[-1])
+    transform.name = "correlation"
+    return pm.LKJCorr(name, n=shape[-1], eta=lkj, shape=shape, dims=dims, default_transform=transform)
 
 
 def _leaders(missing: np.ndarray, has_gaps: np.bool) -> np.ndarray:

@@ -11,7 +11,7 @@ A sparse row, which lacks most items, takes the second because it is smaller.
 import numpy as np
 
 from bayesmix.core.block import TINY_COUNT, Steps
-from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, mean_prior, remove_effects, spread_prior
+from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, hand_back, mean_prior, spread_prior, unshift
 from bayesmix.families.matrices import diagonalise, inverse_cholesky, lower_gram, product
 from bayesmix.native import (
     Fields,
@@ -151,7 +151,7 @@ def _score(block: Fields, t: int) -> float:
     residuals, whiteners, line = cube(block.residuals), cube(block.whiteners), vector(block.line)
     n_classes, n, n_rows = residuals.shape
     distances, decay = matrix(block.distances), 0.0 if block.has_tails else 0.5
-    remove_effects(block, t)
+    unshift(block, t)
     if block.has_tails:
         fill(distances, 0.0)
     for k in range(n_classes):
@@ -195,7 +195,7 @@ def _score(block: Fields, t: int) -> float:
 def _collect(block: Fields, t: int) -> float:
     tile, residuals, products = matrix(block.tile), cube(block.residuals), cube(block.products)
     gaps, inverses, line = index_matrix(block.gaps), cube(block.inverses), vector(block.line)
-    effects, leaders = index_matrix(block.effects), index_matrix(block.leaders)
+    shifted_items, leaders = index_vector(block.shifted_items), index_matrix(block.leaders)
     n_classes, n, n_rows = residuals.shape
     for k in range(n_classes):
         for a in range(n):
@@ -204,16 +204,18 @@ def _collect(block: Fields, t: int) -> float:
                 line[i] = matrix(block.pulls)[k, i] * residuals[k, a, i]
                 total += line[i]
             matrix(block.sums)[k, a] += total
-            for e in range(len(effects)):
-                total = 0.0
-                for i in range(n_rows):
-                    total += line[i] * cube(block.covariates)[t, e, i]
-                vector(block.cotangents)[effects[e, 1]] += cube(block.precisions)[k, effects[e, 0], a] * total
             for b in range(a + 1):
                 total = 0.0
                 for i in range(n_rows):
                     total += line[i] * residuals[k, b, i]
                 products[k, a, b] += total
+        for e in range(len(shifted_items)):
+            fill(line, 0.0)
+            for a in range(n):
+                precision = cube(block.precisions)[k, shifted_items[e], a]
+                for i in range(n_rows):
+                    line[i] += precision * matrix(block.pulls)[k, i] * residuals[k, a, i]
+            hand_back(block, t, e, line)
         size, pulled = 0.0, 0.0
         for i in range(n_rows):
             size += tile[k, i]

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from bayesmix.core.ascent import Objective
 from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import SHARED_FIELDS, Binding, Steps, Tensor, Tensors, Workspace, nothing
 from bayesmix.core.params import Params
+from bayesmix.core.shifts import Shifts
 from bayesmix.data.coding.items import ContinuousItem
 from bayesmix.data.coding.kinds import learn_score
 from bayesmix.data.frames import Name
@@ -106,7 +106,7 @@ class DensityFamily(Family):
         stand_ins = np.where(np.isnan(others), np.ceil(self.centers), others)
         return np.ascontiguousarray(np.where(seen, answers, stand_ins)), np.ascontiguousarray(seen)
 
-    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
+    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows, shifts: Shifts) -> Tensor:
         import pytensor.tensor as pt
 
         stand_ins, seen = self.filled(rows)
@@ -128,9 +128,9 @@ class DensityFamily(Family):
         scratch = {"terms": np.zeros(space.tile.size), "slopes": np.zeros(1 + self.layout.size)}
         return Binding(space.record(_RECORD, **fields, **scratch, rows=tiled, flat_tile=space.tile.ravel()), link=link)
 
-    def shifts(self, params: Any, rows: Rows) -> Any:
-        """What each row's covariates add to its answers."""
-        return 0.0
+    def unshifted(self, rows: Rows, shifts: Shifts) -> np.ndarray:
+        """The answers without their shifts, as far as those can be taken out."""
+        return self.numbers(rows) - shifts.amounts[:, self.slots]
 
     def random_given(
         self, point: Params, classes: np.ndarray, answers: np.ndarray, rng: np.random.Generator
@@ -143,13 +143,17 @@ class DensityFamily(Family):
         scores[:, self.columns] = answers
         return dataclasses.replace(rows, scores=scores)
 
-    def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
-        drawn = self.random(point, classes, rng) + self.shifts(point, rows)
+    def generate(
+        self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator, shifts: Shifts
+    ) -> Rows:
+        drawn = self.random(point, classes, rng) + shifts.amounts[:, self.slots]
         return self._with_scores(rows, np.where(np.isnan(self.numbers(rows)), np.nan, drawn))
 
-    def complete(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
-        answers, shifts = self.numbers(rows), self.shifts(point, rows)
-        drawn = self.random_given(point, classes, answers - shifts, rng) + shifts
+    def complete(
+        self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator, shifts: Shifts
+    ) -> Rows:
+        answers = self.numbers(rows)
+        drawn = self.random_given(point, classes, self.unshifted(rows, shifts), rng) + shifts.amounts[:, self.slots]
         return self._with_scores(rows, np.where(np.isnan(answers), drawn, answers))
 
     @property

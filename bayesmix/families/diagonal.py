@@ -9,6 +9,7 @@ from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import Binding, Tensor, Tensors, Workspace
 from bayesmix.core.params import CLASS, Coords, Dims, Layout, Outline, Params, Variables
 from bayesmix.core.priors import Priors
+from bayesmix.core.shifts import Shifts
 from bayesmix.data.coding.items import ContinuousItem
 from bayesmix.data.frames import Name
 from bayesmix.data.people.rows import Rows
@@ -18,7 +19,7 @@ from bayesmix.families.gaussian import BY_ITEM, Gaussian
 
 
 class DiagonalGaussian(Gaussian):
-    steps, selects_items = STEPS, True
+    steps, selects_items, takes = STEPS, True, (*Gaussian.takes, "traits")
     pair_remedy = 'Let continuous items correlate within a class with covariance="full-equal".'
 
     def __init__(self, items: Sequence[ContinuousItem], columns: slice, assumptions: Assumptions) -> None:
@@ -49,8 +50,15 @@ class DiagonalGaussian(Gaussian):
     def sds(self, params: Params) -> np.ndarray:
         return params["z_sd"]
 
-    def distances(self, point: Params, rows: Rows) -> np.ndarray:
-        return ((self._residuals(point, rows) / point["z_sd"][:, None]) ** 2).sum(axis=-1)
+    def average(self, params: Params, into: Params, shifts: Shifts, weights: np.ndarray) -> None:
+        amounts = shifts.amounts[..., self.slots]
+        means, squares = (np.tensordot(weights, power, (0, 1)) for power in (amounts, amounts**2))
+        sds = self.moments(params)[1]
+        into["z_mean"][:] += means
+        into["z_sd"][:] *= np.sqrt(1 + (squares - means**2) / sds**2)
+
+    def distances(self, point: Params, rows: Rows, amounts: np.ndarray) -> np.ndarray:
+        return ((self.residuals(point, rows, amounts) / point["z_sd"][:, None]) ** 2).sum(axis=-1)
 
     def define(self, rows: Rows | None) -> Tensors:
         import pytensor.tensor as pt
@@ -87,6 +95,8 @@ class DiagonalGaussian(Gaussian):
                 zip(("log_peaks", "sizes", "pulled", "sums", "squares"), np.zeros((5, self.n_classes, self.n_items)))
             ),
             sd=space.params["z_sd"],
+            mean_slopes=space.cotangents["z_mean"],
+            sd_slopes=space.cotangents["z_sd"],
             relevant=self.relevant.astype(np.int64),
             selectable=self.selectable.astype(np.int64),
             margins=margins,

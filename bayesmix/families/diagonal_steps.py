@@ -3,12 +3,14 @@
 import numpy as np
 
 from bayesmix.core.block import TINY_COUNT, Steps
-from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, mean_prior, remove_effects, spread_prior
-from bayesmix.native import Fields, cube, fill, helper, index_matrix, index_vector, matrix, step, vector
+from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, hand_back, mean_prior, spread_prior, unshift
+from bayesmix.native import Fields, cube, fill, helper, index_vector, matrix, step, vector
 
 # `sums` and `squares` are of the residuals from the current means, weighted by the pulls, whose total is `pulled`.
-# `spread_places` has where in `theta` each item's spreads begin.
-RECORD = gaussian_layout("sd relevant selectable margins spread_places log_peaks sizes pulled sums squares")
+# `spread_places` has where in `theta` each item's spreads begin. Traits hand over `mean_slopes` and `sd_slopes`.
+RECORD = gaussian_layout(
+    "sd relevant selectable margins spread_places log_peaks sizes pulled sums squares mean_slopes sd_slopes"
+)
 _FEWEST_ANSWERS = 2.5
 
 
@@ -52,7 +54,7 @@ def _prepare(block: Fields) -> float:
 def _score(block: Fields, t: int) -> float:
     tile, means, sds, scores = matrix(block.tile), matrix(block.mean), matrix(block.sd), cube(block.scores)
     distances = matrix(block.distances)
-    remove_effects(block, t)
+    unshift(block, t)
     if block.has_tails:
         fill(distances, 0.0)
     for k in range(len(tile)):
@@ -73,7 +75,7 @@ def _score(block: Fields, t: int) -> float:
 @step(RECORD)
 def _collect(block: Fields, t: int) -> float:
     tile, pulls, means, scores = matrix(block.tile), matrix(block.pulls), matrix(block.mean), cube(block.scores)
-    effects = index_matrix(block.effects)
+    shifted_items, line = index_vector(block.shifted_items), vector(block.totals)
     for k in range(len(tile)):
         for j in range(scores.shape[1]):
             mean = means[k, j]
@@ -93,14 +95,13 @@ def _collect(block: Fields, t: int) -> float:
             matrix(block.pulled)[k, j] += pulled
             matrix(block.sums)[k, j] += total
             matrix(block.squares)[k, j] += squares
-        for e in range(len(effects)):
-            j, slope = effects[e, 0], 0.0
+        for e in range(len(shifted_items)):
+            j = shifted_items[e]
+            mean, precision = means[k, j], matrix(block.sd)[k, j] ** -2
             for i in range(tile.shape[1]):
                 score = scores[t, j, i]
-                slope += (
-                    pulls[k, i] * (score - means[k, j]) * cube(block.covariates)[t, e, i] if score == score else 0.0
-                )
-            vector(block.cotangents)[effects[e, 1]] += slope / matrix(block.sd)[k, j] ** 2
+                line[i] = pulls[k, i] * (score - mean) * precision if score == score else 0.0
+            hand_back(block, t, e, line)
     return 0.0
 
 
@@ -119,8 +120,9 @@ def _differentiate(block: Fields) -> float:
         for k in range(n_classes):
             sd = sds[k, j]
             precision, spread_at = 1.0 / (sd * sd), index_vector(block.spread_places)[j] + min(k, n_spreads - 1)
-            gradient[at + min(k, n_means - 1)] += sums[k, j] * precision
-            gradient[spread_at] += (squares[k, j] * precision - sizes[k, j]) * precision * np.exp(2 * theta[spread_at])
+            gradient[at + min(k, n_means - 1)] += sums[k, j] * precision + matrix(block.mean_slopes)[k, j]
+            in_log_sd = squares[k, j] * precision - sizes[k, j] + sd * matrix(block.sd_slopes)[k, j]
+            gradient[spread_at] += in_log_sd * precision * np.exp(2 * theta[spread_at])
         at = end
     return log_prior
 

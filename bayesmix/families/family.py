@@ -20,6 +20,7 @@ from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import Block, Tensor, Tensors
 from bayesmix.core.params import CLASS, Coords, Layout, Outline, Params
 from bayesmix.core.priors import Priors
+from bayesmix.core.shifts import Shifts
 from bayesmix.data.frames import Name
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
@@ -91,9 +92,12 @@ class Family(Block):
         self.n_classes = assumptions.n_classes
         # The items that differ between classes, and those that item selection may make common.
         self.relevant = np.array([name not in assumptions.common for name in self.names])
+        if assumptions.traits.is_located:
+            self.relevant[:] = False
         self.selectable = np.array([not assumptions.mentions(name) for name in self.names])
-        # Each item's direct effects, as rows of (answer, column of `rows.direct`, position among all such effects).
-        self.effects = [np.empty((0, 3), np.int64)] * len(items)
+        # The items that some trait shifts, and where this family's slots begin among all (see `core.shifts`).
+        self.is_loaded = np.array([assumptions.traits.loads(assumptions.origin(name)) for name in self.names])
+        self.first_slot = 0
         # The group or wave of each copy of a free item, and -1 for any other item.
         self.levels = np.array([assumptions.copies.get(name, (name, -1))[1] for name in self.names])
         # Further blocks that complete its density.
@@ -146,6 +150,13 @@ class Family(Block):
         return {v.name: v for v in (*model.free_RVs, *model.deterministics) if v.name not in before}
 
     @abstractmethod
+    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows, shifts: Shifts) -> Tensor:
+        """Log densities, rows x classes, after any axis of nodes that the `shifts` have before rows x classes x slots.
+
+        `rows` supplies all but the answers, and says which of those are missing.
+        """
+
+    @abstractmethod
     def expectation(self, rows: Rows) -> Callable[[np.ndarray], Objective]:
         """From these rows' weighted memberships (classes x rows) to what an M step climbs, prior included."""
 
@@ -154,12 +165,16 @@ class Family(Block):
         """This family's answers as floats, rows x items, NaN where missing."""
 
     @abstractmethod
-    def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
-        """`rows` with this family's observed answers redrawn for people in these classes."""
+    def generate(
+        self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator, shifts: Shifts
+    ) -> Rows:
+        """`rows` with this family's observed answers redrawn for people with these classes and shifts."""
 
     @abstractmethod
-    def complete(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
-        """`rows` with this family's missing answers drawn, given the classes and the answers that are there."""
+    def complete(
+        self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator, shifts: Shifts
+    ) -> Rows:
+        """`rows` with this family's missing answers drawn, given the same and the answers that are there."""
 
     @abstractmethod
     def separation(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
@@ -195,6 +210,13 @@ class Family(Block):
         """Fill in those of this family's parameters that a `simpler` family's solution has under other names."""
         return
 
+    def average(self, params: Params, into: Params, shifts: Shifts, weights: np.ndarray) -> None:
+        """For a list of points, write the parameters that describe a whole class, over which the `shifts` vary.
+
+        The shifts are points x nodes x classes (or 1) x slots, and the nodes have these `weights`.
+        """
+        return
+
     def firmer_priors(self) -> list[tuple[Priors, str]]:
         """What to try in turn if the chains dissolve a class for lack of people, each with its setting in words."""
         return []
@@ -219,6 +241,19 @@ class Family(Block):
         """The answers of an item that get an effect or association of their own. One blank stands for all."""
         return {0: ""}
 
+    @cached_property
+    def slot_edges(self) -> np.ndarray:
+        """Where each item's slots begin among all, and where the last one's end."""
+        return self.first_slot + np.cumsum([0, *(len(self.contrast_labels(j)) for j in range(len(self.items)))])
+
+    @property
+    def slots(self) -> slice:
+        return slice(self.slot_edges[0], self.slot_edges[-1])
+
+    def shift_unit(self, j: int) -> float:
+        """What a shift of 1 is reported as: an item's SD, where it is shifted as a z-score."""
+        return getattr(self.items[j], "unit", 1.0)
+
     def identifies_classes(self, rows: Rows) -> bool:
         """Whether theory alone shows that these items identify the mixture."""
         return False
@@ -227,8 +262,11 @@ class Family(Block):
         """Refuse rows that this family cannot describe at all."""
         return
 
-    def distances(self, point: Params, rows: Rows) -> np.ndarray | None:
-        """Classes x rows: squared Mahalanobis distances over the answers given, for a family that has outliers."""
+    def distances(self, point: Params, rows: Rows, amounts: np.ndarray) -> np.ndarray | None:
+        """Classes x rows: squared Mahalanobis distances over the answers given, for a family that has outliers.
+
+        `amounts` is classes x rows x this family's slots of shifts, or broadcasts to that.
+        """
         return None
 
     def on_bound(self, point: Params, slack: float) -> list[Name]:

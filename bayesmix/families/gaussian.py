@@ -15,35 +15,42 @@ from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import SHARED_FIELDS, Tensor, Tensors, Workspace, nothing
 from bayesmix.core.params import CLASS, Coords, Dims, Params, Variables
 from bayesmix.core.priors import Priors
+from bayesmix.core.shifts import Shifts
 from bayesmix.core.statements import as_rows
 from bayesmix.data.coding.items import ContinuousItem
 from bayesmix.data.coding.kinds import learn_score
 from bayesmix.data.people.rows import Rows
 from bayesmix.families.densities import DensityFamily
-from bayesmix.families.effects import DIRECT
-from bayesmix.native import Fields, cube, helper, index_matrix, layout, matrix, vector
+from bayesmix.native import Fields, code_cube, cube, helper, index_vector, layout, matrix, vector
 
 HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 BY_ITEM = (CLASS, "item")
 # Keeps covariances invertible in double precision when an item has no ties at all.
 _LEAST_FLOOR = 1e-5
+# `raw` has the scores of the `shifted_items` as given, and `contexts` each one's place in `by_context`.
+SCORE_FIELDS = "mean scores shifted_items raw contexts by_context context_slopes has_tails distances pulls"
 
 
 def gaussian_layout(words: str, reals: str = "") -> np.dtype:
-    shared = "mean prior_means prior_precisions scores floors spread_of varying has_tails distances pulls"
-    return layout(f"{SHARED_FIELDS} {shared} effects raw covariates {words}", f"sd_shape sd_rate {reals}")
+    shared = "prior_means prior_precisions floors spread_of varying"
+    return layout(f"{SHARED_FIELDS} {SCORE_FIELDS} {shared} {words}", f"sd_shape sd_rate {reals}")
 
 
 @helper
-def remove_effects(block: Fields, t: int) -> None:
-    """Take the covariates' direct effects out of a tile's scores. A row of `effects` has the item and the parameter."""
-    scores, effects = cube(block.scores), index_matrix(block.effects)
-    for e in range(len(effects)):
+def unshift(block: Fields, t: int) -> None:
+    """Take the covariates' shifts out of a tile's scores."""
+    scores, items, contexts = cube(block.scores), index_vector(block.shifted_items), code_cube(block.contexts)
+    for e in range(len(items)):
         for i in range(scores.shape[2]):
-            scores[t, effects[e, 0], i] = cube(block.raw)[t, e, i]
-    for e in range(len(effects)):
-        for i in range(scores.shape[2]):
-            scores[t, effects[e, 0], i] -= vector(block.params)[effects[e, 1]] * cube(block.covariates)[t, e, i]
+            scores[t, items[e], i] = cube(block.raw)[t, e, i] - vector(block.by_context)[contexts[t, e, i]]
+
+
+@helper
+def hand_back(block: Fields, t: int, e: int, slopes: np.ndarray) -> None:
+    """Give each row's slope in its mean of one shifted item to its context."""
+    contexts = code_cube(block.contexts)[t, e]
+    for i in range(len(contexts)):
+        vector(block.context_slopes)[contexts[i]] += slopes[i]
 
 
 @helper
@@ -65,7 +72,8 @@ class Gaussian(DensityFamily):
     """The parameters are those of the z-scores: `z_mean`, and their covariance in the subclass's own form."""
 
     is_compiled = has_m_step = completes_exactly = True
-    takes, has_keyword, has_tails, spread_name = ("means", "direct"), False, False, "sd"
+    takes: ClassVar[tuple[str, ...]] = ("means", "direct")
+    has_keyword, has_tails, spread_name = False, False, "sd"
     shape_remedies: ClassVar[Mapping[str, str]] = {
         "skew": "Skew can pass for extra classes: try a transformation, such as a logarithm, or ordinal= for an item "
         "with few values.",
@@ -85,8 +93,11 @@ class Gaussian(DensityFamily):
         self.n_items, self.settings = len(items), assumptions.priors
         resolutions = np.array([item.resolution for item in items]) / self.scales
         self.floors = np.maximum(resolutions / math.sqrt(2 * math.pi), _LEAST_FLOOR)
+        if self.n_classes == 1:
+            # Without a class to sit on ties, an item that its trait determines is a sound maximum.
+            self.floors[self.is_loaded] /= 10
         # The item whose spread each has: its own, or that of the first copy if only the means are free.
-        origins = [assumptions.copies.get(name, (name,))[0] for name in self.names]
+        origins = list(map(assumptions.origin, self.names))
         self.spread_of = np.array(
             [origins.index(name) if name in assumptions.only_means else j for j, name in enumerate(origins)]
         )
@@ -122,27 +133,17 @@ class Gaussian(DensityFamily):
     def define_falloff(self, params: Tensors, distances: Tensor, n_seen: np.ndarray) -> Tensor:
         return -distances / 2
 
-    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
+    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows, shifts: Shifts) -> Tensor:
         seen = ~np.isnan(self.numbers(rows))
-        residuals = ((scores[:, self.columns] - self.shifts(params, rows))[:, None] - params["z_mean"]) * seen[:, None]
+        means = params["z_mean"] + shifts.amounts[..., self.slots]
+        residuals = (scores[:, None, self.columns] - means) * seen[:, None]
         distances, half_log_determinants = self.define_distances(params, residuals, seen)
         n_seen = seen.sum(axis=1, keepdims=True)
         return self.define_falloff(params, distances, n_seen) - half_log_determinants - HALF_LOG_TAU * n_seen
 
-    @property
-    def _effect_table(self) -> np.ndarray:
-        """The items, columns of `rows.direct` and positions of the direct effects."""
-        return np.vstack([of_item + [j, 0, 0] for j, of_item in enumerate(self.effects)]).T
-
-    def shifts(self, params: Any, rows: Rows) -> Any:
-        """What the direct effects add to the z-scores, for arrays and tensors alike."""
-        items, columns, positions = self._effect_table
-        to_items = 1.0 * (items[:, None] == np.arange(self.n_items))
-        return (params[DIRECT][positions] * rows.direct[:, columns]) @ to_items if len(items) else 0.0
-
-    def _residuals(self, point: Params, rows: Rows) -> np.ndarray:
+    def residuals(self, point: Params, rows: Rows, amounts: np.ndarray) -> np.ndarray:
         """Classes x rows x items, zero where missing."""
-        return np.nan_to_num(self.numbers(rows) - self.shifts(point, rows) - point["z_mean"][:, None])
+        return np.nan_to_num(self.numbers(rows) - amounts - point["z_mean"][:, None])
 
     def regress(self, point: Params, classes: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From sets x people x items, NaN where missing: the expectations of the missing, and squared distances."""
@@ -194,21 +195,26 @@ class Gaussian(DensityFamily):
         gamma = shape * math.log(self._sd_rate) - math.lgamma(shape)
         return n_spreads * gamma - (HALF_LOG_TAU + np.log(prior_sds)).sum()
 
-    def _fields(self, rows: Rows, space: Workspace) -> dict[str, Any]:
-        items, columns, positions = self._effect_table
-        places = positions + (space.params.layout.places[DIRECT].start if len(items) else 0)
-        return {
-            "effects": np.column_stack([items, places]),
+    def score_fields(self, rows: Rows, space: Workspace) -> dict[str, Any]:
+        contexts = space.shifts.contexts
+        items = np.flatnonzero(np.isin(self.slot_edges[:-1], list(contexts)))
+        of_items = np.array([contexts[slot] for slot in self.slot_edges[items]], np.uint32).reshape(-1, len(rows))
+        return space.shifts.fields("by_context context_slopes") | {
+            "mean": space.params["z_mean"],
+            "scores": space.tiled(self.numbers(rows)),
+            "shifted_items": items,
             "raw": space.tiled(self.numbers(rows)[:, items]),
-            "covariates": space.tiled(rows.direct[:, columns]),
+            "contexts": space.tiled(of_items.T),
             "has_tails": self.has_tails,
             # With tails, people pull on a class's mean by less than their weight.
             "distances": space.shared_tile("distances"),
             "pulls": space.shared_tile("pulls") if self.has_tails else space.tile,
-            "mean": space.params["z_mean"],
+        }
+
+    def _fields(self, rows: Rows, space: Workspace) -> dict[str, Any]:
+        return self.score_fields(rows, space) | {
             "prior_means": self.prior_means,
             "prior_precisions": self.prior_sds**-2,
-            "scores": space.tiled(self.numbers(rows)),
             "floors": self.floors,
             "spread_of": self.spread_of,
             "varying": self.varying,

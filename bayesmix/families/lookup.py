@@ -1,6 +1,6 @@
 """Table in, expected counts out: the compiled pass over rows for any items with few distinct answers."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,44 +21,75 @@ from bayesmix.native import (
     step,
 )
 
-# `logs` and `counts` go by answer, `table` and `tallies` by packed entry. Class k is at [k // LANES, :, k % LANES].
-ENTRY_FIELDS = f"{SHARED_FIELDS} packs table tallies lanes"
+# `logs` and `counts` go by answer, `table` and `tallies` by entry. Class or state s is at [s // LANES, :, s % LANES].
+# The `node_tile` is empty for a block that scores the classes' tile.
+ENTRY_FIELDS = f"{SHARED_FIELDS} packs table tallies lanes node_tile"
 LOOKUP_FIELDS = f"{ENTRY_FIELDS} members logs counts"
 _RECORD = layout(ENTRY_FIELDS)
 
 
-def entry_fields(entries: np.ndarray, n_entries: int, space: Workspace) -> dict[str, Any]:
-    """For `score` and `collect`. Each row's term is the sum of its `entries` in the table."""
-    n_classes, tile_size = space.tile.shape
-    return {
-        "packs": space.tiled(entries.astype(np.uint32, copy=False)),
-        **{name: aligned_zeros(-(-n_classes // LANES), n_entries, LANES) for name in ("table", "tallies")},
-        "lanes": aligned_zeros(tile_size, LANES),
-    }
+class Entries(NamedTuple):
+    """A row's term is the sum of its entries in `of_rows`, and an entry the sum of its answers among the `members`.
+
+    Entry 0 has none.
+    """
+
+    of_rows: np.ndarray
+    members: np.ndarray
+    size: int
+
+    def with_column(self, answers: np.ndarray) -> "Entries":
+        """With an entry for each of these answers, one a row; -1 is none."""
+        distinct = np.unique(answers[answers >= 0])
+        column = np.where(answers < 0, 0, self.size + np.searchsorted(distinct, answers))
+        members = np.column_stack([self.size + np.arange(len(distinct)), distinct])
+        return Entries(
+            np.column_stack([self.of_rows, column]), np.vstack([self.members, members]), self.size + len(members)
+        )
 
 
-def lookup_fields(codes: np.ndarray, sizes: np.ndarray, levels: np.ndarray, space: Workspace) -> dict[str, Any]:
-    """`levels` has each item's group or wave, or -1. Each level is packed apart, so its rows look up only its items."""
-    n_classes, tile_size = space.tile.shape
+def in_packs(codes: np.ndarray, firsts: np.ndarray, sizes: np.ndarray, levels: np.ndarray, tile_size: int) -> Entries:
+    """`firsts` has each item's first answer in `logs`, and `levels` its group or wave, or -1.
+
+    Each level is packed apart, so that its rows look up only its items.
+    """
     level_of = np.where(codes[:, levels >= 0] >= 0, levels[levels >= 0], 0).max(axis=1, initial=0)
-    answer_levels, parts, members = levels.repeat(sizes), [], []
-    # Entry 0 has no members, and fills the rows of a level with fewer packs.
-    n_entries = 1
+    places = np.arange(sizes.sum()) + (firsts - (sizes.cumsum() - sizes)).repeat(sizes)
+    parts, members, n_entries = [], [np.empty((0, 2), np.int64)], 1
     for level in np.flatnonzero(np.bincount(level_of)):
         items, rows = (levels < 0) | (levels == level), level_of == level
-        at_level = codes if items.all() else np.ascontiguousarray(codes[rows][:, items])
+        if not items.any():
+            continue
+        at_level = np.ascontiguousarray(codes if items.all() and rows.all() else codes[rows][:, items])
         # A larger table than this costs more to fill than its lookups save.
         most = min(len(at_level) // 10, 2 * tile_size)
         packs = packing(tuple(sizes[items].tolist()), tuple((at_level.min(axis=0) < 0).tolist()), most)
-        answers = np.flatnonzero((answer_levels < 0) | (answer_levels == level))
+        answers = places[items.repeat(sizes)]
         members.append(np.column_stack([packs.members[:, 0] + n_entries, answers[packs.members[:, 1]]]))
         parts.append((rows, packs.entries(at_level) + np.uint32(n_entries)))
         n_entries += packs.n_entries
-    entries = np.zeros((len(codes), max(at_level.shape[1] for _, at_level in parts)), np.uint32)
+    of_rows = np.zeros((len(codes), max((at_level.shape[1] for _, at_level in parts), default=0)), np.uint32)
     for rows, at_level in parts:
-        entries[rows, : at_level.shape[1]] = at_level
-    by_answer = {name: aligned_zeros(-(-n_classes // LANES), int(sizes.sum()), LANES) for name in ("logs", "counts")}
-    return entry_fields(entries, n_entries, space) | by_answer | {"members": np.vstack(members)}
+        of_rows[rows, : at_level.shape[1]] = at_level
+    return Entries(of_rows, np.vstack(members), n_entries)
+
+
+def entry_fields(of_rows: np.ndarray, n_entries: int, space: Workspace, by_state: bool = False) -> dict[str, Any]:
+    """For `score` and `collect`. The table has a column for each class or, if a block takes shifts, each state."""
+    n_classes, tile_size = space.tile.shape
+    n_bands = -(-(space.shifts.n_states if by_state else n_classes) // LANES)
+    return {
+        "packs": space.tiled(of_rows.astype(np.uint32, copy=False)),
+        **{name: aligned_zeros(n_bands, n_entries, LANES) for name in ("table", "tallies")},
+        "lanes": aligned_zeros(tile_size, LANES),
+        "node_tile": space.shifts.node_tile if by_state else space.shifts.node_tile[:0],
+    }
+
+
+def lookup_fields(entries: Entries, n_answers: int, space: Workspace, by_state: bool = False) -> dict[str, Any]:
+    fields = entry_fields(entries.of_rows, entries.size, space, by_state)
+    by_answer = {name: aligned_zeros(len(fields["table"]), n_answers, LANES) for name in ("logs", "counts")}
+    return fields | by_answer | {"members": entries.members}
 
 
 @helper
@@ -84,15 +115,32 @@ def unpack_counts(block: Fields) -> None:
             add_lanes(band_counts, members[m, 1], band_tallies, members[m, 0])
 
 
+@helper
+def _look_up(lanes: np.ndarray, table: np.ndarray, packs: np.ndarray) -> None:
+    for pack in range(len(packs)):
+        for i in range(len(lanes)):
+            add_lanes(lanes, i, table, packs[pack, i])
+
+
+@helper
+def _tally(tallies: np.ndarray, lanes: np.ndarray, packs: np.ndarray) -> None:
+    for pack in range(len(packs)):
+        for i in range(len(lanes)):
+            add_lanes(tallies, packs[pack, i], lanes, i)
+
+
 @step(_RECORD)
 def score(block: Fields, t: int) -> float:
-    tile, packs, table, lanes = matrix(block.tile), code_cube(block.packs), cube(block.table), matrix(block.lanes)
+    tile, packs, table, lanes = matrix(block.tile), code_cube(block.packs)[t], cube(block.table), matrix(block.lanes)
+    node_tile = cube(block.node_tile)
+    if not len(packs):
+        return 0.0
     for band in range(len(table)):
-        band_table = table[band]
+        if len(node_tile):
+            _look_up(node_tile[band], table[band], packs)
+            continue
         fill(lanes, 0.0)
-        for pack in range(packs.shape[1]):
-            for i in range(len(lanes)):
-                add_lanes(lanes, i, band_table, packs[t, pack, i])
+        _look_up(lanes, table[band], packs)
         for lane in range(min(LANES, len(tile) - band * LANES)):
             for i in range(len(lanes)):
                 tile[band * LANES + lane, i] += lanes[i, lane]
@@ -101,13 +149,16 @@ def score(block: Fields, t: int) -> float:
 
 @step(_RECORD)
 def collect(block: Fields, t: int) -> float:
-    tile, packs, tallies, lanes = matrix(block.tile), code_cube(block.packs), cube(block.tallies), matrix(block.lanes)
+    tile, packs, lanes = matrix(block.tile), code_cube(block.packs)[t], matrix(block.lanes)
+    tallies, node_tile = cube(block.tallies), cube(block.node_tile)
+    if not len(packs):
+        return 0.0
     for band in range(len(tallies)):
-        band_tallies = tallies[band]
+        if len(node_tile):
+            _tally(tallies[band], node_tile[band], packs)
+            continue
         for lane in range(min(LANES, len(tile) - band * LANES)):
             for i in range(len(lanes)):
                 lanes[i, lane] = tile[band * LANES + lane, i]
-        for pack in range(packs.shape[1]):
-            for i in range(len(lanes)):
-                add_lanes(band_tallies, packs[t, pack, i], lanes, i)
+        _tally(tallies[band], lanes, packs)
     return 0.0

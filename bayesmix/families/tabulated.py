@@ -14,6 +14,7 @@ from bayesmix.core.ascent import Objective
 from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import IMPOSSIBLE, Binding, Steps, Tensor, Tensors, Workspace, nothing
 from bayesmix.core.params import CLASS, Coords, Params
+from bayesmix.core.shifts import Shifts
 from bayesmix.data.coding.answers import Label
 from bayesmix.data.coding.items import CategoricalItem
 from bayesmix.data.frames import Name
@@ -67,7 +68,7 @@ class TableFamily(Family):
     """
 
     is_discrete = completes_exactly = True
-    takes: ClassVar[tuple[str, ...]] = ("dependent", "direct")
+    takes: ClassVar[tuple[str, ...]] = ("dependent", "direct", "traits")
     # Whether the table is kept as logs.
     keeps_logs = True
     steps = Steps(_constrain, prepare_table, lookup.score, lookup.collect, _differentiate, nothing)
@@ -76,8 +77,8 @@ class TableFamily(Family):
         super().__init__(items, columns, assumptions)
         self.sizes = np.array([len(item.categories) for item in items])
         self.edges = np.concatenate([[0], np.cumsum(self.sizes)])
-        # The items that it scores itself. Those in a pair or with a direct effect are scored by their cluster.
-        self.is_plain = np.array([name not in assumptions.entangled for name in self.names])
+        # The items that it scores itself. The block of shifted tables scores the others.
+        self.is_plain = np.array([name not in assumptions.entangled for name in self.names]) & ~self.is_loaded
         self.width = int(self.edges[-1])
         # The item of each of the table's columns, and its answer's position in that item.
         self._item_of = np.repeat(np.arange(len(items)), self.sizes)
@@ -134,7 +135,7 @@ class TableFamily(Family):
     def define_table(self, params: Tensors) -> Tensor:
         return params[self.table_name]
 
-    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
+    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows, shifts: Shifts) -> Tensor:
         import pytensor.tensor as pt
 
         chosen = pt.eq(codes[:, self.columns.start + self._item_of], self._answer_of)
@@ -167,10 +168,10 @@ class TableFamily(Family):
         return self._lookup_fields(rows, space) | tables
 
     def _lookup_fields(self, rows: Rows, space: Workspace) -> dict[str, Any]:
-        codes = rows.codes[:, self.columns]
-        return lookup.lookup_fields(
-            codes if self.is_plain.all() else np.where(self.is_plain, codes, -1), self.sizes, self.levels, space
-        )
+        codes, plain = rows.codes[:, self.columns], self.is_plain
+        firsts, sizes, levels = self.edges[:-1][plain], self.sizes[plain], self.levels[plain]
+        entries = lookup.in_packs(codes if plain.all() else codes[:, plain], firsts, sizes, levels, space.tile.shape[1])
+        return lookup.lookup_fields(entries, self.width, space)
 
     def contrast_labels(self, j: int) -> dict[int, Any]:
         return super().contrast_labels(j) if self.is_ordered else dict(enumerate(self.items[j].categories[1:], 1))
@@ -217,12 +218,16 @@ class TableFamily(Family):
         codes[:, self.columns] = answers
         return dataclasses.replace(rows, codes=codes)
 
-    def generate(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+    def generate(
+        self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator, shifts: Shifts
+    ) -> Rows:
         answers = self._random(point, classes, rng)
         answers[rows.codes[:, self.columns] < 0] = -1
         return self._with_codes(rows, answers)
 
-    def complete(self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator) -> Rows:
+    def complete(
+        self, point: Params, classes: np.ndarray, rows: Rows, rng: np.random.Generator, shifts: Shifts
+    ) -> Rows:
         codes = rows.codes[:, self.columns]
         return self._with_codes(rows, np.where((codes < 0) & self.is_plain, self._random(point, classes, rng), codes))
 

@@ -15,6 +15,7 @@ from bayesmix.errors import listing, suggestion
 from bayesmix.fitting.pipeline import estimate, find_maximum
 from bayesmix.fitting.problem import Problem
 from bayesmix.inference.em import DEFAULT_STARTS
+from bayesmix.inference.quadrature import has_grid
 from bayesmix.inference.settings import Settings
 from bayesmix.native import compilation_notice
 from bayesmix.results.fit import Fit
@@ -47,7 +48,7 @@ def build(problem: Problem, people: Rows, seed: int) -> "pm.Model":
 
     settings = Settings(seed, "em")
     problem.require_feasible(settings)
-    if problem.model.select_items:
+    if problem.model.select_items or has_grid(problem.mixture):
         best = find_maximum(problem, settings)
         problem = dataclasses.replace(problem, mixture=best.mixture, margins=best.margins)
     model = define(problem.mixture, people)

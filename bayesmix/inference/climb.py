@@ -109,6 +109,9 @@ class Climber:
 
     def climb(self, start: Params, cycles: int = MOST_CYCLES, tolerance: float = FINAL_TOLERANCE) -> Solution:
         kernel = self.kernel
+        if self._mixture.traits:
+            # A start may break an anchor's constraint, or give located classes their own items, and so lie too high.
+            start = kernel.constrain(self._mixture.unconstrain(start, margin=1e-10))
         kernel.params.packed[:] = start.packed
         if self._mixture.has_m_step:
             objective, settled = self._run_em(cycles, tolerance)
@@ -161,11 +164,18 @@ class Climber:
         theta[:] = search.theta
         return status == SETTLED
 
-    def posterior_height(self, point: Params) -> float:
-        """The log posterior density at the mode nearest a solution, which may itself lie where the prior is zero."""
+    def _nearest_mode(self, point: Params) -> np.ndarray:
+        """Of the posterior. The solution itself may lie where the prior is zero."""
         theta = self._mixture.unconstrain(point, margin=min(0.01, 1 / self._n))
         self._ascend(theta, _STEPS_TO_MODE, _MODE_TOLERANCE)
-        height = self.kernel.evaluate(theta)[0]
+        return theta
+
+    def posterior_mode(self, point: Params) -> Params:
+        return self.kernel.constrain(self._nearest_mode(point))
+
+    def posterior_height(self, point: Params) -> float:
+        """The log posterior density at the mode nearest a solution."""
+        height = self.kernel.evaluate(self._nearest_mode(point))[0]
         return float(height) if np.isfinite(height) else -np.inf
 
     def refit(self, point: Params) -> Params:

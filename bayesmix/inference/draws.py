@@ -84,5 +84,13 @@ def total_log_likelihoods(mixture: Mixture, sample: Sample, params: Params) -> n
 
 
 def class_evidence(mixture: Mixture, rows: Rows, point: Params) -> np.ndarray:
-    """Rows x classes of P(answers | class), scaled to sum to 1."""
-    return Kernel(mixture.measurement, rows).memberships(mixture.measured(point, 1 / mixture.n_classes)).T
+    """Rows x the structure's states, which are mostly the classes, of P(answers | state), each row on its own scale."""
+    kernel, even = Kernel(mixture.measurement, rows), mixture.measured(point, 1 / mixture.n_classes)
+    return evidence_by_state(kernel, even, mixture.structure.node_weights).T
+
+
+def evidence_by_state(kernel: Kernel, even: Params, node_weights: np.ndarray) -> np.ndarray:
+    """The same as states x rows, from the measurement model with even shares."""
+    if len(node_weights) == 1:
+        return kernel.memberships(even)
+    return (kernel.node_chances(even) / node_weights[:, None, None]).reshape(-1, kernel.n_rows)

@@ -22,10 +22,13 @@ import numpy as np
 from bayesmix.core.params import GROUP, WAVE, Params
 from bayesmix.core.priors import Priors
 from bayesmix.core.symmetry import try_orders
+from bayesmix.core.traits import Traits
 from bayesmix.data.people.sample import Sample
 from bayesmix.engines.kernel import useful_workers
 from bayesmix.inference.climb import FINAL_TOLERANCE, MOST_CYCLES, Climber, Solution
+from bayesmix.inference.draws import mean_memberships
 from bayesmix.inference.levels import copied, in_order, is_crossed, loosely_tied_parts, separate_parts, uncrossed
+from bayesmix.inference.quadrature import has_grid, quadrature_error, refine
 from bayesmix.mixture import Members, Mixture
 from bayesmix.tasks import Stream, current_task, derive_seed, run_tasks
 
@@ -38,6 +41,10 @@ _SAME_SHARES = 0.02
 _DECISIVE = 10.0
 # With this many people a parameter, chance patterns hardly outweigh real classes, so the likelihood alone decides.
 _AMPLE = 5
+# Climbs with traits are slow, so they get this part of the starts, beside the best few solutions without.
+_COST_OF_TRAITS, _PLAIN_LEADERS, _STARTS_OF_TRAITS_ALONE = 5, 3, 15
+# The error of a grid, for one person, beyond which the search is repeated on a finer one.
+_MISLEADING = 0.03
 # The part of a default search that one climb is, for the progress bar.
 _A_CLIMB = 1 / 400
 
@@ -152,6 +159,21 @@ class _Search:
         self.n_starts += len(guesses)
         return self.climb_all(guesses, MOST_CYCLES // 10, _RANKING_TOLERANCE)
 
+    def from_plain_classes(self, starts: int, rng: np.random.Generator) -> list[Solution]:
+        """Runs from the best solutions without the traits, with loadings along what their classes leave."""
+        mixture, rows, traits = self.mixture, self.sample.rows, self.mixture.traits
+        assert traits
+        plain = mixture.with_traits(Traits())
+        search, guesses = _Search(plain, self.sample, 0.0, self.n_jobs, None), []
+        for solution in _distinct(search.race(search.random_starts(starts, rng)), math.inf)[:_PLAIN_LEADERS]:
+            guesses.append(guess := next(self.random_starts(1, rng).each()))
+            for name in solution.point.layout.dims:
+                guess[name][...] = solution.point[name]
+            left = traits.components(self.sample, mean_memberships(plain, rows, solution.point))
+            traits.restart(guess, left.start(traits.traits, 0, rng))
+        self.n_starts += search.n_starts
+        return self.climb_all(guesses, MOST_CYCLES // 10, _RANKING_TOLERANCE)
+
     def neighbours(self, leaders: list[Solution], count: int, rng: np.random.Generator) -> Params:
         """Copies of the leaders in which one class is replaced by a blend of another and a fresh one."""
         chosen = np.minimum(rng.geometric(0.5, count), len(leaders)) - 1
@@ -243,18 +265,30 @@ def maximise(
     penalty = 0.0
     if select_items and mixture.n_classes > 1:
         penalty = 0.5 * sample.design_effect * np.log(max(sample.n / sample.design_effect, 2))
-    starts = 1 if mixture.n_classes == 1 else starts
+    if mixture.n_classes == 1:
+        starts = min(starts, _STARTS_OF_TRAITS_ALONE) if mixture.traits else 1
     part = sample.thinned(_SEARCH_ROWS, rng)
     # In a thinned sample, noise is as much louder as the sample is smaller.
     search = _Search(mixture, part, penalty * len(sample) / len(part), n_jobs, label)
-    solutions = search.race(search.random_starts(starts, rng))
+    solutions, asked = [], starts
+    if mixture.assumptions.traits.count and not mixture.assumptions.traits.is_located:
+        solutions = search.from_plain_classes(starts, rng)
+    if mixture.traits:
+        starts = -(-starts // _COST_OF_TRAITS)
+    solutions += search.race(search.random_starts(starts, rng))
     if guess is not None:
         solutions += search.climb_all([guess], MOST_CYCLES, _RANKING_TOLERANCE)
     if mixture.codebook.copies and mixture.n_classes > 1:
         solutions += search.from_fewer_levels(starts, seed, rng)
     offered = []
     # While items are being selected, solutions belong to different models, whose densities do not compare.
-    if mixture.simpler and mixture.n_classes > 1 and sample.n < _AMPLE * mixture.n_params and not penalty:
+    if (
+        mixture.simpler
+        and not mixture.traits
+        and mixture.n_classes > 1
+        and sample.n < _AMPLE * mixture.n_params
+        and not penalty
+    ):
         offered = search.from_simpler(starts, np.random.default_rng(derive_seed(seed, Stream.EM_STARTS, 1)))
     solutions += offered
     solutions += search.rearrangements(_best(solutions))
@@ -269,9 +303,15 @@ def maximise(
     leaders = _distinct([solution for solution in solutions if solution.rank >= sound.rank])[
         : 3 if part is sample else 2
     ]
-    final = _Search(mixture, sample, penalty, n_jobs, label).climb_all(
-        [leader.point for leader in leaders], MOST_CYCLES, tolerance
-    )
+    points = [leader.point for leader in leaders]
+    if has_grid(mixture):
+        # On a grid that is far too coarse, nodes act as classes, and solutions are ranked by how well they use them.
+        is_misled = quadrature_error(mixture, part, points[0]) > _MISLEADING * math.sqrt(part.n)
+        coarse, (mixture, points[0]) = mixture, refine(mixture, sample, points[0])
+        if is_misled and mixture is not coarse and mixture.n_classes > 1:
+            again = {"starts": asked, "seed": seed, "guess": points[0], "tolerance": tolerance}
+            return maximise(mixture, sample, **again, n_jobs=n_jobs, label=label)  # type: ignore[arg-type]
+    final = _Search(mixture, sample, penalty, n_jobs, label).climb_all(points, MOST_CYCLES, tolerance)
     maximum = _conclude(mixture, sample, penalty, _distinct(final), search.n_starts, n_at_best)
     return dataclasses.replace(
         maximum, denser=[solution.point for solution in denser], passed_over=best.objective - sound.objective

@@ -29,8 +29,8 @@ def unidentified(mixture: Mixture, rows: Rows) -> Gap | None:
             return Gap(reason)
     if reason := _open_effect(mixture.codebook, rows):
         return Gap(reason)
-    is_plain = mixture.n_classes == 1 and mixture.is_compiled and not mixture.clusters
-    if is_plain or any(family.identifies_classes(rows) for family in mixture.families):
+    is_plain = mixture.n_classes == 1 and mixture.is_compiled and not mixture.items.tables
+    if not mixture.traits and (is_plain or any(family.identifies_classes(rows) for family in mixture.families)):
         return None
     plain = mixture.without_covariates
     rank, with_priors = _jacobian_ranks(plain, rows)

@@ -62,7 +62,7 @@ def _parts(mixture: Mixture, separate: list[str]) -> list[Part]:
     if not (mixture.codebook.copies and separate):
         return []
     axes, levels = mixture.codebook.level_axes, _level_of(mixture)
-    by_class = [name for family in mixture.families for name, dims in family.layout.dims.items() if CLASS in dims]
+    by_class = [name for block in mixture.items.blocks for name, dims in block.layout.dims.items() if CLASS in dims]
     if any((levels[name] < 0).any() for name in by_class):
         return []
     numbers = np.arange(len(mixture.codebook.levels)).reshape(*map(len, axes.values()))
@@ -95,6 +95,8 @@ def copied(mixture: Mixture, source: Mixture, solution: Params) -> Params:
             ]
             if tuple(map(len, places)) == family.layout.shapes[name]:
                 point[name][...] = solution[name][np.ix_(*places)]
+    if mixture.traits and source.traits:
+        mixture.traits.adopt(point, source.traits, solution)
     return point
 
 
@@ -111,6 +113,8 @@ def in_order(mixture: Mixture, point: Params, sample: Sample) -> Params:
     point = point.permuted(largest_first(point["share"], mixture.likelihood_kinds))
     if mixture.structure.n_upper > 1:
         point = point.permuted(np.argsort(-point["upper_share"], kind="stable"), (UPPER_CLASS,))
+    if mixture.traits:
+        mixture.traits.reflect(point)
     return point
 
 

@@ -1,7 +1,8 @@
 """Stephens' (2000) relabelling: permute each draw so that its memberships match their common average.
 
 Only classes of one kind trade places; see `core.symmetry`. Upper classes are relabelled in the same way from
-the schools' memberships, and so are the classes of each group or wave that shares no item with the others.
+the schools' memberships, and so are the classes of each group or wave that shares no item with the others. Traits are
+turned to point as they do at the pivot.
 """
 
 from collections.abc import Callable
@@ -106,7 +107,9 @@ class Labelling:
     def __init__(self, mixture: Mixture, sample: Sample, pivot: Params) -> None:
         self._mixture, self._sample, pivot = mixture, sample, pivot.copy()
         mixture.structure.complete(pivot, sample)
-        self._everyone = _Panel.of_people(mixture, sample, pivot)
+        if mixture.traits:
+            mixture.traits.reflect(pivot)
+        self._pivot, self._everyone = pivot, _Panel.of_people(mixture, sample, pivot)
         self._parts = separate_parts(mixture)
         self._of_parts = [_Panel.of_people(mixture, sample, pivot, part) for part in self._parts]
         self._schools = None
@@ -153,6 +156,8 @@ class Labelling:
             params = params.permuted(
                 find(self._schools, params, np.zeros(self._mixture.structure.n_upper)), (UPPER_CLASS,)
             )
+        if self._mixture.traits:
+            self._mixture.traits.reflect(params, like=self._pivot)
         return params
 
     def renumber(self, order: np.ndarray) -> None:

@@ -14,7 +14,6 @@ from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.data.people.weights import WeightSource, row_weights
 from bayesmix.errors import DataError, listing, require_count, suggestion
-from bayesmix.families.family import families
 from bayesmix.fitting import extended
 from bayesmix.fitting.pipeline import estimate
 from bayesmix.fitting.problem import Problem
@@ -23,7 +22,7 @@ from bayesmix.inference.settings import Settings, resolve_engine
 from bayesmix.mixture import Mixture
 from bayesmix.models.conflicts import COVARIANCES, refuse_conflicts
 from bayesmix.models.preparing import Encodings, prepare
-from bayesmix.models.stated import Stated
+from bayesmix.models.stated import WITHOUT_TRAITS, Stated
 from bayesmix.models.wording import label_of, lines_of
 from bayesmix.native import compilation_notice
 from bayesmix.options.checks import as_names
@@ -56,6 +55,12 @@ class Model(Stated):
         known: a column with some people's class, as a number from 1 or a name, and blank for the rest.
         dependent: pairs of categorical or ordinal items that are associated within a class, as in `[("q2", "q5")]`.
         direct: item -> the covariates that affect it within a class, as in `{"q1": "sex + age"}`.
+        traits: continuous traits on which the people of a class still differ: a number of independent ones that all
+            items measure, or correlated ones with their own items, as in `{"verbal": ["a", "b", "c"], ...}`.
+            Loadings are common to the classes. One class gives a factor or item-response model.
+        skewed_trait: let the first trait be skewed.
+        response_style: with traits, let people also differ in their leaning to the ends of ordinal scales.
+        located: let the classes differ only in their place on one scale, which is that of a trait if there is one.
         groups: a column of known groups, each of which gets its own class shares.
         free: the items, or "all", that have their own parameters in each group or at each wave. For a continuous
             item's means without its variances, write `{"score": "means", "q1": "all"}`.
@@ -87,7 +92,7 @@ class Model(Stated):
     def grid(cls, max_classes: int, *arguments: Any, **settings: Any) -> list[Self]:
         """The models with 1 to `max_classes` classes.
 
-        With continuous items, each comes in all four covariance structures (the diagonal ones with one item or
+        With continuous items, each comes in all four covariance structures (the diagonal ones with one item, traits or
         `select_items=True`), unless `covariance=` names one or several. With `nested_in=`, each comes with 1 to
         `upper_classes` upper classes (3 by default), or with just the numbers in a list.
 
@@ -105,8 +110,8 @@ class Model(Stated):
         largest = cls(max_classes, *arguments, **settings)
         variants: list[dict[str, Any]] = [{}]
         if covariances is None and largest.continuous != ():
-            is_diagonal = largest.select_items or len(largest.continuous or ()) == 1
-            covariances = [name for name in COVARIANCES if not (is_diagonal and families()[name].correlated)]
+            is_diagonal = largest.select_items or largest.shifts_scores or len(largest.continuous or ()) == 1
+            covariances = COVARIANCES[: 1 if largest.located else 2] if is_diagonal else COVARIANCES
         if covariances is not None:
             variants = [{"covariance": str(name)} for name in as_names(covariances)]
         if largest.nested_in is None:
@@ -142,7 +147,9 @@ class Model(Stated):
         """The same items in one class with a full covariance: the model that has no profiles."""
         # What is stated by class has no meaning without the classes.
         priors = dataclasses.replace(self.priors, shares=None, answers={}, means={})
-        return self.changed(n_classes=1, covariance="full-equal", select_items=False, fixed={}, priors=priors)
+        return self.changed(
+            n_classes=1, covariance="full-equal", select_items=False, fixed={}, priors=priors, **WITHOUT_TRAITS
+        )
 
     def describe(self) -> list[str]:
         """The likelihood and the priors, a line each.
@@ -182,6 +189,7 @@ class Model(Stated):
             upper_classes=self.upper_classes or 1,
             latents=self.latents(codebook.n_waves),
             only_means=frozenset(name for name, part in parts.items() if part == "means"),
+            traits=self.within_classes,
         )
         codebook = codebook.whole.changed(free_by=self.free_by)
         free = codebook.names if self.free == "all" else self.free
@@ -206,8 +214,8 @@ class Model(Stated):
         """This model of the data as an ordinary `pm.Model`, to sample, draw, or extend for `from_pymc`.
 
         Its `person` dimension has the rows that hold an answer, in order, repeated by their counts. With
-        `select_items=True`, EM chooses the items first, from `seed`. To use a fit's draws with other data, see
-        `Fit.build`.
+        `select_items=True`, EM chooses the items first, from `seed`, and likewise the grid of any traits. To use a
+        fit's draws with other data, see `Fit.build`.
 
         Example:
             >>> model = bm.LCA(2).build(bm.datasets.load("carcinoma"))

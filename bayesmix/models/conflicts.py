@@ -14,6 +14,7 @@ _USUAL_SHAPE = {"covariance": "diagonal-equal", "family": "gaussian"}
 def refuse_conflicts(model: Stated) -> None:
     _check_shape(model)
     _check_selection(model)
+    _check_traits(model)
     _check_needs(model)
     _check_priors(model)
 
@@ -37,6 +38,26 @@ def _check_selection(model: Stated) -> None:
         raise ValueError("select_items=True cannot go with free=. Select the items first, then name them.")
     if others := [family.name for family, _ in model.members if not family.selects_items]:
         raise ValueError(f"select_items=True needs categorical or diagonal Gaussian items, not {others[0]}.")
+
+
+def _check_traits(model: Stated) -> None:
+    traits = model.within_classes
+    for name in ("skewed_trait", "response_style"):
+        if getattr(model, name) and not traits.count:
+            raise ValueError(f"{name}=True needs traits=.")
+    if model.response_style and not any(family.is_ordered for family, _ in model.members):
+        raise ValueError("response_style=True is a leaning to the ends of a scale, so it needs ordinal= items.")
+    if model.located and (traits.count > 1 or traits.named):
+        raise ValueError("located=True puts the classes on one scale of all the items, so traits= can only be 0 or 1.")
+    if model.located and (model.priors.answers or model.priors.means or model.covariance == "diagonal-varying"):
+        raise ValueError("With located=True the classes share their items' parameters, which cannot go by class.")
+    if model.select_items and (traits.count or model.located):
+        raise ValueError("select_items=True needs independent items, so it cannot go with traits= or located=.")
+    if model.shifts_scores and any(family.correlated for family, _ in model.members):
+        raise ValueError(
+            "A full covariance already has every correlation that traits= or located= could give continuous items. "
+            "Use a diagonal one."
+        )
 
 
 def _check_needs(model: Stated) -> None:

@@ -45,7 +45,7 @@ def prepare(model: Stated, frame: pd.DataFrame, sources: dict[str, Any], shared:
     if isinstance(mixture.codebook, Copies):
         sample = dataclasses.replace(sample, rows=mixture.codebook.spread(sample.rows))
         mixture.codebook.require_answers(sample.rows, sample.counts)
-    return Problem(model, mixture, sample, summary)
+    return Problem(model, mixture.anchored(sample), sample, summary)
 
 
 def answer_columns(model: Stated) -> list[Name]:
@@ -73,6 +73,13 @@ def _with_items(model: Stated, frame: pd.DataFrame, weight_columns: list[Name | 
     changes: dict[str, Any] = {"items": items} if model.items is None else {}
     changes["dependent"] = [[name_of.get(str(name), name) for name in pair] for pair in model.dependent]
     changes["direct"] = {name_of.get(str(name), name): formula for name, formula in model.direct.items()}
+    if isinstance(model.traits, Mapping):
+        # In wide data, any wave's column stands for its item.
+        item_of = {text: items[at % len(model.items or items)] for at, text in enumerate(name_of)}
+        changes["traits"] = {
+            trait: list(dict.fromkeys(item_of.get(str(name), name) for name in names))
+            for trait, names in model.traits.items()
+        }
     if isinstance(model.free, Mapping):
         changes["free"] = {name_of.get(str(name), name): part for name, part in model.free.items()}
     elif model.free != "all":

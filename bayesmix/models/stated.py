@@ -1,12 +1,13 @@
 """What a user has stated of a model, and what follows from that without any data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from bayesmix.core.latents import Latent, list_latents
+from bayesmix.core.traits import Traits
 from bayesmix.data.coding.waves import Waves
 from bayesmix.data.frames import Name
 from bayesmix.families.family import Family, families
@@ -14,6 +15,7 @@ from bayesmix.options.kinds import declared
 from bayesmix.options.of_models import SharedOptions
 
 type Names = Sequence[Name] | None
+WITHOUT_TRAITS = {"traits": 0, "skewed_trait": False, "response_style": False, "located": False}
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,6 +43,21 @@ class Stated(SharedOptions):
     def latents(self, n_waves: int | None = None) -> tuple[Latent, ...]:
         # The variables by which people come by their class.
         return list_latents(self.groups is not None, self.nested_in is not None, **self._formulas)
+
+    @property
+    def within_classes(self) -> Traits:
+        # The traits, before the data have given them anchors or a grid.
+        named = tuple(self.traits.items()) if isinstance(self.traits, Mapping) else ()
+        count = self.traits if isinstance(self.traits, int) else len(named)
+        is_located = self.located and self.n_classes > 1
+        return Traits(count, named, self.skewed_trait, self.response_style, is_located)  # type: ignore[arg-type]
+
+    @property
+    def shifts_scores(self) -> bool:
+        # Whether a trait or a scale bears on any continuous item.
+        if isinstance(self.traits, Mapping) and self.continuous is not None:
+            return any(set(map(str, items)) & set(map(str, self.continuous)) for items in self.traits.values())
+        return self.continuous != () and bool(self.traits or self.located)
 
     @property
     def _formulas(self) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from typing import Any
 
 from bayesmix.core.latents import describe_latents
 from bayesmix.core.statements import as_rows
-from bayesmix.errors import in_words, listing
+from bayesmix.core.traits import describe_traits
+from bayesmix.errors import counted, in_words, listing
 from bayesmix.models.stated import Stated
 
 
@@ -20,6 +21,9 @@ def label_of(model: Stated) -> str:
         model.covariance: has_scores,
         **dict.fromkeys(others, True),
         "student": has_scores and model.family == "student",
+        _traits(model): model.traits,
+        "response style": model.response_style,
+        "located": model.within_classes.is_located,
         "stationary": getattr(model, "stationary", False),
         "stayers": getattr(model, "stayers", False),
         f"never {moves}": moves,
@@ -37,6 +41,16 @@ def label_of(model: Stated) -> str:
         f"slopes by {in_words(model.slopes_by)}": model.slopes_by,
     }
     return f"{type(model).__name__}({', '.join(part for part, applies in parts.items() if applies)})"
+
+
+def _traits(model: Stated) -> str:
+    traits = model.within_classes
+    if traits.named:
+        names = " + ".join(name for name, _ in traits.named)
+        return f"{'traits' if traits.count > 1 else 'trait'} {'skewed ' if traits.is_skewed else ''}{names}"
+    if traits.is_skewed:
+        return "1 skewed trait" if traits.count == 1 else f"{traits.count} traits, one skewed"
+    return counted(traits.count, "trait")
 
 
 def _bare(formula: str | None) -> str:
@@ -62,6 +76,7 @@ def lines_of(model: Stated) -> list[str]:
         stated = model.priors.means.items()
         means = {item: by_class for item, by_class in stated if names is None or str(item) in map(str, names)}
         lines += family.describe(dataclasses.replace(model.priors, means=means))
+    lines += describe_traits(model.within_classes, model.priors, model.arrangement is not None)
     normal = f"Normal(0, {model.priors.effect_sd:g}), common to the classes"
     lines += [f"log odds ratio of {a} with {b} ~ {normal}" for a, b in model.dependent]
     lines += [f"effect of standardised [{terms}] on {item} ~ {normal}" for item, terms in model.direct.items()]

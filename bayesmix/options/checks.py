@@ -117,6 +117,27 @@ def free_items(option: str, stated: Any) -> Any:
     return () if stated is None or stated is False else as_names(stated)
 
 
+def traits(option: str, stated: Any) -> Any:
+    """Their number, or each one's items under its name."""
+    from bayesmix.core.statements import Statements
+    from bayesmix.data.coding.roles import refuse_repeats
+
+    if stated is None or stated == {}:
+        return 0
+    if not isinstance(stated, Mapping):
+        if not isinstance(stated, numbers.Integral) or int(stated) < 0:
+            raise ValueError(
+                f'{option}= takes a number, or items by trait as in {{"verbal": ["a", "b"]}}, not {stated!r}.'
+            )
+        return int(stated)
+    named = {str(name): as_names(items) for name, items in stated.items()}
+    for name, items in named.items():
+        if not items:
+            raise ValueError(f"{option}= gives the trait {name!r} no items.")
+        refuse_repeats(items)
+    return Statements(named)
+
+
 def answers(option: str, stated: Any) -> tuple[Any, ...]:
     from bayesmix.data.coding.missing import as_labels
 

@@ -99,6 +99,19 @@ class Formulas(argparse.Action):
         setattr(namespace, self.dest, formulas)
 
 
+class Traits(argparse.Action):
+    """A number of traits, or each one's items, given as `name=a,b,c`."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        if len(values) == 1 and values[0].isdecimal():
+            setattr(namespace, self.dest, int(values[0]))
+            return
+        pairs, former = [value.split("=", 1) for value in values], getattr(namespace, self.dest) or {}
+        if isinstance(former, int) or any(len(pair) != 2 for pair in pairs):
+            parser.error(f"{option} takes a number, or traits such as verbal=a,b,c, not {' '.join(values)!r}")
+        setattr(namespace, self.dest, former | {name.strip(): _parts(items, False) for name, items in pairs})
+
+
 class Labels(argparse.Action):
     """A text for each column, given as `column=text`."""
 

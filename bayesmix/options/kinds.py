@@ -109,6 +109,13 @@ FREE_ITEMS = Kind(
     lambda free: _as_rows(free) if isinstance(free, Mapping) else free,
     lambda saved: dict(saved) if saved and isinstance(saved[0], list) else saved,
 )
+TRAITS = Kind(
+    checks.traits,
+    {"nargs": "+", "action": flags.Traits, "metavar": "N|NAME=X"},
+    {"anyOf": [json_types.COUNT, list_of(row(TEXT, NAMES))]},
+    lambda traits: list(traits.items()) if isinstance(traits, Mapping) else traits,
+    lambda saved: dict(saved) if isinstance(saved, list) else saved,
+)
 ANSWERS = Kind(checks.answers, flags.values(), NAMES)
 CODES = Kind(
     checks.codes,

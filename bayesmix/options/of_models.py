@@ -31,6 +31,12 @@ class SharedOptions:
     known: Name | None = option(None, COLUMN, "some people's class, blank for the rest")
     dependent: Sequence[tuple[Name, Name]] = option((), kinds.PAIRS, "items associated within a class")
     direct: Mapping[Name, Any] = option(None, kinds.FORMULAS, "a covariate's effect on an item")
+    traits: int | Mapping[str, Sequence[Name]] = option(
+        0, kinds.TRAITS, "continuous traits within a class: how many, or each one's items, as verbal=a,b,c"
+    )
+    skewed_trait: bool = option(False, SWITCH, "let the first trait be skewed")
+    response_style: bool = option(False, SWITCH, "let people differ in their leaning to the ends of ordinal scales")
+    located: bool = option(False, SWITCH, "let the classes differ only in their place on one scale")
     groups: Name | None = option(None, COLUMN, "known groups, each with its own class shares")
     free: Sequence[Name] | Mapping[Name, str] | str = option(
         (),

@@ -17,11 +17,13 @@ from bayesmix.inference.correction import N_WALKERS
 from bayesmix.inference.draws import Draws, mean_memberships
 from bayesmix.inference.em import Maximum
 from bayesmix.inference.identification import unidentified
+from bayesmix.inference.quadrature import quadrature_error
 from bayesmix.results.lumps import fewest_behind, lump_flags, small_class_flags, too_small
 from bayesmix.results.non_answers import non_answer_flags
 from bayesmix.results.scarcity import scarce_terms, upper_sizes
 from bayesmix.results.specification import Extension
 from bayesmix.results.structure_flags import structure_flags
+from bayesmix.results.trait_flags import trait_flags
 
 MOST_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.01, 400, 0.0025
 _SHARE_GAP, _MEMBERSHIP_GAP = 0.05, 0.1
@@ -48,6 +50,7 @@ class Diagnostics(Displayed):
         fewest_behind: the fewest people over whom any class's estimates are averaged; NaN if that is not known.
         scarce_terms: the regressions' terms that under five people determine, each after what it predicts.
         upper_sizes: with several upper classes, the people of each group in each.
+        quadrature_error: how far a finer grid for the traits moves the maximised log-likelihood; 0 without a grid.
     """
 
     n_starts: int
@@ -62,6 +65,7 @@ class Diagnostics(Displayed):
     fewest_behind: float = math.nan
     scarce_terms: Sequence[tuple[str, str]] = ()
     upper_sizes: Sequence[Sequence[float]] = ()
+    quadrature_error: float = 0.0
 
     @property
     def problems(self) -> list[str]:
@@ -91,6 +95,8 @@ class Diagnostics(Displayed):
             figures |= {"bulk ESS": round(self.ess_bulk), "tail ESS": round(self.ess_tail)}
         if not math.isnan(self.r_hat):
             figures["divergences"] = self.divergences
+        if self.quadrature_error:
+            figures["quadrature error"] = self.quadrature_error
         return [
             pd.DataFrame([figures]),
             bullets(self.problems) or _SOUND,
@@ -124,8 +130,10 @@ def diagnose(
         fewest_behind=behind,
         scarce_terms=scarce_terms(maximum.mixture, sample),
         upper_sizes=upper_sizes(maximum.mixture, sample, params),
+        quadrature_error=quadrature_error(maximum.mixture, sample, maximum.point),
     )
     flags |= lump_flags(maximum.mixture, sample, params)
+    flags |= trait_flags(maximum, sample, draws, found.quadrature_error)
     flags |= structure_flags(maximum, sample, draws)
     flags |= non_answer_flags(maximum.mixture, params)
     if doubtful:

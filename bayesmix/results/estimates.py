@@ -18,8 +18,10 @@ from bayesmix.inference.unselected import UNSELECTED, described
 from bayesmix.mixture import Mixture
 from bayesmix.results import ratings, tables
 from bayesmix.results.uncertainty import ANY, CORRELATION, POSITIVE, PROBABILITY, Range, Uncertainty
+from bayesmix.traits.distribution import PLACE
 
 _RANGES = {"sd": POSITIVE, "scale": POSITIVE, "dispersion": POSITIVE, "tails": (LEAST_DF, MOST_DF)}
+_RANGES["trait_correlations"] = CORRELATION
 
 
 class Estimates:
@@ -235,6 +237,33 @@ class Estimates:
     def tails(self) -> pd.DataFrame:
         """For `family="student"`: the degrees of freedom. The fewer, the heavier the tails."""
         return self._listing("tails", 'family="student"')
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        """For `traits=`: how far an item shifts for one SD of a trait, in its own units, log odds or log counts.
+
+        An unordered item has a row for each `answer` against its first. For `located=True` without a trait, the unit is
+        that of the classes' places, in which one item's loading is 1.
+        """
+        return self._listing("loadings", "traits= or located=True")
+
+    @property
+    def trait_correlations(self) -> pd.DataFrame:
+        """For two or more named traits: each pair's correlation within a class."""
+        return self._listing("trait_correlations", 'named traits, as in traits={"a": [...], "b": [...]}')
+
+    @property
+    def trait_shape(self) -> pd.DataFrame:
+        """For `skewed_trait=True` and `response_style=True`: the skew, and the SD of the log of people's leaning."""
+        return self._listing("trait_shape", "skewed_trait=True or response_style=True")
+
+    @property
+    def places(self) -> pd.DataFrame:
+        """For `located=True`: each class's place on the scale."""
+        if PLACE not in self.mixture.layout.dims:
+            raise AttributeError("Classes have places on a scale only with located=True.")
+        spread = self._uncertainty
+        return tables.by_class(spread.summary(spread.params[PLACE]), self.classes)
 
     @property
     def associations(self) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """A fit as groups of a saved file, and back. Compiled code trusts what is read here, so all of it is checked."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -85,6 +86,7 @@ def to_groups(fit: Any, name: str) -> container.Groups:
             for family, outline in outlines.items()
         },
         "common": [item for item in mixture.codebook.names if item in mixture.assumptions.common],
+        "traits": pick(mixture.assumptions.traits, schema.TRAITS),
         "margins": None if fit.margins is None else fit.margins.tolist(),
         "settings": pick(fit.settings, schema.SETTINGS),
         "criteria": fit.criteria.to_dict(),
@@ -209,6 +211,10 @@ def from_group(node: Any, rebuild_model: Callable[[dict[str, Any]], Specificatio
         for family, outline in saved["outlines"].items()
     }
     mixture = model.mixture(codebook, saved["common"], outlines)
+    traits = dataclasses.replace(mixture.assumptions.traits, **_tuples(saved["traits"]))
+    _require(traits.is_within_limits and set(traits.anchors) <= set(codebook.names), "traits")
+    _require(len(set(traits.anchors)) == len(traits.anchors) == traits.n_anchors, "traits")
+    mixture = mixture.with_traits(traits)
     names, margins, extension = saved["class_names"], saved["margins"], saved["extension"]
     _require(sorted(map(str, model.items or ())) == sorted(map(str, codebook.names)), "items")
     for formula, design in (("covariates", codebook.design), ("upper_covariates", codebook.upper_design)):

@@ -45,8 +45,9 @@ def from_version_2(tree: "xr.DataTree") -> "xr.DataTree":
         flags = {flag: _with_positions(text, labels) for flag, text in saved["diagnostics"]["flags"].items()}
         if saved["settings"]["method"].endswith("advi") and "interval_mass" not in node["sample_stats"]:
             flags["unchecked intervals"] = [_UNCHECKED]
-        saved["diagnostics"] |= {"flags": flags, "thin_cells": [], "fewest_behind": math.nan}
         saved["diagnostics"] |= {"scarce_terms": _scarce_terms(saved), "upper_sizes": []}
+        saved["diagnostics"] |= {"flags": flags, "thin_cells": [], "fewest_behind": math.nan, "quadrature_error": 0.0}
+        saved["traits"] = {"anchors": [], "fineness": 0}
         if design := saved["codebook"]["design"]:
             for state in design["transforms"].values():
                 if state.pop("as_spelt", False):

@@ -90,6 +90,7 @@ SETTINGS = record(
 DIAGNOSTICS = record(
     **dict.fromkeys(("n_starts", "n_at_best", "divergences"), COUNT),
     **dict.fromkeys(("r_hat", "ess_bulk", "ess_tail", "relative_ess", "fewest_behind"), FIGURE),
+    quadrature_error=FIGURE,
     # A warning is its words, and between them the positions of the classes that it names.
     flags=by_name(list_of({"anyOf": [TEXT, list_of(COUNT)]})),
     thin_cells=list_of(row(COUNT, NAME)),
@@ -108,6 +109,7 @@ DATA_SUMMARY = record(
 EXTENSION = record(
     changes=TEXTS, coords=by_name(NAMES), free=TEXTS, by_person=TEXTS, involves_people=FLAG, informs=FLAG
 )
+TRAITS = record(anchors=NAMES, fineness=COUNT)
 FIT = record(
     model=MODEL,
     codebook=record(
@@ -124,6 +126,7 @@ FIT = record(
     ),
     outlines=by_name(record(dims=by_name(TEXTS), coords=by_name(NAMES), n_params=COUNT)),
     common=NAMES,
+    traits=TRAITS,
     margins=optional(list_of(FIGURE)),
     settings=SETTINGS,
     criteria=by_name(FIGURE) | {"required": ["n_classes", "n", "n_params", "loglik", "bic"]},

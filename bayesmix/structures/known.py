@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesmix.core.block import SHARED_FIELDS, Binding, Block, Steps, Tensor, Tensors, Workspace, nothing, nothing_at
+from bayesmix.core.block import SHARED_FIELDS, Binding, Block, Steps, Workspace, nothing, nothing_at
 from bayesmix.core.params import Layout
 from bayesmix.data.coding.known import KnownClasses
 from bayesmix.data.people.rows import Rows
@@ -39,7 +39,7 @@ class Known(Block):
         known = rows.known.max(axis=1, initial=-1, keepdims=True)
         return (known >= 0) & (known != np.arange(self.n_classes))
 
-    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
+    def log_densities(self, rows: Rows) -> np.ndarray:
         return _RULED_OUT * self.rules_out(rows)
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmix.core.latents import MOBILITIES, Per
-from bayesmix.core.params import CLASS, GROUP, MOBILITY, NEXT_CLASS, STEP, Dims
+from bayesmix.core.params import CLASS, GROUP, MOBILITY, NEXT_CLASS, NODE, STEP, Dims
 from bayesmix.structures.rules import Rule
 
 
@@ -84,14 +84,15 @@ def unroll(rules: Sequence[Rule], sizes: Mapping[str, int], n_waves: int) -> lis
         else:
             held += (dim,)
         if turn == len(turns) - 1:
-            kept = 0 * nodes
+            # Only a trait's node still bears on the last wave's answers.
+            kept = kept % sizes.get(NODE, 1)
         children = kept[:, None] * rule.n_states + np.arange(rule.n_states)
         layers.append(Layer(rule, t if dim in (CLASS, NEXT_CLASS) else None, rows, children, is_stayer))
     return layers
 
 
 def go_up(layers: Sequence[Layer], chances: Sequence[Any], evidence: Any) -> tuple[list[Any], Any]:
-    """`evidence` is people x waves x classes of P(answers | class).
+    """`evidence` is people x waves x classes of P(answers | class), or the same by node and class.
 
     Returns each layer's people x nodes x states, in proportion to their chance given the node and all later answers,
     and the log-likelihood as people x the first layer's nodes.
@@ -99,7 +100,7 @@ def go_up(layers: Sequence[Layer], chances: Sequence[Any], evidence: Any) -> tup
     below, log_scale, odds = np.ones((1, layers[-1].n_children)), 0.0, []
     for layer, chance in zip(reversed(layers), reversed(chances)):
         if layer.wave is not None:
-            below = below * evidence[:, layer.wave][:, np.arange(layer.n_children) % layer.rule.n_states]
+            below = below * evidence[:, layer.wave][:, np.arange(layer.n_children) % evidence.shape[-1]]
             total = below.sum(axis=-1, keepdims=True)
             below, log_scale = below / total, log_scale + np.log(total)
         odds.append(chance * below[:, layer.children])

@@ -13,8 +13,8 @@ import numpy as np
 
 from bayesmix.core import simplex
 from bayesmix.core.block import Tensor
-from bayesmix.core.latents import Latent
-from bayesmix.core.params import CLASS, Coords, Dims, Params, Variables
+from bayesmix.core.latents import Latent, Per
+from bayesmix.core.params import CLASS, NODE, Coords, Dims, Params, Variables
 from bayesmix.data.formulas.design import Design
 from bayesmix.errors import DataError
 
@@ -59,17 +59,17 @@ class Rule(ABC):
     def chances(self, params: Any, rows: np.ndarray, covariates: np.ndarray) -> Any:
         """... x people x nodes x states, from arrays or tensors. `rows` is people x nodes; either may have 1 person."""
 
-    @abstractmethod
     def define(self) -> Tensor:
         """Add the priors to the current PyMC model, and return the array."""
+        raise NotImplementedError
 
-    @abstractmethod
     def unconstrain(self, point: Params, margin: float) -> list[np.ndarray]:
         """Each piece's coordinates."""
+        return []
 
-    @abstractmethod
     def restart(self, start: Params, odds: np.ndarray) -> None:
         """Give everyone chances in proportion to `odds`, which has the parents' axes and the states'."""
+        return
 
     @property
     @abstractmethod
@@ -245,3 +245,16 @@ def _zero_sum_basis(n_states: int) -> np.ndarray:
     return (np.triu(np.ones((n_states, n_states - 1))) - sizes * np.eye(n_states, n_states - 1, -1)) / np.sqrt(
         sizes * (sizes + 1)
     )
+
+
+class Nodes(Rule):
+    """The nodes of a grid of traits, whose chances are fixed."""
+
+    name, dims, pieces, log_prior_constant = NODE, (NODE,), [], 0.0
+
+    def __init__(self, weights: np.ndarray) -> None:
+        super().__init__(Latent(NODE, NODE, Per.PERSON), {NODE: list(range(len(weights)))})
+        self.weights = weights
+
+    def chances(self, params: Any, rows: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(self.weights, (*rows.shape, len(self.weights)))

@@ -15,6 +15,7 @@ from bayesmix.core.params import (
     GROUP,
     MOBILITY,
     NEXT_CLASS,
+    NODE,
     STEP,
     UPPER_CLASS,
     WAVE,
@@ -30,9 +31,9 @@ from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.errors import DataError
 from bayesmix.structures import faults, independent, schools, sweep
-from bayesmix.structures.layers import Background, draw_from, go_down, go_up, unroll
+from bayesmix.structures.layers import Background, Layer, draw_from, go_down, go_up, unroll
 from bayesmix.structures.rule_steps import draw_tables, rule_constants
-from bayesmix.structures.rules import Logit, Rule, Table
+from bayesmix.structures.rules import Logit, Nodes, Rule, Table
 from bayesmix.structures.summaries import Population, summarise, summary_dims
 
 _CELLS_AT_ONCE = 200_000
@@ -53,6 +54,10 @@ class Structure(Block):
         self._tables = [rule for rule in self.rules if isinstance(rule, Table)]
         self.logits = [rule for rule in self.rules if isinstance(rule, Logit)]
         self.layers = unroll(self.rules, self.sizes, self.n_waves)
+        # People keep their traits over the waves, so the answers there depend on a state: a node and a class.
+        is_kept = self.n_waves > 1 and assumptions.traits.count
+        self.node_weights = assumptions.traits.grid.weights if is_kept else np.ones(1)
+        self.n_states = len(self.node_weights) * self.n_classes
         self._summary_dims = summary_dims(self.latents, self.sizes)
         self.links_rows = len(self.layers) > 1
         self.has_m_step = not (self.links_rows and self.logits)
@@ -137,19 +142,20 @@ class Structure(Block):
         shape = len(rows) // self.n_waves, self.n_classes
         return np.stack([np.broadcast_to(chances, shape) for chances in by_wave], axis=1).reshape(len(rows), -1)
 
-    def define_term(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
+    def define_log_shares(self, params: Tensors, rows: Rows) -> Tensor:
+        """Rows x classes."""
         import pytensor.tensor as pt
 
         logs = pt.stack(self._by_wave(params, rows), axis=1).log()
         return (logs + np.zeros((len(rows) // self.n_waves, 1, 1))).reshape((len(rows), self.n_classes))
 
     def define_log_likelihoods(self, params: Tensors, densities: Tensor, rows: Rows) -> Tensor:
-        """One for each person, from the rows x classes of the other blocks' terms. A school's is shared equally."""
+        """One for each person, from the rows x states of the other blocks' terms. A school's is shared equally."""
         import pytensor.tensor as pt
 
         if not self.links_rows:
-            return pt.logsumexp(densities + self.define_term(params, None, None, rows), axis=1)
-        by_wave = densities.reshape((len(rows) // self.n_waves, self.n_waves, self.n_classes))
+            return pt.logsumexp(densities + self.define_log_shares(params, rows), axis=1)
+        by_wave = densities.reshape((len(rows) // self.n_waves, self.n_waves, self.n_states))
         log_scales = pt.logsumexp(by_wave, axis=-1, keepdims=True)
         people, evidence = self.background(rows), pt.exp(by_wave - log_scales) + 1e-300
         chances = [layer.chances(params, people) for layer in self._person_layers]
@@ -161,9 +167,15 @@ class Structure(Block):
         by_school = by_school + self._upper_chances(params, people, school).log()
         return (pt.logsumexp(by_school, axis=1) / np.bincount(school, within[:, 0]))[school]
 
-    @property
-    def _person_layers(self) -> list[Any]:
-        return [layer for layer in self.layers if layer.rule.latent.per is not Per.SCHOOL]
+    @cached_property
+    def _person_layers(self) -> list[Layer]:
+        """With the node among them where people keep it. It bears on no summary, so `layers` are without."""
+        layers = self.layers
+        if self.n_states > self.n_classes:
+            *outer, first, later = self.rules
+            sizes = self.sizes | {NODE: len(self.node_weights)}
+            layers = unroll([*outer, Nodes(self.node_weights), first, later], sizes, self.n_waves)
+        return [layer for layer in layers if layer.rule.latent.per is not Per.SCHOOL]
 
     def _upper_chances(self, params: Any, people: Background, school: np.ndarray) -> Any:
         """Schools (or 1) x upper classes."""
@@ -173,9 +185,9 @@ class Structure(Block):
     def draw(
         self, point: Params, rows: Rows, rng: np.random.Generator, evidence: np.ndarray | float = 1.0
     ) -> dict[str, np.ndarray]:
-        """Each row's state along each dimension. `evidence` is rows x classes of P(answers | class), on any scale."""
+        """Each row's state along each dimension. `evidence` is rows x classes or states of P(answers), on any scale."""
         n_people, people, drawn = len(rows) // self.n_waves, self.background(rows), {}
-        evidence = np.broadcast_to(evidence, (len(rows), self.n_classes)).reshape(n_people, self.n_waves, -1)
+        evidence = (evidence * np.ones((len(rows), 1))).reshape(n_people, self.n_waves, -1)
         layers = self._person_layers
         odds, logs = go_up(layers, [layer.chances(point, people) for layer in layers], evidence)
         nodes, classes = np.zeros(n_people, int), []

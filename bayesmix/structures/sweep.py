@@ -2,7 +2,8 @@
 
 People with the same history (answers, group and covariates) share a slot, whatever their school. Slots go by in tiles
 of one group. Going up gives each slot's likelihood under each upper class; going down hands its weight to the classes
-at each wave, and to the parameters. A fan is the edges out of one node.
+at each wave, and to the parameters. A fan is the edges out of one node. Where people keep their traits over the waves,
+a class here is one of the ledger's states.
 """
 
 from collections.abc import Sequence
@@ -33,7 +34,7 @@ from bayesmix.native import (
 from bayesmix.structures import schools
 from bayesmix.structures.layers import Layer
 from bayesmix.structures.rule_steps import RULE_FIELDS, STEPS, add_slopes, find_logits, maximise_tables
-from bayesmix.structures.rules import Logit
+from bayesmix.structures.rules import Logit, Nodes
 
 # What `combine` is asked to leave in the ledger, beside each unit's log-likelihood.
 NOTHING_MORE, MEMBERSHIPS, STATISTICS = range(3)
@@ -41,32 +42,39 @@ NOTHING_MORE, MEMBERSHIPS, STATISTICS = range(3)
 FIRST_FAN, END_FAN, FIRST_NODE, END_NODE, WAVE, N_TERMS, GROUP_STRIDE = range(7)
 PARENT, FIRST_EDGE, END_EDGE = range(3)
 CHILD, CELL = range(2)
-# The cell of a stayer's one edge, which is no parameter.
-_CERTAIN = -1
+# The cell of an edge whose chance is no parameter but in `fixed_chances`: a stayer's, or one to a trait's node.
+_FIXED = -1
 
 # By node: `summed` is what its fan adds up to, `below` that times the node's answers, and `arriving` its weight. These,
 # `factors` (by wave and class) and `chances` (by edge) are kept for every tile if schools come between up and down.
 RECORD = layout(
-    f"{RULE_FIELDS} {LEDGER_FIELDS} {schools.FIELDS} layers fans ways tile_groups patterns covariates summed below "
-    "factors chances arriving lines slot_of slot_logs slot_weights slot_memberships slots_are_patterns"
+    f"{RULE_FIELDS} {LEDGER_FIELDS} {schools.FIELDS} layers fans ways fixed_chances tile_groups patterns covariates "
+    "summed below factors chances arriving lines slot_of slot_logs slot_weights slot_memberships "
+    "slots_are_patterns"
 )
 
 
 def graph(layers: Sequence[Layer], variables: Layout) -> dict[str, np.ndarray]:
     """The layers below the schools' as tables of numbers. The first nodes are the upper classes."""
     listed, fans, ways, first_parent = [], list[tuple[int, ...]](), list[tuple[int, int]](), 0
+    fixed_chances: list[float] = []
     for layer in layers:
         rule, first_child, first_fan = layer.rule, first_parent + len(layer.children), len(fans)
         for node, is_open in enumerate(layer.is_open):
             fans.append((first_parent + node, len(ways), len(ways) + is_open.sum()))
             for state in np.flatnonzero(is_open):
-                cell = variables.places[rule.name].start + (layer.rows[0, node] * rule.n_states + state) * rule.n_terms
-                ways.append((first_child + layer.children[node, state], _CERTAIN if layer.is_stayer[node] else cell))
+                cell = _FIXED
+                if not (layer.is_stayer[node] or isinstance(rule, Nodes)):
+                    cell = variables.places[rule.name].start
+                    cell += (layer.rows[0, node] * rule.n_states + state) * rule.n_terms
+                ways.append((first_child + layer.children[node, state], cell))
+                fixed_chances.append(rule.weights[state] if isinstance(rule, Nodes) else 1.0)
         nodes, wave = (first_child, first_child + layer.n_children), -1 if layer.wave is None else layer.wave
         stride = rule.is_allowed.size * rule.n_terms // len(layer.rows) if len(layer.rows) > 1 else 0
         listed.append((first_fan, len(fans), *nodes, wave, rule.n_terms if isinstance(rule, Logit) else 0, stride))
         first_parent = first_child
-    return {"layers": np.array(listed), "fans": np.array(fans), "ways": np.array(ways)}
+    tables = {"layers": listed, "fans": fans, "ways": ways, "fixed_chances": fixed_chances}
+    return {name: np.array(table) for name, table in tables.items()}
 
 
 def fields(numbers: dict[str, np.ndarray], rows: Rows, space: Workspace) -> dict[str, Any]:
@@ -81,7 +89,8 @@ def fields(numbers: dict[str, np.ndarray], rows: Rows, space: Workspace) -> dict
     # A slot that is left over repeats some person, and has no weight.
     people = np.zeros(tiles.sum() * size, int)
     people[slots] = first_people
-    n_upper, n_classes, n_nodes = len(space.ledger.upper_memberships), len(space.tile), numbers["layers"][-1, END_NODE]
+    n_upper, n_classes = len(space.ledger.upper_memberships), len(space.ledger.densities)
+    n_nodes = numbers["layers"][-1, END_NODE]
     n_kept, has_logits = int(tiles.sum()) if rows.are_nested else 1, numbers["layers"][:, N_TERMS].any()
     return numbers | {
         **space.ledger.fields,
@@ -148,9 +157,10 @@ def _sum_fan(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray) -> None:
     below, summed = cube(block.below)[kept], cube(block.summed)[kept, fan[PARENT]]
     shift, n_terms = index_vector(block.tile_groups)[b] * layer[GROUP_STRIDE], layer[N_TERMS]
     fill(summed, 0.0)
-    if ways[fan[FIRST_EDGE], CELL] == _CERTAIN or not n_terms:
+    if ways[fan[FIRST_EDGE], CELL] == _FIXED or not n_terms:
         for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
-            chance, child = 1.0 if ways[e, CELL] == _CERTAIN else params[ways[e, CELL] + shift], below[ways[e, CHILD]]
+            chance = vector(block.fixed_chances)[e] if ways[e, CELL] == _FIXED else params[ways[e, CELL] + shift]
+            child = below[ways[e, CHILD]]
             for i in range(len(summed)):
                 summed[i] += chance * child[i]
         return
@@ -194,9 +204,10 @@ def _hand_down_fan(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray) ->
     leaving, summed, residuals = arriving[fan[PARENT]], cube(block.summed)[kept, fan[PARENT]], matrix(block.lines)[1]
     for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
         child, below, cell = arriving[ways[e, CHILD]], cube(block.below)[kept, ways[e, CHILD]], ways[e, CELL] + shift
-        if ways[e, CELL] == _CERTAIN:
+        if ways[e, CELL] == _FIXED:
+            chance = vector(block.fixed_chances)[e]
             for i in range(len(child)):
-                child[i] += leaving[i]
+                child[i] += chance * leaving[i]
         elif n_terms:
             chances = cube(block.chances)[kept, e]
             for i in range(len(child)):
@@ -321,12 +332,13 @@ def combine(block: Fields, wanted: int) -> float:
 
 @step(RECORD)
 def _maximise(block: Fields) -> float:
-    expected = matrix(block.expected)
+    expected, sizes = matrix(block.expected), vector(block.sizes)
+    fill(sizes, 0.0)
     for k in range(len(expected)):
         size = 0.0
         for p in range(expected.shape[1]):
             size += expected[k, p]
-        vector(block.sizes)[k] = size
+        sizes[k % len(sizes)] += size
     maximise_tables(block)
     return 0.0
 

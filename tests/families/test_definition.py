@@ -52,6 +52,22 @@ FURTHER = {
         dependent=[("sleep", "mood")],
         direct={"sleep": "age", "mood": "age", "smokes": "age"},
     ),
+    "traits, every shape": bm.LCA(
+        2,
+        CATEGORICAL,
+        ordinal=["sleep"],
+        traits=1,
+        skewed_trait=True,
+        response_style=True,
+        dependent=[("sleep", "mood")],
+        direct={"smokes": "age"},
+    ),
+    "traits, closed form": bm.LPA(
+        2, CONTINUOUS, "diagonal-varying", traits={"a": CONTINUOUS[:2], "b": CONTINUOUS[1:]}, direct={"read": "age"}
+    ),
+    "traits, student": bm.Mixed(2, ["mood"], CONTINUOUS, family="student", traits=2),
+    "located": bm.Mixed(3, ["mood"], ["read"], ordinal=["sleep"], located=True),
+    "traits over waves": bm.LTA(2, ["read"], continuous=True, person="school", time="seat", traits=1, stayers=True),
     "groups": bm.Mixed(2, CATEGORICAL, CONTINUOUS, groups="half", free=["mood", "read"], priors=BY_CLASS),
     "groups, full": bm.LPA(2, CONTINUOUS, "full-varying", groups="half", free="all", priors=PRIORS),
     "schools": bm.Mixed(3, CATEGORICAL, CONTINUOUS[:1], nested_in="school", upper_classes=2),
@@ -103,7 +119,7 @@ def test_kernel_equals_pymc_which_equals_scipy(case):
     data = usable(model)
     problem = model.prepare(data)
     mixture = model.mixture(problem.mixture.codebook, common)
-    built = define(mixture, mixture.codebook.encode(data)) if common else model.build(data)
+    built = define(mixture, mixture.codebook.encode(data)) if common or model.traits else model.build(data)
     kernel = Kernel(mixture, problem.sample.rows, problem.sample.weights)
     theta = np.random.default_rng(1).normal(0, 0.6, mixture.n_params)
     inputs = [rv.type(rv.name) for rv in built.free_RVs]

@@ -4,6 +4,7 @@ Whether an answer is missing may depend on the person's other answers, so replic
 But if answers are missing at random and the model is true, completed people are like complete replicates.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +12,8 @@ import numpy as np
 from bayesmix.core.params import CLASS, Params
 from bayesmix.data.people.rows import Rows
 from bayesmix.engines.kernel import Kernel
-from bayesmix.families.clusters import Cluster
-from bayesmix.families.family import Family
 from bayesmix.inference.draws import class_evidence
+from bayesmix.inference.given_answers import draw_normals
 from bayesmix.mixture import Mixture
 
 _METROPOLIS_STEPS = 40
@@ -40,35 +40,35 @@ class Completion:
         """Without answers to the copies of free items that belong to other groups or waves."""
         return self._mixture.codebook.spread(self._mixture.codebook.fold(rows))
 
-    def _classes(self, values: Params, rows: Rows, rng: np.random.Generator) -> np.ndarray:
-        return self._mixture.structure.draw(values, rows, rng, class_evidence(self._mixture, rows, values))[CLASS]
+    def _states(self, values: Params, rows: Rows, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        return self._mixture.structure.draw(values, rows, rng, class_evidence(self._mixture, rows, values))
 
     def everyones_class(self, values: Params, rng: np.random.Generator) -> np.ndarray:
-        return self._classes(values, self._everyone, rng)
+        return self._states(values, self._everyone, rng)[CLASS]
 
     def draw(self, values: Params, rng: np.random.Generator) -> Rows:
         if not self.has_gaps:
             return self._people
-        classes = self._classes(values, self._rows, rng)
-        filled = self._propose(values, classes, rng)
+        states = self._states(values, self._rows, rng)
+        classes, normals = states[CLASS], draw_normals(self._mixture, self._rows, values, states, rng)
+
+        def propose() -> Rows:
+            return self._without_other_levels(self._mixture.items.complete(values, self._rows, classes, normals, rng))
+
+        filled = propose()
         if np.isnan(self._rows.scores[:, self._is_inexact]).any():
-            self._correct(values, classes, filled, rng)
+            self._correct(values, classes, filled, propose, rng)
         codes, scores = self._people.codes.copy(), self._people.scores.copy()
         codes[self._gapped], scores[self._gapped] = filled.codes, filled.scores
         return replace(self._people, codes=codes, scores=scores)
 
-    def _propose(self, values: Params, classes: np.ndarray, rng: np.random.Generator) -> Rows:
-        parts: list[Family | Cluster] = [*self._mixture.families, *self._mixture.clusters]
-        rows = self._rows
-        for part in parts:
-            rows = part.complete(values, classes, rows, rng)
-        return self._without_other_levels(rows)
-
-    def _correct(self, values: Params, classes: np.ndarray, filled: Rows, rng: np.random.Generator) -> None:
+    def _correct(
+        self, values: Params, classes: np.ndarray, filled: Rows, propose: Callable[[], Rows], rng: np.random.Generator
+    ) -> None:
         """Independence Metropolis, in place, for families whose draws ignore the answers given."""
         weights = self._log_weights(values, classes, filled)
         for step in range(_METROPOLIS_STEPS):
-            proposal = self._propose(values, classes, rng)
+            proposal = propose()
             proposed = self._log_weights(values, classes, proposal)
             if step == 0 and np.allclose(proposed, weights, rtol=0, atol=1e-6):
                 return  # the items are independent, so the first draw was exact

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesmix.core.params import Params
+from bayesmix.core.shifts import Shifts
 from bayesmix.data.people.rows import Rows
 from bayesmix.engines.kernel import Kernel
 from bayesmix.families.densities import DensityFamily
@@ -28,11 +29,12 @@ class Residuals:
         numbers = people.scores.copy()
         is_count, is_raw = np.zeros((2, numbers.shape[1]), bool)
         means, variances = np.empty((2, mixture.n_classes, numbers.shape[1]))
+        marginal, shifts = mixture.marginal(values), Shifts(mixture.items.direct_amounts(values, people))
         for family in mixture.families:
             if isinstance(family, DensityFamily):
-                means[:, family.columns], spreads = family.bulk(values)
+                means[:, family.columns], spreads = family.bulk(marginal)
                 variances[:, family.columns] = spreads**2
-                numbers[:, family.columns] -= family.shifts(values, people)
+                numbers[:, family.columns] = family.unshifted(people, shifts)
                 is_count[family.columns], is_raw[family.columns] = family.is_discrete, family.fits_raw_covariances
         self.people, self.numbers = codebook.fold(people), numbers
         self.is_free = np.ptp(codebook.columns, axis=0) > 0

@@ -1,0 +1,39 @@
+"""What can go wrong with traits: an item that one determines, or a grid that is too coarse."""
+
+import numpy as np
+
+from bayesmix.data.people.sample import Sample
+from bayesmix.errors import listing
+from bayesmix.inference.draws import Draws
+from bayesmix.inference.em import Maximum
+from bayesmix.inference.quadrature import quadrature_error
+from bayesmix.traits.loadings import LOADING
+
+# In log odds for one SD, an item with such a loading is a step.
+_STEP_LOADING = 10.0
+# In the log-likelihood. Less moves no criterion by a unit.
+_NOTABLE_ERROR = 0.5
+
+
+def trait_flags(maximum: Maximum, sample: Sample, draws: Draws | None, error: float) -> dict[str, str]:
+    """`error` is the grid's at the maximum."""
+    mixture, point, flags = maximum.mixture, maximum.point, {}
+    if not (mixture.traits and mixture.assumptions.traits.count):
+        return {}
+    is_step = np.linalg.norm(point[LOADING], axis=-1) > _STEP_LOADING
+    determined = [name for (name, _), is_one in zip(mixture.traits.loadings.labels, is_step) if is_one]
+    if gaussians := mixture.traits.gaussians:
+        determined += [name for name in gaussians.family.on_bound(point, 1e-3) if name not in mixture.on_bound(point)]
+    if determined and draws is None:
+        flags["determined item"] = (
+            f"At the maximum, the traits determine {listing(dict.fromkeys(determined))} all but exactly (a Heywood "
+            'case). Use fewer traits or classes, or method="nuts", whose prior keeps loadings finite.'
+        )
+    if draws is not None and error > _NOTABLE_ERROR:
+        error = quadrature_error(mixture, sample, draws.params.mean())
+    if error > _NOTABLE_ERROR:
+        flags["coarse grid"] = (
+            f"The items measure the traits more sharply than their grid resolves: a finer one moves the log-likelihood "
+            f"by {error:.1f}. Use fewer traits, or leave out an item that the others nearly determine."
+        )
+    return flags

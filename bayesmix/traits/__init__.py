@@ -1,0 +1,1 @@
+"""Continuous traits within classes: their parameters, the shifts that they give items, and their integrals."""
