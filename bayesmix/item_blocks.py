@@ -35,7 +35,6 @@ class ItemBlocks:
             following.first_slot = family.slots.stop
         self.n_slots = families[-1].slots.stop
         self.predictor = Predictor(families, codebook, prior_sd) if codebook.direct else None
-        self.traits = WithinClasses(families, codebook, assumptions) if assumptions.traits.n_scales else None
         tables = [family for family in families if isinstance(family, TableFamily)]
         shifted = [Member(family, int(j)) for family in tables for j in np.flatnonzero(~family.is_plain)]
         self.clusters: list[Cluster] = []
@@ -44,6 +43,9 @@ class ItemBlocks:
             associations, self.clusters = join_pairs(shifted, assumptions.dependent, prior_sd)
             self.blocks.append(associations)
         self.tables = ShiftedTables(shifted, self.clusters) if shifted else None
+        self.traits = None
+        if assumptions.traits.n_scales:
+            self.traits = WithinClasses(families, self.tables, codebook, assumptions)
         # Whatever draws answers or describes classes: a later one has the last word on its items.
         self._sources: list[Family | ShiftedTables] = [*families, *filter(None, [self.tables])]
         self.blocks += self.traits.before if self.traits else []

@@ -38,6 +38,10 @@ class Entries(NamedTuple):
     members: np.ndarray
     size: int
 
+    @classmethod
+    def none(cls, n_rows: int) -> "Entries":
+        return cls(np.empty((n_rows, 0), np.uint32), np.empty((0, 2), np.int64), 1)
+
     def with_column(self, answers: np.ndarray) -> "Entries":
         """With an entry for each of these answers, one a row; -1 is none."""
         distinct = np.unique(answers[answers >= 0])
@@ -86,8 +90,8 @@ def entry_fields(of_rows: np.ndarray, n_entries: int, space: Workspace, by_state
     }
 
 
-def lookup_fields(entries: Entries, n_answers: int, space: Workspace, by_state: bool = False) -> dict[str, Any]:
-    fields = entry_fields(entries.of_rows, entries.size, space, by_state)
+def lookup_fields(entries: Entries, n_answers: int, space: Workspace) -> dict[str, Any]:
+    fields = entry_fields(entries.of_rows, entries.size, space)
     by_answer = {name: aligned_zeros(len(fields["table"]), n_answers, LANES) for name in ("logs", "counts")}
     return fields | by_answer | {"members": entries.members}
 

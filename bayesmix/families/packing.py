@@ -1,5 +1,6 @@
 """Neighbouring categorical items packed into one code, so that a row costs one table lookup a pack."""
 
+import bisect
 import functools
 import math
 from collections.abc import Iterator
@@ -30,7 +31,7 @@ def packing(sizes: tuple[int, ...], has_missing: tuple[bool, ...], most: int) ->
     """Packs of at most `most` entries (256 at the very most), unless one item alone has more."""
     levels, edges = np.add(sizes, has_missing), np.cumsum((0, *sizes))
     strides, first_items, first_entries, members, n_entries = [], [], [], [], 0
-    for run in _runs(levels.tolist(), min(most, 256)):
+    for run in _even_runs(levels.tolist(), min(most, 256)):
         shape = levels[run]
         for place, (j, answers) in enumerate(zip(run, np.indices(tuple(shape)).reshape(len(run), -1))):
             entries = np.flatnonzero(answers < sizes[j])
@@ -43,6 +44,13 @@ def packing(sizes: tuple[int, ...], has_missing: tuple[bool, ...], most: int) ->
     scrambled = np.random.default_rng(0).permutation(np.concatenate(members).astype(np.int64))
     offsets = np.array(first_items), np.array(first_entries, np.uint32)
     return Packing(levels.astype(np.uint8), np.array(strides, np.uint8), *offsets, scrambled, int(n_entries))
+
+
+def _even_runs(levels: list[int], most: int) -> list[list[int]]:
+    """As few as `most` allows, and then as small as that many can be."""
+    fewest = len(list(_runs(levels, most)))
+    least = bisect.bisect_left(range(most), True, key=lambda size: len(list(_runs(levels, size))) <= fewest)
+    return list(_runs(levels, least))
 
 
 def _runs(levels: list[int], most: int) -> Iterator[list[int]]:

@@ -18,6 +18,7 @@ from bayesmix.families import lookup
 from bayesmix.families.clusters import Cluster, Member
 from bayesmix.families.shifted_steps import FIRST_ANSWER, FIRST_CELL, RECORD, SHIFT_FIELDS, STEPS
 from bayesmix.families.tabulated import TableFamily
+from bayesmix.native import aligned_zeros
 
 _CELLS_AT_ONCE = 2_000_000
 
@@ -95,24 +96,35 @@ class ShiftedTables(Block):
             terms.append(pt.log(total(joint, cluster.define_agreement(codes, rows))))
         return sum(terms)
 
-    def bind(self, rows: Rows, space: Workspace) -> Binding:
-        shifts, members = space.shifts, self.members
-        tables, first_cells = self._lay_out(shifts.contexts, len(rows))
-        n_cells, (n_classes, tile_size) = tables[-1, FIRST_CELL] + members[-1].size, space.tile.shape
+    def entries(self, rows: Rows, space: Workspace) -> lookup.Entries:
+        """Of the cells of the items that are in no pair, once this block is bound."""
+        members, first_cells = self.members, space.tiles["first_cells"]
         alone = [at for at, member in enumerate(members) if member not in self._paired]
-        packed = [at for at in alone if members[at].slot not in shifts.contexts]
+        packed = [at for at in alone if members[at].slot not in space.shifts.contexts]
         codes = rows.codes[:, [member.column for member in members]]
         sizes, levels = np.array([(member.size, member.family.levels[member.position]) for member in members]).T
+        tile_size = space.tile.shape[1]
         entries = lookup.in_packs(codes[:, packed], first_cells[0, packed], sizes[packed], levels[packed], tile_size)
         for at in sorted(set(alone) - set(packed)):
             entries = entries.with_column(np.where(codes[:, at] < 0, -1, first_cells[:, at] + codes[:, at]))
+        return entries
+
+    def bind(self, rows: Rows, space: Workspace) -> Binding:
+        shifts, members, n_classes = space.shifts, self.members, len(space.tile)
+        tables, first_cells = self._lay_out(shifts.contexts, len(rows))
+        n_cells, sizes = tables[-1, FIRST_CELL] + members[-1].size, np.array([member.size for member in members])
         places = Params(space.params.layout, np.arange(space.params.layout.size))
         places_of_answers = np.hstack([places[member.family.table_name][:, member.answers] for member in members])
-        by_cell = dict(zip(("odds", "chances", "expected"), np.zeros((3, n_cells, shifts.n_states))))
+        by_cell = {name: aligned_zeros(n_cells, shifts.n_states) for name in ("odds", "chances", "expected")}
         space.tiles.update(by_cell, first_cells=first_cells)
+        if len(shifts.node_tile):
+            lookups = lookup.lookup_fields(lookup.Entries.none(len(rows)), 0, space)
+            lookups |= dict.fromkeys(("logs", "counts"), np.empty((0, 0, 0)))
+        else:
+            lookups = lookup.lookup_fields(self.entries(rows, space), n_cells, space)
         record = space.record(
             RECORD,
-            **lookup.lookup_fields(entries, n_cells, space, by_state=True),
+            **lookups,
             **shifts.fields(SHIFT_FIELDS),
             **by_cell,
             **dict(zip(("base", "at_most", "above"), np.zeros((3, n_classes, sizes.sum())))),

@@ -30,6 +30,7 @@ SHIFT_FIELDS = "by_context context_slopes by_state state_slopes stretches stretc
 FIRST_CELL, SIZE, FIRST_ANSWER, IS_ORDERED, SLOT, CONTEXT = range(6)
 # `places` finds each class's answers in the parameters. `base`, `at_most` and `above` are classes x answers. `origins`
 # and `origin_slopes` are answers x states; `odds`, `chances`, and the `expected` people in each, cells x states.
+# On a grid, the sum over nodes looks the chances up itself, and `logs` and `counts` are empty.
 RECORD = layout(
     f"{lookup.LOOKUP_FIELDS} {SHIFT_FIELDS} items tables places is_log base at_most above origins origin_slopes "
     "odds chances expected line"
@@ -109,7 +110,7 @@ def _find_chances(block: Fields, table: np.ndarray) -> None:
 @step(RECORD)
 def _prepare(block: Fields) -> float:
     tables, odds, chances = index_matrix(block.tables), matrix(block.odds), matrix(block.chances)
-    expected, logs = matrix(block.expected), cube(block.logs)
+    logs = cube(block.logs)
     _find_origins(block)
     for at in range(len(tables)):
         _shift(block, tables[at])
@@ -120,12 +121,12 @@ def _prepare(block: Fields) -> float:
         _find_chances(block, tables[at])
     for x in range(chances.size):
         chances.flat[x] = abs(chances.flat[x]) + _LEAST_CHANCE
-        expected.flat[x] = log_positive(chances.flat[x])
-    for s in range(chances.shape[1]):
-        for c in range(len(chances)):
-            logs[s // LANES, c, s % LANES] = expected[c, s]
-    fill(expected, 0.0)
-    pack_logs(block)
+    fill(matrix(block.expected), 0.0)
+    if len(logs):
+        for k in range(chances.shape[1]):
+            for c in range(len(chances)):
+                logs[k // LANES, c, k % LANES] = log_positive(chances[c, k])
+        pack_logs(block)
     return 0.0
 
 
@@ -200,10 +201,11 @@ def _hand_back(block: Fields, k: int, item: np.ndarray) -> None:
 def _differentiate(block: Fields) -> float:
     tables, items = index_matrix(block.tables), index_matrix(block.items)
     expected, counts = matrix(block.expected), cube(block.counts)
-    unpack_counts(block)
-    for s in range(expected.shape[1]):
-        for c in range(len(expected)):
-            expected[c, s] += counts[s // LANES, c, s % LANES]
+    if len(counts):
+        unpack_counts(block)
+        for k in range(expected.shape[1]):
+            for c in range(len(expected)):
+                expected[c, k] += counts[k // LANES, c, k % LANES]
     fill(matrix(block.origin_slopes), 0.0)
     for at in range(len(tables)):
         if tables[at, IS_ORDERED]:

@@ -17,9 +17,6 @@ from bayesmix.native.arithmetic import (
 from bayesmix.native.compiling import Compiled, callback, entry, helper, inlined, standalone, step
 from bayesmix.native.foreign import address_of, call_graph
 from bayesmix.native.intrinsics import (
-    LANES,
-    add_lanes,
-    add_scaled_lanes,
     call,
     call_at,
     code_cube,
@@ -30,6 +27,7 @@ from bayesmix.native.intrinsics import (
     matrix,
     vector,
 )
+from bayesmix.native.lanes import LANES, add_lanes, add_to_lanes, in_all_lanes, lanes_at, set_lanes, times
 from bayesmix.native.notice import announce_compilation, compilation_notice
 from bayesmix.native.records import Fields, Record, aligned_zeros, layout
 
@@ -39,7 +37,7 @@ __all__ = [
     "LANES",
     "Record",
     "add_lanes",
-    "add_scaled_lanes",
+    "add_to_lanes",
     "address_of",
     "aligned_zeros",
     "announce_compilation",
@@ -57,16 +55,20 @@ __all__ = [
     "exponentiate_columns",
     "fill",
     "helper",
+    "in_all_lanes",
     "index_matrix",
     "index_vector",
     "inlined",
     "intrinsic",
     "is_finite",
+    "lanes_at",
     "layout",
     "log_positive",
     "matrix",
+    "set_lanes",
     "softmax_columns",
     "standalone",
     "step",
+    "times",
     "vector",
 ]

@@ -1,4 +1,4 @@
-"""What numba's Python cannot say, in LLVM: views of a record's arrays, calls by address, lanes and bits."""
+"""What numba's Python cannot say, in LLVM: views of a record's arrays, calls by address, and bits."""
 
 from typing import Any
 
@@ -50,38 +50,6 @@ def call(typing: Any, address: Any, record: Any) -> Any:
 def call_at(typing: Any, address: Any, record: Any, index: Any) -> Any:
     """Like `call`, for a step that takes an index."""
     return types.float64(types.int64, types.int64, types.int64), _generate_call
-
-
-LANES = 4
-
-
-def _generate_lanes(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    lanes = ir.VectorType(ir.DoubleType(), LANES)
-
-    def row(position: int) -> Any:
-        array = context.make_array(signature.args[position])(context, builder, arguments[position])
-        return builder.gep(builder.bitcast(array.data, lanes.as_pointer()), [arguments[position + 1]])
-
-    into, added = row(0), builder.load(row(2), align=8)
-    if len(arguments) > 4:
-        factors = lanes(ir.Undefined)
-        for lane in range(LANES):
-            factors = builder.insert_element(factors, arguments[4], _WORD(lane))
-        added = builder.fmul(added, factors)
-    builder.store(builder.fadd(builder.load(into, align=8), added), into, align=8)
-    return context.get_dummy_value()
-
-
-@intrinsic
-def add_lanes(typing: Any, target: Any, target_row: Any, source: Any, source_row: Any) -> Any:
-    """`target[target_row] += source[source_row]` in one instruction, for matrices `LANES` wide."""
-    return types.void(target, types.int64, source, types.int64), _generate_lanes
-
-
-@intrinsic
-def add_scaled_lanes(typing: Any, target: Any, target_row: Any, source: Any, source_row: Any, factor: Any) -> Any:
-    """The same, with the source times `factor`."""
-    return types.void(target, types.int64, source, types.int64, types.float64), _generate_lanes
 
 
 @intrinsic

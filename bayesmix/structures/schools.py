@@ -8,14 +8,17 @@ from bayesmix.data.people.rows import Rows
 from bayesmix.native import (
     LANES,
     Fields,
-    add_scaled_lanes,
+    add_to_lanes,
     aligned_zeros,
     cube,
     fill,
     helper,
+    in_all_lanes,
     index_vector,
+    lanes_at,
     matrix,
     softmax_columns,
+    times,
     vector,
 )
 from bayesmix.structures.rule_steps import add_slopes, find_logits
@@ -50,7 +53,9 @@ def _add_up(
     for band in range(len(targets)):
         band_targets, band_sources = targets[band], sources[band]
         for p in range(len(weights)):
-            add_scaled_lanes(band_targets, target_of[p], band_sources, source_of[p], weights[p])
+            add_to_lanes(
+                band_targets, target_of[p], times(lanes_at(band_sources, source_of[p]), in_all_lanes(weights[p]))
+            )
 
 
 @helper

@@ -68,13 +68,14 @@ class ClosedForm(_OfGaussians):
     def bind(self, rows: Rows, space: Workspace) -> Binding:
         family, (n_classes, n_rows) = self.family, space.tile.shape
         loadings, slopes = (space.tiles[name][family.slots] for name in (ON_NORMALS, ON_NORMALS_SLOPES))
-        n_traits = loadings.shape[1]
+        n_traits, seen = loadings.shape[1], space.tiled(1.0 * ~np.isnan(family.numbers(rows)))
         record = space.record(
             CLOSED,
             **self._fields(rows, space),
             by_state=loadings,
             state_slopes=slopes,
-            seen=space.tiled(1.0 * ~np.isnan(family.numbers(rows))),
+            seen=seen,
+            has_gaps=(seen == 0).any(axis=-1).astype(np.int64),
             varying=family.varying,
             trait_means=aligned_zeros(n_classes, n_traits, n_rows),
             covariances=aligned_zeros(n_classes, n_traits**2, n_rows),

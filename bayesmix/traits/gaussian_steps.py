@@ -18,6 +18,7 @@ from bayesmix.native import (
     cube,
     fill,
     helper,
+    index_matrix,
     index_vector,
     layout,
     log_positive,
@@ -27,9 +28,10 @@ from bayesmix.native import (
 )
 
 _FIELDS = f"{SHARED_FIELDS} {SCORE_FIELDS} sd mean_slopes sd_slopes by_state state_slopes lines"
-# `by_state` is L, and `seen` is 1 where a tile's score is there. `trait_means` is classes x traits x rows, and
-# `covariances` the same with each pair of traits. `pulled` has b, and later m times each row's weight.
-CLOSED = layout(f"{_FIELDS} seen varying trait_means covariances half_log_determinants pulled")
+# `by_state` is L, `seen` is 1 where a score is there, and `has_gaps` is tiles x items. `trait_means` is classes x
+# traits x rows, and `covariances` the same with each pair of traits. `pulled` has b,
+# and later m times each row's weight.
+CLOSED = layout(f"{_FIELDS} seen has_gaps varying trait_means covariances half_log_determinants pulled")
 # With tails, `state_distances` is states x rows. `df` has a number for a t, and none for a Gaussian.
 ON_GRID = layout(f"{_FIELDS} node_tile state_distances n_seen df df_slope")
 
@@ -61,13 +63,17 @@ def _find_covariances(block: Fields, t: int, k: int) -> None:
     n = loadings.shape[1]
     for d in range(n):
         for e in range(d + 1):
-            entries = square[d * n + e]
-            fill(entries, 1.0 if d == e else 0.0)
+            entries, common = square[d * n + e], 1.0 if d == e else 0.0
+            fill(entries, 0.0)
             for j in range(len(loadings)):
                 information = loadings[j, d] * loadings[j, e] / matrix(block.sd)[k, j] ** 2
-                if information != 0:
+                if index_matrix(block.has_gaps)[t, j] and information != 0:
                     for i in range(len(entries)):
                         entries[i] += information * seen[j, i]
+                else:
+                    common += information
+            for i in range(len(entries)):
+                entries[i] += common
             copy(square[e * n + d], entries)
     _invert(block, square, matrix(block.half_log_determinants)[k])
 
@@ -102,9 +108,21 @@ def _score_closed(block: Fields, t: int) -> float:
                     trait_means[d, i] += square[d * n + e, i] * pulled[e, i]
             for i in range(tile.shape[1]):
                 tile[k, i] += trait_means[d, i] * pulled[d, i] / 2
+        half_log_determinants = matrix(block.half_log_determinants)[which]
         for i in range(tile.shape[1]):
-            tile[k, i] -= matrix(block.half_log_determinants)[which, i]
+            tile[k, i] -= half_log_determinants[i]
     return 0.0
+
+
+@helper
+def _sum_if_seen(block: Fields, t: int, j: int, values: np.ndarray, of_all: float) -> float:
+    """Over the rows that answered one item."""
+    if not index_matrix(block.has_gaps)[t, j]:
+        return of_all
+    seen, total = cube(block.seen)[t, j], 0.0
+    for i in range(len(values)):
+        total += values[i] * seen[i]
+    return total
 
 
 @helper
@@ -112,12 +130,14 @@ def _collect_means(block: Fields, t: int, k: int, d: int) -> None:
     """The slopes that go through one trait's mean."""
     scores, seen, loadings = cube(block.scores)[t], cube(block.seen)[t], matrix(block.by_state)
     weighted, line = matrix(block.pulled)[d], matrix(block.lines)[0]
+    weights, trait_means, of_all = matrix(block.tile)[k], cube(block.trait_means)[k, d], 0.0
     for i in range(len(weighted)):
-        weighted[i] = matrix(block.tile)[k, i] * cube(block.trait_means)[k, d, i]
+        weighted[i] = weights[i] * trait_means[i]
+        of_all += weighted[i]
     for j in range(len(loadings)):
-        mean, sd, total, product = matrix(block.mean)[k, j], matrix(block.sd)[k, j], 0.0, 0.0
+        mean, sd = matrix(block.mean)[k, j], matrix(block.sd)[k, j]
+        total, product = _sum_if_seen(block, t, j, weighted, of_all), 0.0
         for i in range(len(weighted)):
-            total += weighted[i] * seen[j, i]
             product += weighted[i] * (scores[j, i] - mean) if scores[j, i] == scores[j, i] else 0.0
         matrix(block.mean_slopes)[k, j] -= loadings[j, d] * total / sd**2
         matrix(block.state_slopes)[j, d] += product / sd**2
@@ -132,15 +152,14 @@ def _collect_means(block: Fields, t: int, k: int, d: int) -> None:
 @helper
 def _collect_products(block: Fields, t: int, k: int, d: int, e: int) -> None:
     """The slopes that go through the expected product of two traits, in both orders."""
-    seen, loadings, line = cube(block.seen)[t], matrix(block.by_state), matrix(block.lines)[0]
+    weights, loadings, line, of_all = matrix(block.tile)[k], matrix(block.by_state), matrix(block.lines)[0], 0.0
     covariances = cube(block.covariances)[k if block.varying else 0, d * loadings.shape[1] + e]
     trait_means, orders = cube(block.trait_means)[k], 1.0 if d == e else 2.0
     for i in range(len(line)):
-        line[i] = orders * matrix(block.tile)[k, i] * (trait_means[d, i] * trait_means[e, i] + covariances[i])
+        line[i] = orders * weights[i] * (trait_means[d, i] * trait_means[e, i] + covariances[i])
+        of_all += line[i]
     for j in range(len(loadings)):
-        sd, total = matrix(block.sd)[k, j], 0.0
-        for i in range(len(line)):
-            total += line[i] * seen[j, i]
+        sd, total = matrix(block.sd)[k, j], _sum_if_seen(block, t, j, line, of_all)
         matrix(block.state_slopes)[j, d] -= loadings[j, e] * total / (2 * sd**2)
         matrix(block.state_slopes)[j, e] -= loadings[j, d] * total / (2 * sd**2)
         matrix(block.sd_slopes)[k, j] += loadings[j, d] * loadings[j, e] * total / sd**3

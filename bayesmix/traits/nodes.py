@@ -1,137 +1,218 @@
-"""The integral over the traits, as a sum over the nodes of a grid. Two blocks stand around the families that score it.
+"""The integral over the traits, as a sum over the nodes of a grid.
 
-The first begins each tile's states with their nodes' log weights. The second sums each class's nodes into the classes'
-tile, and later turns the classes' weighted memberships into the states'.
+Most blocks add log densities to a tile of the states, which `NodeWeights` begins. `NodeSum` follows them. It sums each
+class's nodes into the classes' tile, and later turns the classes' weighted memberships into the states'.
+
+Shifted tables are the usual items, and an exponential for every state and row would be most of their cost. So `NodeSum`
+multiplies their probabilities in itself. Unlike a number's, those cannot be so small that a few underflow.
 """
 
 import numpy as np
 
-from bayesmix.core.block import SHARED_FIELDS, Binding, Block, Steps, Workspace, nothing, nothing_at
+from bayesmix.core.block import IMPOSSIBLE, SHARED_FIELDS, Binding, Block, Steps, Workspace, nothing, nothing_at
 from bayesmix.core.params import Layout
 from bayesmix.data.people.rows import Rows
+from bayesmix.families.lookup import Entries
+from bayesmix.families.shifted import ShiftedTables
 from bayesmix.native import (
     LANES,
     Fields,
+    add_to_lanes,
     aligned_zeros,
+    code_cube,
     cube,
     exp_nonpositive,
     fill,
     helper,
+    in_all_lanes,
+    index_matrix,
+    lanes_at,
     layout,
     log_positive,
     matrix,
+    set_lanes,
     step,
+    times,
     vector,
 )
 
-# `flat_tile` is the node tile with each band in one line, as `highest` and `sums` are. `node_totals` is classes x rows.
+_WEIGHTS = layout(f"{SHARED_FIELDS} node_tile log_weights")
+# `highest` and `sums` are rows x lanes, and `scales` is classes x rows: one over the sum of each class's nodes.
+# `packs` is tiles x rows x packs, and `table`, `tallies` and `members` are as for lookups, but of probabilities.
 # `factors` and `expected` are (node x classes + class) x all the rows, and are empty unless something needs them.
-_RECORD = layout(f"{SHARED_FIELDS} node_tile flat_tile log_weights highest sums node_totals factors expected")
+_SUM = layout(
+    f"{SHARED_FIELDS} node_tile has_logs weights highest sums scales packs table tallies members cell_chances "
+    "cell_expected factors expected"
+)
+_PACKS_AT_ONCE = 10
 
 
-@step(_RECORD)
+@step(_WEIGHTS)
 def _begin(block: Fields, t: int) -> float:
     node_tile, log_weights = cube(block.node_tile), matrix(block.log_weights)
     for band in range(len(node_tile)):
-        lanes, (a, b, c, d) = node_tile[band], _four(log_weights[band % len(log_weights)])
+        lanes, of_band = node_tile[band], lanes_at(log_weights, band % len(log_weights))
         for i in range(len(lanes)):
-            lanes[i, 0], lanes[i, 1], lanes[i, 2], lanes[i, 3] = a, b, c, d
+            set_lanes(lanes, i, of_band)
+    return 0.0
+
+
+@step(_SUM)
+def _prepare(block: Fields) -> float:
+    table, members, chances = cube(block.table), index_matrix(block.members), matrix(block.cell_chances)
+    fill(table, 1.0)
+    fill(cube(block.tallies), 0.0)
+    for band in range(len(table)):
+        products = table[band]
+        for m in range(len(members)):
+            chance = lanes_at(chances, members[m, 1] * len(table) + band)
+            set_lanes(products, members[m, 0], times(lanes_at(products, members[m, 0]), chance))
     return 0.0
 
 
 @helper
-def _four(lanes: np.ndarray) -> tuple[float, float, float, float]:
-    return lanes[0], lanes[1], lanes[2], lanes[3]
+def _exponentiate(block: Fields, k: int, bands: np.ndarray) -> None:
+    """Turn one class's log densities into densities over each row's highest, whose log goes to the classes' tile."""
+    highest = matrix(block.highest)
+    fill(highest, -np.inf)
+    for band in range(len(bands)):
+        lanes = bands[band]
+        for x in range(highest.size):
+            highest.flat[x] = lanes.flat[x] if lanes.flat[x] > highest.flat[x] else highest.flat[x]
+    for i in range(len(highest)):
+        top = max(max(highest[i, 0], highest[i, 1]), max(highest[i, 2], highest[i, 3]))
+        set_lanes(highest, i, in_all_lanes(top))
+        matrix(block.tile)[k, i] += top
+    for band in range(len(bands)):
+        lanes = bands[band]
+        for x in range(highest.size):
+            lanes.flat[x] = exp_nonpositive(lanes.flat[x] - highest.flat[x])
 
 
 @helper
-def _sum_nodes(block: Fields, k: int) -> None:
-    """Turn one class's log densities into densities over each row's highest, and add the log of their sum to `tile`."""
-    n_bands, highest, sums = len(matrix(block.log_weights)), vector(block.highest), vector(block.sums)
-    bands, totals = matrix(block.flat_tile)[k * n_bands : (k + 1) * n_bands], matrix(block.node_totals)[k]
-    fill(highest, -np.inf)
-    for band in range(n_bands):
-        for x in range(len(highest)):
-            highest[x] = bands[band, x] if bands[band, x] > highest[x] else highest[x]
-    for i in range(len(totals)):
-        a, b, c, d = _four(highest[LANES * i :])
-        fill(highest[LANES * i : LANES * (i + 1)], max(max(a, b), max(c, d)))
+def _multiply(block: Fields, t: int, k: int, first: int) -> None:
+    """Multiply some packs into one class's nodes, and add the log of their sum to the classes' tile."""
+    weights, sums, scales, packs = (
+        matrix(block.weights),
+        matrix(block.sums),
+        matrix(block.scales)[k],
+        code_cube(block.packs)[t],
+    )
+    end, is_fresh = min(first + _PACKS_AT_ONCE, packs.shape[1]), first == 0 and not block.has_logs
     fill(sums, 0.0)
-    for band in range(n_bands):
-        for x in range(len(highest)):
-            bands[band, x] = exp_nonpositive(bands[band, x] - highest[x])
-            sums[x] += bands[band, x]
-    for i in range(len(totals)):
-        a, b, c, d = _four(sums[LANES * i :])
-        totals[i] = a + b + c + d
-        matrix(block.tile)[k, i] += highest[LANES * i]
-    for i in range(len(totals)):
-        matrix(block.tile)[k, i] += log_positive(totals[i])
+    for at in range(len(weights)):
+        lanes, table = cube(block.node_tile)[k * len(weights) + at], cube(block.table)[k * len(weights) + at]
+        weight = lanes_at(weights, at)
+        for i in range(len(lanes)):
+            product = weight if is_fresh else times(lanes_at(lanes, i), in_all_lanes(scales[i]))
+            for pack in range(first, end):
+                product = times(product, lanes_at(table, packs[i, pack]))
+            set_lanes(lanes, i, product)
+            add_to_lanes(sums, i, product)
+    for i in range(len(scales)):
+        scales[i] = sums[i, 0] + sums[i, 1] + sums[i, 2] + sums[i, 3] + IMPOSSIBLE
+    of_class = matrix(block.tile)[k]
+    for i in range(len(scales)):
+        of_class[i] += log_positive(scales[i])
+        scales[i] = 1 / scales[i]
 
 
-@step(_RECORD)
+@step(_SUM)
 def _score(block: Fields, t: int) -> float:
-    totals, log_weights, factors = matrix(block.node_totals), matrix(block.log_weights), matrix(block.factors)
-    n_classes, n_rows = totals.shape
+    node_tile, scales, weights, factors = (
+        cube(block.node_tile),
+        matrix(block.scales),
+        matrix(block.weights),
+        matrix(block.factors),
+    )
+    n_classes, n_rows = scales.shape
+    fill(scales, 1.0)
     for k in range(n_classes):
-        _sum_nodes(block, k)
+        if block.has_logs:
+            _exponentiate(block, k, node_tile[k * len(weights) : (k + 1) * len(weights)])
+        for first in range(0, max(code_cube(block.packs).shape[2], 1), _PACKS_AT_ONCE):
+            _multiply(block, t, k, first)
     for state in range(len(factors)):
         q, k = state // n_classes, state % n_classes
-        lanes, weight = cube(block.node_tile)[k * len(log_weights) + q // LANES], np.exp(log_weights.flat[q])
+        lanes, inverse = node_tile[k * len(weights) + q // LANES], 1 / weights.flat[q]
         for i in range(n_rows):
-            factors[state, t * n_rows + i] = lanes[i, q % LANES] / (totals[k, i] * weight)
+            factors[state, t * n_rows + i] = lanes[i, q % LANES] * scales[k, i] * inverse
     return 0.0
 
 
-@step(_RECORD)
+@step(_SUM)
 def _collect(block: Fields, t: int) -> float:
-    totals, expected, n_bands = matrix(block.node_totals), matrix(block.expected), len(matrix(block.log_weights))
-    (n_classes, n_rows), scales, bands = totals.shape, vector(block.sums), matrix(block.flat_tile)
-    if len(expected):
-        for state in range(len(expected)):
-            q, k = state // n_classes, state % n_classes
-            lanes = cube(block.node_tile)[k * n_bands + q // LANES]
-            for i in range(n_rows):
-                lanes[i, q % LANES] = expected[state, t * n_rows + i]
-        return 0.0
+    node_tile, expected, packs = cube(block.node_tile), matrix(block.expected), code_cube(block.packs)[t]
+    (n_classes, n_rows), n_bands, line = matrix(block.tile).shape, len(matrix(block.weights)), vector(block.totals)
+    for state in range(len(expected)):
+        q, k = state // n_classes, state % n_classes
+        lanes = node_tile[k * n_bands + q // LANES]
+        for i in range(n_rows):
+            lanes[i, q % LANES] = expected[state, t * n_rows + i]
     for k in range(n_classes):
         for i in range(n_rows):
-            fill(scales[LANES * i : LANES * (i + 1)], matrix(block.tile)[k, i] / totals[k, i])
+            line[i] = 1.0 if len(expected) else matrix(block.tile)[k, i] * matrix(block.scales)[k, i]
         for band in range(k * n_bands, (k + 1) * n_bands):
-            for x in range(len(scales)):
-                bands[band, x] *= scales[x]
+            lanes, tallies = node_tile[band], cube(block.tallies)[band]
+            for i in range(n_rows):
+                people = times(lanes_at(lanes, i), in_all_lanes(line[i]))
+                set_lanes(lanes, i, people)
+                for pack in range(packs.shape[1]):
+                    add_to_lanes(tallies, packs[i, pack], people)
     return 0.0
 
 
-class _OfNodes(Block):
-    layout, n_params, keeps_scratch = Layout({}, {}), 0, True
+@step(_SUM)
+def _differentiate(block: Fields) -> float:
+    tallies, members, expected = cube(block.tallies), index_matrix(block.members), matrix(block.cell_expected)
+    for band in range(len(tallies)):
+        of_band = tallies[band]
+        for m in range(len(members)):
+            add_to_lanes(expected, members[m, 1] * len(tallies) + band, lanes_at(of_band, members[m, 0]))
+    return 0.0
+
+
+class NodeWeights(Block):
+    steps = Steps(nothing, nothing, _begin, nothing_at, nothing, nothing)
+    layout, n_params = Layout({}, {}), 0
 
     def __init__(self, weights: np.ndarray) -> None:
         self._log_weights = np.log(weights).reshape(-1, LANES)
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
-        node_tile, ledger = space.shifts.node_tile, space.ledger
+        return Binding(space.record(_WEIGHTS, node_tile=space.shifts.node_tile, log_weights=self._log_weights))
+
+
+class NodeSum(Block):
+    """Without `has_logs`, the `tables` are all that has states, and no `NodeWeights` are needed.
+
+    Its record's `factors`, if given room, get each state's density over that of its class.
+    """
+
+    steps = Steps(nothing, _prepare, _score, _collect, _differentiate, nothing)
+    layout, n_params, keeps_scratch = Layout({}, {}), 0, True
+
+    def __init__(self, weights: np.ndarray, tables: ShiftedTables | None, has_logs: bool) -> None:
+        self._weights, self._tables, self._has_logs = weights.reshape(-1, LANES), tables, has_logs
+
+    def bind(self, rows: Rows, space: Workspace) -> Binding:
+        node_tile, ledger, empty = space.shifts.node_tile, space.ledger, np.empty((0, 0))
+        entries = self._tables.entries(rows, space) if self._tables else Entries.none(len(rows))
         # Where people keep their traits over the waves, the structure needs each node's own density.
-        by_state = dict.fromkeys(("factors", "expected"), np.empty((0, 0)))
+        by_state = {"factors": empty, "expected": empty}
         if ledger is not None and len(ledger.densities) > len(space.tile):
             by_state = {"factors": ledger.densities, "expected": ledger.expected}
         record = space.record(
-            _RECORD,
+            _SUM,
             **by_state,
-            **{name: aligned_zeros(node_tile[0].size) for name in ("highest", "sums")},
+            **{name: aligned_zeros(*node_tile.shape[1:]) for name in ("highest", "sums")},
+            **{name: aligned_zeros(len(node_tile), entries.size, LANES) for name in ("table", "tallies")},
+            **{f"cell_{name}": space.tiles.get(name, empty) for name in ("chances", "expected")},
             node_tile=node_tile,
-            flat_tile=node_tile.reshape(len(node_tile), -1),
-            log_weights=self._log_weights,
-            node_totals=np.zeros_like(space.tile),
+            has_logs=self._has_logs,
+            weights=self._weights,
+            scales=aligned_zeros(*space.tile.shape),
+            packs=np.ascontiguousarray(space.tiled(entries.of_rows.astype(np.uint32)).mT),
+            members=entries.members,
         )
         return Binding(record)
-
-
-class NodeWeights(_OfNodes):
-    steps = Steps(nothing, nothing, _begin, nothing_at, nothing, nothing)
-
-
-class NodeSum(_OfNodes):
-    """Its record's `factors`, if given room, get each state's density over that of its class."""
-
-    steps = Steps(nothing, nothing, _score, _collect, nothing, nothing)

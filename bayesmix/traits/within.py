@@ -19,6 +19,8 @@ from bayesmix.errors import DataError
 from bayesmix.families.diagonal import DiagonalGaussian
 from bayesmix.families.effects import Effects
 from bayesmix.families.family import Family
+from bayesmix.families.shifted import ShiftedTables
+from bayesmix.families.tabulated import TableFamily
 from bayesmix.native import LANES, aligned_zeros
 from bayesmix.traits.components import Components
 from bayesmix.traits.distribution import PLACE, ROOT, Correlations, Places
@@ -45,7 +47,9 @@ class WithinClasses(Block):
 
     steps, layout, n_params = STEPS, Layout({}, {}), 0
 
-    def __init__(self, families: Sequence[Family], codebook: Codebook, assumptions: Assumptions) -> None:
+    def __init__(
+        self, families: Sequence[Family], tables: ShiftedTables | None, codebook: Codebook, assumptions: Assumptions
+    ) -> None:
         self.traits, self._families, self._n_classes = assumptions.traits, list(families), assumptions.n_classes
         traits, priors = self.traits, assumptions.priors
         self.loadings = Loadings(families, codebook, assumptions)
@@ -76,8 +80,11 @@ class WithinClasses(Block):
                 "style as one. Only Gaussian items without waves can have more."
             )
         self.grid, self.gaussians = traits.grid, OnGrid(gaussian) if gaussian else None
-        self.before.append(NodeWeights(self.grid.weights))
-        self.after = [*filter(None, [self.gaussians]), NodeSum(self.grid.weights)]
+        # A family of numbers scores every state, if only to take a covariate's shift.
+        has_logs = bool(tables and tables.clusters) or not all(isinstance(family, TableFamily) for family in families)
+        if has_logs:
+            self.before.append(NodeWeights(self.grid.weights))
+        self.after = [*filter(None, [self.gaussians]), NodeSum(self.grid.weights, tables, has_logs)]
 
     def values(self, params: Any, normals: np.ndarray) -> Any:
         """... x people x classes (or 1) x traits, from people x axes of standard normals, for arrays and tensors."""
