@@ -10,7 +10,6 @@ from scipy import special
 
 from bayesmix.auxiliary.pooling import Estimate, against
 from bayesmix.errors import DataError
-from bayesmix.results.tables import INTERVAL
 
 _LEAST_EXPECTED = 5
 
@@ -56,9 +55,9 @@ def compare_shares(crosstab: np.ndarray) -> tuple[Estimate, dict[str, Any], list
     return Estimate(shares.ravel(), covariance.reshape(shares.size, -1)), test, problems
 
 
-def wilson_bounds(crosstab: np.ndarray) -> dict[str, np.ndarray]:
+def wilson_bounds(crosstab: np.ndarray, level: float) -> dict[str, np.ndarray]:
     """Wilson's interval for each flattened share, which keeps a width at 0 and 1."""
     from statsmodels.stats.proportion import proportion_confint
 
-    lower, upper = proportion_confint(crosstab, crosstab.sum(axis=1, keepdims=True), 2 * INTERVAL[0], "wilson")
+    lower, upper = proportion_confint(crosstab, crosstab.sum(axis=1, keepdims=True), 1 - level, "wilson")
     return {"lower": lower.ravel(), "upper": upper.ravel()}

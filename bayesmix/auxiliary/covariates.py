@@ -11,7 +11,14 @@ from scipy.special import softmax
 
 from bayesmix.auxiliary.log_odds import Regression, log_odds_table
 from bayesmix.auxiliary.logit import FLAT_PRIOR_SD, UNBOUNDED, Logit
-from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, FirstStep, analysis_seed
+from bayesmix.auxiliary.measurement import (
+    DEFAULT_DRAWS,
+    LEAST_DRAWS,
+    Evidence,
+    FirstStep,
+    analysis_level,
+    analysis_seed,
+)
 from bayesmix.auxiliary.moves import Moves, regress_chain, stated_slopes
 from bayesmix.auxiliary.panel import predictors_by_wave
 from bayesmix.auxiliary.people import People, problem_sections, tally_sentence
@@ -54,6 +61,7 @@ class Covariates(Displayed):
         design: a sentence on the strata and PSUs that the errors allow for, if any.
         labels: the predictors' questions, where the data have them.
         sizes: how many of the people used each class holds.
+        level: that of the intervals.
     """
 
     table: pd.DataFrame
@@ -71,6 +79,7 @@ class Covariates(Displayed):
     covariance: pd.DataFrame
     labels: dict[str, str]
     sizes: np.ndarray
+    level: float
     _predictors: Predictors
     _draws: np.ndarray
     _parts: np.ndarray
@@ -152,7 +161,7 @@ class Covariates(Displayed):
         """
         values, rows = self._predictors.rows(predictor, values, at or {})
         chances = (np.einsum("dp,dpk->dk", self._parts, softmax(self._draws @ row, axis=-1)) for row in rows)
-        summaries = [pd.DataFrame(summarise(draws)) for draws in chances]
+        summaries = [pd.DataFrame(summarise(draws, self.level)) for draws in chances]
         table = pd.concat(summaries, ignore_index=True)
         table.insert(0, "class", self.classes[np.tile(np.arange(len(self.classes)), len(values))])
         name = f"{predictor}_value" if predictor in table else predictor
@@ -184,6 +193,7 @@ def covariates(
     reference: Any = None,
     slopes_by: Sequence[str] | str = (),
     correction: str = "two-step",
+    level: float | None = None,
     seed: int | None = None,
     counts: WeightSource = None,
     weights: WeightSource = None,
@@ -206,6 +216,7 @@ def covariates(
             is Mplus's usual form, "group", "upper_class", or several.
         correction: "two-step" (Bakk and Kuha 2018) fits the logit with the measurement model held at each of
             several draws, and pools. "none" takes each person's most probable class as known.
+        level: that of the intervals; the fit's if None.
         seed: follows from the fit's seed if None.
         counts, weights: frequencies and sampling weights; those of the fit if None.
         strata, psu: the columns of a survey's design; those of the fit if None. A fit's `nested_in` counts as `psu`.
@@ -223,7 +234,7 @@ def covariates(
     """
     require_choice("correction", correction, _METHODS)
     require_count("draws", draws, least=LEAST_DRAWS)
-    frame, seed = as_frame(data), analysis_seed(fit, seed)
+    frame, seed, level = as_frame(data), analysis_seed(fit, seed), analysis_level(fit, level)
     rng = np.random.default_rng(seed)
     sources = {"counts": counts, "weights": weights, "strata": strata, "psu": psu}
     is_lta = isinstance(fit, Fit) and fit.mixture.codebook.waves is not None
@@ -240,10 +251,10 @@ def covariates(
     with single_threaded_blas():
         first_step = None if correction == "none" else FirstStep(fit, frame, people, draws, seed, n_jobs, progress)
         if is_lta:
-            found, moves = regress_chain(fit, frame, people, design, matrix, slopes_by, first_step, rng)
+            found, moves = regress_chain(fit, frame, people, design, matrix, slopes_by, first_step, rng, level)
         else:
             found, moves = _regress_class(fit, frame, people, design, matrix, first_step, rng), None
-        table, covariance = _log_odds(found, design, classes, position)
+        table, covariance = _log_odds(found, design, classes, position, level)
     omnibus = pd.DataFrame(found.omnibus, pd.Index(design.predictors, name="predictor"), ["statistic", "df", "p"])
     slope_words = list(term_words(design, {}).values())[1:]
     problems = [
@@ -268,6 +279,7 @@ def covariates(
         covariance,
         questions_of(frame, (), design.variables),
         found.sizes,
+        level,
         Predictors.learn(design, predictors.iloc[::n_waves][people.used], people.weights.total),
         found.draws,
         found.parts,
@@ -342,7 +354,7 @@ def _two_step(
 
 
 def _log_odds(
-    found: Regression, design: Design, classes: pd.Index, reference: int
+    found: Regression, design: Design, classes: pd.Index, reference: int, level: float
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table, and its covariance."""
     unscale = design.unscale(np.eye(len(design.terms))).T
@@ -351,7 +363,7 @@ def _log_odds(
     axes = [*found.parents, classes.delete(reference), pd.Index(design.terms, name="term")]
     index = pd.MultiIndex.from_product(axes)
     covariance = contrasts.covariance if contrasts.draws is None else np.cov(contrasts.draws, rowvar=False)
-    return log_odds_table(contrasts, index), pd.DataFrame(covariance, index, index)
+    return log_odds_table(contrasts, index, level), pd.DataFrame(covariance, index, index)
 
 
 def _separation(terms: list[str], has_moves: bool) -> list[str]:

@@ -32,6 +32,6 @@ class Regression:
     omnibus: list[dict[str, float]]
 
 
-def log_odds_table(contrasts: Estimate, index: pd.MultiIndex) -> pd.DataFrame:
-    table = with_odds_ratios(index.to_frame(index=False).assign(**contrasts.summary()))
+def log_odds_table(contrasts: Estimate, index: pd.MultiIndex, level: float) -> pd.DataFrame:
+    table = with_odds_ratios(index.to_frame(index=False).assign(**contrasts.summary(level)))
     return table.assign(probability_positive=contrasts.sign_probabilities()[0], p=contrasts.p)

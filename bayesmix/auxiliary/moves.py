@@ -55,6 +55,7 @@ def regress_chain(
     slopes_by: Sequence[str],
     first_step: FirstStep | None,
     rng: np.random.Generator,
+    level: float,
 ) -> tuple[Regression, Moves]:
     """`matrix` has each used person's row at each wave. Without a `first_step`, their classes are taken as known."""
     to_terms = orthonormaliser(matrix, people.weights.total.repeat(people.n_waves))
@@ -103,7 +104,8 @@ def regress_chain(
     is_thin = _rare_moves(structure, point, sample) | _scarce_terms(design, matrix, people)
     log_odds, labels, is_move = fit.against_staying(structure.logits[1], np.moveaxis(later, -1, 0))
     contrasts = free.mapped(log_odds.reshape(len(mode), -1).T[is_move])
-    table, is_thin = log_odds_table(contrasts, pd.MultiIndex.from_product(labels)[is_move]), is_thin.ravel()[is_move]
+    table = log_odds_table(contrasts, pd.MultiIndex.from_product(labels)[is_move], level)
+    is_thin = is_thin.ravel()[is_move]
     moves = Moves(table, pd.DataFrame(tests), structure.latents[-1].slopes_by, tuple(fit.axis(WAVE)), is_thin)
     return regression, moves
 

@@ -19,7 +19,7 @@ from bayesmix.auxiliary.people import People
 from bayesmix.auxiliary.pooling import Estimate, normal_draws
 from bayesmix.core.priors import Priors
 from bayesmix.errors import DataError, listing
-from bayesmix.results.tables import INTERVAL
+from bayesmix.results.tables import LEVEL, ends
 from bayesmix.results.withheld import are_few
 
 _SEPARATION = (
@@ -108,7 +108,7 @@ def by_bch(
 
 def _widened(covariance: np.ndarray, df: np.ndarray) -> np.ndarray:
     """Many patterns have so few people that their variance is rough. This gives each mean the interval of a t."""
-    factors = special.stdtrit(df.clip(_LEAST_DF), INTERVAL[1]) / special.ndtri(INTERVAL[1])
+    factors = special.stdtrit(df.clip(_LEAST_DF), ends(LEVEL)[1]) / special.ndtri(ends(LEVEL)[1])
     return covariance * np.outer(factors, factors)
 
 
@@ -127,7 +127,7 @@ def with_odds(analysis: Analysis, people: People, outcome: OutcomeColumn, adjust
     return dataclasses.replace(analysis, log_odds=log_odds, problems=problems)
 
 
-def with_known_classes(people: People, outcome: OutcomeColumn, adjusters: np.ndarray) -> Analysis:
+def with_known_classes(people: People, outcome: OutcomeColumn, adjusters: np.ndarray, level: float) -> Analysis:
     indicators, weights = people.indicators, people.weights
     robust = class_means(indicators, outcome.values, adjusters, weights, bool(outcome.categories))
     within, sizes = float(robust.within[0]), indicators @ weights.counts
@@ -140,7 +140,7 @@ def with_known_classes(people: People, outcome: OutcomeColumn, adjusters: np.nda
         return Analysis(means, within, problems, sizes, test)
     crosstab = (indicators * weights.counts) @ outcome.values
     means, test, sparse = classical.compare_shares(crosstab)
-    return Analysis(means, within, problems + sparse, sizes, test, classical.wilson_bounds(crosstab))
+    return Analysis(means, within, problems + sparse, sizes, test, classical.wilson_bounds(crosstab, level))
 
 
 def _confounding(overlap: float) -> list[str]:

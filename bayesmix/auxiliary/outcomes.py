@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, FirstStep, analysis_seed
+from bayesmix.auxiliary.measurement import (
+    DEFAULT_DRAWS,
+    LEAST_DRAWS,
+    Evidence,
+    FirstStep,
+    analysis_level,
+    analysis_seed,
+)
 from bayesmix.auxiliary.outcome_column import KINDS, OutcomeColumn, has_value
 from bayesmix.auxiliary.outcome_means import Analysis, by_bch, with_known_classes, with_odds
 from bayesmix.auxiliary.panel import outcome_by_person
@@ -54,6 +61,7 @@ class Outcomes(Displayed):
         labels: the questions of the outcome and the covariates, where the data have them.
         adjusted_for: the covariates' columns.
         sizes: how many of the people used each class holds.
+        level: that of the intervals.
         wave: the wave of an LTA's classes, from 1, with its label in the data as `wave_label`.
         paths: each pattern's classes, as positions from 0.
     """
@@ -76,6 +84,7 @@ class Outcomes(Displayed):
     labels: dict[str, str]
     adjusted_for: tuple[str, ...]
     sizes: np.ndarray
+    level: float
     wave: int | None = None
     wave_label: Label | None = None
     paths: tuple[tuple[int, ...], ...] = ()
@@ -145,6 +154,7 @@ def outcomes(
     covariates: str | None = None,
     kind: str | None = None,
     correction: str = "bch",
+    level: float | None = None,
     seed: int | None = None,
     counts: WeightSource = None,
     weights: WeightSource = None,
@@ -168,6 +178,7 @@ def outcomes(
             Categorical or up to nine whole numbers, which may be codes, are categorical; other numbers are continuous.
         correction: "bch" weights people to undo classification error under each of several draws of the
             measurement model, and pools. "none" takes each person's most probable class as known.
+        level: that of the intervals; the fit's if None.
         seed: follows from the fit's seed if None.
         counts, weights: frequencies and sampling weights; those of the fit if None.
         strata, psu: the columns of a survey's design; those of the fit if None. A fit's `nested_in` counts as `psu`.
@@ -187,7 +198,7 @@ def outcomes(
     require_count("draws", draws, least=LEAST_DRAWS)
     if pd.api.types.is_list_like(column):
         raise TypeError("column must be the name of one column. Call outcomes once for each outcome.")
-    frame, seed = as_frame(data), analysis_seed(fit, seed)
+    frame, seed, level = as_frame(data), analysis_seed(fit, seed), analysis_level(fit, level)
     sources = {"counts": counts, "weights": weights, "strata": strata, "psu": psu}
     waves = fit.mixture.codebook.waves if isinstance(fit, Fit) else None
     if wave is not None:
@@ -216,7 +227,7 @@ def outcomes(
     outcome = OutcomeColumn.read(table[people.used], column, kind, people.weights.counts, people.keep)
     with single_threaded_blas():
         if correction == "none":
-            analysis = with_odds(with_known_classes(people, outcome, adjusters), people, outcome, adjusters)
+            analysis = with_odds(with_known_classes(people, outcome, adjusters, level), people, outcome, adjusters)
         else:
             first_step = FirstStep(fit, frame, people, draws, seed, n_jobs, progress)
             evidence = _evidence(fit, frame, people, first_step, at_wave)
@@ -237,8 +248,8 @@ def outcomes(
         *_impossible_proportions(analysis.means, outcome, people),
     ]
     return Outcomes(
-        _table(shown.summary() | analysis.bounds, outcome, classes),
-        _contrasts(shown, analysis, outcome, classes),
+        _table(shown.summary(level) | analysis.bounds, outcome, classes),
+        _contrasts(shown, analysis, outcome, classes, level),
         pd.DataFrame([analysis.test or _wald(analysis.means, outcome)], pd.Index([column], name="outcome")),
         column,
         outcome.kind,
@@ -253,6 +264,7 @@ def outcomes(
         questions_of(frame, (), [column, *variables]),
         variables,
         analysis.sizes,
+        level,
         wave,
         waves.labels[wave - 1] if waves and wave else None,
         tuple(map(tuple, paths.tolist())),
@@ -299,7 +311,9 @@ def _table(summary: dict[str, np.ndarray], outcome: OutcomeColumn, classes: pd.I
     return table
 
 
-def _contrasts(means: Estimate, analysis: Analysis, outcome: OutcomeColumn, classes: pd.Index) -> pd.DataFrame:
+def _contrasts(
+    means: Estimate, analysis: Analysis, outcome: OutcomeColumn, classes: pd.Index, level: float
+) -> pd.DataFrame:
     first, second = np.triu_indices(len(classes), 1)
     identity, columns = np.eye(len(classes)), np.eye(outcome.values.shape[1])[int(outcome.kind == "binary") :]
     matrix = np.kron(identity[first] - identity[second], columns)
@@ -307,7 +321,7 @@ def _contrasts(means: Estimate, analysis: Analysis, outcome: OutcomeColumn, clas
     labels = {str(classes.name): classes[first].repeat(len(columns)), "against": classes[second].repeat(len(columns))}
     if outcome.kind == "categorical":
         labels["category"] = list(outcome.categories) * len(first)
-    table = pd.DataFrame(labels | differences.summary()).rename(columns={"estimate": "difference"})
+    table = pd.DataFrame(labels | differences.summary(level)).rename(columns={"estimate": "difference"})
     if outcome.categories:
         table[["lower", "upper"]] = table[["lower", "upper"]].clip(-1, 1)
         table["effect_size"] = matrix @ (2 * np.arcsin(np.sqrt(means.mean.clip(0, 1))))
@@ -318,7 +332,7 @@ def _contrasts(means: Estimate, analysis: Analysis, outcome: OutcomeColumn, clas
     table = table.assign(probability_positive=above, probability_negative=below, p=analysis.means.mapped(matrix).p)
     if analysis.log_odds is None:
         return table
-    ratios = with_odds_ratios(pd.DataFrame(analysis.log_odds.mapped(identity[first] - identity[second]).summary()))
+    ratios = with_odds_ratios(pd.DataFrame(analysis.log_odds.mapped(identity[first] - identity[second]).summary(level)))
     return table.join(ratios.filter(like="odds_ratio"))
 
 

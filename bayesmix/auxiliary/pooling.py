@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from bayesmix.results.tables import INTERVAL, SUMMARY_COLUMNS, summarise
+from bayesmix.results.tables import LEVEL, SUMMARY_COLUMNS, ends, summarise
 from bayesmix.results.wald import wald_test
 
 _SIMULATIONS = 8000
@@ -52,10 +52,10 @@ class Estimate:
     def sd(self) -> np.ndarray:
         return np.sqrt(np.maximum(np.diag(self.covariance), 0))
 
-    def summary(self) -> dict[str, np.ndarray]:
+    def summary(self, level: float = LEVEL) -> dict[str, np.ndarray]:
         if self.draws is not None:
-            return summarise(self.draws)
-        bounds = self.mean + np.outer(special.stdtrit(self.df, INTERVAL), self.sd)
+            return summarise(self.draws, level)
+        bounds = self.mean + np.outer(special.stdtrit(self.df, ends(level)), self.sd)
         return dict(zip(SUMMARY_COLUMNS, [self.mean, self.sd, *bounds]))
 
     def sign_probabilities(self) -> tuple[np.ndarray, np.ndarray]:

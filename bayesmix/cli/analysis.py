@@ -161,10 +161,20 @@ def read_source(source: dict[str, Any], as_written: bool = False, missing: Missi
 
 
 def with_membership(
-    fit: Fit, frame: pd.DataFrame, as_written: pd.DataFrame | None = None, **running: Any
+    fit: Fit,
+    frame: pd.DataFrame,
+    as_written: pd.DataFrame | None = None,
+    draws: int | None = None,
+    seed: int | None = None,
+    **running: Any,
 ) -> pd.DataFrame:
     """Every row with the user's own columns, then the membership columns, prefixed if their names are taken."""
     membership = fit.membership(frame, **running)
+    if draws is not None:
+        drawn = fit.draw_classes(frame, draws, seed=seed, **running)
+        if not drawn.index.equals(membership.index):
+            raise ValueError("--draws needs a row for each person, but these rows have counts. Drop that column.")
+        membership = pd.concat([membership, drawn.rename(columns=lambda at: f"draw_{at + 1}")], axis=1)
     if (outliers := fit.outliers(frame)).any():
         membership["outlier"] = outliers.to_numpy()
     if waves := fit.mixture.codebook.waves:

@@ -128,7 +128,13 @@ def _predict(arguments: argparse.Namespace) -> int:
     if out and out.suffix.lower() == ".xlsx":
         as_written = analysis.with_numbers(as_written, frame)
     declared = declared_in(frame, arguments.missing, codebook.answer_columns)
-    table = analysis.with_membership(fit, without_declared(frame, declared, notes), as_written)
+    table = analysis.with_membership(
+        fit.at_level(arguments.level),
+        without_declared(frame, declared, notes),
+        as_written,
+        arguments.draws,
+        arguments.seed,
+    )
     for note in notes:
         print(note, file=sys.stderr)
     if folder:

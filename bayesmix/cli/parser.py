@@ -117,6 +117,9 @@ def make_parser() -> argparse.ArgumentParser:
     predict.add_argument("fit", type=Path, help="a saved fit or comparison")
     _add_reading(predict)
     _add_options(predict, {name: declared(SharedOptions)[name] for name in ("missing", "keep")})
+    _add_flags(predict, {"level": of_runs.FITTING["level"]})
+    predict.add_argument("--draws", type=int, metavar="N", help="add N plausible values of each row's class")
+    predict.add_argument("--seed", type=int, help="their random seed (default: follows from the fit's)")
     predict.add_argument("--out", type=Path, help="a .csv, .tsv or .xlsx file, or a folder (default: print CSV)")
 
     study = commands.add_parser("study", help="the masking-items simulation study, or part of it")

@@ -1,5 +1,6 @@
 """Refits to reweighted people, which stand in for draws where a fit has none."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -32,3 +33,24 @@ def bootstrap_refits(
     seeds = [derive_seed(seed, Stream.BOOTSTRAP, replicate) for replicate in range(count)]
     refits = list(run_tasks(functools.partial(_refit, mixture, sample, point), seeds, n_jobs=n_jobs))
     return Labelling(mixture, sample, point).align(Params.stack(refits))
+
+
+def _refit_simulated(mixture: Mixture, sample: Sample, point: Params, size: float, seed: int) -> Params:
+    rng, units = np.random.default_rng(seed), sample.units
+    count = max(2, round(size * units.counts.sum() / sample.n))
+    chosen = rng.choice(len(units), count, p=units.weights / units.weights.sum())
+    rows = sample.rows[sample.rows.of_units(chosen)]
+    if rows.are_nested:
+        rows = rows.in_schools(np.arange(count).repeat(np.diff(sample.rows.edges)[chosen]))
+    rows = dataclasses.replace(rows, known=np.full_like(rows.known, -1))
+    return Climber(mixture, Sample.collapse(mixture.generate(point, rows, rng)[0])).refit(point)
+
+
+def simulated_refits(
+    mixture: Mixture, sample: Sample, point: Params, size: float, count: int, seed: int, n_jobs: int | None = None
+) -> Params:
+    """The same from simulated answers of `size` people like those of `sample`, who need not be the fitted ones."""
+    seeds = [derive_seed(seed, Stream.SIMULATED_REFITS, replicate) for replicate in range(count)]
+    refits = list(run_tasks(functools.partial(_refit_simulated, mixture, sample, point, size), seeds, n_jobs=n_jobs))
+    # A few people may not tell all the classes apart, but the climbs began under these labels.
+    return Params.stack(refits)

@@ -29,6 +29,7 @@ from bayesmix.options.checks import as_names
 from bayesmix.options.kinds import declared
 from bayesmix.results.fit import Fit
 from bayesmix.results.rows import as_people
+from bayesmix.results.tables import LEVEL, require_level
 from bayesmix.tasks import resolve_seed
 
 if TYPE_CHECKING:
@@ -244,6 +245,7 @@ class Model(Stated):
         weights: WeightSource = None,
         strata: Name | None = None,
         psu: Name | None = None,
+        level: float = LEVEL,
         progress: bool = True,
         n_jobs: int | None = None,
     ) -> Fit:
@@ -265,6 +267,7 @@ class Model(Stated):
             counts: a column (or numbers) that says how many people each row stands for.
             weights: a column (or numbers) of sampling weights.
             strata, psu: the columns of a survey's strata and of its primary sampling units, such as schools.
+            level: that of the intervals; `Fit.at_level` changes it afterwards.
             progress: show progress on standard error.
             n_jobs: cores to use; all if None.
 
@@ -276,6 +279,7 @@ class Model(Stated):
         """
         options = chains, draws, tune, starts, target_accept, batch_size, resolve_engine(engine)
         settings = Settings(resolve_seed(seed), method, *options)
+        require_level(level)
         with compilation_notice(progress):
             problem = self.prepare(data, counts, weights, strata=strata, psu=psu)
-            return estimate(problem, settings, n_jobs=n_jobs, progress=progress)[0]
+            return estimate(problem, settings, n_jobs=n_jobs, progress=progress)[0].at_level(level)

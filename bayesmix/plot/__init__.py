@@ -12,7 +12,7 @@ from bayesmix.plot.enumeration import criteria
 from bayesmix.plot.indices import elbow, gap, scan, silhouette
 from bayesmix.plot.items import pairs, relevance
 from bayesmix.plot.overlap import agreement
-from bayesmix.plot.people import membership, person, simplex
+from bayesmix.plot.people import coclustering, membership, person, simplex
 from bayesmix.plot.scatter import ellipses
 from bayesmix.plot.structures import flows, groups, schools
 from bayesmix.plot.study import study_choices, study_recovery
@@ -21,6 +21,7 @@ from bayesmix.plot.style import class_style
 __all__ = [
     "agreement",
     "class_style",
+    "coclustering",
     "criteria",
     "effects",
     "elbow",

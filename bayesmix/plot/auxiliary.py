@@ -24,7 +24,7 @@ _FEW_VALUES = 2
 
 
 def effects(source: Covariates | Fit, *, moves: bool = False, ax: Target = None) -> Axes:
-    """Each term's log odds against the reference class, with 95% intervals; the intercept is left out.
+    """Each term's log odds against the reference class, with intervals; the intercept is left out.
 
     `source` is a `covariates` result, or a fit of a model with `covariates=`. With `moves`, the log odds are those of
     an LTA's moves against staying.
@@ -82,7 +82,7 @@ def probabilities(
     at: Mapping[str, Any] | None = None,
     ax: Target = None,
 ) -> Axes:
-    """Class probabilities over one predictor, by default the first, with 95% intervals.
+    """Class probabilities over one predictor, by default the first, with intervals.
 
     `values` and `at` are those of `Covariates.probabilities`.
 
@@ -115,7 +115,7 @@ def probabilities(
 
 
 def outcomes(result: Outcomes, *, ax: Target = None) -> Axes:
-    """An outcome's mean, or its proportions, in each class or pattern, with 95% intervals.
+    """An outcome's mean, or its proportions, in each class or pattern, with intervals.
 
     Example:
         >>> data = bm.datasets.load("chemistry")

@@ -33,7 +33,7 @@ def profiles(
     collapse: Sequence[Label] | Mapping[str, Sequence[Label]] | None = None,
     ax: Target = None,
 ) -> Any:
-    """What each class is like: its answer probabilities, expected scores or means with 95% intervals, and its share.
+    """What each class is like: its answer probabilities, expected scores or means with intervals, and its share.
 
     Mixed items take a panel for each kind. Unless `ax` is one axes, five to eight classes over many items take a panel
     each. A fit with free items is drawn by `groups`.
@@ -113,7 +113,7 @@ def _side_by_side(drawn: list[Panel], labels: list[str], target: Target) -> np.n
 
 
 def shares(fit: Fit, *, ax: Target = None) -> Axes:
-    """Each class's share of the population, with its 95% interval.
+    """Each class's share of the population, with its interval.
 
     Example:
         >>> data = bm.datasets.load("carcinoma")

@@ -15,23 +15,24 @@ from bayesmix.errors import DataError
 from bayesmix.plot.canvas import Entries, Target, legend, panel, size_with_legend
 from bayesmix.plot.dots import draw_one_a_class, rows_size
 from bayesmix.plot.style import FAINT, MUTED, class_color, class_style
-from bayesmix.plot.text import class_labels, plain
+from bayesmix.plot.text import class_labels, plain, width_of
 from bayesmix.results.fit import Fit
-from bayesmix.results.tables import summarise
+from bayesmix.results.membership import Scorer, shared_class
+from bayesmix.results.tables import percent, summarise
 
-_MOST_PEOPLE, _DRAWS_SHOWN = 3000, 400
+_MOST_PEOPLE, _MOST_PAIRED, _DRAWS_SHOWN = 3000, 600, 400
 _CORNERS = np.array([[0.5, np.sqrt(0.75)], [0, 0], [1, 0]])
 
 
-def shown_people(fit: Fit, data: Table) -> tuple[pd.DataFrame, np.ndarray, int]:
-    """A table to score, the scored row of each person to show, and their full number. Of very many, a few thousand."""
+def shown_people(fit: Fit, data: Table, most: int = _MOST_PEOPLE) -> tuple[pd.DataFrame, np.ndarray, int]:
+    """A table to score, the scored row of each person to show, and their full number. Of very many, `most`."""
     frame, codebook = as_frame(data), fit.mixture.codebook
     source = fit.data_summary.sources.get("counts")
     rows, weights = codebook.read(frame, row_weights(frame, source if source in frame else None))
     ends = (weights.counts * rows.usable).astype(int).cumsum()
     if not ends.any():
         raise DataError("No row of the data has an answer, so there is nobody to plot.")
-    people = np.random.default_rng(0).choice(ends[-1], min(ends[-1], _MOST_PEOPLE), replace=False)
+    people = np.random.default_rng(0).choice(ends[-1], min(ends[-1], most), replace=False)
     places = np.searchsorted(ends, np.sort(people), "right")
     # A linked row's class depends on the rest of its unit, and a user's own log_joint knows only the whole table.
     if rows.are_linked or not fit.has_built_likelihood:
@@ -45,7 +46,7 @@ def people_note(fit: Fit, shown: int, total: int) -> str:
 
 
 def membership(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
-    """Each person's probability of their most probable class, sorted within classes, with 95% intervals.
+    """Each person's probability of their most probable class, sorted within classes, with intervals.
 
     Example:
         >>> data = bm.datasets.load("carcinoma")
@@ -55,7 +56,9 @@ def membership(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
     people, places, total = shown_people(fit, data)
     table = fit.membership(people, progress=False).iloc[places].sort_values("probability", ascending=False)
     labels, start = class_labels(fit.classes), 0
-    extra: Entries = {} if fit.draws is None else {"95% interval": Patch(color=MUTED, alpha=0.3, linewidth=0)}
+    extra: Entries = (
+        {} if fit.draws is None else {f"{percent(fit.level)} interval": Patch(color=MUTED, alpha=0.3, linewidth=0)}
+    )
     ax = panel(ax, size_with_legend(6.5, 3.6, [*labels, *extra]))
     for position, label in enumerate(fit.classes):
         members, style = table[table["class"] == label], class_style(position)
@@ -75,7 +78,7 @@ def membership(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
 
 
 def person(fit: Fit, data: Table, row: Hashable, *, ax: Target = None) -> Axes:
-    """The posterior of one person's class probabilities: draws, mean and 95% interval.
+    """The posterior of one person's class probabilities: draws, mean and interval.
 
     `row` is the person's label in the data's index; for an `LTA`, their (person, wave).
 
@@ -103,7 +106,7 @@ def person(fit: Fit, data: Table, row: Hashable, *, ax: Target = None) -> Axes:
         for position, chances in enumerate(draws[evenly_spaced(len(draws), _DRAWS_SHOWN)].T):
             heights = position + np.linspace(0.12, 0.42, len(chances))
             ax.scatter(chances, heights, 4, class_color(position), alpha=0.3, linewidths=0)
-    summary = summarise(draws)
+    summary = summarise(draws, fit.level)
     draw_one_a_class(ax, names, np.column_stack([summary[name] for name in ("estimate", "lower", "upper")]))
     ax.set(xlim=(-0.03, 1.03), xlabel="Probability of membership", title=plain(f"Row {row}", 60))
     return ax
@@ -135,4 +138,33 @@ def simplex(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
     ax.text(-0.12, 0.8, plain(people_note(fit, len(places), total), 18), color=MUTED)
     ax.set(aspect="equal", xlim=(-0.15, 1.15), ylim=(-0.1, 0.97))
     ax.set_axis_off()
+    return ax
+
+
+def coclustering(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
+    """A heat map of the probability that two people share a class. Sharp blocks are classes that the data settle.
+
+    People are sorted by class, and within it from the most to the least certain.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> ax = bm.plot.coclustering(bm.LCA(3).fit(data, "gibbs", seed=1), data)
+    """
+    people, places, total = shown_people(fit, data, _MOST_PAIRED)
+    scorer = Scorer(fit, people, _DRAWS_SHOWN, None, None, False)
+    together = shared_class(scorer, (scorer.used.cumsum() - 1)[places])
+    chances = fit.predict_proba(people, progress=False).to_numpy()[places]
+    assigned = chances.argmax(axis=1)
+    order = np.lexsort((-chances.max(axis=1), assigned))
+    present, sizes = np.unique(assigned, return_counts=True)
+    names = [class_labels(fit.classes)[position] for position in present]
+    ax = panel(ax, (5.8 + width_of(names), 4.8))
+    image = ax.imshow(together[np.ix_(order, order)], cmap="Purples", vmin=0, vmax=1, interpolation="nearest")
+    for edge in sizes.cumsum()[:-1] - 0.5:
+        ax.axhline(edge, color=MUTED, linewidth=0.6)
+        ax.axvline(edge, color=MUTED, linewidth=0.6)
+    ax.set_yticks(sizes.cumsum() - (sizes + 1) / 2, names)
+    ax.set(xticks=[], xlabel=f"{people_note(fit, len(places), total)}, in the same order")
+    ax.tick_params(length=0)
+    ax.figure.colorbar(image, ax=ax, label="Probability of the same class")
     return ax

@@ -95,7 +95,7 @@ def groups(
 
 
 def schools(fit: Fit, data: Table | None = None, *, ax: Target = None) -> Any:
-    """The mix of classes in each upper class, with 95% intervals on its share of the schools.
+    """The mix of classes in each upper class, with intervals on its share of the schools.
 
     With `data`, a second panel has a bar for each school, without its name, sorted within its likeliest upper class.
     Schools of fewer than five people are left out.

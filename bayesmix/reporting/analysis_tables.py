@@ -13,6 +13,7 @@ from bayesmix.reporting.cells import Namer, by_class, listed
 from bayesmix.reporting.fit_tables import Named, odds_ratios, stated_test, with_named_steps
 from bayesmix.reporting.material import Material
 from bayesmix.results.fit import Fit
+from bayesmix.results.tables import percent
 from bayesmix.selection.invariance.models import Invariance
 from bayesmix.typesetting.table import Table
 
@@ -40,7 +41,7 @@ def predictors(result: Covariates, number: str = "") -> Named:
     def slopes(title: str, table: pd.DataFrame, *tests: str) -> Table:
         table = with_named_steps(result.moves.waves if result.moves else (), result.slopes(table))
         notes = [f"N = {result.n:,}.", _CORRECTIONS[result.correction], result.design, *tests]
-        return odds_ratios(title, table, design, result.labels, notes)
+        return odds_ratios(title, table, design, result.labels, notes, result.level)
 
     if result.moves is None:
         return {
@@ -73,13 +74,15 @@ def outcome(result: Outcomes) -> Named:
     ]
     title, overall = f"{name}, by {result.grouping}", [*notes, result.rare_patterns, *tests]
     if result.kind == "categorical":
-        overall.insert(0, "Proportions with 95% intervals.")
+        overall.insert(0, f"Proportions with {percent(result.level)} intervals.")
         across, word = ("category", "Answer") if result.paths else ("class", "Class")
         table = by_class(title, result.table.reset_index(), str, overall, across=across, word=word)
     else:
         quantity = f"Proportion {result.categories[-1]}" if result.categories else "Mean"
         means = result.table.assign(people=result.sizes.round()) if result.paths else result.table
-        table = listed(title, means, str, overall, quantity=quantity, is_probability=bool(result.categories))
+        table = listed(
+            title, means, str, overall, quantity=quantity, is_probability=bool(result.categories), level=result.level
+        )
     names = {"difference": "estimate", "effect_size": f"Cohen's {'h' if result.categories else 'd'}"}
     unshown = ["probability_negative", "probability_positive"]
     contrasts = result.main_contrasts.drop(columns=unshown).rename(columns=names).reset_index(drop=True)
@@ -90,7 +93,9 @@ def outcome(result: Outcomes) -> Named:
     key = str(result.column)
     if result.wave is not None:
         between, key = f"classes at wave {result.wave_label}", f"{key}_wave{result.wave}"
-    pairs = listed(f"{name}: differences between {between}", contrasts, str, notes, quantity="Difference")
+    pairs = listed(
+        f"{name}: differences between {between}", contrasts, str, notes, quantity="Difference", level=result.level
+    )
     return {f"outcome_{key}": table, f"contrasts_{key}": pairs}
 
 

@@ -111,10 +111,11 @@ def listed(
     *,
     quantity: str = "Estimate",
     is_probability: bool = False,
+    level: float = tables.LEVEL,
 ) -> Table:
     """A row for each of the frame's. `quantity` heads its estimates."""
     frame = frame.reset_index(names=frame.index.name or "", allow_duplicates=True) if has_labels(frame) else frame
-    interval = " [95% interval]" if frame.get("lower", pd.Series()).notna().any() else ""
+    interval = f" [{tables.percent(level)} interval]" if frame.get("lower", pd.Series()).notna().any() else ""
     columns: list[tuple[str, Sequence[str], bool]] = []
     for name, values in frame.items():
         if name == "estimate":

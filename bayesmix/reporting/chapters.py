@@ -22,6 +22,7 @@ from bayesmix.reporting.references import cited_in
 from bayesmix.results import withheld
 from bayesmix.results.fit import Fit
 from bayesmix.results.ratings import are_ratings, shared_scale
+from bayesmix.results.tables import percent
 from bayesmix.selection.checks.check import Check
 from bayesmix.selection.classification import Classification
 from bayesmix.selection.comparing.comparison import Comparison
@@ -84,7 +85,7 @@ def _summary(material: Material) -> list[Passage]:
     passages += problems([*fit.diagnostics.problems, *(material.check.problems if material.check else ())])
     if small := [class_name(label, "class") for label in withheld.small_classes(fit)]:
         passages.append(Text(f"{withheld.WITHHELD} That leaves out the description of {in_words(small)}."))
-    intervals = ", with 95% intervals" if fit.has_intervals else ""
+    intervals = f", with {percent(fit.level)} intervals" if fit.has_intervals else ""
     return [*passages, picture(f"Each class's profile over the items{intervals}", plot.profiles, fit)]
 
 

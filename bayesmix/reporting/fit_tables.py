@@ -20,7 +20,7 @@ from bayesmix.results.fit import Fit
 from bayesmix.results.ratings import are_ratings, ends_in_words
 from bayesmix.results.regressions import SUBJECTS
 from bayesmix.results.scarcity import DIRECT
-from bayesmix.results.tables import LISTING_TITLES
+from bayesmix.results.tables import LISTING_TITLES, percent
 from bayesmix.selection.classification import Classification
 from bayesmix.typesetting.table import Table
 
@@ -32,9 +32,9 @@ _MOST_PAIRS = 300
 
 def interval_note(fit: Fit) -> str:
     if fit.draws:
-        return "Posterior means with 95% credible intervals."
+        return f"Posterior means with {percent(fit.level)} credible intervals."
     if fit.has_intervals:
-        return "Maximum-likelihood estimates with 95% confidence intervals."
+        return f"Maximum-likelihood estimates with {percent(fit.level)} confidence intervals."
     return "Maximum-likelihood estimates."
 
 
@@ -51,7 +51,7 @@ def classes(fit: Fit) -> Named:
         kinds.append("parameters")
     title = "Class shares, averaged over the waves" if codebook.waves else "Class shares"
     found = {
-        "shares": listed(title, fit.shares, notes=notes, quantity="Share", is_probability=True),
+        "shares": listed(title, fit.shares, notes=notes, quantity="Share", is_probability=True, level=fit.level),
         "profiles": by_class(
             f"Profiles: each class's {in_words(kinds)}",
             profiles.assign(parameter=names),
@@ -69,7 +69,7 @@ def classes(fit: Fit) -> Named:
     if fit.has_correlations:
         found["correlations"] = _correlations(fit)
     for name, listing in _listings(fit).items():
-        found[name] = listed(LISTING_TITLES.get(name, name), listing, fit.label_of, notes)
+        found[name] = listed(LISTING_TITLES.get(name, name), listing, fit.label_of, notes, level=fit.level)
     return found
 
 
@@ -92,7 +92,7 @@ def _correlations(fit: Fit) -> Table:
         common = table[table["class"] == fit.classes[0]].drop(columns="class").reset_index(drop=True)
         common = withheld.describing(fit, common)
         title = "Correlations within a class, common to the classes"
-        return listed(title, common, fit.label_of, notes, quantity="Correlation")
+        return listed(title, common, fit.label_of, notes, quantity="Correlation", level=fit.level)
     table = withheld.describing(fit, table)
     return by_class("Correlations within each class", table, fit.label_of, notes, is_probability=False)
 
@@ -110,7 +110,9 @@ def structure(fit: Fit, data: Data | None) -> Named:
         elif across:
             found[name] = by_class(title, table, str, notes)
         else:
-            found[name] = listed(title, table, str, notes, quantity=quantity, is_probability="Share" in quantity)
+            found[name] = listed(
+                title, table, str, notes, quantity=quantity, is_probability="Share" in quantity, level=fit.level
+            )
     return _with_groups_heading(fit, found)
 
 
@@ -140,14 +142,16 @@ def with_named_steps(waves: Sequence[object], table: pd.DataFrame) -> pd.DataFra
     return table.assign(step=[f"{waves[step - 1]} to {waves[step]}" for step in table["step"]])
 
 
-def odds_ratios(title: str, table: pd.DataFrame, design: Design, labels: Mapping[str, str], notes: list[str]) -> Table:
+def odds_ratios(
+    title: str, table: pd.DataFrame, design: Design, labels: Mapping[str, str], notes: list[str], level: float
+) -> Table:
     """Without the intercepts, which are no ratios."""
     slopes = table[table["term"] != design.terms[0]].reset_index(drop=True)
     slopes = slopes.assign(term=slopes["term"].map(term_words(design, labels))).rename(columns={"term": "predictor"})
     unshown = [name for name in slopes.filter([GROUP, UPPER_CLASS, MOBILITY]) if (slopes[name] == "all").all()]
     if {"p", "probability_positive"} <= set(slopes):
         unshown.append("probability_positive")
-    return listed(title, slopes.drop(columns=unshown), str, notes, quantity="Log odds")
+    return listed(title, slopes.drop(columns=unshown), str, notes, quantity="Log odds", level=level)
 
 
 def one_step(fit: Fit) -> Named:
@@ -161,7 +165,7 @@ def one_step(fit: Fit) -> Named:
         if len(tests):
             stated = (f"{names[row['predictor']]}, {stated_test(row)}" for row in tests.to_dict("records"))
             notes.append(f"Tests of no effect: {'; '.join(stated)}.")
-        found[name] = odds_ratios(titled.title, table, logit.design, fit.labels, notes)
+        found[name] = odds_ratios(titled.title, table, logit.design, fit.labels, notes, fit.level)
     return _with_groups_heading(fit, found)
 
 

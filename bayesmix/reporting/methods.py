@@ -11,6 +11,7 @@ from bayesmix.reporting.analysis_tables import compared_in, model_number
 from bayesmix.reporting.choice_prose import choice, classes
 from bayesmix.reporting.material import Material
 from bayesmix.results.fit import Fit
+from bayesmix.results.tables import percent
 
 _ROLES = {
     "counts": "Rows were counted by the frequencies",
@@ -76,8 +77,8 @@ def _errors(fit: Fit) -> list[str]:
         is_design = "design_bic" in fit.criteria
         source = "a design-based sandwich estimator (Binder, 1983)" if is_design else "the observed information"
         sentences.append(
-            f"Standard errors came from {source} by the delta method, with estimates on a boundary held fixed, and 95% "
-            "confidence intervals for probabilities were formed on the logit scale."
+            f"Standard errors came from {source} by the delta method, with estimates on a boundary held fixed, and "
+            f"{percent(fit.level)} confidence intervals for probabilities were formed on the logit scale."
         )
     if not fit.diagnostics.converged:
         sentences.append(_UNCONVERGED)
@@ -115,7 +116,7 @@ def _posterior(fit: Fit) -> list[str]:
         )
     if not diagnostics.converged:
         sentences.append(_UNCONVERGED)
-    return [*sentences, "We report posterior means with 95% equal-tailed credible intervals."]
+    return [*sentences, f"We report posterior means with {percent(fit.level)} equal-tailed credible intervals."]
 
 
 def _follow_ups(material: Material) -> list[str]:

@@ -1,7 +1,8 @@
 """A fit's estimates as tables: what its classes are like."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,23 @@ class Estimates:
     draws: Draws | None
     probes: Probes | None
     class_names: tuple[str, ...] | None
+    level: float
+
+    def at_level(self, level: float | None) -> Self:
+        """A copy whose tables, figures and reports have intervals of this level. None keeps the fit's own.
+
+        A saved fit opens at 0.95 again.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> fit = bm.LCA(2).fit(data, "em", seed=1)
+            >>> fit.at_level(0.5).shares["lower"].round(2).tolist()
+            [0.47, 0.47]
+        """
+        if level is None or level == self.level:
+            return self
+        tables.require_level(level)
+        return dataclasses.replace(self, level=float(level))  # type: ignore[type-var]
 
     @property
     def classes(self) -> pd.Index:
@@ -55,7 +73,9 @@ class Estimates:
 
     @property
     def _uncertainty(self) -> Uncertainty:
-        return Uncertainty.of_maximum(self.point, self.probes) if self.probes else Uncertainty(self.params)
+        if self.probes:
+            return Uncertainty.of_maximum(self.point, self.probes, self.level)
+        return Uncertainty(self.params, self.level)
 
     @property
     def has_intervals(self) -> bool:
@@ -116,7 +136,8 @@ class Estimates:
         return np.array([parameter in answers.get(item, ()) for item, parameter in labels], bool)
 
     def _profile(self) -> tuple[Uncertainty, list[tuple[Name, Any]], np.ndarray]:
-        spread, codebook = self._uncertainty if self.probes else Uncertainty(self.described), self.mixture.codebook
+        spread = self._uncertainty if self.probes else Uncertainty(self.described, self.level)
+        codebook = self.mixture.codebook
         labels, values = self.mixture.profile(spread.params)
         place = {codebook.names[j]: at for at, j in enumerate(codebook.columns.T.ravel())}
         order = sorted(range(len(labels)), key=lambda at: place[labels[at][0]])
@@ -172,11 +193,14 @@ class Estimates:
         spans = np.array([ratings.span(item) for item, _ in answers if item.name in means])
         return self._by_level(self._by_item(spread, values, tuple(spans.T), labels))
 
-    def collapsed(self, answers: Sequence[Label] | Mapping[str, Sequence[Label]]) -> pd.DataFrame:
+    def collapsed(
+        self, answers: Sequence[Label] | Mapping[str, Sequence[Label]], *, level: float | None = None
+    ) -> pd.DataFrame:
         """Each class's probability of giving any of several answers, for every item that has some of them.
 
         Args:
             answers: a list such as `[4, 5]`, or several under names, as in `{"Disagree": [1, 2], "Agree": [4, 5]}`.
+            level: that of the intervals; the fit's if None.
 
         Returns:
             A long table like `profiles`, with the names as `parameter`.
@@ -187,7 +211,7 @@ class Estimates:
             >>> fit.collapsed([4, 5]).query("item == 'q1'")["estimate"].round(2).tolist()
             [0.1, 0.69, 0.21]
         """
-        spread, probabilities = self._answers()
+        spread, probabilities = self.at_level(level)._answers()
         labels, columns = ratings.collapse(probabilities, answers)
         return self._by_level(self._by_item(spread, np.stack(columns, axis=-1), PROBABILITY, labels, "parameter"))
 

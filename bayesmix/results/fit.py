@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesmix.core.params import Params
 from bayesmix.data.coding.questions import as_texts
-from bayesmix.data.frames import Table, as_frame
+from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.data.people.summary import DataSummary
@@ -25,12 +25,13 @@ from bayesmix.inference.settings import Settings
 from bayesmix.inference.standard_errors import Probes
 from bayesmix.inference.unselected import UNSELECTED
 from bayesmix.mixture import Mixture
-from bayesmix.results import rows, saved, scoring, tables
+from bayesmix.results import membership, rows, saved, scoring, tables
 from bayesmix.results.diagnostics import Diagnostics
 from bayesmix.results.fitted_people import FittedPeople
 from bayesmix.results.names import Portrait
 from bayesmix.results.outliers import outlying
 from bayesmix.results.relevance import relevance_table
+from bayesmix.results.shares_by import shares_by
 from bayesmix.results.specification import Extension, Specification
 from bayesmix.results.structured import Structured
 from bayesmix.storage import container
@@ -62,6 +63,7 @@ class Fit(Structured, Displayed):
         diagnostics: `.converged`, `.problems`, R-hat and ESS.
         data_summary: how many people were used, and what was read as missing.
         versions: the software that made the fit.
+        level: that of its intervals; see `at_level`.
     """
 
     model: Specification
@@ -77,6 +79,7 @@ class Fit(Structured, Displayed):
     class_names: tuple[str, ...] | None = None
     extension: Extension | None = None
     probes: Probes | None = None
+    level: float = tables.LEVEL
 
     @property
     def method(self) -> str:
@@ -97,8 +100,8 @@ class Fit(Structured, Displayed):
     def is_changed(self) -> bool:
         return bool(self.extension and self.extension.changes)
 
-    def _fitted_people(self, people: Rows) -> FittedPeople:
-        """What the user's own log_joint says of these people."""
+    def fitted_people(self, people: Rows) -> FittedPeople:
+        # What the user's own log_joint says of these people.
         if self.extension is None or self.extension.people is None:
             raise ValueError(
                 "This fit does not know anyone's likelihood or class probabilities, which your changes in PyMC may "
@@ -208,7 +211,7 @@ class Fit(Structured, Displayed):
             [0.0, 1.0]
         """
         frame = as_frame(data)
-        scored = self._score(frame, False, n_jobs, progress)
+        scored = self._score(frame, None, n_jobs, progress)
         return pd.DataFrame(scored[:, 0], index=self.mixture.codebook.index(frame), columns=self.classes)
 
     def predict(self, data: Table, *, n_jobs: int | None = None, progress: bool = True) -> pd.Series:
@@ -223,7 +226,9 @@ class Fit(Structured, Displayed):
         probabilities = self.predict_proba(data, n_jobs=n_jobs, progress=progress)
         return scoring.modal_classes(probabilities.to_numpy(), self.classes, probabilities.index)
 
-    def membership(self, data: Table, *, n_jobs: int | None = None, progress: bool = True) -> pd.DataFrame:
+    def membership(
+        self, data: Table, *, level: float | None = None, n_jobs: int | None = None, progress: bool = True
+    ) -> pd.DataFrame:
         """Each row's `class` with its `probability`, `lower` and `upper`, then those three for every class.
 
         Example:
@@ -233,8 +238,93 @@ class Fit(Structured, Displayed):
             ['class', 'probability', 'lower', 'upper']
         """
         frame = as_frame(data)
-        scored = self._score(frame, True, n_jobs, progress)
+        scored = self._score(frame, self.at_level(level).level, n_jobs, progress)
         return scoring.membership_table(scored, self.classes, self.mixture.codebook.index(frame))
+
+    def membership_draws(
+        self, data: Table, draws: int = 200, *, n_jobs: int | None = None, progress: bool = True
+    ) -> "xr.DataArray":
+        """Each row's class probabilities under each of `draws` draws from the posterior, or under all if it has fewer.
+
+        Its dimensions are draw, person and class; an `LTA` has wave before class. NaN for a row with no answer.
+        Here and in `draw_classes`, `coclustering` and `shares_by`, bootstrap refits stand in for an EM fit's draws.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> fit = bm.LCA(3).fit(data, "gibbs", seed=1)
+            >>> dict(fit.membership_draws(data, draws=100).sizes)
+            {'draw': 100, 'person': 118, 'class': 3}
+        """
+        return membership.membership_draws(membership.Scorer(self, as_frame(data), draws, None, n_jobs, progress))
+
+    def draw_classes(
+        self, data: Table, draws: int = 20, *, seed: int | None = None, n_jobs: int | None = None, progress: bool = True
+    ) -> pd.DataFrame:
+        """Plausible values: people x draws of class labels, each column under another draw of the parameters.
+
+        A column is one joint draw for everyone, so a person's waves, and a school's pupils, go together as the model
+        says. The rows are those of `predict`, except that a row with `counts=` is repeated for each of its people.
+        The `seed` follows from the fit's if None.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> fit = bm.LCA(3).fit(data, "gibbs", seed=1)
+            >>> sizes = (fit.draw_classes(data, draws=1000, seed=1) == 3).sum()
+            >>> print(f"{sizes.mean():.0f} slides, give or take {sizes.std():.0f}")
+            19 slides, give or take 3
+        """
+        return membership.draw_classes(membership.Scorer(self, as_frame(data), draws, seed, n_jobs, progress))
+
+    def coclustering(
+        self, data: Table, draws: int = 1000, *, n_jobs: int | None = None, progress: bool = True
+    ) -> pd.DataFrame:
+        """Rows x rows: the probability that two are in the same class, which does not depend on the classes' labels.
+
+        The rows are those of `predict`.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> fit = bm.LCA(3).fit(data, "gibbs", seed=1)
+            >>> fit.coclustering(data).iloc[0, [1, -1]].round(1).tolist()
+            [1.0, 0.0]
+        """
+        return membership.coclustering(membership.Scorer(self, as_frame(data), draws, None, n_jobs, progress))
+
+    def shares_by(
+        self,
+        data: Table,
+        column: Name,
+        *,
+        level: float | None = None,
+        correction: str = "two-step",
+        draws: int = 400,
+        seed: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> pd.DataFrame:
+        """Each class's share of the population with each value of a column, under the fit's weights and design.
+
+        Args:
+            data: the table with the items and the column.
+            column: any column of a few values. Rows that lack it are left out.
+            level: that of the intervals; the fit's if None.
+            correction: "two-step" estimates each value's shares from its people's answers, so that differences do not
+                shrink. "none" counts drawn classes, which is right for a column made from the items, such as a band of
+                their sum. A column that is in the model needs no correction, and gets none.
+            draws: draws of the parameters to pool over.
+            seed: follows from the fit's seed if None.
+
+        Returns:
+            A long table: the column, an LTA's wave, class, estimate, sd, lower, upper, and the people `n`.
+
+        Example:
+            >>> data = bm.datasets.load("cheating")
+            >>> fit = bm.LCA(2, data.attrs["items"]).fit(data, "gibbs", seed=1)
+            >>> fit.shares_by(data, "GPA").query("`class` == 2")["estimate"].round(1).tolist()
+            [0.3, 0.2, 0.1, 0.1, 0.1]
+        """
+        scorer = membership.Scorer(self.at_level(level), as_frame(data), draws, seed, n_jobs, progress)
+        return shares_by(scorer, column, correction)
 
     def outliers(self, data: Table) -> pd.Series:
         """Whether each row's continuous answers are farther from every class than chance allows among so many.
@@ -254,12 +344,12 @@ class Fit(Structured, Displayed):
             flagged = outlying(self.mixture, self.params.mean(), sample)[sample.pattern_of] & encoded.usable
         return pd.Series(flagged, index=self.mixture.codebook.index(frame), name="outlier")
 
-    def _score(self, frame: pd.DataFrame, intervals: bool, n_jobs: int | None, progress: bool) -> np.ndarray:
+    def _score(self, frame: pd.DataFrame, level: float | None, n_jobs: int | None, progress: bool) -> np.ndarray:
         encoded = rows.to_score(self.mixture, self.data_summary, frame)
         if not self.has_built_likelihood:
             people, positions = rows.as_people(*self.encode(frame))
-            return scoring.placed(self._fitted_people(people).memberships, positions, encoded)
-        return scoring.score(self.mixture, self.params, encoded, intervals, n_jobs, "Scoring" if progress else None)
+            return scoring.placed(self.fitted_people(people).scores(level), positions, encoded)
+        return scoring.score(self.mixture, self.params, encoded, level, n_jobs, "Scoring" if progress else None)
 
     def encode(self, data: Table) -> tuple[Rows, RowWeights]:
         # The rows under this fit's codebook, with the counts and weights of the columns that the fit used.
@@ -288,7 +378,7 @@ class Fit(Structured, Displayed):
         if self.draws is None:
             raise ValueError('An EM fit has no draws. Refit with method="nuts".')
         people, positions = rows.as_people(*self.encode(data))
-        log_likelihoods = None if self.has_built_likelihood else self._fitted_people(people).log_likelihoods
+        log_likelihoods = None if self.has_built_likelihood else self.fitted_people(people).log_likelihoods
         return with_people(self, people, positions, log_likelihoods)
 
     def build(self, data: Table) -> "pm.Model":

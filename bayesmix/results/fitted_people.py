@@ -10,12 +10,12 @@ from bayesmix.data.people.rows import Rows
 from bayesmix.errors import DataError
 from bayesmix.results.predictive import COLUMNS
 from bayesmix.results.psis import log_sum_exp, smooth
-from bayesmix.results.tables import INTERVAL
+from bayesmix.results.tables import ends
 
 
 @dataclass(frozen=True, eq=False)
 class FittedPeople:
-    """`log_likelihoods` is draws x independent units, and `memberships` rows x (mean, lower, upper) x classes."""
+    """`log_likelihoods` is draws x independent units, and `memberships` draws x rows x classes."""
 
     digest: str
     log_likelihoods: np.ndarray
@@ -26,8 +26,12 @@ class FittedPeople:
         """From draws x people, and draws x rows x classes."""
         unit_of = people.unit_of[:: people.n_waves]
         by_unit = np.array([np.bincount(unit_of, draw) for draw in log_likelihoods])
-        summary = np.stack([memberships.mean(axis=0), *np.quantile(memberships, INTERVAL, axis=0)], axis=1)
-        return cls(_digest(people), by_unit, summary)
+        return cls(_digest(people), by_unit, memberships)
+
+    def scores(self, level: float | None) -> np.ndarray:
+        """Rows x (mean, and with a `level` lower and upper) x classes."""
+        bounds = np.quantile(self.memberships, ends(level), axis=0) if level else ()
+        return np.stack([self.memberships.mean(axis=0), *bounds], axis=1)
 
     def require_same(self, people: Rows) -> None:
         if _digest(people) != self.digest:

@@ -115,7 +115,7 @@ class Structured(Regressions):
         """For `nested_in=`: each class's share of the people in each upper class's schools, as a long table."""
         return self._long("composition", UPPER_CLASS)
 
-    def upper_membership(self, data: Table) -> pd.DataFrame:
+    def upper_membership(self, data: Table, *, level: float | None = None) -> pd.DataFrame:
         """For `nested_in=`: each school's `upper_class` and its probabilities, like `membership`, and its size `n`.
 
         Example:
@@ -132,7 +132,7 @@ class Structured(Regressions):
             placed = encoded.distinct(encoded.usable)[0]
             self.mixture.require_possible(placed)
             people = np.bincount(placed.school[:, 0], minlength=len(ids)) // placed.n_waves
-            scored[people > 0] = scoring.score_schools(self.mixture, self.params, placed)
+            scored[people > 0] = scoring.score_schools(self.mixture, self.params, placed, self.at_level(level).level)
         table = scoring.membership_table(scored, classes, pd.Index(ids, name=codebook.nested_in))
         return table.rename(columns={"class": "upper_class"}).assign(n=people)
 
@@ -166,7 +166,7 @@ class Structured(Regressions):
         """For `stayers=True`: the shares of movers and of stayers. A mover may happen to stay, too."""
         return self._long("mobility_share", MOBILITY).set_index(MOBILITY)[tables.SUMMARY_COLUMNS]
 
-    def common_patterns(self, data: Table | None = None, most: int = 10) -> pd.DataFrame:
+    def common_patterns(self, data: Table | None = None, most: int = 10, *, level: float | None = None) -> pd.DataFrame:
         """For `LTA`: the commonest patterns of classes over the waves, with their number of moves and their share.
 
         These are the model's shares, so they are free of the errors of assigning people. With covariates they are
@@ -181,7 +181,7 @@ class Structured(Regressions):
         """
         self._require(WAVE)
         require_count("most", most)
-        structure, spread = self.mixture.structure, self._uncertainty
+        structure, spread = self.mixture.structure, self.at_level(level)._uncertainty
         if not structure.logits:
             population = structure.population_of_groups()
         elif data is None:
@@ -190,7 +190,7 @@ class Structured(Regressions):
             sample = Sample.collapse(*rows.as_fitted(self.mixture, self.data_summary, as_frame(data)))
             sample = sample.thinned(_PEOPLE_FOR_PATTERNS * structure.n_waves, np.random.default_rng(0))
             population = structure.population(sample.rows, sample.weights)
-            spread = Uncertainty(self.params.spread_out(_DRAWS_FOR_PATTERNS)) if self.draws else spread
+            spread = Uncertainty(self.params.spread_out(_DRAWS_FOR_PATTERNS), spread.level) if self.draws else spread
         paths = commonest_paths(structure.layers, self.params.mean(), population, most)
         shares = np.vstack(
             [path_shares(structure.layers, part, population, paths) for part in spread.params.chunks(20)]

@@ -1,5 +1,6 @@
 """Summaries as the tables that users read."""
 
+import numbers
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from bayesmix.display import Section, with_interval
 
-INTERVAL = (0.025, 0.975)
+LEVEL = 0.95
 SUMMARY_COLUMNS = ["estimate", "sd", "lower", "upper"]
 LISTING_TITLES = {
     "thresholds": "Thresholds, common to the classes",
@@ -32,12 +33,26 @@ class Titled(NamedTuple):
         return [self.title, wide(self.table, self.across) if self.across else without_blanks(self.table)]
 
 
-def summarise(draws: np.ndarray) -> Summary:
-    """Mean, SD and 95% interval over the first axis, flattened. A single draw is a point estimate."""
+def require_level(level: object) -> None:
+    if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
+        raise ValueError(f"level must lie between 0 and 1, as 0.9 does for 90% intervals, not {level!r}.")
+
+
+def ends(level: float) -> tuple[float, float]:
+    """The quantiles at which an equal-tailed interval ends."""
+    return round((1 - level) / 2, 15), round((1 + level) / 2, 15)
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def summarise(draws: np.ndarray, level: float = LEVEL) -> Summary:
+    """Mean, SD and interval over the first axis, flattened. A single draw is a point estimate."""
     flat = draws.reshape(len(draws), -1)
     if len(flat) == 1:
         return dict(zip(SUMMARY_COLUMNS, [flat[0], *np.full((3, flat.shape[1]), np.nan)]))
-    figures = [flat.mean(axis=0), flat.std(axis=0, ddof=1), *np.quantile(flat, INTERVAL, axis=0)]
+    figures = [flat.mean(axis=0), flat.std(axis=0, ddof=1), *np.quantile(flat, ends(level), axis=0)]
     return dict(zip(SUMMARY_COLUMNS, figures))
 
 

@@ -8,7 +8,7 @@ from scipy import special
 
 from bayesmix.core.params import Params
 from bayesmix.inference.standard_errors import Probes
-from bayesmix.results.tables import INTERVAL, SUMMARY_COLUMNS, Summary, summarise
+from bayesmix.results.tables import LEVEL, SUMMARY_COLUMNS, Summary, ends, summarise
 
 # The least and the greatest value that a quantity can take: numbers, or arrays with one for each.
 type Range = tuple[Any, Any]
@@ -24,11 +24,12 @@ class Uncertainty:
     """
 
     params: Params
+    level: float = LEVEL
     df: float | None = None
 
     @classmethod
-    def of_maximum(cls, point: Params, probes: Probes) -> "Uncertainty":
-        return cls(Params(point.layout, np.vstack([point.packed, probes.points.packed])), probes.df)
+    def of_maximum(cls, point: Params, probes: Probes, level: float) -> "Uncertainty":
+        return cls(Params(point.layout, np.vstack([point.packed, probes.points.packed])), level, probes.df)
 
     def summary(self, values: np.ndarray, within: Range = ANY) -> Summary:
         """The usual columns, flattened. A maximum also has `boundary`, where an estimate has no standard error.
@@ -37,7 +38,7 @@ class Uncertainty:
         is only where the search stopped.
         """
         if self.df is None:
-            return summarise(values)
+            return summarise(values, self.level)
         flat = values.reshape(len(values), -1)
         estimate, sd = flat[0], np.linalg.norm(Probes.deviations(flat[1:]), axis=0)
         low, high = (np.broadcast_to(end, values.shape[1:]).ravel() for end in within)
@@ -46,7 +47,7 @@ class Uncertainty:
         sd = np.where(is_at_end & (np.ptp(flat, axis=0) > 0), np.nan, sd)
         if within is ANY:
             estimate = np.where(np.isnan(sd), np.nan, estimate)
-        bounds = _interval(estimate, special.stdtrit(self.df, INTERVAL)[:, None] * sd, low, high)
+        bounds = _interval(estimate, special.stdtrit(self.df, ends(self.level))[:, None] * sd, low, high)
         return dict(zip(SUMMARY_COLUMNS, [estimate, sd, *bounds])) | {"boundary": np.isnan(sd)}
 
     def signs(self, values: np.ndarray) -> Summary:

@@ -14,6 +14,7 @@ from bayesmix.inference.em import DEFAULT_STARTS
 from bayesmix.inference.settings import Settings, resolve_engine
 from bayesmix.models import Model
 from bayesmix.native import compilation_notice
+from bayesmix.results.tables import LEVEL, require_level
 from bayesmix.selection.choosing.recommendation import RULES, Recommendation, recommend
 from bayesmix.selection.choosing.trail import Move, Trail
 from bayesmix.selection.comparing.candidates import Candidate, Checkpoints, eligible
@@ -51,6 +52,7 @@ def compare(
     weights: WeightSource = None,
     strata: Name | None = None,
     psu: Name | None = None,
+    level: float = LEVEL,
     progress: bool = True,
     n_jobs: int | None = None,
 ) -> Comparison:
@@ -86,6 +88,7 @@ def compare(
     tests = [tests] if isinstance(tests, str) else list(tests)
     store = None if checkpoints is None else Checkpoints(Path(checkpoints).expanduser())
     require_choice("rule", rule, RULES)
+    require_level(level)
     with compilation_notice(progress):
         sources: dict[str, Any] = {"counts": counts, "weights": weights, "strata": strata, "psu": psu}
         prepare = functools.partial(Model.prepare, data=as_frame(data), shared={}, **sources)
@@ -103,7 +106,7 @@ def compare(
         if wbic:
             extras |= attempt("WBIC", _wbics, candidates, settings, n_jobs, progress) or {}
         with single_threaded_blas():
-            fits = Fits(candidates, settings, n_jobs, progress)
+            fits = Fits(candidates, settings, n_jobs, progress, level)
             result = conclude(candidates, fits, position, recommendation, extras, n_jobs, attempt)
     return dataclasses.replace(result, replicates=replicates if "blrt_p" in extras else 0)
 

@@ -123,9 +123,11 @@ class Fits(Sequence[Fit | None]):
     takes every fit, and leaves them behind.
     """
 
-    def __init__(self, candidates: list[Candidate], settings: Settings, n_jobs: int | None, progress: bool) -> None:
+    def __init__(
+        self, candidates: list[Candidate], settings: Settings, n_jobs: int | None, progress: bool, level: float
+    ) -> None:
         self.candidates = list(candidates)
-        self._settings, self.n_jobs, self._progress = settings, n_jobs, progress
+        self._settings, self.n_jobs, self._progress, self._level = settings, n_jobs, progress, level
 
     def __len__(self) -> int:
         return len(self.candidates)
@@ -139,6 +141,9 @@ class Fits(Sequence[Fit | None]):
             return [self[position] for position in range(len(self))[at]]
         if self.candidates[at].stage is Stage.SHORT:
             self.candidates[at] = self._sampled(self.candidates[at], self._settings, lengthen=False)
+        candidate = self.candidates[at]
+        if candidate.fit and candidate.fit.level != self._level:
+            self.candidates[at] = dataclasses.replace(candidate, fit=candidate.fit.at_level(self._level))
         return self.candidates[at].fit
 
     def _sampled(self, candidate: Candidate, settings: Settings, lengthen: bool) -> Candidate:
@@ -159,7 +164,7 @@ class Fits(Sequence[Fit | None]):
 
     def _with(self, at: int, candidate: Candidate) -> "Fits":
         candidates = [*self.candidates[:at], candidate, *self.candidates[at + 1 :]]
-        return Fits(candidates, self._settings, self.n_jobs, self._progress)
+        return Fits(candidates, self._settings, self.n_jobs, self._progress, self._level)
 
     def with_fit(self, at: int, fit: Fit) -> "Fits":
         return self._with(at, dataclasses.replace(self.candidates[at], fit=fit))
