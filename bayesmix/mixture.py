@@ -255,8 +255,14 @@ class Mixture:
         return self.items.marginal(params)
 
     def profile(self, params: Params) -> Profile:
-        marginal = self.marginal(params)
-        labels, arrays = zip(*(family.profile(marginal) for family in self.families))
+        return self._profile(self.marginal(params))
+
+    def profile_at(self, params: Params, normals: np.ndarray) -> Profile:
+        """Of the people whose traits these standard normals make."""
+        return self._profile(self.items.averaged(params, normals[None], np.ones(1)))
+
+    def _profile(self, params: Params) -> Profile:
+        labels, arrays = zip(*(family.profile(params) for family in self.families))
         return [label for part in labels for label in part], np.concatenate(arrays, axis=-1)
 
     def draw_states(self, point: Params, rows: Rows, rng: np.random.Generator) -> dict[str, np.ndarray]:

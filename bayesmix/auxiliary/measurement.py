@@ -19,7 +19,7 @@ from bayesmix.data.people.weights import RowWeights
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.bootstrap import bootstrap_refits
 from bayesmix.inference.climb import Climber
-from bayesmix.inference.draws import total_log_likelihoods
+from bayesmix.inference.draws import evidence_by_state, total_log_likelihoods
 from bayesmix.inference.relabel import Labelling
 from bayesmix.mixture import Mixture
 from bayesmix.results.fit import Fit
@@ -28,6 +28,7 @@ from bayesmix.tasks import Stream, derive_seed, progress_bar, resolve_seed, run_
 
 DEFAULT_DRAWS = 200
 LEAST_DRAWS = 20
+_ONE_NODE = np.ones(1)
 
 
 def analysis_seed(source: object, seed: int | None) -> int:
@@ -68,10 +69,14 @@ class FirstStep:
 class Evidence:
     """Classes x used rows of P(answers | class), scaled to sum to 1: one array for each draw in turn, and `central`.
 
-    An LTA has a row for each person at each wave, whose evidence is that of its own answers alone.
+    An LTA has a row for each person at each wave, whose evidence is that of its own answers alone. Where its people
+    keep their traits, the structure's `node_weights` give it by node and class.
     """
 
-    def __init__(self, first_step: FirstStep, frame: pd.DataFrame, used: np.ndarray) -> None:
+    def __init__(
+        self, first_step: FirstStep, frame: pd.DataFrame, used: np.ndarray, node_weights: np.ndarray = _ONE_NODE
+    ) -> None:
+        self._node_weights = node_weights
         patterns, pattern_of = first_step.mixture.codebook.encode(frame).unlinked().distinct(used)
         self._kernel, self._pattern_of = Kernel(first_step.mixture, patterns), pattern_of[used]
         self._first_step, self.central = first_step, self._under(first_step.central)
@@ -79,7 +84,7 @@ class Evidence:
     def _under(self, values: Params) -> np.ndarray:
         even = values.copy()
         even["share"][:] = 1 / len(even["share"])
-        return self._kernel.memberships(even)[:, self._pattern_of]
+        return evidence_by_state(self._kernel, even, self._node_weights)[:, self._pattern_of]
 
     def __len__(self) -> int:
         return len(self._first_step)

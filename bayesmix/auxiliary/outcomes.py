@@ -282,7 +282,7 @@ def _evidence(
     used = people.used.repeat(people.n_waves)
     if wave is not None:
         return Evidence(first_step, frame, used & (np.arange(len(used)) % people.n_waves == wave))
-    evidence = Evidence(first_step, frame, used)
+    evidence = Evidence(first_step, frame, used, fit.mixture.structure.node_weights)
     return PatternEvidence(fit, frame, people, evidence) if people.n_waves > 1 else evidence
 
 

@@ -47,7 +47,7 @@ _TABLES = {
     NEXT_CLASS: ("wave_shares", "transitions", "common_patterns"),
     MOBILITY: ("stayer_shares",),
 }
-_ALL_TABLES = (*itertools.chain(*_TABLES.values()), *TABLE_NAMES.values(), "covariate_tests")
+_ALL_TABLES = (*itertools.chain(*_TABLES.values()), *TABLE_NAMES.values(), "covariate_tests", "loadings")
 OUTPUTS = (*USUAL_OUTPUTS, *(f"{name}.csv" for name in _ALL_TABLES), "invariance.csv")
 DEFAULT_SEED = 1
 
@@ -129,6 +129,8 @@ class Findings(Displayed):
             table.loc[withheld.are_few(table["n"]), table.columns.drop("n")] = np.nan
         elif name == "covariate_tests":
             table = withheld.covariate_tests(fit)
+        elif name == "loadings":
+            table = withheld.describing(fit, fit.loadings)
         elif name == "common_patterns":
             table = withheld.of_belonging(fit, fit.common_patterns(self.data))
         else:
@@ -140,7 +142,8 @@ def _tables_of(model: Any) -> list[str]:
     dims = {dim for latent in model.latents() for dim in (latent.dim, *latent.given)}
     regressions = [TABLE_NAMES[latent.dim] for latent in model.latents() if latent.formula and model.n_classes > 1]
     tests = ["covariate_tests"] if regressions else []
-    return [*(name for dim, names in _TABLES.items() if dim in dims for name in names), *regressions, *tests]
+    loadings = ["loadings"] if model.within_classes.n_scales else []
+    return [*(name for dim, names in _TABLES.items() if dim in dims for name in names), *regressions, *tests, *loadings]
 
 
 def read_source(source: dict[str, Any], as_written: bool = False, missing: MissingCodes = ()) -> pd.DataFrame:
@@ -177,6 +180,11 @@ def with_membership(
         membership = pd.concat([membership, drawn.rename(columns=lambda at: f"draw_{at + 1}")], axis=1)
     if (outliers := fit.outliers(frame)).any():
         membership["outlier"] = outliers.to_numpy()
+    if count := fit.mixture.assumptions.traits.count:
+        for trait, scores in fit.trait_scores(frame, n_jobs=running.get("n_jobs")).groupby("trait", sort=False):
+            name = f"trait_{trait}" if count > 1 else "trait"
+            by_row = scores[["estimate", "lower", "upper"]].to_numpy().repeat(fit.mixture.codebook.n_waves, axis=0)
+            membership[[name, f"{name}_lower", f"{name}_upper"]] = by_row
     if waves := fit.mixture.codebook.waves:
         membership = _by_table_row(membership.reset_index(drop=True), waves.stack(frame))
     table = frame if as_written is None else as_written

@@ -167,6 +167,10 @@ class Plan:
                 settings[role] = match_columns(settings[role], frame.columns)
         if not isinstance(settings.get("free", True), bool):
             settings["free"] = _matched_free(settings["free"], frame.columns)
+        if isinstance(settings.get("traits"), dict):
+            settings["traits"] = {
+                name: match_columns(items, frame.columns) for name, items in settings["traits"].items()
+            }
         if isinstance(settings.get("waves"), list):
             settings["waves"] = _matched_waves(settings["waves"], frame.columns)
         settings["priors"] = Priors(**settings.get("priors", {}))

@@ -5,6 +5,7 @@ for a new pyplot figure, as many axes as there are panels, or an empty `Figure`,
 """
 
 from bayesmix.plot.alignment import imputations
+from bayesmix.plot.along_traits import traits
 from bayesmix.plot.auxiliary import effects, outcomes, probabilities
 from bayesmix.plot.chains import traces
 from bayesmix.plot.classes import profiles, shares
@@ -45,4 +46,5 @@ __all__ = [
     "study_choices",
     "study_recovery",
     "traces",
+    "traits",
 ]

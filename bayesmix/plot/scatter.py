@@ -76,9 +76,11 @@ def ellipses(
 
 def _moments(fit: Fit, family: Any, level: float, pair: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each class's two means, the ellipse's two half widths, and the correlation."""
-    variables = {name: draws for name, (_, draws) in family.reported(fit.params).items()}
+    marginal, traits = fit.mixture.marginal(fit.params), fit.mixture.traits
+    variables = {name: draws for name, (_, draws) in family.reported(marginal).items()}
     means, sds = (variables[name][..., pair].mean(axis=0) for name in ("mean", family.spread_name))
     sds *= family.radius(fit.params, level)
-    if "correlation" not in variables:
-        return means, sds, np.zeros(len(means))
-    return means, sds, variables["correlation"][..., pair[0], pair[1]].mean(axis=0)
+    if "correlation" in variables:
+        return means, sds, variables["correlation"][..., pair[0], pair[1]].mean(axis=0)
+    covariance = traits.covariances(fit.params.mean())[*family.slot_edges[pair]] if traits else 0.0
+    return means, sds, covariance / family.moments(marginal.mean())[1][:, pair].prod(axis=1)

@@ -47,7 +47,7 @@ _WORDS = TITLES | {
 }
 _ITEM_COLUMNS = ("item", "other_item", "item_a", "item_b")
 _TO_A_TENTH = ("loglik", "aic", "bic", "abic", "design_bic", "loo", "aic_diff", "abic_diff", "bic_gain")
-_LABELS = ("class", "against", "group", "upper_class", "wave", "step", "from", "to", "category")
+_LABELS = ("class", "against", "group", "upper_class", "wave", "step", "from", "to", "category", "trait")
 _PROBABILITIES = ("model_share", "modal_share", "avepp", "probability")
 NO_FIGURE = "–"
 _MERGED = ("sd", "lower", "upper", "boundary")

@@ -117,6 +117,10 @@ def _profiles(fit: Fit) -> list[Passage]:
     ):
         bars = functools.partial(plot.profiles, items=[item.name for item in items], kind="bars")
         passages.insert(1, picture("Each class's answers", bars, fit))
+    if fit.mixture.assumptions.traits.count:
+        for trait in fit.mixture.assumptions.traits.labels:
+            along = f"the trait {trait}" if fit.mixture.assumptions.traits.count > 1 else "the trait"
+            passages.append(picture(f"Answers along {along}, for its first items", plot.traits, fit, trait=trait))
     if has_classes and fit.model.select_items:
         passages.append(listed("Item relevance", fit.relevance, fit.label_of))
         passages.append(picture("The evidence that each item separates the classes", plot.relevance, fit))

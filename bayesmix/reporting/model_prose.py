@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from bayesmix.core.latents import OUTER_CONCENTRATION
 from bayesmix.core.params import CLASS, GROUP, MOBILITY, NEXT_CLASS, STEP, UPPER_CLASS, WAVE
 from bayesmix.core.statements import as_rows
+from bayesmix.core.traits import SHAPE_SD
 from bayesmix.data.formulas.design import Design
 from bayesmix.data.formulas.words import predictor_words
-from bayesmix.errors import in_words
+from bayesmix.errors import counted, in_words
 from bayesmix.families.counts import USUAL_DISPERSION
 from bayesmix.families.family import Family
 from bayesmix.families.gaussian import Gaussian
@@ -39,7 +40,9 @@ def likelihood(fit: Fit) -> list[str]:
             links.append("the correlations of the continuous items")
         unrelated = "uncorrelated" if "tails" in fit.listings else "independent"
         exceptions = f", except for {in_words(links)}" if links else ""
-        sentences.append(f"Items were {unrelated} within a class{exceptions}.")
+        given = " given the traits" if assumptions.traits.count else ""
+        sentences.append(f"Items were {unrelated} within a class{given}{exceptions}.")
+    sentences += _traits(fit)
     sentences += [
         f"{name(item)} also depended directly on {predictors(terms, fit)}." for item, terms in codebook.direct
     ]
@@ -69,6 +72,35 @@ def _likelihood(family: Family) -> str:
         spreads = "a covariance matrix" if family.correlated else "variances"
     sharing = "for each class" if family.varying else "common to the classes"
     return f"Within a class, the continuous items were {shape} with {spreads} {sharing}."
+
+
+def _traits(fit: Fit) -> Iterator[str]:
+    mixture, traits = fit.mixture, fit.mixture.assumptions.traits
+    if traits.count:
+        kind = "correlated " if len(traits.named) > 1 else "independent " if traits.count > 1 else ""
+        who = "Within a class, people" if mixture.n_classes > 1 else "People"
+        kept = ", which each kept over the waves" if mixture.codebook.waves else ""
+        common = ", with loadings common to the classes" if mixture.n_classes > 1 else ""
+        yield f"{who} differed on {counted(traits.count, f'{kind}standard normal trait')}{kept}{common}."
+    for name, items in traits.named:
+        yield f"The trait {name} was measured by {in_words(map(fit.label_of, items))}."
+    if traits.is_skewed:
+        yield "The first trait z was skewed, as (exp(gz) − 1)/g, with g estimated."
+    if traits.has_style:
+        yield "A log-normal response style multiplied each person's cumulative logits."
+    if traits.is_located:
+        yield "The classes' own parameters were held equal, so that they differed only in their place on one scale."
+    anchors = list(map(fit.label_of, traits.anchors))
+    if anchors and traits.count:
+        zeros = (f"{name} had no loading beyond trait {d}" for d, name in enumerate(anchors, 1))
+        yield f"To fix the rotation, {in_words(zeros)}."
+    elif anchors:
+        yield f"The loading of {anchors[0]} was fixed at 1."
+    if traits.count and mixture.traits and mixture.traits.grid:
+        yield (
+            f"The traits were integrated out on an even grid of {len(mixture.traits.grid.weights):,} nodes; a finer "
+            f"one changed the log-likelihood by at most {max(fit.diagnostics.quadrature_error, 0.01):.2f}."
+        )
 
 
 def _structure(fit: Fit) -> Iterator[str]:
@@ -139,7 +171,7 @@ def priors(fit: Fit) -> list[str]:
         usual = ""
     has_gaussians = any(isinstance(family, Gaussian) for family in mixture.families)
     tables = [rule.latent.dim for rule in mixture.structure.rules if rule.n_params and not isinstance(rule, Logit)]
-    effect = f"normal with SD {settings.effect_sd:g}"
+    effect, traits = f"normal with SD {settings.effect_sd:g}", mixture.assumptions.traits
     parts = {
         f"Dirichlet({shares}) for the class shares": CLASS in tables,
         f"zero-sum normal with SD {settings.coefficient_sd:g} for the log odds of standardised predictors": any(
@@ -160,6 +192,11 @@ def priors(fit: Fit) -> list[str]:
         f"normal around log({USUAL_DISPERSION:g}) with SD {settings.dispersion_sd:g} for the log "
         "dispersions": "negative_binomial" in names,
         f"{effect} for associations and direct effects": mixture.assumptions.dependent or codebook.direct,
+        f"{effect} for the loadings": traits.n_scales,
+        f"LKJ({settings.lkj:g}) for the traits' correlations (Lewandowski et al., 2009)": len(traits.named) > 1,
+        f"zero-sum {effect} for the classes' places": traits.is_located,
+        f"normal with SD {SHAPE_SD:g} for the trait's skew": traits.is_skewed,
+        f"half-normal with scale {SHAPE_SD:g} for the SD of the log response style": traits.has_style,
     }
     stated = [
         f"a concentration of {a:g} for {answer} to {fit.label_of(item)} in class {k}"

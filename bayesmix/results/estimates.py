@@ -19,7 +19,6 @@ from bayesmix.inference.unselected import UNSELECTED, described
 from bayesmix.mixture import Mixture
 from bayesmix.results import ratings, tables
 from bayesmix.results.uncertainty import ANY, CORRELATION, POSITIVE, PROBABILITY, Range, Uncertainty
-from bayesmix.traits.distribution import PLACE
 
 _RANGES = {"sd": POSITIVE, "scale": POSITIVE, "dispersion": POSITIVE, "tails": (LEAST_DF, MOST_DF)}
 _RANGES["trait_correlations"] = CORRELATION
@@ -238,14 +237,17 @@ class Estimates:
 
     @property
     def listings(self) -> dict[str, pd.DataFrame]:
-        # Those of `thresholds`, `tails`, `associations` and `direct_effects` that the model has.
+        # The parameters beside the profiles that the model has, such as `thresholds` and `loadings`.
         spread = self._uncertainty
-        return {
+        found = {
             name: pd.DataFrame(listing.labels, columns=list(listing.columns)).assign(
                 **spread.summary(listing.values, _RANGES.get(name, ANY))
             )
             for name, listing in self.mixture.listings(spread.params).items()
         }
+        if "places" in found:
+            found["places"]["class"] = self.classes
+        return found
 
     def _listing(self, name: str, option: str) -> pd.DataFrame:
         if name not in (listings := self.listings):
@@ -284,10 +286,7 @@ class Estimates:
     @property
     def places(self) -> pd.DataFrame:
         """For `located=True`: each class's place on the scale."""
-        if PLACE not in self.mixture.layout.dims:
-            raise AttributeError("Classes have places on a scale only with located=True.")
-        spread = self._uncertainty
-        return tables.by_class(spread.summary(spread.params[PLACE]), self.classes)
+        return self._listing("places", "located=True")
 
     @property
     def associations(self) -> pd.DataFrame:

@@ -34,6 +34,7 @@ from bayesmix.results.relevance import relevance_table
 from bayesmix.results.shares_by import shares_by
 from bayesmix.results.specification import Extension, Specification
 from bayesmix.results.structured import Structured
+from bayesmix.results.trait_scores import trait_scores
 from bayesmix.storage import container
 from bayesmix.storage.output import PathLike
 
@@ -326,6 +327,25 @@ class Fit(Structured, Displayed):
         scorer = membership.Scorer(self.at_level(level), as_frame(data), draws, seed, n_jobs, progress)
         return shares_by(scorer, column, correction)
 
+    def trait_scores(self, data: Table, *, level: float | None = None, n_jobs: int | None = None) -> pd.DataFrame:
+        """For `traits=`: a row for each person and `trait`, with its estimate, sd, lower and upper.
+
+        A trait is a person's place within their class, in SDs. The interval allows for doubt about the class and,
+        unless the fit is by EM, about the parameters.
+
+        Example:
+            >>> data = bm.datasets.load("iris").drop(columns="species")
+            >>> fit = bm.LPA(3, traits=1).fit(data, "em", seed=1)
+            >>> list(fit.trait_scores(data))
+            ['trait', 'estimate', 'sd', 'lower', 'upper']
+        """
+        if self.mixture.traits is None:
+            raise ValueError("This fit has no traits. They come with traits=.")
+        self.require_built_likelihood("Trait scores")
+        frame = as_frame(data)
+        encoded, index = rows.to_score(self.mixture, self.data_summary, frame), self.mixture.codebook.index(frame)
+        return trait_scores(self.mixture, self.params, encoded, index, tables.ends(self.at_level(level).level), n_jobs)
+
     def outliers(self, data: Table) -> pd.Series:
         """Whether each row's continuous answers are farther from every class than chance allows among so many.
 
@@ -426,6 +446,7 @@ class Fit(Structured, Displayed):
                 self.model.n_classes > 1 and len(self.mixture.codebook.copies) == len(self.mixture.codebook.names)
             ),
             "Profiles are those of a person with average covariates.": bool(self.mixture.codebook.direct),
+            "Profiles are averaged over the traits.": bool(self.mixture.assumptions.traits.count),
             _CHANGED_LIKELIHOOD: not self.has_built_likelihood,
             _NO_LOO: self.is_changed and math.isnan(self.criteria["loo"]) and not math.isnan(self.criteria["pareto_k"]),
         }

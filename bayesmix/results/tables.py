@@ -15,6 +15,10 @@ LISTING_TITLES = {
     "tails": "Degrees of freedom",
     "associations": "Associations within a class, as log odds ratios",
     "direct_effects": "Direct effects, in log odds or in the item's units",
+    "loadings": "Loadings, in log odds, log counts or the item's units",
+    "trait_correlations": "Correlations of the traits within a class",
+    "trait_shape": "The shape of the traits",
+    "places": "Each class's place on the scale",
 }
 ON_BOUNDARY = "† On a boundary, or not determined by the data, and so without a standard error."
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesmix.core.params import CLASS, Params
+from bayesmix.core.params import CLASS, NODE, Params
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.people.rows import Rows
@@ -85,8 +85,14 @@ def _generate(
     require_count("n", n)
     rows, others = _blank_people(codebook, n, school_size) if like is None else _people_like(codebook, as_frame(like))
     states = mixture.draw_states(values, rows, rng)
-    rows, classes = mixture.generate(values, rows, rng, states.pop(CLASS))
+    classes, normals = states.pop(CLASS), mixture.items.draw_normals(rows, rng)
+    rows = mixture.items.generate(values, rows, classes, normals, rng)
+    states.pop(NODE, None)
     truth = {f"true_{dim}": np.array(mixture.layout.coords[dim])[drawn] for dim, drawn in states.items()}
+    if mixture.traits and (count := mixture.traits.traits.count):
+        by_class = mixture.traits.values(values, normals)
+        names = [f"true_trait_{label}" for label in mixture.traits.traits.labels] if count > 1 else ["true_trait"]
+        truth |= dict(zip(names, by_class[np.arange(len(rows)), classes % by_class.shape[1]].T))
     answers, truth = codebook.decode(rows).set_axis(others.index), {TRUE_CLASS: labels[classes], **truth}
     table, items, latent = pd.concat([answers, others], axis=1).assign(**truth), codebook.whole.names, list(truth)
     if codebook.waves and codebook.waves.columns:

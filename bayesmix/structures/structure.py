@@ -158,8 +158,8 @@ class Structure(Block):
         by_wave = densities.reshape((len(rows) // self.n_waves, self.n_waves, self.n_states))
         log_scales = pt.logsumexp(by_wave, axis=-1, keepdims=True)
         people, evidence = self.background(rows), pt.exp(by_wave - log_scales) + 1e-300
-        chances = [layer.chances(params, people) for layer in self._person_layers]
-        logs = go_up(self._person_layers, chances, evidence)[1] + log_scales.sum(axis=1)
+        chances = [layer.chances(params, people) for layer in self.person_layers]
+        logs = go_up(self.person_layers, chances, evidence)[1] + log_scales.sum(axis=1)
         if UPPER_CLASS not in self.sizes:
             return logs[:, 0]
         school, within = rows.unit_of[:: self.n_waves], rows.within[:: self.n_waves]
@@ -168,7 +168,7 @@ class Structure(Block):
         return (pt.logsumexp(by_school, axis=1) / np.bincount(school, within[:, 0]))[school]
 
     @cached_property
-    def _person_layers(self) -> list[Layer]:
+    def person_layers(self) -> list[Layer]:
         """With the node among them where people keep it. It bears on no summary, so `layers` are without."""
         layers = self.layers
         if self.n_states > self.n_classes:
@@ -188,7 +188,7 @@ class Structure(Block):
         """Each row's state along each dimension. `evidence` is rows x classes or states of P(answers), on any scale."""
         n_people, people, drawn = len(rows) // self.n_waves, self.background(rows), {}
         evidence = (evidence * np.ones((len(rows), 1))).reshape(n_people, self.n_waves, -1)
-        layers = self._person_layers
+        layers = self.person_layers
         odds, logs = go_up(layers, [layer.chances(point, people) for layer in layers], evidence)
         nodes, classes = np.zeros(n_people, int), []
         if UPPER_CLASS in self.sizes:
@@ -212,7 +212,7 @@ class Structure(Block):
 
     @cached_property
     def _graph(self) -> dict[str, np.ndarray]:
-        return sweep.graph(self._person_layers, self.layout)
+        return sweep.graph(self.person_layers, self.layout)
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
         fields = self._constants | {"logs": np.zeros(self.layout.size), "sizes": np.zeros(self.n_classes)}
@@ -317,7 +317,7 @@ class Structure(Block):
         if not (self.latents[-1].forbidden and rows.known.size):
             return
         evidence = np.where((rows.known < 0) | (rows.known == np.arange(self.n_classes)), 1.0, 1e-100)
-        layers, by_wave = self._person_layers, evidence.reshape(-1, self.n_waves, self.n_classes)
+        layers, by_wave = self.person_layers, evidence.reshape(-1, self.n_waves, self.n_classes)
         if (go_up(layers, [1.0 * layer.is_open for layer in layers], by_wave)[1] < -50).any():
             raise DataError("Some people's known classes need a move that is forbidden. Correct them, or forbidden=.")
 

@@ -122,3 +122,6 @@ class Places(Normals):
         self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
     ) -> None:
         starts[PLACE][:] = rng.normal(size=(starts.count, self.n_params)) @ self.basis.T * (0.5 + sharpness[:, None])
+
+    def listings(self, params: Params) -> dict[str, Listing]:
+        return {"places": Listing(("class",), [(k,) for k in self.layout.coords[CLASS]], params[PLACE])}

@@ -109,6 +109,16 @@ class WithinClasses(Block):
         """Slots x traits: the loadings on the independent normals, apart from any skew."""
         return params[LOADING] @ params[ROOT] if len(self.traits.named) > 1 else params[LOADING]
 
+    def direction(self, point: Params, d: int) -> np.ndarray:
+        """The normals of a typical person who is one SD up on one trait."""
+        root = point[ROOT] if len(self.traits.named) > 1 else np.eye(self.traits.count)
+        return np.append(root[d], [0.0] * (self.traits.n_axes - self.traits.count))
+
+    def covariances(self, point: Params) -> np.ndarray:
+        """Slots x slots: what the traits add within a class."""
+        amounts = self.shifts(point, self.population.nodes).amounts[:, 0]
+        return np.cov(amounts.T, aweights=self.population.weights, ddof=0)
+
     @cached_property
     def population(self) -> Grid:
         """Nodes to average a class over. A closed form needs only the right means and covariances."""

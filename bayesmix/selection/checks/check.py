@@ -27,9 +27,10 @@ MOST_PEOPLE, _LEAST_PEOPLE, _MOST_VALUES = 10_000, 200, 2_000_000
 PAIR_LEVEL, _OTHER_LEVEL = 0.05, 0.02
 # Columns of `pairs` that are there only if the check was cut down. They are saved with it, and printed as sentences.
 _POOLED, _SAMPLED = "pooled", "share_checked"
+_MANY_PAIRS = 4
 _ACROSS_WAVES = (
-    "People's answers carry over between waves beyond their class, which makes staying look too likely. More classes "
-    "or covariates may help."
+    "People's answers carry over between waves beyond their class, which makes staying look too likely. A trait that "
+    "they keep (traits=), more classes or covariates may help."
 )
 
 
@@ -205,7 +206,11 @@ def _pair_problems(fit: Fit, pairs: pd.DataFrame) -> list[str]:
         return []
     named = ", ".join(f"{a!r} with {b!r}" for a, b in worst)
     more = f", and {counted(len(dependent) - 3, 'more pair')}" if len(dependent) > 3 else ""
-    return [" ".join([f"The classes do not explain the association of {named}{more}.", *_remedies(fit, worst)])]
+    return [
+        " ".join(
+            [f"The classes do not explain the association of {named}{more}.", *_remedies(fit, worst, len(dependent))]
+        )
+    ]
 
 
 def _between_rows(people: Rows) -> dict[str, str]:
@@ -236,7 +241,7 @@ def _shape_problems(fit: Fit, shape: pd.DataFrame, real: Discrepancies) -> list[
     return problems
 
 
-def _remedies(fit: Fit, pairs: list[tuple[Name, Name]]) -> list[str]:
+def _remedies(fit: Fit, pairs: list[tuple[Name, Name]], n_dependent: int) -> list[str]:
     """The options that would model these associations."""
     family_of = _family_of(fit)
     freed, origins = list(fit.mixture.assumptions.dependent), _checked_items(fit)
@@ -248,4 +253,7 @@ def _remedies(fit: Fit, pairs: list[tuple[Name, Name]]) -> list[str]:
     remedies += filter(None, dict.fromkeys(family_of[a].pair_remedy for a, b in new if family_of[a] is family_of[b]))
     if is_across_waves:
         remedies.append(_ACROSS_WAVES)
+    if n_dependent >= _MANY_PAIRS and all("traits" in family.takes for family in fit.mixture.families):
+        count = fit.mixture.assumptions.traits.count + 1
+        remedies.insert(0, f"So many pairs suggest that people differ within a class: try traits={count}.")
     return remedies or ["Try more classes, or leave out one item of each pair."]
