@@ -56,7 +56,7 @@ def traits(fit: Fit, trait: str | int | None = None, *, items: Sequence[Name] | 
         columns = [at for at, (item, _) in enumerate(labels) if item == name]
         is_answer = fit.are_answers([labels[at] for at in columns])
         column = columns[-1] if is_answer.all() else columns[is_answer.argmin()]
-        for k in np.flatnonzero(is_shown):
+        for k in np.flatnonzero(is_shown).tolist():
             if (k, name) not in map(tuple, fit.diagnostics.thin_cells):
                 values = curves[..., k, column]
                 panel.plot(places[:, k], values.mean(axis=1), color=class_color(k))
