@@ -84,12 +84,12 @@ class Mixture:
     def _require_stated_items(self) -> None:
         family_of = {str(name): family for family, names in self.members for name in names}
         for name in self.assumptions.only_means:
-            if not issubclass(family_of[str(name)], Gaussian):
+            if not family_of[str(name)].shares_spreads:
                 raise DataError(f"free= can free the means alone only of a continuous item, which {name!r} is not.")
         entangled = {"dependent": sum(self.assumptions.dependent, ()), "direct": self.assumptions.direct}
         traits = self.assumptions.traits
         entangled["traits"] = sum((items for _, items in traits.named), ()) or tuple(filter(traits.loads, family_of))
-        for setting, names in (self.assumptions.by_item | entangled).items():
+        for setting, names in (self.assumptions.by_item | entangled | {"censored": self.assumptions.censored}).items():
             for name in names:
                 if (family := family_of.get(str(name))) is None:
                     raise DataError(f"{setting}= names {name!r}, which is no item. {suggestion(name, family_of)}")

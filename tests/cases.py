@@ -116,6 +116,32 @@ def naive_negative_binomial(point, k, x):
     return np.nansum(stats.nbinom.logpmf(x, size, size / (size + point["negative_binomial_mean"][k])))
 
 
+def naive_inflated(chances, zeros, x):
+    return np.nansum(np.log(zeros * (x == 0) + (1 - zeros) * chances + 1e-300))
+
+
+def naive_inflated_poisson(point, k, x):
+    chances = stats.poisson.pmf(x, point["zero_inflated_poisson_mean"][k])
+    return naive_inflated(chances, point["zero_inflated_poisson_extra_zeros"][k], x)
+
+
+def naive_inflated_negative_binomial(point, k, x):
+    size, name = 1 / point["zero_inflated_dispersion"][k], "zero_inflated_negative_binomial"
+    chances = stats.nbinom.pmf(x, size, size / (size + point[f"{name}_mean"][k]))
+    return naive_inflated(chances, point[f"{name}_extra_zeros"][k], x)
+
+
+def naive_two_part(point, k, x):
+    means, sds, zeros = (point[f"two_part_{name}"][k] for name in ("log_mean", "log_sd", "zeros"))
+    return np.nansum(np.log(np.where(x == 0, zeros, (1 - zeros) * stats.lognorm.pdf(x, sds, scale=np.exp(means)))))
+
+
+def naive_censored(point, k, x):
+    z = (x - point["uncensored_mean"][k]) / (sds := point["uncensored_sd"][k])
+    at_limits = special.log_ndtr(z), special.log_ndtr(-z)
+    return np.nansum(np.select([x == FLOORS, x == CEILINGS], at_limits, stats.norm.logpdf(z) - np.log(sds)))
+
+
 def drawn_by(answers):
     """From `answers(rng, classes)`, which knows nothing of the package."""
 
@@ -134,6 +160,15 @@ TRIALS, CHANCES, WIDTHS = np.array([4, 6, 9]), np.array([[0.2, 0.3, 0.6], [0.8, 
 LOCATIONS, CUTS = np.outer([1, -1], [1.5, -1.5, 2, 1, -1.8]), np.array([-1.5, 0.2, 1.2])
 RATES, DISPERSIONS = np.array([[0.3, 9, 2400], [2, 3, 2460]]), np.array([[0.5, 0.1, 0.01], [0.2, 0.3, 0.03]])
 WIDE_RATES = np.array([[0.5, 20, 2400], [4, 3, 1200]])
+ZEROS, LUMPY_RATES = np.array([[0.3, 0.1, 0.5], [0.1, 0.4, 0.2]]), np.array([[3, 25, 400], [12, 6, 60]])
+LOG_MEANS, LOG_SDS = np.array([[0, 6, -3], [2, 4.5, -1]]), np.array([[0.5, 0.7, 1], [0.8, 0.4, 0.6]])
+FLOORS, CEILINGS = np.array([9.5, 160, -np.inf]), np.array([np.inf, 205, np.inf])
+
+
+def with_zeros(answers):
+    return drawn_by(lambda rng, classes: answers(rng, classes) * (rng.random((len(classes), 3)) > ZEROS[classes]))
+
+
 FAMILIES = {
     "lca": Case(
         bm.LCA(2),
@@ -161,6 +196,34 @@ FAMILIES = {
         drawn_by(lambda rng, z: rng.negative_binomial(1 / DISPERSIONS[z], 1 / (1 + (DISPERSIONS * WIDE_RATES)[z]))),
         naive_negative_binomial,
     ),
+    "zero_inflated_poisson": Case(
+        bm.Mixed(2, zero_inflated_poisson=THREE),
+        {"zero_inflated_poisson_mean": LUMPY_RATES, "zero_inflated_poisson_extra_zeros": ZEROS},
+        with_zeros(lambda rng, classes: rng.poisson(LUMPY_RATES[classes])),
+        naive_inflated_poisson,
+    ),
+    "zero_inflated_negative_binomial": Case(
+        bm.Mixed(2, zero_inflated_negative_binomial=THREE),
+        {
+            "zero_inflated_negative_binomial_mean": LUMPY_RATES,
+            "zero_inflated_negative_binomial_extra_zeros": ZEROS,
+            "zero_inflated_dispersion": np.full((2, 3), 0.2),
+        },
+        with_zeros(lambda rng, classes: rng.negative_binomial(5, 5 / (5 + LUMPY_RATES[classes]))),
+        naive_inflated_negative_binomial,
+    ),
+    "two_part": Case(
+        bm.Mixed(2, two_part=THREE),
+        {"two_part_log_mean": LOG_MEANS, "two_part_log_sd": LOG_SDS, "two_part_zeros": ZEROS},
+        with_zeros(lambda rng, classes: rng.lognormal(LOG_MEANS[classes], LOG_SDS[classes])),
+        naive_two_part,
+    ),
+    "censored": Case(
+        bm.LPA(2, covariance="diagonal-varying", censored={"item_1": (9.5, None), "item_2": (160, 205)}),
+        {"uncensored_mean": MEANS, "uncensored_sd": true_sds("varying")},
+        drawn_by(lambda rng, z: rng.normal(MEANS[z], true_sds("varying")[z]).clip(FLOORS, CEILINGS)),
+        naive_censored,
+    ),
     "binomial": Case(
         bm.Mixed(2, binomial=THREE),
         {"chance": CHANCES},
@@ -174,6 +237,31 @@ FAMILIES = {
         lambda point, k, x: np.nansum(stats.logistic.logpdf(x, point["median"][k], point["width"])),
     ),
 }
+
+
+def skewed_case():
+    """Lognormal scores recorded to a tenth. Their transformation is a logarithm, scaled to fit the data's means."""
+    log_means, log_sds = np.array([[2, 3, 1.5], [3, 2.2, 2.4]]), np.array([0.4, 0.3, 0.35])
+    draw = drawn_by(lambda rng, classes: rng.lognormal(log_means[classes], log_sds).round(1))
+    scores = with_gaps(draw(800)[THREE], 0.1).to_numpy()
+    centers, scales = np.nanmean(scores, axis=0), np.nanstd(scores, axis=0)
+
+    def naive(point, k, x):
+        skew = point["skew"][k]
+        inner = 1 + skew * (x + [[-0.05], [0.05]] - centers) / scales
+        straight = centers + scales * (np.arcsinh(30 * inner) - np.arcsinh(30)) * np.hypot(1, 1 / 30) / skew
+        low, high = special.ndtr((straight - point["transformed_mean"][k]) / point["transformed_sd"][k])
+        return np.nansum(np.log((high - low + 1e-300) / 0.1))
+
+    truth = {
+        "transformed_mean": centers * (1 + log_means - np.log(centers)),
+        "transformed_sd": np.tile(centers * log_sds, (2, 1)),
+        "skew": np.tile(scales / centers, (2, 1)),
+    }
+    return Case(bm.LPA(2, family="skewed"), truth, draw, naive)
+
+
+FAMILIES["skewed"] = skewed_case()
 
 
 @functools.cache

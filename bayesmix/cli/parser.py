@@ -10,7 +10,16 @@ from bayesmix.options import flags, of_runs
 from bayesmix.options.kinds import Option, declared
 from bayesmix.options.of_models import SharedOptions, WaveOptions
 
-FAMILY_OPTIONS = ("categorical", "continuous", "ordinal", "poisson", "negative_binomial")
+FAMILY_OPTIONS = (
+    "categorical",
+    "continuous",
+    "ordinal",
+    "poisson",
+    "negative_binomial",
+    "zero_inflated_poisson",
+    "zero_inflated_negative_binomial",
+    "two_part",
+)
 STUDY_FACTORS = {
     "n": int,
     "n_classes": int,
@@ -77,7 +86,7 @@ def _add_items(parser: argparse.ArgumentParser, command: str) -> None:
     if command != "lca":
         structures = "diagonal-equal, diagonal-varying, full-equal, full-varying (default: all)"
         _add(parser, "covariance", flags.values(), structures)
-        _add(parser, "family", {}, "of the continuous items: gaussian (default) or student")
+        _add(parser, "family", {}, "of the continuous items: gaussian (default), student or skewed")
 
 
 def _add_model_command(commands: Any, name: str, description: str) -> None:

@@ -30,6 +30,7 @@ class Assumptions:
     direct: tuple[Name, ...] = ()
     upper_classes: int = 1
     latents: tuple[Latent, ...] = ONE_CLASS_A_PERSON
+    censored: Mapping[Name, tuple[float, float]] = Statements()
     only_means: frozenset[Name] = frozenset()
     copies: Mapping[Name, tuple[Name, int]] = field(default_factory=dict)
     traits: Traits = Traits()

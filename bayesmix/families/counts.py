@@ -1,20 +1,21 @@
 """Counts: answer[j] | class k ~ Poisson(rate[k, j]), or negative binomial with variance rate + dispersion x rate ** 2.
 
-Counts have no last answer, so the kernel's table is over the values that occur in the rows at hand.
+Either may have a lump of extra zeros.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from bayesmix.core.assumptions import Assumptions
-from bayesmix.core.block import Binding, Tensor, Tensors, Workspace
+from bayesmix.core.block import Tensor, Tensors
 from bayesmix.core.params import CLASS, Layout, Outline, Params, Variables
 from bayesmix.core.priors import Priors
+from bayesmix.core.shifts import Shifts
 from bayesmix.core.statements import as_rows
 from bayesmix.data.coding.items import ContinuousItem
 from bayesmix.data.frames import Name, numbers
@@ -22,10 +23,9 @@ from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.data.people.weights import RowWeights
 from bayesmix.errors import DataError
-from bayesmix.families.count_steps import LEAST_DISPERSION, RECORD, STEPS
-from bayesmix.families.densities import DensityFamily
-from bayesmix.families.family import Profile
-from bayesmix.families.lookup import entry_fields
+from bayesmix.families.distributions import LEAST_DISPERSION
+from bayesmix.families.elementwise import Elementwise, Parameter
+from bayesmix.families.elementwise_steps import LOG, LOGIT, POISSON_STEPS
 
 MAX_COUNT = 10**9
 # The dispersion that the prior is centred on: a count's SD is then about half its mean, or more.
@@ -43,26 +43,48 @@ def _require_counts(name: Name, values: np.ndarray) -> None:
         )
 
 
-class Counts(DensityFamily):
-    steps, takes = STEPS, ("means",)
-    is_compiled = is_discrete = completes_exactly = True
-    is_dispersed: ClassVar[bool]
+class Counts(Elementwise):
+    is_discrete, takes = True, ("means", *Elementwise.takes)
+    is_dispersed: ClassVar[bool] = False
+    is_inflated: ClassVar[bool] = False
 
-    def __init__(self, items: Sequence[ContinuousItem], columns: slice, assumptions: Assumptions) -> None:
-        super().__init__(items, columns, assumptions)
-        self._rate, self._dispersion = f"{self.name}_mean", "dispersion"
-        self._names = (self._rate, self._dispersion) if self.is_dispersed else (self._rate,)
-        # Normal priors on the logs: means and SDs, each parameters x classes x items.
-        self._prior = np.empty((2, len(self._names), self.n_classes, len(items)))
-        self._prior[0, 0], self._prior[1, 0] = np.log(self.centers), assumptions.priors.mean_sd
-        self._prior[0, 1:], self._prior[1, 1:] = math.log(USUAL_DISPERSION), assumptions.priors.dispersion_sd
+    def _state_parameters(self) -> None:
+        means, sds = self._stacked([np.log(self.centers), self.settings.mean_sd])
         for j, name in enumerate(self.names):
-            for k, (mean, sd) in assumptions.stated("means", name).items():
+            for k, (mean, sd) in self.assumptions.stated("means", name).items():
                 if mean <= 0:
                     raise DataError(f"For the counts {name!r}, means= must be above zero, not {mean:g}.")
                 variance = math.log1p((sd / mean) ** 2)
-                self._prior[:, 0, k, j] = math.log(mean) - variance / 2, math.sqrt(variance)
-        self.log_prior_constant = -np.log(self._prior[1] * math.sqrt(2 * math.pi)).sum()
+                means[k, j], sds[k, j] = math.log(mean) - variance / 2, math.sqrt(variance)
+        self.location = Parameter(f"{self.name}_mean", LOG, (means, sds))
+        if self.is_dispersed:
+            name = "zero_inflated_dispersion" if self.is_inflated else "dispersion"
+            prior = math.log(USUAL_DISPERSION), self.settings.dispersion_sd
+            self.spread = Parameter(name, LOG, prior, LEAST_DISPERSION)
+        if self.is_inflated:
+            self.lump = Parameter(f"{self.name}_extra_zeros", LOGIT)
+
+    @property
+    def _added(self) -> list[str]:
+        """Traits disperse a whole class's Poisson counts. That is no parameter, and zero except where `average` says."""
+        return [f"{self.name}_trait_dispersion"] if self.is_loaded.any() and not self.spread else []
+
+    @property
+    def _dispersion(self) -> str | None:
+        return self.spread.name if self.spread else next(iter(self._added), None)
+
+    @cached_property
+    def outline(self) -> Outline:
+        outline = super().outline
+        dims = outline.layout.dims | dict.fromkeys(self._added, (CLASS, self.item_dim))
+        return Outline(Layout(dims, outline.layout.coords), outline.n_params)
+
+    def define(self, rows: Rows | None) -> Tensors:
+        params = super().define(rows)
+        return params | dict.fromkeys(self._added, params[self.location.name].zeros_like())
+
+    def reported(self, params: Params) -> Variables:
+        return {name: variable for name, variable in super().reported(params).items() if name not in self._added}
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> ContinuousItem:
@@ -75,127 +97,89 @@ class Counts(DensityFamily):
 
     @classmethod
     def describe(cls, priors: Priors) -> list[str]:
-        stated = (
-            f"mean of {item} in class {k} has mean {m:g} and SD {sd:g}" for item, k, (m, sd) in as_rows(priors.means)
-        )
-        return [*super().describe(priors), f"log mean ~ Normal(log of the item's mean, {priors.mean_sd:g})", *stated]
+        mean = "count_mean" if cls.is_inflated else "mean"
+        lines = [*super().describe(priors), f"log {mean} ~ Normal(log of the item's mean, {priors.mean_sd:g})"]
+        for item, k, (m, sd) in as_rows(priors.means):
+            lines.append(f"{mean} of {item} in class {k} has mean {m:g} and SD {sd:g}")
+        if cls.is_dispersed:
+            lines.append(f"log dispersion ~ Normal(log {USUAL_DISPERSION}, {priors.dispersion_sd:g})")
+        return [*lines, "extra_zeros ~ Beta(1, 1)"] if cls.is_inflated else lines
 
-    @cached_property
-    def outline(self) -> Outline:
-        return Outline(Layout(dict.fromkeys(self._names, (CLASS, self.item_dim)), self.coords), self._prior[0].size)
-
-    def _logs(self, params: Params, margin: float = 1e-300) -> list[np.ndarray]:
-        floors = (0, LEAST_DISPERSION)
-        return [np.log(np.maximum(params[name] - floor, margin)) for name, floor in zip(self._names, floors)]
-
-    def free(self, params: Params) -> Variables:
-        return {f"log_{name}": (self.layout.dims[name], logs) for name, logs in zip(self._names, self._logs(params))}
-
-    def define(self, rows: Rows | None) -> Tensors:
+    def _define_density(self, params: Tensors, answers: Tensor, shift: Any) -> Tensor:
         import pymc as pm
 
-        dims, params = (CLASS, self.item_dim), {}
-        for name, floor, means, sds in zip(self._names, (0, LEAST_DISPERSION), *self._prior):
-            params[name] = pm.Deterministic(
-                name, floor + pm.Normal(f"log_{name}", means, sds, dims=dims).exp(), dims=dims
-            )
-        return params
+        rates = self._shifted(params[self.location.name], shift)
+        each = pm.NegativeBinomial.dist(rates, 1 / params[self.spread.name]) if self.spread else pm.Poisson.dist(rates)
+        return pm.logp(each, answers.astype("int64"))
 
-    def log_density(self, params: Tensors, answers: Tensor, seen: Tensor) -> Tensor:
-        import pymc as pm
+    def _draw(self, location: np.ndarray, params: dict[str, np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        if self.spread:
+            location = rng.gamma(1 / params[self.spread.name], location * params[self.spread.name])
+        return rng.poisson(np.minimum(location, MAX_COUNT / 2))
 
-        rates = params[self._rate]
-        each = (
-            pm.NegativeBinomial.dist(rates, 1 / params[self._dispersion])
-            if self.is_dispersed
-            else pm.Poisson.dist(rates)
-        )
-        return (pm.logp(each, answers[:, None].astype("int64")) * seen[:, None]).sum(axis=-1)
+    def _moments(self, location: np.ndarray, params: Params) -> tuple[np.ndarray, np.ndarray]:
+        return location, location + (params[self._dispersion] * location**2 if self._dispersion else 0)
 
-    def _dispersions(self, params: Params) -> np.ndarray:
-        return params[self._dispersion] if self.is_dispersed else np.zeros_like(params[self._rate])
+    def average(self, params: Params, into: Params, shifts: Shifts, weights: np.ndarray) -> None:
+        """With the mean and the variance of the whole class."""
+        factors = np.exp(shifts.amounts[..., self.slots])
+        first, second = (np.tensordot(weights, power, (0, 1)) for power in (factors, factors**2))
+        into[self.location.name][:] *= first
+        if self._dispersion:
+            into[self._dispersion][:] += (1 + params[self._dispersion]) * np.maximum(second / first**2 - 1, 0)
 
-    def random(self, params: Params, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        rates, dispersions = params[self._rate][classes], self._dispersions(params)[classes]
-        rates = rng.gamma(1 / dispersions, rates * dispersions) if self.is_dispersed else rates
-        return rng.poisson(np.minimum(rates, MAX_COUNT / 2))
+    def _read(self, answers: np.ndarray, j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return answers, -special.gammaln(answers + 1)
 
-    def moments(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
-        rates = params[self._rate]
-        return rates, np.sqrt(rates + self._dispersions(params) * rates**2)
+    def _columns(self, params: Params) -> dict[str, np.ndarray]:
+        shown = {
+            "count_mean" if self.lump else "mean": self.location,
+            "dispersion": self.spread,
+            "extra_zeros": self.lump,
+        }
+        return {label: params[parameter.name] for label, parameter in shown.items() if parameter}
 
-    def profile(self, params: Params) -> Profile:
-        labels, values = super().profile(params)
-        return [(item, "mean" if name == self._rate else name) for item, name in labels], values
-
-    def bind(self, rows: Rows, space: Workspace) -> Binding:
-        from scipy.special import gammaln
-
-        answers, values = self.numbers(rows), []
-        # Entry 0 is for a missing answer, and each item's distinct values follow in order.
-        entries, edges = np.zeros(answers.shape, np.uint32), [1]
-        for of_item, column in zip(entries.T, answers.T):
-            distinct, which = np.unique(column[~np.isnan(column)], return_inverse=True)
-            of_item[~np.isnan(column)] = edges[-1] + which
-            values.append(distinct)
-            edges.append(edges[-1] + len(distinct))
-        counts = np.concatenate([[0.0], *values])
-        record = space.record(
-            RECORD,
-            **entry_fields(entries, len(counts), space),
-            family_params=space.params.packed[space.params.layout.span(self.layout)].reshape(self._prior[0].shape),
-            prior_means=self._prior[0],
-            prior_sds=self._prior[1],
-            edges=np.array(edges, np.int64),
-            values=counts,
-            log_factorials=gammaln(counts + 1),
-        )
-        return Binding(record)
-
-    def unconstrain(self, point: Params, margin: float) -> np.ndarray:
-        return np.ravel(self._logs(point, margin))
-
-    def start(
-        self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
+    def _start(
+        self, starts: Params, seeded: np.ndarray, lean: np.ndarray, sample: Sample, rng: np.random.Generator
     ) -> None:
-        answers = self.numbers(seeds)
-        answers = np.where(np.isnan(answers), self.centers, answers).reshape(starts[self._rate].shape)
-        lean = np.minimum(0.95, 1.5 * sharpness)[:, None, None]
-        starts[self._rate][:] = (lean * answers + (1 - lean) * self.centers) * rng.lognormal(0, 0.1, answers.shape)
-        if self.is_dispersed:
+        answers = np.where(np.isnan(seeded), self.centers, seeded)
+        means = lean * answers + (1 - lean) * self.centers
+        starts[self.location.name][:] = means * rng.lognormal(0, 0.1, answers.shape)
+        if self.spread:
             overall = np.maximum(self.scales**2 / self.centers - 1, 0.1) / self.centers
-            starts[self._dispersion][:] = LEAST_DISPERSION + overall * rng.lognormal(-1, 1, answers.shape)
+            starts[self.spread.name][:] = LEAST_DISPERSION + overall * rng.lognormal(-1, 1, answers.shape)
 
-    def is_valid(self, params: Params) -> bool:
-        return all((params[name] > 0).all() for name in self._names)
 
-    def class_priors(self) -> list[np.ndarray]:
-        return list(self._prior[:, 0])
-
-    def identifies_classes(self, rows: Rows) -> bool:
-        # Teicher (1961), and Yakowitz and Spragins (1968).
-        return True
+def _overdispersed(keyword: str) -> dict[str, str]:
+    return dict.fromkeys(("overdispersion", "heavy tails"), f"Try them under {keyword}=.")
 
 
 class Poisson(Counts):
     """count | class ~ Poisson(mean)"""
 
-    name, is_dispersed, has_m_step = "poisson", False, True
-    noun = "Poisson item"
-    shape_remedies: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("overdispersion", "heavy tails"),
-        "Try them under negative_binomial=.",
-    )
+    name, noun = "poisson", "Poisson item"
+    steps, has_m_step = POISSON_STEPS, True
+    shape_remedies: ClassVar[Mapping[str, str]] = _overdispersed("negative_binomial") | {
+        "zeros": "Try them under zero_inflated_poisson= or negative_binomial=."
+    }
 
 
 class NegativeBinomial(Counts):
     """count | class ~ NegativeBinomial(mean, variance mean + dispersion x mean^2)"""
 
     name, is_dispersed = "negative_binomial", True
+    shape_remedies: ClassVar[Mapping[str, str]] = {"zeros": "Try them under zero_inflated_negative_binomial=."}
 
-    @classmethod
-    def describe(cls, priors: Priors) -> list[str]:
-        return [
-            *super().describe(priors),
-            f"log dispersion ~ Normal(log {USUAL_DISPERSION}, {priors.dispersion_sd:g})",
-        ]
+
+class ZeroInflatedPoisson(Counts):
+    """count | class ~ 0 with probability extra_zeros, or else Poisson(count_mean)"""
+
+    name, noun, is_inflated = "zero_inflated_poisson", "zero-inflated Poisson item", True
+    shape_remedies: ClassVar[Mapping[str, str]] = _overdispersed("zero_inflated_negative_binomial")
+
+
+class ZeroInflatedNegativeBinomial(Counts):
+    """count | class ~ 0 with probability extra_zeros, or else NegativeBinomial(count_mean, dispersion)"""
+
+    name, noun = "zero_inflated_negative_binomial", "zero-inflated negative binomial item"
+    is_dispersed = is_inflated = True

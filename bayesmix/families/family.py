@@ -10,7 +10,7 @@ import pkgutil
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,17 @@ if TYPE_CHECKING:
     from bayesmix.families.autodiff import Traced
 
 type Profile = tuple[list[tuple[Name, Any]], np.ndarray]
+
+
+class Measure(NamedTuple):
+    """What an item's likelihood is: a probability of each answer, or else a density with a probability at each atom.
+
+    Only likelihoods under the same measure can be compared. Any other difference depends on the item's units.
+    """
+
+    counts: bool
+    atoms: frozenset[float] = frozenset()
+
 
 _registered: dict[str, type["Family"]] = {}
 
@@ -60,13 +71,15 @@ class Family(Block):
 
     name: ClassVar[str]
     is_compiled = has_m_step = False
-    # Whether the likelihood is a probability. Those of a density cannot be compared with it.
+    # Whether every answer has a probability, and none a density. `measure` follows from it and from `atoms`.
     is_discrete: ClassVar[bool]
     # Whether items may depend on each other within a class.
     correlated: ClassVar[bool] = False
     # Whether tabulated answers have an order.
     is_ordered: ClassVar[bool] = False
     selects_items: ClassVar[bool] = False
+    # Whether the copies of a free item can differ in their means alone.
+    shares_spreads: ClassVar[bool] = False
     # Which of the settings that go by item it honours.
     takes: ClassVar[tuple[str, ...]] = ()
     # The expected class size below which a fit is degenerate.
@@ -253,6 +266,14 @@ class Family(Block):
     def shift_unit(self, j: int) -> float:
         """What a shift of 1 is reported as: an item's SD, where it is shifted as a z-score."""
         return getattr(self.items[j], "unit", 1.0)
+
+    def atoms(self, j: int) -> tuple[float, ...]:
+        """The values, as encoded, at which an item with a density has a probability instead."""
+        return ()
+
+    def measure(self, j: int, rows: Rows) -> Measure:
+        """That of an item in these rows. An atom at which nobody is makes no difference."""
+        return Measure(self.is_discrete, frozenset(at for at in self.atoms(j) if at in self.numbers(rows)[:, j]))
 
     def identifies_classes(self, rows: Rows) -> bool:
         """Whether theory alone shows that these items identify the mixture."""

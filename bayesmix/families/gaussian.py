@@ -71,12 +71,15 @@ def spread_prior(block: Fields, log_spread: float) -> tuple[float, float]:
 class Gaussian(DensityFamily):
     """The parameters are those of the z-scores: `z_mean`, and their covariance in the subclass's own form."""
 
-    is_compiled = has_m_step = completes_exactly = True
+    is_compiled = has_m_step = completes_exactly = shares_spreads = True
     takes: ClassVar[tuple[str, ...]] = ("means", "direct")
     has_keyword, has_tails, spread_name = False, False, "sd"
     shape_remedies: ClassVar[Mapping[str, str]] = {
-        "skew": "Skew can pass for extra classes: try a transformation, such as a logarithm, or ordinal= for an item "
-        "with few values.",
+        "skew": 'Skew can pass for extra classes: try family="skewed", which fits a transformation, or ordinal= for an '
+        "item with few values.",
+        **dict.fromkeys(("floor", "ceiling"), "A pile can pass for a class: give the limit in censored=."),
+        "zeros": "A pile can pass for a class: give the floor in censored=, or try two_part= if a zero is an answer of "
+        "another kind.",
         "heavy tails": 'Heavy tails can pass for extra classes: try family="student".',
         "light tails": "A bounded scale does that, and so do too few classes. Try ordinal= if there are few values.",
     }

@@ -132,6 +132,7 @@ class Student(Gaussian):
     shape_remedies: ClassVar[Mapping[str, str]] = {
         **Gaussian.shape_remedies,
         "heavy tails": "A few people may be the cause: fit.outliers(data) marks them.",
+        **dict.fromkeys(("floor", "ceiling", "zeros"), 'Give the limit in censored=, with family="gaussian".'),
     }
 
     def __init__(self, items: Sequence[ContinuousItem], columns: slice, assumptions: Assumptions) -> None:

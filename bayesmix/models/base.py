@@ -62,6 +62,7 @@ class Model(Stated):
         skewed_trait: let the first trait be skewed.
         response_style: with traits, let people also differ in their leaning to the ends of ordinal scales.
         located: let the classes differ only in their place on one scale, which is that of a trait if there is one.
+        censored: continuous item -> (floor, ceiling) at which its scores pile up, as in `{"spent": (0, None)}`.
         groups: a column of known groups, each of which gets its own class shares.
         free: the items, or "all", that have their own parameters in each group or at each wave. For a continuous
             item's means without its variances, write `{"score": "means", "q1": "all"}`.
@@ -93,9 +94,9 @@ class Model(Stated):
     def grid(cls, max_classes: int, *arguments: Any, **settings: Any) -> list[Self]:
         """The models with 1 to `max_classes` classes.
 
-        With continuous items, each comes in all four covariance structures (the diagonal ones with one item, traits or
-        `select_items=True`), unless `covariance=` names one or several. With `nested_in=`, each comes with 1 to
-        `upper_classes` upper classes (3 by default), or with just the numbers in a list.
+        With continuous items, each comes in all four covariance structures (the diagonal ones with one item, traits,
+        `select_items=True`, `censored=` or `family="skewed"`), unless `covariance=` names one or several. With
+        `nested_in=`, each comes with 1 to `upper_classes` upper classes (3 by default), or with just those in a list.
 
         Args:
             max_classes: the largest number of classes.
@@ -112,6 +113,7 @@ class Model(Stated):
         variants: list[dict[str, Any]] = [{}]
         if covariances is None and largest.continuous != ():
             is_diagonal = largest.select_items or largest.shifts_scores or len(largest.continuous or ()) == 1
+            is_diagonal = is_diagonal or not largest.can_correlate
             covariances = COVARIANCES[: 1 if largest.located else 2] if is_diagonal else COVARIANCES
         if covariances is not None:
             variants = [{"covariance": str(name)} for name in as_names(covariances)]
@@ -187,6 +189,7 @@ class Model(Stated):
             common=frozenset(common),
             dependent=tuple(self.dependent),
             direct=tuple(self.direct),
+            censored=self.censored,
             upper_classes=self.upper_classes or 1,
             latents=self.latents(codebook.n_waves),
             only_means=frozenset(name for name, part in parts.items() if part == "means"),

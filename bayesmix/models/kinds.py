@@ -77,7 +77,8 @@ class LPA(Model):
         items: the columns to use; if None, every one that is not a count, weight, covariate or repeated ID.
         covariance: "diagonal-equal", "diagonal-varying", "full-equal" or "full-varying". Items correlate within a
             class only if it is full, and classes differ in their spread only if it is varying.
-        family: "gaussian", or "student" for a multivariate t with one estimated df for all classes.
+        family: "gaussian"; "student" for a multivariate t with one estimated df for all classes; or "skewed" for scores
+            that are Gaussian after a fitted transformation of each item.
 
     Example:
         >>> data = bm.datasets.load("iris").drop(columns="species")
@@ -106,8 +107,8 @@ class Mixed(Model):
         n_classes: the number of classes, K.
         categorical, continuous: the columns of each kind.
         covariance, family: those of the continuous items, as in `LPA`.
-        **settings: further items under their family's name: `ordinal=`, `poisson=`, `negative_binomial=`, or that of a
-            family of your own.
+        **settings: further items under their family's name: `ordinal=`, `poisson=`, `negative_binomial=`,
+            `zero_inflated_poisson=`, `zero_inflated_negative_binomial=`, `two_part=`, or that of a family of your own.
 
     Example:
         >>> data = bm.simulate.wellbeing(seed=1)

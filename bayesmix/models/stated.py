@@ -69,9 +69,15 @@ class Stated(SharedOptions):
         return {"categorical": self.categorical, "continuous": self.continuous}
 
     @property
+    def can_correlate(self) -> bool:
+        # Whether its continuous items could have a full covariance.
+        return not self.censored and self.family != "skewed"
+
+    @property
     def members(self) -> list[tuple[type[Family], Any]]:
         """Each family with its items."""
-        named = {"continuous": f"student {self.covariance}" if self.family == "student" else str(self.covariance)}
+        shape = {"gaussian": "censored" if self.censored else ""}.get(str(self.family), self.family)
+        named = {"continuous": f"{shape} {self.covariance}".strip()}
         return [(families()[named.get(role, role)], names) for role, names in self.roles.items() if names != ()]
 
     def other_columns(self, frame: pd.DataFrame) -> list[Name]:

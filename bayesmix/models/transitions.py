@@ -28,8 +28,8 @@ _WIDE_OR_LONG = (
 class LTA(Model, WaveOptions):
     """Latent transition analysis: a class at each wave, which depends on the class at the wave before.
 
-    Items are categorical, unless a family's keyword (`ordinal=`, `continuous=`, `poisson=`, `negative_binomial=` or
-    your own) lists them, or is True for all. They measure the classes alike at every wave, except those in `free`.
+    Items are categorical, unless a family's keyword (`ordinal=`, `continuous=`, `poisson=` or any other of
+    `Mixed`) lists them, or is True for all. They measure the classes alike at every wave, except those in `free`.
     `covariates` act on the first class and on every transition, and so do `groups` and `nested_in`. In wide data,
     `known` is the class at the first wave. Other keywords are those of `Mixed`.
 
@@ -85,6 +85,8 @@ class LTA(Model, WaveOptions):
             settings["free"] = {self._as_items([name])[0]: part for name, part in free.items()}
         elif free != "all":
             settings["free"] = self._as_items(free)
+        limits = checks.limits("censored", settings.get("censored"))
+        settings["censored"] = {self._as_items([name])[0]: pair for name, pair in limits.items()}
         super().__init__(n_classes, **settings)
 
     def _as_items(self, names: Any) -> tuple[Name, ...]:

@@ -20,7 +20,8 @@ def label_of(model: Stated) -> str:
         str(model.n_classes): True,
         model.covariance: has_scores,
         **dict.fromkeys(others, True),
-        "student": has_scores and model.family == "student",
+        model.family: has_scores and model.family != "gaussian",
+        "censored": model.censored,
         _traits(model): model.traits,
         "response style": model.response_style,
         "located": model.within_classes.is_located,
@@ -76,6 +77,7 @@ def lines_of(model: Stated) -> list[str]:
         stated = model.priors.means.items()
         means = {item: by_class for item, by_class in stated if names is None or str(item) in map(str, names)}
         lines += family.describe(dataclasses.replace(model.priors, means=means))
+    lines += [f"{item} is censored to [{low:g}, {high:g}]" for item, (low, high) in model.censored.items()]
     lines += describe_traits(model.within_classes, model.priors, model.arrangement is not None)
     normal = f"Normal(0, {model.priors.effect_sd:g}), common to the classes"
     lines += [f"log odds ratio of {a} with {b} ~ {normal}" for a, b in model.dependent]

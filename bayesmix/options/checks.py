@@ -1,5 +1,6 @@
 """Options' values, checked and frozen. Each check takes the option's name and what the user gave."""
 
+import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -83,6 +84,25 @@ def formulas(option: str, by_item: Any) -> Mapping[Name, str]:
 
     stated = statements(option, by_item, ("item",), 'a formula such as "age + sex"', _is_formula)
     return Statements({name: formula(option, effects) for name, effects in stated.items()})
+
+
+def _filled(limits: tuple[Any, Any]) -> tuple[Any, Any]:
+    return -math.inf if limits[0] is None else limits[0], math.inf if limits[1] is None else limits[1]
+
+
+def _are_limits(value: Any) -> bool:
+    if not (isinstance(value, tuple) and len(value) == 2 and all(type(end) in (int, float) for end in _filled(value))):
+        return False
+    floor, ceiling = _filled(value)
+    return floor < ceiling and (math.isfinite(floor) or math.isfinite(ceiling))
+
+
+def limits(option: str, by_item: Any) -> Mapping[Name, tuple[float, float]]:
+    """A limit of None becomes infinite."""
+    from bayesmix.core.statements import Statements, statements
+
+    stated = statements(option, by_item, ("item",), "a floor below a ceiling, as (0, 100) or (0, None)", _are_limits)
+    return Statements({name: tuple(map(float, _filled(pair))) for name, pair in stated.items()})
 
 
 def pairs(option: str, stated: Any) -> tuple[tuple[Name, ...], ...]:

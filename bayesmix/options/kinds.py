@@ -127,6 +127,13 @@ CODES = Kind(
 PROBABILITIES = Kind(
     checks.probabilities, flags.settings("A.1.pos=1"), list_of(row(NAME, NAME, NAME, FINITE)), _as_rows, _from_rows
 )
+LIMITS = Kind(
+    checks.limits,
+    flags.settings("spent=[0,inf]"),
+    list_of(row(NAME, row(json_types.FIGURE, json_types.FIGURE))),
+    _as_rows,
+    _from_rows,
+)
 PRIORS = Kind(
     checks.priors, flags.settings("answers.A.1={neg=4,pos=36}"), json_types.PRIORS, _save_priors, _load_priors
 )

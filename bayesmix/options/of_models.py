@@ -37,6 +37,7 @@ class SharedOptions:
     skewed_trait: bool = option(False, SWITCH, "let the first trait be skewed")
     response_style: bool = option(False, SWITCH, "let people differ in their leaning to the ends of ordinal scales")
     located: bool = option(False, SWITCH, "let the classes differ only in their place on one scale")
+    censored: Mapping[Name, Any] = option(None, kinds.LIMITS, "continuous items' floors and ceilings")
     groups: Name | None = option(None, COLUMN, "known groups, each with its own class shares")
     free: Sequence[Name] | Mapping[Name, str] | str = option(
         (),

@@ -81,6 +81,7 @@ def _compared(comparison: Comparison) -> str:
             "was not identified": "unidentified",
             "had a degenerate class": "degenerate",
             "was of other people or answers": "other data",
+            "had a likelihood under another measure": "other measure",
         }
         found = [text for text, flag in causes.items() if left_out["flags"].str.contains(flag).any()]
         subject = "it" if len(left_out) == 1 else "each"
@@ -185,6 +186,7 @@ def _verdict(comparison: Comparison, move: Move, fit: Fit) -> list[str]:
         items = f"{counted(plain['n_items'], 'item')} alone"
         items += f", {plain['as_categories']} of them read as categories" if plain["as_categories"] else ""
         items += ", with t distributions" if plain["family"] == "student" else ""
+        items += ", transformed for skew" if plain["family"] == "skewed" else ""
         where = f", {facts['where']}" if "where" in facts else ""
         sentences.append(f"For this it was refitted as {classes(plain['n_classes'])} of {items}{where}.")
     if "where" not in facts and facts.get("n", fit.data_summary.n) != fit.data_summary.n:

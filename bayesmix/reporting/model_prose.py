@@ -1,5 +1,6 @@
 """A fitted model and its priors in sentences."""
 
+import math
 from collections.abc import Iterator
 
 from bayesmix.core.latents import OUTER_CONCENTRATION
@@ -9,7 +10,8 @@ from bayesmix.core.traits import SHAPE_SD
 from bayesmix.data.formulas.design import Design
 from bayesmix.data.formulas.words import predictor_words
 from bayesmix.errors import counted, in_words
-from bayesmix.families.counts import USUAL_DISPERSION
+from bayesmix.families.censored import SKEW_SD, Scores
+from bayesmix.families.counts import USUAL_DISPERSION, Counts
 from bayesmix.families.family import Family
 from bayesmix.families.gaussian import Gaussian
 from bayesmix.results.fit import Fit
@@ -21,6 +23,12 @@ _LIKELIHOODS = {
     "for each class.",
     "poisson": "Counts were Poisson, with a mean for each class.",
     "negative_binomial": "Overdispersed counts were negative binomial, with a mean and a dispersion for each class.",
+    "zero_inflated_poisson": "Zero-inflated Poisson counts had a probability of an extra zero and a mean for each "
+    "class.",
+    "zero_inflated_negative_binomial": "Zero-inflated negative binomial counts had a probability of an extra zero, a "
+    "mean and a dispersion for each class.",
+    "two_part": "Amounts had two parts, a probability of zero and a lognormal distribution above it, each with "
+    "parameters for each class.",
 }
 
 
@@ -32,6 +40,12 @@ def likelihood(fit: Fit) -> list[str]:
     mixture, name = fit.mixture, fit.label_of
     codebook, assumptions = mixture.codebook.whole, mixture.assumptions
     sentences = list(map(_likelihood, mixture.families))
+    limits = [
+        f"{name(item)} {in_words(f'{side} {at:g}' for side, at in zip(('below', 'above'), pair) if math.isfinite(at))}"
+        for item, pair in assumptions.censored.items()
+    ]
+    if limits:
+        sentences.append(f"We treated scores at a limit as censored: {'; '.join(limits)}.")
     links = [f"the association of {name(a)} with {name(b)}" for a, b in assumptions.dependent]
     if fit.has_correlations and len(mixture.families) == 1:
         sentences.append("Items could correlate within a class.")
@@ -62,6 +76,14 @@ def likelihood(fit: Fit) -> list[str]:
 
 
 def _likelihood(family: Family) -> str:
+    if isinstance(family, Scores):
+        sharing = "for each class" if family.varying else "common to the classes"
+        scale = "before censoring"
+        if family.is_skewed:
+            scale = (
+                "after a shifted logarithmic transformation of each, estimated in the model and common to the classes"
+            )
+        return f"Within a class, the continuous items were normal {scale}, with variances {sharing}."
     if not isinstance(family, Gaussian):
         stated = "; ".join(family.describe(family.assumptions.priors))
         return _LIKELIHOODS.get(family.name, f"The {family.noun}s followed this model: {stated}.")
@@ -169,7 +191,8 @@ def priors(fit: Fit) -> list[str]:
     usual = ", with concentration 0.5 + (C − 1)m for an answer with overall share m among C answers"
     if settings.probabilities:
         usual = ""
-    has_gaussians = any(isinstance(family, Gaussian) for family in mixture.families)
+    has_gaussians = any(isinstance(family, Gaussian | Scores) for family in mixture.families)
+    counts = [family for family in mixture.families if isinstance(family, Counts)]
     tables = [rule.latent.dim for rule in mixture.structure.rules if rule.n_params and not isinstance(rule, Logit)]
     effect, traits = f"normal with SD {settings.effect_sd:g}", mixture.assumptions.traits
     parts = {
@@ -187,10 +210,14 @@ def priors(fit: Fit) -> list[str]:
         f"{settings.sd_mean:g} and shape {settings.sd_shape:g} for their spreads": has_gaussians,
         f"LKJ({settings.lkj:g}) for the correlations (Lewandowski et al., 2009)": fit.has_correlations,
         f"a scaled beta with mean {settings.df_mean:g} for the degrees of freedom": "tails" in fit.listings,
-        f"normal with SD {settings.mean_sd:g} around the log of the item's mean for the counts' log means": names
-        & {"poisson", "negative_binomial"},
-        f"normal around log({USUAL_DISPERSION:g}) with SD {settings.dispersion_sd:g} for the log "
-        "dispersions": "negative_binomial" in names,
+        f"normal with SD {settings.mean_sd:g} around the log of the item's mean for the counts' log means": counts,
+        f"normal around log({USUAL_DISPERSION:g}) with SD {settings.dispersion_sd:g} for the log dispersions": any(
+            family.is_dispersed for family in counts
+        ),
+        f"normal with SD {settings.mean_sd:g} around the log of the item's mean for the means of log amounts, and "
+        f"gamma with mean {settings.sd_mean:g} and shape {settings.sd_shape:g} for their spreads": "two_part" in names,
+        "uniform for the probabilities of a lump at zero": "two_part" in names or any(family.lump for family in counts),
+        f"normal with mean 0 and SD {SKEW_SD:g} for the transformations' skews": "skews" in fit.listings,
         f"{effect} for associations and direct effects": mixture.assumptions.dependent or codebook.direct,
         f"{effect} for the loadings": traits.n_scales,
         f"LKJ({settings.lkj:g}) for the traits' correlations (Lewandowski et al., 2009)": len(traits.named) > 1,

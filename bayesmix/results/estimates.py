@@ -13,6 +13,7 @@ from bayesmix.data.coding.items import CategoricalItem
 from bayesmix.data.frames import Name
 from bayesmix.families.counts import Counts
 from bayesmix.families.student import LEAST_DF, MOST_DF
+from bayesmix.families.two_part import TwoPart
 from bayesmix.inference.draws import Draws
 from bayesmix.inference.standard_errors import Probes
 from bayesmix.inference.unselected import UNSELECTED, described
@@ -20,8 +21,12 @@ from bayesmix.mixture import Mixture
 from bayesmix.results import ratings, tables
 from bayesmix.results.uncertainty import ANY, CORRELATION, POSITIVE, PROBABILITY, Range, Uncertainty
 
-_RANGES = {"sd": POSITIVE, "scale": POSITIVE, "dispersion": POSITIVE, "tails": (LEAST_DF, MOST_DF)}
-_RANGES["trait_correlations"] = CORRELATION
+_RANGES = {
+    **dict.fromkeys(("sd", "scale", "dispersion", "count_mean", "median_amount", "log_sd", "uncensored_sd"), POSITIVE),
+    **dict.fromkeys(("zeros", "extra_zeros"), PROBABILITY),
+    "tails": (LEAST_DF, MOST_DF),
+    "trait_correlations": CORRELATION,
+}
 
 
 class Estimates:
@@ -121,7 +126,10 @@ class Estimates:
         spread, labels, values = self._profile()
         means = {item.name: ratings.span(item) for item in self.mixture.codebook.categorical if item.scores}
         means |= {
-            name: POSITIVE for family in self.mixture.families if isinstance(family, Counts) for name in family.names
+            name: POSITIVE
+            for family in self.mixture.families
+            if isinstance(family, Counts | TwoPart)
+            for name in family.names
         }
         ranges = [
             PROBABILITY if is_answer else means.get(item, ANY) if name == "mean" else _RANGES.get(name, ANY)
@@ -287,6 +295,11 @@ class Estimates:
     def places(self) -> pd.DataFrame:
         """For `located=True`: each class's place on the scale."""
         return self._listing("places", "located=True")
+
+    @property
+    def skews(self) -> pd.DataFrame:
+        """For `family="skewed"`: each item's transformation. Zero is none, and a long right tail is above zero."""
+        return self._listing("skews", 'family="skewed"')
 
     @property
     def associations(self) -> pd.DataFrame:

@@ -83,7 +83,8 @@ def _sizes(mixture: Mixture, sample: Sample, points: Params) -> np.ndarray:
 
 def lump_flags(mixture: Mixture, sample: Sample, params: Params) -> dict[str, str]:
     """Names each class that is piled on one value of an item, unless the other items show it to be a tight group."""
-    measured = {name for family in mixture.families if not family.is_discrete for name in family.names}
+    densities = (family for family in mixture.families if not family.is_discrete)
+    measured = {name: family.atoms(j) for family in densities for j, name in enumerate(family.names)}
     if mixture.n_classes == 1 or not measured:
         return {}
     part, points = sample.thinned(_MOST_ROWS, np.random.default_rng(0)), params.spread_out(_DRAWS)
@@ -91,7 +92,7 @@ def lump_flags(mixture: Mixture, sample: Sample, params: Params) -> dict[str, st
     piles: dict[int, dict[int, str]] = {}
     for j, item in enumerate(mixture.codebook.continuous):
         if item.name in measured:
-            for k, description in _piles(item, part.rows.scores[:, j], people):
+            for k, description in _piles(item, part.rows.scores[:, j], people, measured[item.name]):
                 piles.setdefault(k, {})[j] = description
     sentences = []
     for k, descriptions in sorted(piles.items()):
@@ -108,8 +109,13 @@ def lump_flags(mixture: Mixture, sample: Sample, params: Params) -> dict[str, st
     return {"one value": class_warning(*sentences, advice)} if sentences else {}
 
 
-def _piles(item: ContinuousItem, scores: np.ndarray, people: np.ndarray) -> Iterator[tuple[int, str]]:
-    """The classes that are piled on one value of this item, and what that value is. `people` is classes x rows."""
+def _piles(
+    item: ContinuousItem, scores: np.ndarray, people: np.ndarray, atoms: tuple[float, ...]
+) -> Iterator[tuple[int, str]]:
+    """The classes that are piled on one value of this item, and what that value is. `people` is classes x rows.
+
+    A pile at one of the item's `atoms` is part of its model, and no reason for a class.
+    """
     seen = ~np.isnan(scores)
     values, which = np.unique(scores[seen], return_inverse=True)
     for k, of_class in enumerate(people):
@@ -117,7 +123,10 @@ def _piles(item: ContinuousItem, scores: np.ndarray, people: np.ndarray) -> Iter
         if tally.max() < max(_FEWEST_ALIKE, _PILED * tally.sum()):
             continue
         parts, at = tally / tally.sum(), int(tally.argmax())
-        if np.sqrt(parts @ (values - parts @ values) ** 2) * item.unit <= _NARROW * item.scale:
+        if (
+            values[at] not in atoms
+            and np.sqrt(parts @ (values - parts @ values) ** 2) * item.unit <= _NARROW * item.scale
+        ):
             level = {0: "the floor", len(values) - 1: "the ceiling"}.get(at, "one answer level")
             value = round(item.decode(values[at : at + 1]).iloc[0], 10) + 0.0
             yield k, f"{level} of {item.name!r} ({parts[at]:.0%} of its people have {value:g})"

@@ -13,6 +13,7 @@ SUMMARY_COLUMNS = ["estimate", "sd", "lower", "upper"]
 LISTING_TITLES = {
     "thresholds": "Thresholds, common to the classes",
     "tails": "Degrees of freedom",
+    "skews": "The skew of each item's transformation, common to the classes",
     "associations": "Associations within a class, as log odds ratios",
     "direct_effects": "Direct effects, in log odds or in the item's units",
     "loadings": "Loadings, in log odds, log counts or the item's units",

@@ -3,10 +3,11 @@
 import dataclasses
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytest
-from cases import CATEGORICAL, CONTINUOUS, COVARIANCES, naive_log_likelihoods, survey
+from cases import CATEGORICAL, CONTINUOUS, COVARIANCES, naive_log_likelihoods, survey, with_gaps
 from scipy import special, stats
 
 import bayesmix as bm
@@ -39,6 +40,19 @@ FURTHER = {
     "ordinal, a common item": bm.LCA(3, ["sleep", "smokes"], ordinal=True),
     "counts": bm.Mixed(
         2, poisson=["read"], negative_binomial=["write", "count"], priors=bm.Priors(means={"read": {1: (50, 4)}})
+    ),
+    "lumps, a common item": bm.Mixed(
+        2, zero_inflated_poisson=["visits"], zero_inflated_negative_binomial=["days"], two_part=["spent", "read"]
+    ),
+    "censored": bm.LPA(2, ["days", "read"], censored={"days": (0, 9)}, priors=bm.Priors(means={"read": {1: (50, 4)}})),
+    "skewed, censored, free means": bm.LPA(
+        2,
+        ["spent", "days"],
+        "diagonal-varying",
+        family="skewed",
+        censored={"days": (0, 9)},
+        groups="half",
+        free={"days": "means"},
     ),
     "student, direct": bm.LPA(2, CONTINUOUS, "diagonal-varying", family="student", direct={"write": "poly(age, 2)"}),
     "student, full, direct": bm.LPA(
@@ -93,13 +107,16 @@ FURTHER = {
         forbidden=[(3, 1)],
     ),
 }
-COMMON = {"ordinal, a common item": ("sleep",)}
+COMMON = {"ordinal, a common item": ("sleep",), "lumps, a common item": ("read",)}
 # Evaluating the graphs in Python is quicker than compiling them for a few calls.
 INTERPRETED = pytensor.compile.Mode(linker="py", optimizer="fast_compile")
 
 
 def usable(model):
-    data = survey().dropna(subset=list(model.items), how="all").head(40)
+    rng = np.random.default_rng(0)
+    lumpy = {"visits": rng.poisson(4, 120), "days": rng.poisson(7, 120).clip(0, 9), "spent": rng.lognormal(3, 1, 120)}
+    data = survey().join(with_gaps(pd.DataFrame(lumpy) * (rng.random((120, 3)) < 0.7), 0.1))
+    data = data.dropna(subset=list(model.items), how="all").head(40)
     return data.assign(half=np.arange(40) % 2, school=np.arange(40) // 4, seat=np.arange(40) % 4)
 
 

@@ -206,7 +206,7 @@ def test_what_is_no_count_is_named_in_fitting_and_scoring(value, words):
         ({"dependent": [("a", "b"), ("b", "a")]}, "'b', 'a' twice"),
         ({"dependent": [("a", "bb")]}, "dependent= names 'bb', which is no item. Did you mean 'b'"),
         ({"dependent": [("a", "y")]}, "dependent= does not apply to the diagonal-equal item 'y'"),
-        ({"direct": {"n": "age"}}, "direct= does not apply to the poisson item 'n'"),
+        ({"dependent": [("n", "a")]}, "dependent= does not apply to the poisson item 'n'"),
         ({"direct": {"a": "agee"}}, "agee"),
         ({"direct": {"a": "b"}}, "'b' cannot be both an item"),
         ({"direct": ["a"]}, "direct must be a dictionary"),

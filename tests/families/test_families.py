@@ -81,6 +81,7 @@ def test_other_sizes_and_data_compile_nothing(family):
     fitted(family)
     other = data.iloc[::5, :2].dropna().set_axis(["a", "b"], axis=1)
     further = {"further": {family: ["a", "b"]}} if isinstance(model, bm.Mixed) else {}
+    further |= {"censored": {"a": (9.5, None)}} if model.censored else {}
     with event.install_recorder("numba:run_pass") as compilations:
         for k in (1, 5):
             type(model)(**vars(model) | further | {"n_classes": k}).fit(other, **QUICK | {"draws": 30, "tune": 30})

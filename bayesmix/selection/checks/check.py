@@ -45,8 +45,8 @@ class Check(Displayed):
         overall: G2 and X2 at the maximum likelihood, with df, the chi-square p where the table is complete and
             not sparse, and the predictive p; not if any item is continuous. With groups, waves or schools, `between`
             is how far they differ beyond what the model allows; it is left out under `psu=`.
-        shape: each continuous item's skewness and kurtosis, and a count's dispersion within classes, beside the
-            replicates' 95% range.
+        shape: each continuous item's skewness and kurtosis, a count's dispersion within classes, and the share of
+            answers at a crowded floor, ceiling or zero, beside the replicates' 95% range.
         problems: the findings, in sentences.
     """
 
@@ -195,7 +195,7 @@ def _pair_table(fit: Fit, real: Discrepancies, replicated: np.ndarray, share_che
 def _shape_table(fit: Fit, real: Discrepancies, replicated: np.ndarray) -> pd.DataFrame:
     lower, upper = np.quantile(replicated, [0.025, 0.975], axis=0)
     columns = {"observed": real.shapes, "expected": replicated.mean(axis=0), "lower": lower, "upper": upper}
-    table = marginals.labels([item.name for item in fit.mixture.codebook.whole.continuous], real.is_count)
+    table = marginals.labels([item.name for item in fit.mixture.codebook.whole.continuous], real.is_count, real.ends)
     return table.assign(**columns, **calibrate(real.shapes, replicated, two_sided=True))
 
 

@@ -26,13 +26,14 @@ class Discrepancies:
     Attributes:
         correlations: each of the pairs' cells, less what replicates have there.
         sizes: each pair's misfit.
-        shapes, lopsidedness: see `marginals`.
+        ends, shapes, lopsidedness: see `marginals`.
         between: see `Residuals.between`.
     """
 
     def __init__(self, fit: Fit, people: Rows, weights: np.ndarray, cluster_effect: float, seed: int) -> None:
         self._mixture, self._seed, self.weights, codebook = fit.mixture, seed, weights, fit.mixture.codebook
         self.completion, self.pairs = Completion(fit.mixture, people), Pairs(codebook.whole, codebook.fold(people))
+        self.ends = marginals.crowded_ends(fit.mixture, people)
         centring = list(
             itertools.islice(itertools.cycle(fit.params.spread_out(_CENTRING_DRAWS).each()), _CENTRING_DRAWS)
         )
@@ -50,7 +51,7 @@ class Discrepancies:
         for at, values in enumerate(draws):
             rng = self._rng(2, at)
             twins = [self._residuals(values, self.completion.draw(values, rng)) for _ in range(2 if has_gaps else 1)]
-            marginal += [(marginals.shapes(twin), marginals.lopsidedness(twin)) for twin in twins]
+            marginal += [(marginals.shapes(twin, self.ends), marginals.lopsidedness(twin)) for twin in twins]
             features = [pairs.features(twin) for twin in twins]
             between += map(Residuals.between, twins, features)
             features = list(map(pairs.of_people, features, twins))
@@ -91,7 +92,11 @@ class Discrepancies:
         residuals = self._residuals(values, replicate)
         features = self.pairs.features(residuals)
         correlations = self.pairs.correlations(self.pairs.of_people(features, residuals))
-        return self._sizes(correlations - self._typical), marginals.shapes(residuals), residuals.between(features)
+        return (
+            self._sizes(correlations - self._typical),
+            marginals.shapes(residuals, self.ends),
+            residuals.between(features),
+        )
 
 
 def calibrate(observed: np.ndarray, replicated: np.ndarray, two_sided: bool) -> dict[str, np.ndarray]:

@@ -1,9 +1,14 @@
 """The shape of each continuous or count item, and what is wrong with it."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
+from bayesmix.data.coding.groups import FEWEST_IN_GROUP
 from bayesmix.data.frames import Name
+from bayesmix.data.people.rows import Rows
+from bayesmix.mixture import Mixture
 from bayesmix.selection.checks.residuals import Residuals
 
 FINDINGS = {
@@ -12,24 +17,63 @@ FINDINGS = {
     "skew": "The model misses the skew of {}.",
     "heavy tails": "The tails of {} are heavier than the model's.",
     "light tails": "The tails of {} are lighter than the model's.",
+    "zeros": "There are more zeros in {} than the model allows.",
+    "floor": "The answers to {} pile up at their floor.",
+    "ceiling": "The answers to {} pile up at their ceiling.",
+    "limit": "More answers to {} are at a limit than censoring explains.",
+    "thin end": "Fewer answers to {} are at an end of their range than the model expects.",
 }
+# An item's lowest or highest value is tested if this part of its answers have it.
+_LEAST_PILE = 0.02
 # The z scores that show skew within classes: alone, and where another item has shown it.
 _LOPSIDED, _LOPSIDED_TOO = 2.5, 1.0
 
 
-def labels(names: list[Name], is_count: np.ndarray) -> pd.DataFrame:
+class End(NamedTuple):
+    """An item's lowest or highest value, which stands for all within `reach`. `kind` is the finding if it is a pile."""
+
+    column: int
+    kind: str
+    value: float
+    reach: float
+
+
+def crowded_ends(mixture: Mixture, people: Rows) -> list[End]:
+    """Those that enough of these people share. Of a count, only zero is an end."""
+    found, scores = [], mixture.codebook.fold(people).scores
+    families = (family for family in mixture.with_free(()).families if family.names[0] in _numeric_names(mixture))
+    for family in families:
+        for j, item in enumerate(family.items):
+            column = family.columns.start + j
+            answers = scores[~np.isnan(scores[:, column]), column]
+            for kind, value in {"floor": answers.min(initial=np.inf), "ceiling": answers.max(initial=-np.inf)}.items():
+                is_zero = kind == "floor" and abs(item.decode(np.array([value])).iloc[0]) < 1e-9 * item.scale
+                is_crowded = (answers == value).sum() >= max(FEWEST_IN_GROUP, _LEAST_PILE * len(answers))
+                if is_crowded and (is_zero or not family.is_discrete):
+                    finding = "limit" if value in family.atoms(j) else "zeros" if is_zero else kind
+                    reach = 0.0 if family.is_discrete or finding == "limit" else item.resolution / item.unit / 2
+                    found.append(End(column, finding, value, reach))
+    return found
+
+
+def _numeric_names(mixture: Mixture) -> list[Name]:
+    return [item.name for item in mixture.codebook.whole.continuous]
+
+
+def labels(names: list[Name], is_count: np.ndarray, ends: list[End]) -> pd.DataFrame:
     """The item and the statistic of each of `shapes`."""
     items, statistics = np.nonzero(_applies(is_count))
-    kinds = np.array(["skewness", "kurtosis", "dispersion"])
-    return pd.DataFrame({"item": pd.Index(names).take(items), "statistic": kinds[statistics].tolist()})
+    kinds = np.array(["skewness", "kurtosis", "dispersion"])[statistics].tolist()
+    items = np.array([*items, *(end.column for end in ends)], int)
+    return pd.DataFrame({"item": pd.Index(names).take(items), "statistic": [*kinds, *(end.kind for end in ends)]})
 
 
 def _applies(is_count: np.ndarray) -> np.ndarray:
     return is_count[:, None] | [True, True, False]
 
 
-def shapes(residuals: Residuals) -> np.ndarray:
-    """Item by item: skewness, excess kurtosis and, for a count, its dispersion."""
+def shapes(residuals: Residuals, ends: list[End]) -> np.ndarray:
+    """Item by item: skewness, excess kurtosis and, for a count, its dispersion. Then the share at each end."""
     parts = residuals.weights / residuals.weights.sum()
     deviations = residuals.people.scores - parts @ residuals.people.scores
     squares = deviations * deviations
@@ -38,7 +82,8 @@ def shapes(residuals: Residuals) -> np.ndarray:
     third, fourth = (parts @ (squares * power) for power in (deviations, squares))
     table = np.column_stack([third / variance**1.5, fourth / variance**2 - 3, np.zeros_like(variance)])
     table[residuals.is_count, 2] = _dispersions(residuals)
-    return table[_applies(residuals.is_count)]
+    at_ends = [parts @ (np.abs(residuals.people.scores[:, end.column] - end.value) <= end.reach) for end in ends]
+    return np.append(table[_applies(residuals.is_count)], at_ends)
 
 
 def _dispersions(residuals: Residuals) -> np.ndarray:
@@ -59,17 +104,23 @@ def lopsidedness(residuals: Residuals) -> np.ndarray:
 
 
 def findings(table: pd.DataFrame, is_flagged: pd.Series, lopsided: dict[Name, float]) -> dict[str, list[Name]]:
-    """The items that have a flagged row in a table of `shapes`, under the one of `FINDINGS` that explains each."""
+    """The items that have a flagged row in a table of `shapes`, under those of `FINDINGS` that explain each."""
     scores: dict[Name, dict[str, float]] = {}
     flagged: dict[Name, set[str]] = {}
+    piles: dict[str, list[Name]] = {}
     for name, statistic, z, flag in zip(table["item"].tolist(), table["statistic"], table["residual"], is_flagged):
         scores.setdefault(name, {})[statistic] = z
-        if flag:
+        if flag and statistic in FINDINGS and z > 0:
+            piles.setdefault(statistic, []).append(name)
+        elif flag:
             flagged.setdefault(name, set()).add(statistic)
+    # A pile is reason enough for an item's skew and tails.
+    piled = {name for names in piles.values() for name in names}
+    flagged = {name: found for name, found in flagged.items() if name not in piled or "dispersion" in found}
     # Skew raises the kurtosis, and one outlier the skewness, so the bulk of the people must tell them apart.
     leans = {name: lopsided[name] * np.sign(scores[name]["skewness"]) for name in flagged}
     bar = _LOPSIDED_TOO if max(leans.values(), default=0) > _LOPSIDED else _LOPSIDED
-    found: dict[str, list[Name]] = {}
+    found = {finding: list(dict.fromkeys(names)) for finding, names in piles.items()}
     for name, statistics in flagged.items():
         found.setdefault(_finding(scores[name], statistics, leans[name] > bar), []).append(name)
     return found
@@ -78,6 +129,8 @@ def findings(table: pd.DataFrame, is_flagged: pd.Series, lopsided: dict[Name, fl
 def _finding(z: dict[str, float], flagged: set[str], leans: bool) -> str:
     if "dispersion" in flagged:
         return "overdispersion" if z["dispersion"] > 0 else "underdispersion"
+    if not flagged & {"skewness", "kurtosis"}:
+        return "thin end"
     if z["kurtosis"] > 2:
         return "skew" if leans and abs(z["skewness"]) > 2 else "heavy tails"
     return "skew" if "skewness" in flagged else "light tails" if z["kurtosis"] < 0 else "heavy tails"

@@ -114,7 +114,11 @@ def plain_form(pool: ModelPool, contender: Contender, as_categories: frozenset[N
         plain = min(fits, key=lambda fit: _criteria(fit, fit)["abic"])
     elif problem.sample is not contender.sample:
         plain = pool.maximum(problem, contender.point, starts=0)
-    if plain.model.family == "gaussian" and outlying(plain.mixture, plain.point, plain.sample).any():
+    if (
+        plain.model.family == "gaussian"
+        and not plain.model.censored
+        and outlying(plain.mixture, plain.point, plain.sample).any()
+    ):
         # The rivals can discount outliers, so the classes must be able to.
         return lowest_bic(plain, pool.maximum(recast(plain.problem, plain.n_classes, family="student"))) or plain
     return plain

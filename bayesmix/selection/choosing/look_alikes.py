@@ -71,7 +71,7 @@ def beats_look_alikes(pool: ModelPool, plain: Contender, df: float) -> bool | No
         forms.add((2, "full-equal"))
     others = set(model.items) - set(model.continuous or ())
     problems = [
-        recast(plain.problem, size, leave_out=others, covariance=covariance, family="gaussian")
+        recast(plain.problem, size, leave_out=others, covariance=covariance, family="gaussian", censored={})
         for size, covariance in sorted(forms)
     ]
     rows = problems[0].sample.people(_MOST_PEOPLE, derive_seed(seed, Stream.LOOK_ALIKES))[0]

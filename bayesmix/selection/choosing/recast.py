@@ -35,7 +35,10 @@ def recast(
     roles: dict[str, Any] = {role: [n for n in names or () if n not in moved] for role, names in model.roles.items()}
     roles["categorical"] += [name for name in codebook.names if name in as_categories and name not in leave_out]
     shape = {"covariance": model.covariance, "family": model.family} | shape if roles.get("continuous") else {}
-    plain = Mixed(n_classes, **shape, **roles)
+    kept = map(str, roles.get("continuous", ()))
+    limits = {name: pair for name in kept for item, pair in model.censored.items() if str(item) == name}
+    settings: dict[str, Any] = {"censored": limits} | shape
+    plain = Mixed(n_classes, **settings, **roles)
 
     columns = dict(zip(codebook.names, [*rows.codes.T, *rows.scores.T]))
     items = dict(zip(codebook.names, codebook.items))

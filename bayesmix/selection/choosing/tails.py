@@ -6,7 +6,7 @@ from bayesmix.selection.choosing.pool import Contender, ModelPool, lowest_bic
 
 def with_tails(pool: ModelPool, lowest: Contender) -> tuple[Contender, list[str]]:
     """The best Student-t model if there are outliers and it has a lower BIC, or else `lowest`; and those tried."""
-    if lowest.model.family != "gaussian" or not lowest.model.continuous:
+    if lowest.model.family != "gaussian" or not lowest.model.continuous or lowest.model.censored:
         return lowest, []
     # A t cannot select items, so it takes the place of a selection only if that found no classes.
     if lowest.model.select_items and lowest.n_classes > 1:
@@ -17,7 +17,9 @@ def with_tails(pool: ModelPool, lowest: Contender) -> tuple[Contender, list[str]
         return lowest, []
     best, tried = lowest, []
     for lineage, is_added in dict.fromkeys(
-        (candidate.lineage, candidate.added) for candidate in pool.candidates if candidate.model.continuous
+        (candidate.lineage, candidate.added)
+        for candidate in pool.candidates
+        if candidate.model.continuous and not candidate.model.censored
     ):
         former = None
         for size in [1] if is_added else pool.sizes:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesmix.data.frames import Name
 from bayesmix.errors import in_words
+from bayesmix.families.censored import Scores
 from bayesmix.inference.identification import unidentified
 from bayesmix.selection.choosing.contest import CLASSES_MARGIN, Contest, plain_form, ratings
 from bayesmix.selection.choosing.look_alikes import beats_look_alikes, has_awkward_margins
@@ -46,6 +47,8 @@ def judge(pool: ModelPool, chosen: Contender, classes: Contender | None, as_cate
         return Verdict(
             "unclear", "one person's answers at one time are too few to test for a continuum.", pd.DataFrame()
         )
+    if any(getattr(family, "lump", None) or isinstance(family, Scores) for family in plain.mixture.families):
+        return Verdict("unclear", "no model without classes was fitted to items of this kind.", pd.DataFrame())
     judged = (classes or chosen).model
     facts: dict[str, Any] = {"judged": judged.label, "n": plain.sample.n}
     if plain.model != judged:

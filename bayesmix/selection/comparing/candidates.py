@@ -9,7 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from bayesmix.data.frames import Name
 from bayesmix.errors import DataError
+from bayesmix.families.family import Measure
 from bayesmix.fitting.pipeline import estimate, find_maximum, versions
 from bayesmix.fitting.problem import Problem
 from bayesmix.inference.em import Maximum
@@ -48,16 +50,26 @@ class Candidate:
     maximum: Maximum | None = None
 
     @cached_property
+    def measures(self) -> dict[Name, Measure]:
+        assert self.problem is not None
+        mixture, sample = self.problem.mixture, self.problem.sample
+        families, rows = mixture.with_free(()).families, mixture.codebook.fold(sample.rows)
+        return {name: family.measure(j, rows) for family in families for j, name in enumerate(family.names)}
+
+    def measured_otherwise(self, other: "Candidate") -> list[Name]:
+        """The items of which some answers have a probability in one model and a density in the other."""
+        return [name for name, measure in self.measures.items() if other.measures.get(name, measure) != measure]
+
+    @cached_property
     def evidence(self) -> tuple[object, ...]:
         """Who and what was modelled. Likelihoods can be compared only where this is the same."""
         assert self.problem is not None and self.problem.sample.pattern_of is not None
         # Different people may happen to give the same answers, which is all that a digest sees.
         people = (self.problem.sample.pattern_of >= 0).tobytes()
-        items = frozenset((name, family.is_discrete) for family, names in self.model.members for name in names or ())
         return (
             self.problem.summary.digest,
             people,
-            items,
+            self.measures,
             self.model.known,
             self.model.nested_in,
             self.model.arrangement,

@@ -171,7 +171,7 @@ def _prepare(models: Iterable[Model], prepare: Callable[[Model], Problem], setti
     if not usable:
         raise next(candidate.error for candidate in candidates if candidate.error)
     has_one = any(model.n_classes == 1 and (model.correlated or len(model.continuous or ()) == 1) for model in usable)
-    if usable[0].continuous and usable[0].known is None and not has_one:
+    if usable[0].continuous and usable[0].can_correlate and usable[0].known is None and not has_one:
         guard = _candidate(usable[0].as_one_gaussian(), prepare, settings, added=True)
         if not (guard.error and any(model.label == guard.model.label for model in models)):
             candidates.append(guard)

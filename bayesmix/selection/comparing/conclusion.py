@@ -78,6 +78,8 @@ def _left_out(candidates: list[Candidate]) -> list[str]:
             cause = "as not identified"
         elif candidate.fit.diagnostics.degenerate:
             cause = "as degenerate"
+        elif candidate.measured_otherwise(next(each for each in candidates if each.fit)):
+            cause = "for having densities where the first model has probabilities, or the reverse"
         else:
             cause = "for having other people, answers or nesting"
         labels.setdefault(cause, []).append(candidate.model.label)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.data.people.sample import common_patterns
+from bayesmix.errors import listing
 from bayesmix.inference.em import SAME_OPTIMUM
 from bayesmix.results.criteria import CRITERIA, deciding_bic, design_bic
 from bayesmix.results.fit import Fit
@@ -128,7 +129,12 @@ def _row(candidate: Candidate, first: Candidate) -> dict[str, object]:
         cause = getattr(candidate.error, "shareable", candidate.error)
         return row | {"converged": False, "flags": "failed", "problems": f"Failed: {cause}"}
     flags = dict(fit.diagnostics.flags)
-    if candidate.evidence != first.evidence:
+    if otherwise := candidate.measured_otherwise(first):
+        flags["other measure"] = (
+            f"Some answers to {listing(otherwise)} have a probability in it and a density in {first.model.label}, or "
+            "the reverse, so their likelihoods cannot be compared. bayesmix.check can judge each."
+        )
+    elif candidate.evidence != first.evidence:
         flags["other data"] = (
             f"It has other people, answers or nesting than {first.model.label}, so they cannot be compared."
         )

@@ -1,0 +1,250 @@
+"""Scores that are normal in a class only beyond their floor and ceiling, or only after a transformation for skew.
+
+A censored score is recorded at a limit whenever it lies beyond it. The transformation is common to the classes, and
+leaves an item's mean and its slope there as they are. A skewed item's answer stands for all scores within half its
+resolution, so that stretching the scale under a tie earns no more than the tie's probability.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from bayesmix.core.block import Listing, Tensor, Tensors
+from bayesmix.core.params import Params
+from bayesmix.core.priors import Priors
+from bayesmix.core.shifts import Shifts
+from bayesmix.core.statements import as_rows
+from bayesmix.data.people.rows import Rows
+from bayesmix.data.people.sample import Sample
+from bayesmix.errors import DataError
+from bayesmix.families.distributions import AT_CEILING, AT_FLOOR, LEAST_SKEW, ORDINARY, POLE
+from bayesmix.families.elementwise import Elementwise, Parameter
+from bayesmix.families.elementwise_steps import LINEAR
+from bayesmix.families.family import Profile
+from bayesmix.families.gaussian import Gaussian
+
+SKEW_SD = 1.0
+# In SDs of the item. The probability of a narrower cell would lose its digits.
+_LEAST_CELL = 1e-4
+# Moments are sums over these Gauss-Legendre nodes, which reach this many SDs where no limit is nearer.
+_NODES, _REACH = np.polynomial.legendre.leggauss(32), 7.0
+
+
+def _off_zero(skew: Any) -> Any:
+    return skew + np.float64(2 * LEAST_SKEW) * (abs(skew) < LEAST_SKEW)
+
+
+def straightened(z: Any, skew: Any) -> Any:
+    """The transformation of z-scores, for arrays and tensors alike."""
+    skew = _off_zero(skew)
+    return (np.arcsinh((1 + skew * z) / np.float64(POLE)) - np.arcsinh(1 / POLE)) * np.hypot(1, POLE) / skew
+
+
+def bent(straight: np.ndarray, skew: np.ndarray) -> np.ndarray:
+    """Its inverse."""
+    skew = _off_zero(skew)
+    return (POLE * np.sinh(straight * skew / math.hypot(1, POLE) + math.asinh(1 / POLE)) - 1) / skew
+
+
+class Scores(Elementwise):
+    """All of a model's continuous items, whether or not each has limits."""
+
+    takes = ("means", "censored", *Elementwise.takes)
+    has_keyword, shares_spreads = False, True
+    noun, item_dim = Gaussian.noun, Gaussian.item_dim
+    least_class_size = Gaussian.least_class_size
+    varying: ClassVar[bool]
+    is_skewed: ClassVar[bool] = False
+    # The names of the normal score's mean and SD.
+    mean_name: ClassVar[str] = "uncensored_mean"
+    sd_name: ClassVar[str] = "uncensored_sd"
+    shape_remedies: ClassVar[Mapping[str, str]] = {
+        **{finding: remedy for finding, remedy in Gaussian.shape_remedies.items() if finding != "heavy tails"},
+        "limit": "If the limit is zero, try them under two_part=.",
+    }
+
+    def _state_parameters(self) -> None:
+        origins = [self.assumptions.origin(name) for name in self.names]
+        limits = {str(name): pair for name, pair in self.assumptions.censored.items()}
+        self.floors, self.ceilings = np.array([limits.get(str(name), (-np.inf, np.inf)) for name in origins]).T
+        self._resolutions = np.array([item.resolution for item in self.items])
+        means, sds = self._stacked([0.0, self.settings.mean_sd])
+        for j, item in enumerate(self.items):
+            for k, (mean, sd) in self.assumptions.stated("means", item.name).items():
+                means[k, j], sds[k, j] = (mean - item.center) / item.scale, sd / item.scale
+        self.location = Parameter(self.mean_name, LINEAR, (means, sds), self.centers, self.scales)
+        first_copies = np.array([origins.index(name) for name in origins])
+        shares_spread = [name in self.assumptions.only_means for name in origins]
+        spread_of = np.where(shares_spread, first_copies, np.arange(len(origins)))
+        self.spread = self._spread(
+            self.sd_name, self._resolutions, self.scales, by_class=self.varying, shared_with=spread_of
+        )
+        if self.is_skewed:
+            self.skew = Parameter("skew", LINEAR, (0.0, SKEW_SD), by_class=False, shared_with=first_copies)
+
+    @classmethod
+    def describe(cls, priors: Priors) -> list[str]:
+        score = "transformed score" if cls.is_skewed else "uncensored score"
+        lines = [
+            f"{score} | class ~ Normal(mean, sd), items independent",
+            f"mean ~ Normal(0, {priors.mean_sd:g}), for standardised items",
+            *(f"mean of {item} in class {k} ~ Normal({m:g}, {sd:g})" for item, k, (m, sd) in as_rows(priors.means)),
+            f"spread ~ Gamma(shape {priors.sd_shape:g}, mean {priors.sd_mean:g}), "
+            + ("for each class" if cls.varying else "the same in all classes"),
+            "sd^2 = spread^2 + resolution^2 / (2 pi)",
+        ]
+        if cls.is_skewed:
+            lines.append("transformed z = log(1 + skew z) / skew, made straight through its pole")
+            lines.append(f"skew ~ Normal(0, {SKEW_SD:g}), the same in all classes")
+        return lines
+
+    def require_valid(self, rows: Rows) -> None:
+        answers = self.numbers(rows)
+        if len(beyond := np.argwhere((answers < self.floors) | (answers > self.ceilings))):
+            row, j = beyond[0]
+            side, limit = ("below", self.floors[j]) if answers[row, j] < self.floors[j] else ("above", self.ceilings[j])
+            raise DataError(
+                f"Column {self.names[j]!r} holds {answers[row, j]:.10g}, which is {side} its limit of {limit:.10g} in "
+                "censored=. If that means no answer, make it missing; otherwise move it to the limit, or the limit."
+            )
+
+    def atoms(self, j: int) -> tuple[float, ...]:
+        return tuple(float(limit) for limit in (self.floors[j], self.ceilings[j]) if np.isfinite(limit))
+
+    def shift_unit(self, j: int) -> float:
+        return self.scales[j]
+
+    def _straight(self, scores: Any, params: Any) -> Any:
+        if not self.skew:
+            return scores
+        return self.centers + self.scales * straightened((scores - self.centers) / self.scales, params["skew"])
+
+    def _bent(self, straight: np.ndarray, params: Any) -> np.ndarray:
+        if not self.skew:
+            return straight
+        return self.centers + self.scales * bent((straight - self.centers) / self.scales, params["skew"])
+
+    @cached_property
+    def _cells(self) -> np.ndarray:
+        return np.maximum(self._resolutions, _LEAST_CELL * self.scales)
+
+    def _define_density(self, params: Tensors, answers: Tensor, shift: Any) -> Tensor:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        means, sds, normal = self._shifted(params[self.mean_name], shift), params[self.sd_name], pm.Normal.dist()
+        z = (self._straight(answers, params) - means) / sds
+        if self.skew:
+            low, high = ((self._straight(answers + side * self._cells, params) - means) / sds for side in (-0.5, 0.5))
+            # Mirrored into the lower tail, where probabilities keep their digits.
+            near, far = (pm.logcdf(normal, end) for end in (pt.minimum(high, -low), pt.minimum(low, -high)))
+            inside = near + pt.log1mexp(far - near) - np.log(self._cells)
+        else:
+            inside = pm.logp(normal, z) - sds.log()
+        side = (answers <= self.floors).astype(float) - (answers >= self.ceilings).astype(float)
+        return pt.where(pt.eq(side, 0), inside, pm.logcdf(normal, side * z))
+
+    def _draw(self, location: np.ndarray, params: dict[str, np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        return np.clip(self._bent(rng.normal(location, params[self.sd_name]), params), self.floors, self.ceilings)
+
+    def _straight_limits(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
+        return self._straight(self.floors, params), self._straight(self.ceilings, params)
+
+    def _moments(self, location: np.ndarray, params: Params) -> tuple[np.ndarray, np.ndarray]:
+        sds = params[self.sd_name]
+        low, high = (np.clip((limit - location) / sds, -_REACH, _REACH) for limit in self._straight_limits(params))
+        points = [(low, special.ndtr(low)), (high, special.ndtr(-high))]
+        for node, weight in zip(*_NODES):
+            z = (low + high + node * (high - low)) / 2
+            points.append((z, weight * (high - low) * np.exp(-z * z / 2) / math.sqrt(8 * math.pi)))
+        total, first, second = np.zeros((3, *low.shape))
+        for z, chance in points:
+            scores = np.clip(self._bent(location + sds * z, params), self.floors, self.ceilings) - self.centers
+            total, first, second = total + chance, first + chance * scores, second + chance * scores**2
+        return self.centers + first / total, np.maximum(second / total - (first / total) ** 2, 0)
+
+    def average(self, params: Params, into: Params, shifts: Shifts, weights: np.ndarray) -> None:
+        """With the mean and the variance that the normal scores have in the whole class."""
+        amounts = shifts.amounts[..., self.slots] * self.scales
+        means, squares = (np.tensordot(weights, power, (0, 1)) for power in (amounts, amounts**2))
+        into[self.mean_name][:] += means
+        into[self.sd_name][:] = np.sqrt(params[self.sd_name] ** 2 + squares - means**2)
+
+    def unshifted(self, rows: Rows, shifts: Shifts) -> np.ndarray:
+        return self.numbers(rows) - shifts.amounts[:, self.slots] * self.scales
+
+    def _kinds(self, answers: np.ndarray, j: np.ndarray) -> np.ndarray:
+        return np.select([answers <= self.floors[j], answers >= self.ceilings[j]], [AT_FLOOR, AT_CEILING], ORDINARY)
+
+    def _half_cells(self, j: np.ndarray) -> np.ndarray:
+        return (self._cells / self.scales)[j] / 2
+
+    def _read(self, answers: np.ndarray, j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (answers - self.centers[j]) / self.scales[j], -np.log(self.scales[j])
+
+    def _columns(self, params: Params) -> dict[str, np.ndarray]:
+        columns, location = dict(zip(("mean", "sd"), self.moments(params))), params[self.mean_name]
+        if self.skew:
+            return columns | {"median": np.clip(self._bent(location, params), self.floors, self.ceilings)}
+        return columns | {self.mean_name: location, self.sd_name: params[self.sd_name]}
+
+    def profile(self, params: Params) -> Profile:
+        labels, values = super().profile(params)
+        is_censored = {name: bool(self.atoms(j)) for j, name in enumerate(self.names)}
+        shown = [at for at, (item, name) in enumerate(labels) if is_censored[item] or not name.startswith("uncensored")]
+        return [labels[at] for at in shown], values[..., shown]
+
+    def listings(self, params: Params) -> dict[str, Listing]:
+        if not self.skew:
+            return {}
+        items = np.unique(np.asarray(self.skew.shared_with))
+        labels = [(self.assumptions.origin(self.names[j]),) for j in items]
+        return {"skews": Listing(("item",), labels, params["skew"][..., 0, items])}
+
+    def unconstrain(self, point: Params, margin: float) -> np.ndarray:
+        # The maximum likelihood of a class that is wholly at a limit has its mean ever farther beyond.
+        (low, high), inside = self._straight_limits(point), point.copy()
+        reach = math.sqrt(-2 * math.log(margin)) * point[self.sd_name]
+        inside[self.mean_name][:] = np.clip(point[self.mean_name], low - reach, high + reach)
+        return super().unconstrain(inside, margin)
+
+    def _start(
+        self, starts: Params, seeded: np.ndarray, lean: np.ndarray, sample: Sample, rng: np.random.Generator
+    ) -> None:
+        if self.skew:
+            # Part of the skew that would put the pole at the end of the item's shorter tail.
+            z = np.nan_to_num((self.numbers(sample.rows) - self.centers) / self.scales)
+            skews = np.clip((z**3).mean(axis=0) / 3, -1 / z.max(axis=0, initial=0.1), -1 / z.min(axis=0, initial=-0.1))
+            starts["skew"][:] = skews * rng.uniform(0, 0.9, (len(seeded), 1, 1))
+        leanings = np.nan_to_num(self._straight(seeded, starts) - self.centers)
+        starts[self.mean_name][:] = self.centers + lean * leanings + self.scales * rng.normal(0, 0.1, seeded.shape)
+        starts[self.sd_name][:] = np.hypot((1.1 - lean / 2) * self.scales, self.parameters[1].offset)
+
+
+class CensoredEqual(Scores):
+    name, varying = "censored diagonal-equal", False
+
+
+class CensoredVarying(Scores):
+    name, varying = "censored diagonal-varying", True
+    simpler = ("censored diagonal-equal",)
+
+
+class Skewed(Scores):
+    is_skewed, mean_name, sd_name = True, "transformed_mean", "transformed_sd"
+    shape_remedies: ClassVar[Mapping[str, str]] = {
+        finding: remedy for finding, remedy in Scores.shape_remedies.items() if finding != "skew"
+    }
+
+
+class SkewedEqual(Skewed):
+    name, varying = "skewed diagonal-equal", False
+
+
+class SkewedVarying(Skewed):
+    name, varying = "skewed diagonal-varying", True
+    simpler = ("skewed diagonal-equal",)

@@ -1,0 +1,292 @@
+"""The compiled steps of numbers that are independent within a class.
+
+An entry is one of an item's distinct answers in one context, and a run is the entries of one item and context. The
+table has each entry's log density in each state. Normal answers are on the scale of their location's `theta`.
+"""
+
+import numpy as np
+
+from bayesmix.core.block import IMPOSSIBLE, TINY_COUNT, TINY_PROBABILITY, Steps
+from bayesmix.families import distributions, lookup
+from bayesmix.families.distributions import AT_FLOOR, AT_ZERO, LEAST_SKEW, Settled, Term
+from bayesmix.native import (
+    LANES,
+    Fields,
+    cube,
+    fill,
+    helper,
+    index_matrix,
+    index_vector,
+    inlined,
+    layout,
+    log_positive,
+    matrix,
+    step,
+    vector,
+)
+
+# A parameter is offset + unit x theta, offset + exp(theta), hypot(offset, unit x exp(theta)) or logistic(theta). The
+# priors are normal on theta for the first two, gamma on exp(theta) for a spread, and flat on a chance.
+LINEAR, LOG, SPREAD, LOGIT = range(4)
+# The columns of `runs`. Its ordinary answers lie between those at a floor or zero and those at a ceiling.
+FIRST, FIRST_ORDINARY, END_ORDINARY, END, ITEM, SLOT, CONTEXT = range(7)
+# `values`, `offsets`, `units` and `slopes` are parameters x classes x items. The location is the first parameter and
+# any spread the second; `lump_at` and `skew_at` are 0 where there is none. `places` has each value's in `theta`, and
+# `owners` the first value of each theta.
+RECORD = layout(
+    f"{lookup.ENTRY_FIELDS} by_context context_slopes by_state state_slopes values offsets units slopes links places "
+    "owners priors n_nodes is_count has_spread lump_at skew_at runs kinds answers half_cells log_bases cells line"
+)
+# The rows of `cells`: by entry, what any transformation for skew makes of it, the slopes of that in the skew, and the
+# part of its log density that is alike in all classes.
+MIDDLE, WIDTH, MIDDLE_SLOPE, WIDTH_SLOPE, LOG_BASE = range(5)
+
+
+@step(RECORD)
+def _constrain(block: Fields) -> float:
+    values, offsets, units, places = cube(block.values), cube(block.offsets), cube(block.units), block.places
+    for at in range(values.size):
+        place = index_vector(places)[at]
+        theta, link = vector(block.theta)[place], index_vector(block.links)[place]
+        if link == LINEAR:
+            values.flat[at] = offsets.flat[at] + units.flat[at] * theta
+        elif link == LOG:
+            values.flat[at] = offsets.flat[at] + np.exp(theta)
+        elif link == SPREAD:
+            values.flat[at] = np.sqrt(offsets.flat[at] ** 2 + units.flat[at] ** 2 * np.exp(2 * theta))
+        else:
+            values.flat[at] = 1 / (1 + np.exp(-theta))
+    return 0.0
+
+
+@helper
+def _of_class(block: Fields, k: int, j: int) -> tuple[float, float, float]:
+    """The mean, spread and lump, as the distributions take them."""
+    values, unit = cube(block.values), cube(block.units)[0, k, j]
+    spread = values[1, k, j] / unit if block.has_spread else 0.0
+    lump = values[block.lump_at, k, j] if block.lump_at else 0.0
+    if block.is_count:
+        return values[0, k, j], spread, lump
+    return (values[0, k, j] - cube(block.offsets)[0, k, j]) / unit, spread, lump
+
+
+@inlined
+def _column(table: np.ndarray, state: int) -> np.ndarray:
+    return table[state // LANES, :, state % LANES]
+
+
+@helper
+def _shift(block: Fields, run: np.ndarray, state: int) -> float:
+    return vector(block.by_context)[run[CONTEXT]] + matrix(block.by_state)[run[SLOT], state]
+
+
+@inlined
+def _settle(block: Fields, mean: float, spread: float, shift: float) -> Settled:
+    if block.is_count:
+        return distributions.settle_count(mean * np.exp(shift) if shift else mean, spread)
+    return distributions.settle_normal(mean + shift, spread)
+
+
+@helper
+def _atom(block: Fields, e: int, settled: Settled, lump: float) -> Term:
+    kind = index_vector(block.kinds)[e]
+    if kind != AT_ZERO:
+        return distributions.normal_tail(matrix(block.cells)[MIDDLE, e], 1.0 if kind == AT_FLOOR else -1.0, settled)
+    term = distributions.count(0.0, settled) if block.is_count else (np.log(IMPOSSIBLE), 0.0, 0.0, 0.0)
+    return distributions.with_lump(term, lump)
+
+
+@helper
+def _straighten(block: Fields, run: np.ndarray) -> None:
+    skew, cells = cube(block.values)[block.skew_at, 0, run[ITEM]], matrix(block.cells)
+    skew += 2 * LEAST_SKEW if abs(skew) < LEAST_SKEW else 0.0
+    answers, half_cells = vector(block.answers), vector(block.half_cells)
+    for e in range(np.uint64(run[FIRST]), np.uint64(run[END])):
+        low, low_slope = distributions.straighten(answers[e] - half_cells[e], skew)
+        high, high_slope = distributions.straighten(answers[e] + half_cells[e], skew)
+        cells[MIDDLE, e], cells[MIDDLE_SLOPE, e] = (low + high) / 2, (low_slope + high_slope) / 2
+        cells[WIDTH, e], cells[WIDTH_SLOPE, e] = high - low, high_slope - low_slope
+    for e in range(np.uint64(run[FIRST_ORDINARY]), np.uint64(run[END_ORDINARY])):
+        cells[LOG_BASE, e] = vector(block.log_bases)[e] + log_positive(cells[WIDTH, e] / (2 * half_cells[e]))
+
+
+@inlined
+def _fill_run(block: Fields, run: np.ndarray, k: int) -> None:
+    table, cells, line = cube(block.table), matrix(block.cells), vector(block.line)
+    mean, spread, lump = _of_class(block, k, run[ITEM])
+    first, end = np.uint64(run[FIRST_ORDINARY]), np.uint64(run[END_ORDINARY])
+    # The part of each ordinary answer's term that no shift moves is `common` plus its entry in `unmoved`.
+    common, unmoved = np.log1p(-lump) if block.lump_at else 0.0, cells[LOG_BASE]
+    if block.is_count and block.has_spread:
+        size, unmoved, before, risen = 1 / spread, line, 0.0, 0.0
+        for e in range(first, end):
+            risen += distributions.rise(before, cells[MIDDLE, e], size)
+            line[e], before = cells[LOG_BASE, e] + risen, cells[MIDDLE, e]
+    for s in range(k * block.n_nodes, (k + 1) * block.n_nodes):
+        settled, column = _settle(block, mean, spread, _shift(block, run, s)), _column(table, s)
+        if block.is_count:
+            for e in range(first, end):
+                column[e] = common + unmoved[e] + distributions.count(cells[MIDDLE, e], settled)[0]
+        elif block.skew_at:
+            for e in range(first, end):
+                column[e] = unmoved[e] + distributions.normal_cell(cells[MIDDLE, e], cells[WIDTH, e], settled)[0]
+        else:
+            for e in range(first, end):
+                column[e] = common + unmoved[e] + distributions.normal(cells[MIDDLE, e], settled)[0]
+        if run[FIRST] < run[FIRST_ORDINARY]:
+            column[run[FIRST]] = _atom(block, run[FIRST], settled, lump)[0]
+        if run[END_ORDINARY] < run[END]:
+            column[end] = _atom(block, run[END_ORDINARY], settled, lump)[0]
+
+
+@step(RECORD)
+def _prepare(block: Fields) -> float:
+    runs = index_matrix(block.runs)
+    fill(cube(block.tallies), 0.0)
+    for r in range(len(runs)):
+        if block.skew_at:
+            _straighten(block, runs[r])
+        for k in range(cube(block.values).shape[1]):
+            _fill_run(block, runs[r], k)
+    return 0.0
+
+
+@inlined
+def _ordinary_slopes(block: Fields, run: np.ndarray, tallies: np.ndarray, settled: Settled, lump: float) -> Term:
+    """In one state, the slopes in the location, the spread, the lump and the skew."""
+    cells, first, end = matrix(block.cells), np.uint64(run[FIRST_ORDINARY]), np.uint64(run[END_ORDINARY])
+    people, in_location, in_spread, in_skew = 0.0, 0.0, 0.0, 0.0
+    if block.is_count:
+        # A count's slopes are linear in it, so the mean count has the mean slopes.
+        total = 0.0
+        for e in range(first, end):
+            people += tallies[e]
+            total += tallies[e] * cells[MIDDLE, e]
+        term = distributions.count(total / people if people else 0.0, settled)
+        return people * term[1], people * term[2], -people * lump, 0.0
+    for e in range(first, end):
+        if block.skew_at:
+            term = distributions.normal_cell(cells[MIDDLE, e], cells[WIDTH, e], settled)
+            in_width = term[3] + 1 / cells[WIDTH, e]
+            in_skew += tallies[e] * (in_width * cells[WIDTH_SLOPE, e] - term[1] * cells[MIDDLE_SLOPE, e])
+        else:
+            term = distributions.normal(cells[MIDDLE, e], settled)
+        people += tallies[e]
+        in_location += tallies[e] * term[1]
+        in_spread += tallies[e] * term[2]
+    return in_location, in_spread, -people * lump, in_skew
+
+
+@helper
+def _with_atom(block: Fields, slopes: Term, e: int, tally: float, settled: Settled, lump: float) -> Term:
+    _, in_location, in_spread, in_lump = _atom(block, e, settled, lump)
+    in_skew = -in_location * matrix(block.cells)[MIDDLE_SLOPE, e]
+    return (
+        slopes[0] + tally * in_location,
+        slopes[1] + tally * in_spread,
+        slopes[2] + tally * in_lump,
+        slopes[3] + tally * in_skew,
+    )
+
+
+@inlined
+def _pull_run(block: Fields, run: np.ndarray, k: int) -> None:
+    """Add to `slopes`, and hand the slope in the location to the shifts as well."""
+    slopes, line, j = cube(block.slopes), vector(block.line), run[ITEM]
+    mean, spread, lump = _of_class(block, k, j)
+    first, end, is_dispersed = (
+        np.uint64(run[FIRST_ORDINARY]),
+        np.uint64(run[END_ORDINARY]),
+        block.is_count * block.has_spread,
+    )
+    for s in range(k * block.n_nodes, (k + 1) * block.n_nodes):
+        settled, tallies = _settle(block, mean, spread, _shift(block, run, s)), _column(cube(block.tallies), s)
+        found = _ordinary_slopes(block, run, tallies, settled, lump)
+        if run[FIRST] < run[FIRST_ORDINARY]:
+            found = _with_atom(block, found, run[FIRST], tallies[run[FIRST]], settled, lump)
+        if run[END_ORDINARY] < run[END]:
+            found = _with_atom(block, found, run[END_ORDINARY], tallies[end], settled, lump)
+        # What a family lacks has a slope of zero.
+        slopes[0, k, j] += found[0]
+        slopes[block.has_spread, k, j] += found[1]
+        slopes[block.lump_at, k, j] += found[2]
+        slopes[block.skew_at, k, j] += found[3]
+        vector(block.context_slopes)[run[CONTEXT]] += found[0]
+        matrix(block.state_slopes)[run[SLOT], s] += found[0]
+        if is_dispersed:
+            for e in range(first, end):
+                line[e] = tallies[e] + (line[e] if s > k * block.n_nodes else 0.0)
+    if is_dispersed:
+        size, answers, before, risen, in_size = 1 / spread, vector(block.answers), 0.0, 0.0, 0.0
+        for e in range(first, end):
+            risen += distributions.rise_slope(before, answers[e], size)
+            in_size, before = in_size + line[e] * risen, answers[e]
+        slopes[1, k, j] -= in_size * size * size
+
+
+@helper
+def _prior(link: int, theta: float, first: float, second: float) -> tuple[float, float]:
+    """The log density of theta, less its constant, and its slope."""
+    if link == SPREAD:
+        return first * theta - second * np.exp(theta), first - second * np.exp(theta)
+    if link == LOGIT:
+        return -abs(theta) - 2 * np.log1p(np.exp(-abs(theta))), -np.tanh(theta / 2)
+    return -0.5 * ((theta - first) / second) ** 2, (first - theta) / second**2
+
+
+@step(RECORD)
+def _differentiate(block: Fields) -> float:
+    runs, values, slopes, priors = index_matrix(block.runs), cube(block.values), cube(block.slopes), block.priors
+    theta, gradient, links = vector(block.theta), vector(block.gradient), index_vector(block.links)
+    weight, log_prior = vector(block.prior_weight)[0], 0.0
+    fill(slopes, 0.0)
+    for r in range(len(runs)):
+        for k in range(values.shape[1]):
+            _pull_run(block, runs[r], k)
+    for place in range(len(theta)):
+        term, slope = _prior(links[place], theta[place], matrix(priors)[0, place], matrix(priors)[1, place])
+        log_prior += weight * term
+        gradient[place] = weight * slope
+    for at in range(values.size):
+        place, slope = index_vector(block.places)[at], slopes.flat[at]
+        if links[place] == SPREAD:
+            slope *= np.exp(2 * theta[place]) * cube(block.units).flat[at] / values.flat[at]
+        elif links[place] == LOG and at >= values[0].size:
+            slope *= np.exp(theta[place])
+        gradient[place] += slope
+    return log_prior
+
+
+@step(RECORD)
+def _tie(block: Fields) -> float:
+    """In place of an M step: a start that is blended from two may differ between classes in what is common."""
+    values = cube(block.values)
+    for at in range(values.size):
+        values.flat[at] = values.flat[index_vector(block.owners)[index_vector(block.places)[at]]]
+    return 0.0
+
+
+@step(RECORD)
+def _maximise_poisson(block: Fields) -> float:
+    runs, means, tallies, places = index_matrix(block.runs), cube(block.values)[0], cube(block.tallies), block.places
+    # Nothing else needs these two arrays during an M step.
+    totals, exposures, n_states = vector(block.gradient), cube(block.slopes), matrix(block.by_state).shape[1]
+    fill(totals, 0.0)
+    fill(exposures, TINY_COUNT)
+    for r in range(len(runs)):
+        for s in range(n_states):
+            place = index_vector(places)[s // block.n_nodes * means.shape[1] + runs[r, ITEM]]
+            people, total, column = 0.0, 0.0, _column(tallies, s)
+            for e in range(np.uint64(runs[r, FIRST]), np.uint64(runs[r, END])):
+                people += column[e]
+                total += column[e] * vector(block.answers)[e]
+            totals[place] += total
+            exposures.flat[place] += people * np.exp(_shift(block, runs[r], s))
+    for at in range(means.size):
+        place = index_vector(places)[at]
+        means.flat[at] = max(totals[place] / exposures.flat[place], TINY_PROBABILITY)
+    return 0.0
+
+
+STEPS = Steps(_constrain, _prepare, lookup.score, lookup.collect, _differentiate, _tie)
+POISSON_STEPS = STEPS._replace(maximise=_maximise_poisson)
