@@ -11,12 +11,13 @@ from bayesmix.core.params import Params
 from bayesmix.core.shifts import Shifts
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.people.rows import Rows
+from bayesmix.families.censored import Scores
 from bayesmix.families.clusters import Cluster, Member, join_pairs
 from bayesmix.families.family import Family
 from bayesmix.families.predictor import Predictor
 from bayesmix.families.shifted import ShiftedTables
 from bayesmix.families.tabulated import TableFamily
-from bayesmix.traits.gaussian import ClosedForm, regress_on_answers
+from bayesmix.traits.gaussian import ClosedForm, regress, regress_on_answers
 from bayesmix.traits.within import WithinClasses
 
 _CELLS_AT_ONCE = 2_000_000
@@ -137,5 +138,8 @@ class ItemBlocks:
             if traits and traits.traits.count and traits.gaussians and traits.gaussians.family is family:
                 given = traits.gaussians.family, point, rows, amounts[..., family.slots], traits.on_normals(point)
                 distances = distances - regress_on_answers(*given).explained
+            elif traits and traits.traits.count and isinstance(family, Scores):
+                residuals = family.residuals(point, rows, amounts[..., family.slots])
+                distances = distances - regress(*residuals, traits.on_normals(point)[family.slots]).explained
             if distances is not None:
                 yield family, distances

@@ -177,6 +177,20 @@ class Scores(Elementwise):
     def unshifted(self, rows: Rows, shifts: Shifts) -> np.ndarray:
         return self.numbers(rows) - shifts.amounts[:, self.slots] * self.scales
 
+    def residuals(self, point: Params, rows: Rows, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Classes x rows x items, in SDs of the item, and their precisions.
+
+        Both are zero where an answer is missing, or is at a limit beyond which the class's mean lies too.
+        """
+        answers, of_class = self.numbers(rows), {each.name: point[each.name][:, None] for each in self.parameters}
+        residuals = (self._straight(answers, of_class) - of_class[self.mean_name]) / self.scales - amounts
+        counts = np.where(residuals > 0, answers > self.floors, answers < self.ceilings)
+        return np.where(counts, residuals, 0), counts * (self.scales / of_class[self.sd_name]) ** 2
+
+    def distances(self, point: Params, rows: Rows, amounts: np.ndarray) -> np.ndarray:
+        residuals, precisions = self.residuals(point, rows, amounts)
+        return (precisions * residuals**2).sum(axis=-1)
+
     def _kinds(self, answers: np.ndarray, j: np.ndarray) -> np.ndarray:
         return np.select([answers <= self.floors[j], answers >= self.ceilings[j]], [AT_FLOOR, AT_CEILING], ORDINARY)
 

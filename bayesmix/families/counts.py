@@ -66,7 +66,7 @@ class Counts(Elementwise):
 
     @property
     def _added(self) -> list[str]:
-        """Traits disperse a whole class's Poisson counts. That is no parameter, and zero except where `average` says."""
+        """Traits disperse a whole class's Poisson counts. That is no parameter, and zero except from `average`."""
         return [f"{self.name}_trait_dispersion"] if self.is_loaded.any() and not self.spread else []
 
     @property

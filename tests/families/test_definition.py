@@ -41,10 +41,18 @@ FURTHER = {
     "counts": bm.Mixed(
         2, poisson=["read"], negative_binomial=["write", "count"], priors=bm.Priors(means={"read": {1: (50, 4)}})
     ),
-    "lumps, a common item": bm.Mixed(
-        2, zero_inflated_poisson=["visits"], zero_inflated_negative_binomial=["days"], two_part=["spent", "read"]
+    "lumps, a common item": bm.Mixed(2, zero_inflated_negative_binomial=["days", "read"]),
+    "lumps and limits, shifted": bm.Mixed(
+        2,
+        continuous=["days"],
+        censored={"days": (0, 9)},
+        zero_inflated_poisson=["visits"],
+        negative_binomial=["count"],
+        two_part=["spent"],
+        traits=1,
+        direct=dict.fromkeys(["days", "visits", "spent"], "age"),
+        priors=bm.Priors(means={"days": {1: (5, 2)}}),
     ),
-    "censored": bm.LPA(2, ["days", "read"], censored={"days": (0, 9)}, priors=bm.Priors(means={"read": {1: (50, 4)}})),
     "skewed, censored, free means": bm.LPA(
         2,
         ["spent", "days"],

@@ -1,7 +1,7 @@
 """A problem's encoded answers under a plainer model, without going back to the user's table."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,17 +22,19 @@ def recast(
     *,
     leave_out: Collection[Name] = (),
     as_categories: Collection[Name] = (),
+    renamed: Mapping[str, str] | None = None,
     **shape: Any,
 ) -> Problem:
     """That many classes of independent items, with no covariates, constraints, known classes, groups, schools or waves.
 
-    `shape` may give the continuous items another `covariance` or `family`.
+    `shape` may give the continuous items another `covariance` or `family`, and `renamed` other items another family.
     """
     codebook, sample, model = problem.mixture.codebook.whole, _pooled(problem), problem.model
     rows = sample.rows
     assert isinstance(model, Model)
     moved = {*leave_out, *as_categories}
     roles: dict[str, Any] = {role: [n for n in names or () if n not in moved] for role, names in model.roles.items()}
+    roles = {(renamed or {}).get(role, role): names for role, names in roles.items()}
     roles["categorical"] += [name for name in codebook.names if name in as_categories and name not in leave_out]
     shape = {"covariance": model.covariance, "family": model.family} | shape if roles.get("continuous") else {}
     kept = map(str, roles.get("continuous", ()))

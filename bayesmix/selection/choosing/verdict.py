@@ -10,10 +10,10 @@ import pandas as pd
 
 from bayesmix.data.frames import Name
 from bayesmix.errors import in_words
-from bayesmix.families.censored import Scores
 from bayesmix.inference.identification import unidentified
 from bayesmix.selection.choosing.contest import CLASSES_MARGIN, Contest, plain_form, ratings
 from bayesmix.selection.choosing.look_alikes import beats_look_alikes, has_awkward_margins
+from bayesmix.selection.choosing.one_class import needs_its_items, one_class_rivals
 from bayesmix.selection.choosing.pool import Contender, ModelPool
 from bayesmix.selection.choosing.recast import recast
 
@@ -47,8 +47,6 @@ def judge(pool: ModelPool, chosen: Contender, classes: Contender | None, as_cate
         return Verdict(
             "unclear", "one person's answers at one time are too few to test for a continuum.", pd.DataFrame()
         )
-    if any(getattr(family, "lump", None) or isinstance(family, Scores) for family in plain.mixture.families):
-        return Verdict("unclear", "no model without classes was fitted to items of this kind.", pd.DataFrame())
     judged = (classes or chosen).model
     facts: dict[str, Any] = {"judged": judged.label, "n": plain.sample.n}
     if plain.model != judged:
@@ -59,7 +57,8 @@ def judge(pool: ModelPool, chosen: Contender, classes: Contender | None, as_cate
         facts["beat_look_alikes"] = found = beats_look_alikes(pool, plain, df)
         return found
 
-    verdict = _read(pool, Contest.against_rivals(plain), chosen, classes, as_categories, clusters_more)
+    contest = Contest(plain, one_class_rivals(pool, plain)) if needs_its_items(plain) else Contest.against_rivals(plain)
+    verdict = _read(pool, contest, chosen, classes, as_categories, clusters_more)
     evidence, facts["is_cut_short"] = verdict.evidence, verdict.is_cut_short
     if codebook.is_structured:
         pooled = in_words(f"{kind}s" for kind in chosen.sample.rows.places)

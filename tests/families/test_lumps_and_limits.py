@@ -1,0 +1,198 @@
+"""Zero-inflated, two-part, censored and skewed items: shifted, compared, checked and refused."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases import EM, THREE, fitted, point_of, simulated, with_gaps
+from scipy import special, stats
+
+import bayesmix as bm
+from bayesmix.cli import main
+from bayesmix.cli.plan import Plan
+from bayesmix.engines.kernel import Kernel
+from bayesmix.inference.climb import Climber
+
+QUICK_EM = EM | {"starts": 3, "n_jobs": 1}
+ITEMS = {"poisson": ["calls"], "zero_inflated_negative_binomial": ["days"], "two_part": ["spent"]}
+SHIFTED = bm.Mixed(2, continuous=["score"], censored={"score": (0, 30)}, traits=1, **ITEMS)
+NAMES, LOADINGS, EFFECTS = ["score", "calls", "spent", "days"], np.array([4, 0.4, 0.5, 0.5]), np.array([2, 0.3, -0.4, 0.2])
+
+
+@functools.cache
+def shifted():
+    rng = np.random.default_rng(4)
+    second, trait, x = rng.random(500) < 0.4, rng.normal(size=500), rng.integers(-1, 2, 500)
+    means = np.where(second[:, None], [24, 0.5, 5, 3], [5, 2.5, 3, 1]) + np.outer(trait, LOADINGS) + np.outer(x, EFFECTS)
+    answers = {
+        "score": rng.normal(means[:, 0], 4).clip(0, 30),
+        "calls": rng.poisson(np.exp(means[:, 1])),
+        "spent": rng.lognormal(means[:, 2], 0.6) * (rng.random(500) < 0.7),
+        "days": rng.negative_binomial(5, 5 / (5 + np.exp(means[:, 3]))) * (rng.random(500) < 0.8),
+    }
+    data = with_gaps(pd.DataFrame(answers), 0.1).assign(x=x).dropna(subset=NAMES, how="all")
+    return SHIFTED.changed(direct=dict.fromkeys(NAMES, "x")).fit(data, **QUICK_EM), data
+
+
+def test_shifted_items_have_the_naive_integral_and_recover_their_shifts():
+    fit, data = shifted()
+    point, nodes = point_of(fit.idata["maximum_likelihood"].to_dataset()), np.linspace(-7, 7, 141)[:, None, None]
+    tables = fit.loadings.set_index("item").loc[NAMES], fit.direct_effects.set_index("item").loc[NAMES]
+    for table, truth in zip(tables, (LOADINGS, EFFECTS)):
+        assert (abs(table["estimate"] - truth) < 3.5 * table["sd"]).all()
+    x = (data["x"] - data["x"].mean()).to_numpy()[:, None]
+    # Nodes x people x classes.
+    score, calls, spent, days = (nodes * a + x * b for a, b in zip(*(table["estimate"] for table in tables)))
+    y = {name: data[[name]].to_numpy() for name in NAMES}
+    of = {name: values[:, 0] for name, values in point.items() if np.ndim(values) == 2}
+    normal = stats.norm(of["uncensored_mean"] + score, of["uncensored_sd"])
+    amounts = stats.lognorm.pdf(y["spent"], of["two_part_log_sd"], scale=np.exp(of["two_part_log_mean"] + spent))
+    size, zeros = 1 / of["zero_inflated_dispersion"], of["zero_inflated_negative_binomial_extra_zeros"]
+    counts = stats.nbinom.pmf(y["days"], size, size / (size + of["zero_inflated_negative_binomial_mean"] * np.exp(days)))
+    chances = [
+        np.select([y["score"] == 0, y["score"] == 30], [normal.cdf(0), normal.sf(30)], normal.pdf(y["score"])),
+        stats.poisson.pmf(y["calls"], of["poisson_mean"] * np.exp(calls)),
+        np.where(y["spent"] == 0, of["two_part_zeros"], (1 - of["two_part_zeros"]) * amounts),
+        zeros * (y["days"] == 0) + (1 - zeros) * counts,
+    ]
+    by_person = (np.nanprod(chances, axis=0) * 0.1 * stats.norm.pdf(nodes)).sum(axis=0) @ point["share"]
+    assert fit.criteria["loglik"] == pytest.approx(np.log(by_person).sum(), abs=0.02)
+
+
+def test_profiles_are_the_moments_of_a_whole_class():
+    fit, data = shifted()
+    rows = fit.mixture.codebook.encode(data.dropna().assign(x=data["x"].mean()))[np.zeros(200_000, int)]
+    marginal, means = fit.mixture.marginal(fit.point), fit.profiles.query("parameter == 'mean'")
+    sds = np.hstack([family.moments(marginal)[1] for family in fit.mixture.families])
+    for k in range(2):
+        people = fit.mixture.generate(fit.point, rows, np.random.default_rng(k), np.full(len(rows), k))[0].scores
+        np.testing.assert_allclose(means[means["class"] == k + 1]["estimate"], people.mean(axis=0), rtol=0.015)
+        np.testing.assert_allclose(sds[k], people.std(axis=0), rtol=0.03)
+
+
+def test_a_true_model_of_shifted_items_passes_its_check():
+    fit, data = shifted()
+    assert bm.check(fit, data, replicates=99, n_jobs=1).problems == []
+    assert not fit.outliers(data).any()
+
+
+def test_skewed_profiles_are_in_the_users_units():
+    fit, (_, data, truth) = fitted("skewed", "em"), simulated("skewed")
+    for statistic, name in (("mean", "mean"), ("std", "sd"), ("median", "median")):
+        ours = fit.profiles[fit.profiles["parameter"] == name]["estimate"]
+        np.testing.assert_allclose(ours, data.groupby(truth).agg(statistic).to_numpy().ravel(), rtol=0.15)
+    assert fit.skews["item"].tolist() == THREE and (fit.skews["lower"] > 0).all()
+    assert np.flatnonzero(fit.outliers(pd.DataFrame([[8, 900, 5], *data.to_numpy()], columns=THREE))).tolist() == [0]
+
+
+@pytest.mark.parametrize("skew", [-2, 0, 0.7, 5])
+def test_no_transformation_gives_tied_scores_more_than_all_the_probability(skew):
+    scores = pd.DataFrame({"sum": np.random.default_rng(0).poisson(1.2, 300)})
+    mixture = bm.LPA(1, family="skewed").prepare(scores).mixture
+    point = mixture.layout.pack({"share": 1, "transformed_mean": 1, "transformed_sd": 0.5, "skew": skew})
+    rows = mixture.codebook.encode(scores.head(1))[np.zeros(4001, int)]
+    rows.scores[:, 0] = np.arange(-2000, 2001)
+    assert special.logsumexp(Kernel(mixture, rows).log_likelihoods(point)) == pytest.approx(0, abs=1e-6)
+
+
+def test_only_likelihoods_under_one_measure_are_ranked():
+    data = simulated("two_part")[1].head(200)
+    limits = dict.fromkeys(THREE, (0, None))
+    models = [
+        bm.Mixed(1, two_part=THREE),
+        bm.LPA(1, censored=limits),
+        # Nobody is at that ceiling.
+        bm.LPA(1, censored=limits | {"item_1": (0, 1e6)}, family="skewed"),
+        bm.LPA(1),
+        bm.LPA(1, censored={"item_1": (0, None)}),
+    ]
+    result = bm.compare(models, data, **QUICK_EM)
+    assert result.table["eligible"].tolist() == [True, True, True, False, False]
+    assert "'item_2', 'item_3' have a probability in it and a density" in result.table["problems"].iloc[-1]
+    assert "other people" not in result.reason
+
+
+def test_one_censored_trait_is_no_set_of_profiles(tmp_path):
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame((rng.normal(size=(300, 1)) + rng.normal(0.5, 0.8, (300, 4))).clip(0), columns=list("abcd"))
+    models = bm.LPA.grid(3, censored=dict.fromkeys(data, (0, None)))
+    assert {model.covariance for model in models} == {"diagonal-equal", "diagonal-varying"}
+    result = bm.compare(models[:3], data, **QUICK_EM)
+    assert result.verdict in ("continuum", "unclear") and "worse than one continuous trait" in result.finding
+    rival = bm.LPA(1, censored=models[0].censored, traits=1).fit(data, **QUICK_EM)
+    assert result.rivals["loglik"][1] == pytest.approx(rival.criteria["loglik"], abs=0.05)
+    text = bm.methods(result)
+    assert "normal before censoring" in text and "censored: a below 0; b below 0" in text
+
+
+@pytest.mark.parametrize(
+    ("family", "model", "advice"),
+    [
+        ("zero_inflated_poisson", bm.Mixed(2, poisson=THREE), "more zeros in .* zero_inflated_poisson="),
+        ("two_part", bm.LPA(2), "more zeros in .* censored=, or try two_part="),
+        ("censored", bm.LPA(2), "'item_2' pile up at their ceiling.* censored="),
+        ("skewed", bm.LPA(2), 'misses the skew .* family="skewed"'),
+    ],
+)
+def test_a_check_names_the_option_that_helps(family, model, advice):
+    data = simulated(family)[1].dropna()
+    wrong, right = (bm.check(fit, data, replicates=99) for fit in (model.fit(data, **QUICK_EM), fitted(family, "em")))
+    assert pd.Series(wrong.problems).str.contains(advice).any()
+    assert right.shape["p_adjusted"].min() > 0.02
+
+
+def test_one_item_cannot_say_whose_its_zeros_are():
+    data = simulated("two_part")[1]
+    assert fitted("two_part", "em").diagnostics.identified
+    assert not bm.Mixed(2, two_part=THREE[:1]).fit(data, **QUICK_EM).diagnostics.identified
+
+
+def test_mostly_zeros_do_not_widen_the_amounts():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"spent": rng.lognormal(5, 0.05, 1000) * (rng.random(1000) < 0.1)})
+    sd = bm.Mixed(1, two_part=["spent"]).fit(data, **EM).profiles.set_index("parameter").at["log_sd", "estimate"]
+    assert sd == pytest.approx(np.log(data["spent"][data["spent"] > 0]).std(ddof=0), rel=1e-3)
+
+
+def test_a_class_on_a_censored_items_ties_is_degenerate():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"a": np.append(rng.normal(1, 1, 200).clip(0).round(2), [1.5] * 100)})
+    problem = bm.LPA(2, None, "diagonal-varying", censored={"a": (0, None)}).prepare(data)
+    point = problem.mixture.layout.pack({"share": 0.5, "uncensored_mean": [[1], [1.5]], "uncensored_sd": [[1], [0.05]]})
+    solution = Climber(problem.mixture, problem.sample).climb(point)
+    assert solution.degenerate and solution.point["uncensored_sd"].min() == pytest.approx(0.004, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: bm.LPA(2, censored={"item_1": (5, 1)}), "must be a floor below a ceiling"),
+        (lambda: bm.LPA(2, censored={"item_1": (None, None)}), "must be a floor below a ceiling"),
+        (lambda: bm.LPA(2, censored=["item_1"]), "must be a dictionary"),
+        (lambda: bm.LPA(2, censored={"item1": (0, None)}), "names 'item1', which is no item"),
+        (lambda: bm.LPA(2, censored={"item_1": (10, None)}), "holds 9.* below its limit of 10"),
+        (lambda: bm.LPA(2, None, "full-equal", censored={"item_1": (0, None)}), "needs a diagonal covariance"),
+        (lambda: bm.LPA(2, None, "full-equal", family="skewed"), "needs a diagonal covariance"),
+        (lambda: bm.LPA(2, family="student", censored={"item_1": (0, None)}), "cannot go with"),
+        (lambda: bm.LCA(2, censored={"item_1": (0, None)}), "this model has none"),
+        (lambda: bm.Mixed(2, two_part=THREE), "'item_3' must hold amounts of zero or more"),
+    ],
+)
+def test_mistakes_are_named(make, message):
+    with pytest.raises(ValueError, match=message):
+        make().fit(simulated("censored")[1], **EM)
+
+
+def test_flags_and_toml_give_the_model_that_python_does(tmp_path):
+    shifted()[1].head(150).to_csv(tmp_path / "people.csv", index=False)
+    flags = (
+        "--continuous score --censored score=[0,30] --poisson calls --zero-inflated-negative-binomial days --two-part "
+        "spent --covariance diagonal-equal --n-classes 1 --method em --quiet"
+    )
+    assert main(["mixed", str(tmp_path / "people.csv"), *flags.split(), "--out", str(tmp_path / "flags")]) == 0
+    assert bm.load(tmp_path / "flags" / "fit.nc").model == SHIFTED.changed(n_classes=1, traits=0)
+    head = "[data]\nfile = 'people.csv'\n[model]\nkind = 'lpa'\nitems = ['spent']\nfamily = 'skewed'\n"
+    (tmp_path / "plan.toml").write_text(head + "censored = {spent = [0, inf]}")
+    models = Plan.from_toml(tmp_path / "plan.toml").models(shifted()[1])
+    assert models == bm.LPA.grid(5, ["spent"], family="skewed", censored={"spent": (0, None)})
