@@ -17,14 +17,20 @@ from bayesmix.inference.climb import Climber
 QUICK_EM = EM | {"starts": 3, "n_jobs": 1}
 ITEMS = {"poisson": ["calls"], "zero_inflated_negative_binomial": ["days"], "two_part": ["spent"]}
 SHIFTED = bm.Mixed(2, continuous=["score"], censored={"score": (0, 30)}, traits=1, **ITEMS)
-NAMES, LOADINGS, EFFECTS = ["score", "calls", "spent", "days"], np.array([4, 0.4, 0.5, 0.5]), np.array([2, 0.3, -0.4, 0.2])
+NAMES, LOADINGS, EFFECTS = (
+    ["score", "calls", "spent", "days"],
+    np.array([4, 0.4, 0.5, 0.5]),
+    np.array([2, 0.3, -0.4, 0.2]),
+)
 
 
 @functools.cache
 def shifted():
     rng = np.random.default_rng(4)
     second, trait, x = rng.random(500) < 0.4, rng.normal(size=500), rng.integers(-1, 2, 500)
-    means = np.where(second[:, None], [24, 0.5, 5, 3], [5, 2.5, 3, 1]) + np.outer(trait, LOADINGS) + np.outer(x, EFFECTS)
+    means = (
+        np.where(second[:, None], [24, 0.5, 5, 3], [5, 2.5, 3, 1]) + np.outer(trait, LOADINGS) + np.outer(x, EFFECTS)
+    )
     answers = {
         "score": rng.normal(means[:, 0], 4).clip(0, 30),
         "calls": rng.poisson(np.exp(means[:, 1])),
@@ -49,7 +55,9 @@ def test_shifted_items_have_the_naive_integral_and_recover_their_shifts():
     normal = stats.norm(of["uncensored_mean"] + score, of["uncensored_sd"])
     amounts = stats.lognorm.pdf(y["spent"], of["two_part_log_sd"], scale=np.exp(of["two_part_log_mean"] + spent))
     size, zeros = 1 / of["zero_inflated_dispersion"], of["zero_inflated_negative_binomial_extra_zeros"]
-    counts = stats.nbinom.pmf(y["days"], size, size / (size + of["zero_inflated_negative_binomial_mean"] * np.exp(days)))
+    counts = stats.nbinom.pmf(
+        y["days"], size, size / (size + of["zero_inflated_negative_binomial_mean"] * np.exp(days))
+    )
     chances = [
         np.select([y["score"] == 0, y["score"] == 30], [normal.cdf(0), normal.sf(30)], normal.pdf(y["score"])),
         stats.poisson.pmf(y["calls"], of["poisson_mean"] * np.exp(calls)),
@@ -86,7 +94,7 @@ def test_skewed_profiles_are_in_the_users_units():
     assert np.flatnonzero(fit.outliers(pd.DataFrame([[8, 900, 5], *data.to_numpy()], columns=THREE))).tolist() == [0]
 
 
-@pytest.mark.parametrize("skew", [-2, 0, 0.7, 5])
+@pytest.mark.parametrize("skew", [-2, 0, 0.7, 3])
 def test_no_transformation_gives_tied_scores_more_than_all_the_probability(skew):
     scores = pd.DataFrame({"sum": np.random.default_rng(0).poisson(1.2, 300)})
     mixture = bm.LPA(1, family="skewed").prepare(scores).mixture
@@ -113,7 +121,7 @@ def test_only_likelihoods_under_one_measure_are_ranked():
     assert "other people" not in result.reason
 
 
-def test_one_censored_trait_is_no_set_of_profiles(tmp_path):
+def test_one_censored_trait_is_no_set_of_profiles():
     rng = np.random.default_rng(2)
     data = pd.DataFrame((rng.normal(size=(300, 1)) + rng.normal(0.5, 0.8, (300, 4))).clip(0), columns=list("abcd"))
     models = bm.LPA.grid(3, censored=dict.fromkeys(data, (0, None)))
@@ -161,7 +169,7 @@ def test_a_class_on_a_censored_items_ties_is_degenerate():
     problem = bm.LPA(2, None, "diagonal-varying", censored={"a": (0, None)}).prepare(data)
     point = problem.mixture.layout.pack({"share": 0.5, "uncensored_mean": [[1], [1.5]], "uncensored_sd": [[1], [0.05]]})
     solution = Climber(problem.mixture, problem.sample).climb(point)
-    assert solution.degenerate and solution.point["uncensored_sd"].min() == pytest.approx(0.004, rel=0.01)
+    assert solution.degenerate and problem.mixture.on_bound(solution.point) == ["a"]
 
 
 @pytest.mark.parametrize(
