@@ -13,6 +13,8 @@ from bayesmix.cli import main
 from bayesmix.cli.plan import Plan
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.climb import Climber
+from bayesmix.reporting.material import gather
+from bayesmix.reporting.methods import methods
 
 QUICK_EM = EM | {"starts": 3, "n_jobs": 1}
 ITEMS = {"poisson": ["calls"], "zero_inflated_negative_binomial": ["days"], "two_part": ["spent"]}
@@ -130,7 +132,7 @@ def test_one_censored_trait_is_no_set_of_profiles():
     assert result.verdict in ("continuum", "unclear") and "worse than one continuous trait" in result.finding
     rival = bm.LPA(1, censored=models[0].censored, traits=1).fit(data, **QUICK_EM)
     assert result.rivals["loglik"][1] == pytest.approx(rival.criteria["loglik"], abs=0.05)
-    text = bm.methods(result)
+    text = " ".join(methods(gather(result)))
     assert "normal before censoring" in text and "censored: a below 0; b below 0" in text
 
 
