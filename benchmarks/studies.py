@@ -15,6 +15,7 @@ QUIET: dict[str, Any] = {"n_jobs": 1, "progress": False}
 def options(description: str | None, datasets: int, parts: tuple[str, ...] = ()) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--datasets", type=int, default=datasets, help="data sets for each design")
+    parser.add_argument("--first-seed", type=int, default=0, help="for fresh data sets, where a study has replicates")
     parser.add_argument("--jobs", type=int, help="cores to use (default: all)")
     if parts:
         parser.add_argument("--only", nargs="+", choices=parts, default=parts)
@@ -22,8 +23,8 @@ def options(description: str | None, datasets: int, parts: tuple[str, ...] = ())
 
 
 def replicate(one: Callable[[int], dict[str, float]], settings: argparse.Namespace, label: str) -> pd.DataFrame:
-    """A row for each of the seeds 0, 1, ..."""
-    seeds = range(settings.datasets)
+    """A row for each seed."""
+    seeds = range(settings.first_seed, settings.first_seed + settings.datasets)
     return pd.DataFrame(run_tasks(one, seeds, n_jobs=settings.jobs, label=label, where="processes"))
 
 

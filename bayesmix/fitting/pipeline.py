@@ -29,7 +29,7 @@ from bayesmix.inference.unselected import with_unselected
 from bayesmix.mixture import Mixture
 from bayesmix.results import predictive
 from bayesmix.results.criteria import likelihood_criteria
-from bayesmix.results.diagnostics import Diagnostics, diagnose
+from bayesmix.results.diagnostics import LEAST_ESS, Diagnostics, diagnose
 from bayesmix.results.fit import Fit
 from bayesmix.results.specification import Extension
 from bayesmix.tasks import single_threaded_blas
@@ -138,9 +138,7 @@ class _Run:
                 self.problem, self.engine = self.problem.with_priors(priors), None
                 best = self.orient(dataclasses.replace(best, mixture=self.problem.mixture))
                 note = {"firmer prior": _FIRMER.format(setting=setting)}
-            elif (
-                lengthen and diagnostics.identified and not diagnostics.converged and (longer := self.settings.longer())
-            ):
+            elif lengthen and _may_yet_converge(diagnostics, self.settings) and (longer := self.settings.longer()):
                 self.settings = longer
             else:
                 return maximum, draws, dataclasses.replace(diagnostics, flags=diagnostics.flags | note)
@@ -171,6 +169,15 @@ class _Run:
         )
         names = mixture.codebook.known and mixture.codebook.known.class_names(mixture.n_classes)
         return fit.named(names) if names else fit
+
+
+def _may_yet_converge(diagnostics: Diagnostics, settings: Settings) -> bool:
+    """No run is long enough if classes have no match between groups or waves, since their labels then stay open."""
+    if diagnostics.converged or not diagnostics.identified or "unlike classes" in diagnostics.flags:
+        return False
+    # A first run may have been unlucky. After a second, twice the draws must have a chance of being enough.
+    is_second = settings.method == "nuts" and settings.effort > 0
+    return not is_second or "divergences" in diagnostics.flags or 4 * diagnostics.ess_bulk >= LEAST_ESS
 
 
 def _firmer_priors(best: Maximum, sample: Sample) -> list[tuple[Priors, str]]:

@@ -118,6 +118,8 @@ def item_tests(fit: Fit, result: Invariance) -> Named:
     notes = [between, "Each model is tested against the one above."]
     if result.chosen == "partly free":
         notes.append("The partly free model has no p, since the data chose its items.")
+    if 0 < models["loo"].count() < len(models):
+        notes.append("A model whose chains mixed poorly has no LOO.")
     adjusted = [between, "Items were freed one at a time. The adjusted p allows for their number."]
     return {
         "invariance": _likelihood_ratios("Models of measurement invariance", models, str, notes),

@@ -6,6 +6,7 @@ from scipy import stats
 from structured import GROUP_SHARES, ITEMS, YES, covers, densities, in_groups, yes_of
 
 import bayesmix as bm
+from bayesmix.fitting.pipeline import estimate
 
 MODEL = bm.LCA(3, ITEMS, groups="sex")
 
@@ -163,3 +164,17 @@ def test_names_reach_the_fits_with_free_items():
     for own in bm.invariance(fit, data, "sex", progress=False).fits.values():
         assert own.expected_scores.query("item == 'q1'").groupby("class")["estimate"].mean().idxmax() == "Anxious"
         assert own.named(names).class_names == own.class_names
+
+
+def test_invariance_runs_only_a_model_to_report_for_longer(monkeypatch):
+    data, lengthened = in_groups(), {}
+    fit = bm.LCA(3, ITEMS, groups="sex").fit(data, **EM, starts=5)
+
+    def recorded(problem, settings, lengthen, **running):
+        lengthened[problem.model] = lengthen
+        return estimate(problem, settings, **running)
+
+    monkeypatch.setattr("bayesmix.selection.invariance.models.estimate", recorded)
+    result = bm.invariance(fit, data, progress=False)
+    assert lengthened[result.best.model] and not lengthened[result.fits["pooled"].model]
+    assert result.chosen != "free" and not lengthened[result.fits["free"].model]

@@ -22,6 +22,7 @@ from bayesmix.native import compilation_notice
 from bayesmix.results.fit import Fit
 from bayesmix.results.rows import sources_of
 from bayesmix.results.source import Source
+from bayesmix.selection.comparing.table import unmixed
 from bayesmix.selection.invariance.item_tests import Solution, nested_test, test_items
 from bayesmix.tasks import single_threaded_blas
 
@@ -39,7 +40,8 @@ class Invariance(Displayed):
             is the corrected F on `df` and `df_residual`, and `likelihood_ratio` the uncorrected figure.
         items: for each item, the likelihood-ratio test of freeing it, `p_adjusted` for the number of items, and
             whether it `differs`.
-        fits: the table's fits, by the same names.
+        fits: the table's fits, by the same names. One that is only there for comparison is not run longer if it fails
+            to converge, and has no LOO in the table if its chains mixed poorly.
         chosen: the name of the model to report.
         finding: all that in a few sentences.
         source: the fit that it was made from.
@@ -103,8 +105,9 @@ def invariance(
         settings = dataclasses.replace(settings, method=method, engine="kernel", batch_size=None)
     sources, shared = sources_of(fit.data_summary), dict[Any, Any]()
 
-    def fitted(problem: Problem) -> Fit:
-        refit = estimate(problem, settings, n_jobs=n_jobs, progress=progress)[0]
+    def fitted(problem: Problem, may_be_reported: bool = True) -> Fit:
+        # The tests need only the maximum, and a model that the data do not bear out mixes worst.
+        refit = estimate(problem, settings, lengthen=may_be_reported, n_jobs=n_jobs, progress=progress)[0]
         # With free items a class may be like none of the fit's, and then they keep their numbers.
         with contextlib.suppress(DataError):
             return refit.named(fit) if fit.class_names else refit
@@ -127,7 +130,7 @@ def invariance(
             if model.slopes_by and not slopes_by and STEP in model.latents()[-1].given:
                 slopes_by = [STEP]
             pooled = model.changed(groups=None, missing=codes, free_by=(), slopes_by=slopes_by)
-            fits["pooled"] = fitted(pooled.prepare(placed, **sources))
+            fits["pooled"] = fitted(pooled.prepare(placed, **sources), may_be_reported=False)
         fits["invariant"] = fitted(problem)
         with single_threaded_blas():
             items = test_items(_solution(fits["invariant"], problem.sample), level, n_jobs)
@@ -135,10 +138,13 @@ def invariance(
         stated = [] if differing or fit.model.free == "all" else list(fit.model.free)
         if 0 < len(differing or stated) < len(testable):
             fits["partly free"] = fitted(with_free(differing or stated))
-        fits["free"] = fitted(with_free("all" if len(testable) == len(items) else list(testable.index)))
+        chosen = "invariant" if not differing else "partly free" if "partly free" in fits else "free"
+        every = "all" if len(testable) == len(items) else list(testable.index)
+        fits["free"] = fitted(with_free(every), may_be_reported=chosen == "free")
         table = _table(fits, problem.sample, is_data_driven=not stated)
-    chosen = "invariant" if not differing else "partly free" if "partly free" in fits else "free"
-    return Invariance(table, items, fits, chosen, _finding(model, table, items, fits, level), Source.of_fit(fit))
+    return Invariance(
+        table, items, fits, chosen, _finding(model, table, items, fits, chosen, level), Source.of_fit(fit)
+    )
 
 
 def _invariant_model(fit: Fit, groups: Name | None) -> Model:
@@ -170,10 +176,14 @@ def _table(fits: dict[str, Fit], sample: Sample, is_data_driven: bool) -> pd.Dat
         known = {criterion: fit.criteria[criterion] for criterion in _CRITERIA if criterion in fit.criteria}
         rows.append({"model": name, "free": free, **known, **test, "flags": ", ".join(fit.diagnostics.flags)})
     table = pd.DataFrame(rows).astype({"n_params": int})
+    is_unmixed = unmixed(table.assign(ess=[fit.diagnostics.ess_bulk for fit in fits.values()]))
+    table.loc[is_unmixed, ["loo", "loo_se"]] = math.nan
     return table[[*table.columns.drop("flags"), "flags"]].set_index("model", drop=False).rename_axis(None)
 
 
-def _finding(model: Model, table: pd.DataFrame, items: pd.DataFrame, fits: dict[str, Fit], level: float) -> str:
+def _finding(
+    model: Model, table: pd.DataFrame, items: pd.DataFrame, fits: dict[str, Fit], chosen: str, level: float
+) -> str:
     places = {GROUP: f"the groups of {model.groups!r}", WAVE: "the waves"}
     between = in_words(places[axis] for axis in fits["invariant"].mixture.codebook.level_axes)
     differing, allowing = items.index[items["differs"]].tolist(), f"allowing for {len(items)} tests at level {level:g}"
@@ -183,7 +193,7 @@ def _finding(model: Model, table: pd.DataFrame, items: pd.DataFrame, fits: dict[
     else:
         verb = "differs" if len(differing) == 1 else "differ"
         sentences = [f"{listing(differing)} {verb} between {between} within a class, {allowing}."]
-        sentences.append(f"Compare shares under the {'partly free' if 'partly free' in fits else 'free'} model.")
+        sentences.append(f"Compare shares under the {chosen} model.")
     if 2 * len(differing) >= len(items):
         sentences.append("With so many, the classes may not mean the same throughout, nor their shares be comparable.")
     if "pooled" in fits and not differing and model.n_classes > 1:
@@ -191,6 +201,7 @@ def _finding(model: Model, table: pd.DataFrame, items: pd.DataFrame, fits: dict[
         sentences.append(f"The class shares {'differ' if p < level else 'are not found to differ'} ({p_is(p)}).")
     if untested := items.index[items["p"].isna()].tolist():
         sentences.append(f"{listing(untested)} could not be tested, for lack of answers somewhere or of other items.")
-    return " ".join(
-        [*sentences, *(f"Invariant model: {problem}" for problem in fits["invariant"].diagnostics.problems)]
-    )
+    for name in dict.fromkeys(["invariant", chosen]):
+        if problems := fits[name].diagnostics.problems:
+            sentences += [f"{name.capitalize()} model:", *problems]
+    return " ".join(sentences)
