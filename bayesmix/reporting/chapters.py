@@ -9,6 +9,7 @@ from bayesmix import plot
 from bayesmix.auxiliary.covariates import Covariates
 from bayesmix.auxiliary.outcomes import Outcomes
 from bayesmix.auxiliary.people import INHERITED
+from bayesmix.core.params import UPPER_CLASS
 from bayesmix.data.frames import Table
 from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.display import class_name, fixed, probability
@@ -138,18 +139,17 @@ def _structure(fit: Fit, data: Table | None) -> Chapter:
     codebook, tables = fit.mixture.codebook, fit_tables.structure(fit, data)
     headings = {"group_shares": "groups", "upper_shares": "upper classes", "wave_shares": "transitions"}
     passages: list[Passage] = []
-    averaged = ", averaged over the waves" if codebook.waves else ""
     for name, table in tables.items():
         if name == "upper_shares":
-            units = fit.label_of(codebook.nested_in)
+            units = fit.placing_labels[UPPER_CLASS]
             passages.append(Text(f"Each unit of {units} has an upper class, which gives its mix of classes."))
-            passages.append(picture(f"The mix of classes in each upper class{averaged}", plot.schools, fit))
+            passages.append(picture(fit.averaged("The mix of classes in each upper class"), plot.schools, fit))
         if name == "wave_shares":
             passages.append(picture("Flows between the classes", plot.flows, fit))
         passages.append(table)
     # With free items, the profiles' own picture goes by group.
     if "group_shares" in tables and not codebook.copies:
-        passages.append(picture(f"Profiles and shares by group{averaged}", plot.groups, fit))
+        passages.append(picture(fit.averaged("Profiles and shares by group"), plot.groups, fit))
     return in_words(heading for name, heading in headings.items() if name in tables).capitalize(), passages
 
 

@@ -49,9 +49,15 @@ def classes(fit: Fit) -> Named:
     kinds = ["answer probabilities"] if are_answers.any() else []
     if not are_answers.all():
         kinds.append("parameters")
-    title = "Class shares, averaged over the waves" if codebook.waves else "Class shares"
     found = {
-        "shares": listed(title, fit.shares, notes=notes, quantity="Share", is_probability=True, level=fit.level),
+        "shares": listed(
+            fit.averaged("Class shares"),
+            fit.shares,
+            notes=notes,
+            quantity="Share",
+            is_probability=True,
+            level=fit.level,
+        ),
         "profiles": by_class(
             f"Profiles: each class's {in_words(kinds)}",
             profiles.assign(parameter=names),
@@ -128,8 +134,7 @@ def _with_fixed_moves(fit: Fit, moves: pd.DataFrame) -> pd.DataFrame:
 
 def _with_groups_heading(fit: Fit, named: Named) -> Named:
     """Groups such as 0 and 1 say nothing without their column's name."""
-    groups = fit.mixture.codebook.groups
-    heading = {"Group": f"Group of {fit.label_of(groups.name)}"} if groups else {}
+    heading = {"Group": f"Group of {fit.placing_labels.get(GROUP)}"}
     return {
         name: dataclasses.replace(table, headings=[heading.get(text, text) for text in table.headings])
         for name, table in named.items()

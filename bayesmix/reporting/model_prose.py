@@ -143,7 +143,7 @@ def _latent(fit: Fit, rule: Rule) -> Iterator[str]:
     """How people or units come by one latent variable."""
     latent, codebook = rule.latent, fit.mixture.codebook
     parents = {
-        GROUP: f"group of {fit.label_of(codebook.groups and codebook.groups.name)}",
+        GROUP: f"group of {fit.placing_labels.get(GROUP)}",
         UPPER_CLASS: "upper class",
         MOBILITY: "kind (mover or stayer)",
         STEP: "step",

@@ -457,7 +457,7 @@ class Fit(Structured, Displayed):
         sections: list[Section] = [" ".join([head, *self.caveats]), *self.data_summary.sections()]
         profiles, codebook = self.profiles_by_copy, self.mixture.codebook
         sections += [
-            "Class shares, averaged over the waves" if codebook.waves else "Class shares",
+            self.averaged("Class shares"),
             tables.without_blanks(self.shares),
             *self.structure_sections(),
             *tables.marked(self.marks),

@@ -39,4 +39,4 @@ def as_people(rows: Rows, weights: RowWeights) -> tuple[Rows, np.ndarray]:
     if weights.is_complex:
         raise DataError("ArviZ would ignore the sampling weights and design. fit.criteria has LOO and WAIC under them.")
     positions = np.repeat(np.arange(len(rows) // rows.n_waves), weights.counts[:: rows.n_waves].astype(int))
-    return rows[rows.of_units(positions) if rows.n_waves > 1 else positions], positions
+    return rows[rows.of_people(positions)], positions

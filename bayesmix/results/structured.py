@@ -57,6 +57,17 @@ class Structured(Regressions):
     def label_of(self, name: object) -> str:
         return self._texts.get(str(name), str(name))
 
+    @property
+    def placing_labels(self) -> dict[str, str]:
+        # The text for the column of groups and that of schools, under the dimension that each brings.
+        codebook = self.mixture.codebook
+        names = {GROUP: codebook.groups and codebook.groups.name, UPPER_CLASS: codebook.nested_in}
+        return {dim: self.label_of(name) for dim, name in names.items() if name is not None}
+
+    def averaged(self, title: str) -> str:
+        # The title of shares that are not given by wave.
+        return f"{title}, averaged over the waves" if self.has(WAVE) else title
+
     def has(self, dim: str) -> bool:
         # Whether the latent variables have this dimension.
         return dim in self.mixture.structure.sizes
@@ -201,15 +212,15 @@ class Structured(Regressions):
 
     def structure_tables(self, data: Table | None = None) -> dict[str, tables.Titled]:
         # Those of the tables above that this model has, for reading, under their names.
-        codebook, found = self.mixture.codebook, {}
-        if codebook.groups:
-            name = self.label_of(codebook.groups.name)
+        found = {}
+        if self.has(GROUP):
+            name = self.placing_labels[GROUP]
             found["group_shares"] = tables.Titled(f"Class shares by {name}", self.group_shares, "class")
-            if len(codebook.groups.labels) <= _MOST_GROUPS_COMPARED and len(self.classes) > 1:
+            if len(self.axis(GROUP)) <= _MOST_GROUPS_COMPARED and len(self.classes) > 1:
                 title = f"Differences in class shares by {name}"
                 found["share_differences"] = tables.Titled(title, self.share_differences, quantity="Difference")
         if self.has(UPPER_CLASS):
-            title = f"Upper classes of {self.label_of(codebook.nested_in)}"
+            title = f"Upper classes of {self.placing_labels[UPPER_CLASS]}"
             found["upper_shares"] = tables.Titled(title, self.upper_shares, quantity="Share of the units")
             found["composition"] = tables.Titled("Class shares within each upper class", self.composition, "class")
         if self.has(MOBILITY):

@@ -31,3 +31,12 @@ def test_the_likelihood_and_every_variable_are_the_kernels(name):
     assert loglik == pytest.approx(kernel.log_likelihood(theta[None])[0][0], rel=1e-10)
     for (_, values), others in zip(ours.values(), theirs):
         np.testing.assert_allclose(others, values, atol=1e-10)
+
+
+def test_people_in_schools_at_several_waves_are_built_and_exported():
+    model, data, _ = case("schools+waves", n_schools=6, size=5)
+    assert len(model.build(data).coords["person"]) == 30
+    fit = model.fit(data, chains=1, tune=30, draws=30, starts=2, seed=1, n_jobs=1, progress=False)
+    (exported,) = fit.to_arviz(data)["log_likelihood"].values()
+    by_school = Kernel(fit.mixture, fit.patterns(data).rows).log_likelihoods(fit.params.flat)
+    np.testing.assert_allclose(exported.to_numpy()[0].sum(axis=1), by_school.sum(axis=1))

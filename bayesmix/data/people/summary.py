@@ -160,7 +160,10 @@ def _structure_notes(codebook: Codebook, sample: Sample, n_unplaced: int) -> lis
         seen = rows.observed.reshape(-1, rows.n_waves, len(codebook.names))
         present = _answering(sample).sum(axis=0)
         by_wave = ", ".join(f"{size:,.0f} at wave {label}" for label, size in zip(codebook.waves.labels, present))
-        notes.append(f"Answers come from {by_wave}. Whoever misses a wave stays in.")
+        if (present < sample.n).any():
+            notes.append(f"Answers come from {by_wave}. Whoever misses a wave stays in.")
+        else:
+            notes.append(f"Everyone answered at each of the {rows.n_waves} waves.")
         for label, answered in zip(codebook.waves.labels, seen.any(axis=0)):
             if unasked := [item for item, is_answered in zip(codebook.names, answered) if not is_answered]:
                 notes.append(f"The waves have different items: nobody answered {listing(unasked)} at wave {label}.")
