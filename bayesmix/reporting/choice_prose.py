@@ -69,10 +69,11 @@ def _compared(comparison: Comparison) -> str:
     structures = [_COVARIANCES[name] for name in table["covariance"].dropna().unique()]
     if len(structures) > 1:
         span += f" and {in_words(structures, 'or')},"
-    sentence = (
-        f"We compared {counted(len(table), 'model')} with {span} by the Bayesian information criterion (BIC; Schwarz, "
-        "1978)."
-    )
+    sentence = f"We compared {counted(len(table), 'model')} with {span}"
+    if any(move.rule == "criterion" for move in moves):
+        sentence = f"{sentence.rstrip(',')}."
+    else:
+        sentence += " by the Bayesian information criterion (BIC; Schwarz, 1978)."
     if unlisted := sorted(first - set(table["model"])):
         sentence += f" We also set them against {in_words(unlisted)}."
     if len(left_out := table[~table["eligible"]]):
@@ -134,6 +135,8 @@ def _move(move: Move, fit: Fit) -> str | None:
             return "Whether there are classes at all was not tested, because fitting the models without them failed."
         case "one population":
             return f"So we took {model}, which had the lowest BIC of the one-class models."
+        case "criterion":
+            return f"We chose by {facts['criterion']}, and {model} had {facts['how']}."
         case "asked":
             return f"{facts['replaced']} was not among the models that we had specified, so we took {model} instead."
     return None

@@ -40,14 +40,19 @@ class FittedPeople:
                 "in the same order."
             )
 
+    def pointwise(self, relative_ess: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Each unit's log predictive density by LOO, by WAIC and as fitted, and its Pareto k."""
+        by_unit = np.ascontiguousarray(self.log_likelihoods.T)
+        left_out, pareto_k = smooth(-by_unit, relative_ess)
+        fitted = log_sum_exp(by_unit - np.log(by_unit.shape[1]))
+        return log_sum_exp(by_unit + left_out), fitted - by_unit.var(axis=1, ddof=1), fitted, pareto_k
+
     def criteria(self, relative_ess: float) -> dict[str, float]:
         """LOO and WAIC, under the names of any other fit's."""
-        by_unit = np.ascontiguousarray(self.log_likelihoods.T)
-        n_units, n_draws = by_unit.shape
-        left_out, pareto_k = smooth(-by_unit, relative_ess)
-        fitted = log_sum_exp(by_unit - np.log(n_draws))
+        loo, waic, fitted, pareto_k = self.pointwise(relative_ess)
+        n_units = len(loo)
         totals = []
-        for pointwise in (log_sum_exp(by_unit + left_out), fitted - by_unit.var(axis=1, ddof=1)):
+        for pointwise in (loo, waic):
             totals += [-2 * pointwise.sum(), 2 * np.sqrt(n_units * pointwise.var(ddof=1)), (fitted - pointwise).sum()]
         return dict(zip(COLUMNS, map(float, [*totals, np.fmax.reduce(pareto_k), 0]), strict=True))
 

@@ -120,8 +120,19 @@ class Scorer:
             return np.array([draw_from(chances.T[taken], self.rng) for chances in self.probabilities(positions)])
         self.fit.require_built_likelihood("Joint draws of the classes of linked people")
         people, structure = self.rows[np.flatnonzero(self.used)[taken]], self.fit.mixture.structure
-        points = zip(self.points.at(positions).each(), self.evidence(positions, taken) + 1e-300)
-        return np.array([structure.draw(point, people, self.rng, chances.T)[CLASS] for point, chances in points])
+        points = list(self.points.at(positions).each())
+        has_trait = structure.n_states > structure.n_classes
+        evidence = (self._by_node(point, taken) for point in points) if has_trait else self.evidence(positions, taken)
+        pairs = zip(points, evidence)
+        return np.array([structure.draw(point, people, self.rng, each.T + 1e-300)[CLASS] for point, each in pairs])
+
+    def _by_node(self, point: Params, taken: np.ndarray) -> np.ndarray:
+        """`evidence` for each class at each node of a trait, which ties a person's waves together."""
+        (kernel, answers_of), mixture = self._answers, self.fit.mixture
+        chances = kernel.node_chances(mixture.measured(point, 1 / mixture.n_classes))
+        return (chances / mixture.structure.node_weights[:, None, None]).reshape(-1, kernel.n_rows)[
+            :, answers_of[taken]
+        ]
 
 
 def each_person(encoded: Rows, counts: np.ndarray) -> np.ndarray:

@@ -92,6 +92,15 @@ def test_a_persons_waves_are_drawn_together():
     assert list(by_age)[:3] == ["old", "wave", "class"] and len(by_age) == 18
 
 
+def test_a_trait_ties_the_waves_draws_together():
+    rng = np.random.default_rng(0)
+    logits = rng.choice([-1, 1], (300, 2)).repeat(6, axis=1) * np.tile([1.5, 0.5], 6) + 2 * rng.normal(size=(300, 1))
+    data = pd.DataFrame(rng.logistic(size=logits.shape) < logits, columns=[*WAVES[0], *WAVES[1]])
+    fit = bm.LTA(2, waves=WAVES[:2], traits=1).fit(data, "em", **QUIET | {"starts": 2})
+    drawn = at_its_maximum(fit).draw_classes(data[:20], draws=600, **ALONE)
+    np.testing.assert_allclose((drawn == 1).mean(axis=1).astype(float), fit.predict_proba(data[:20])[1], atol=0.07)
+
+
 def test_a_schools_pupils_are_drawn_together():
     data = in_schools(30)
     fit = bm.LCA(3, ITEMS, nested_in="school").fit(data, "em", **QUIET)

@@ -169,3 +169,17 @@ def test_only_what_is_known_not_to_be_of_people_is_saved(subsample, tmp_path):
     }
     assert loaded.extension.coords["site"] == ["north", "south"] and "ID-" not in repr(loaded.extension)
     assert b"ID-1" not in (tmp_path / "fit.nc").read_bytes()
+
+
+def test_it_is_compared_person_by_person_and_gives_draws_of_membership(fit, ratings, naive_joint, tmp_path):
+    plain = bm.LCA(2).fit(ratings, "gibbs", seed=1, starts=5, chains=2)
+    result = bm.compare([plain, fit], ratings)
+    assert result.best is fit and result.rule == "loo" and result.verdict is None and result.check is None
+    theirs = arviz_stats.compare({"plain": plain.to_arviz(ratings), "own": fit.to_arviz(ratings)}, round_to="none")
+    expected = [-2 * theirs.at["plain", "elpd_diff"], 2 * theirs.at["plain", "dse"]]
+    np.testing.assert_allclose(result.table.loc[0, ["loo_diff", "loo_diff_se"]].tolist(), expected, rtol=0.02)
+    assert "with changes in PyMC had the lowest LOO" in bm.report(result, tmp_path / "page.html").read_text("utf-8")
+    with pytest.raises(ValueError, match="only LOO and WAIC"):
+        bm.compare([plain, fit], ratings, rule="bic")
+    chances = (naive_joint / naive_joint.sum(axis=-1, keepdims=True)).reshape(-1, *naive_joint.shape[2:])
+    np.testing.assert_allclose(fit.membership_draws(ratings, len(chances))[:, 1:], chances)

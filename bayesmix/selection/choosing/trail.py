@@ -77,6 +77,8 @@ def _reason(move: Move) -> str | None:
             return f"But the classes of {facts['replaced']} only stand for correlation."
         case "one population":
             return f"Since the data show one population, {model}, the best model with one class, takes its place."
+        case "criterion":
+            return f"The rule asked for was {facts['criterion']}: {model} has {facts['how']}."
         case "asked":
             return f"{facts['replaced']} was not asked for, and {model} is the best of those that were."
     return None

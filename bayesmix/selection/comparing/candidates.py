@@ -38,7 +38,7 @@ class Stage(enum.Enum):
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """`added` marks a model that the comparison brought in by itself."""
+    """`added` marks a model that the comparison brought in by itself. One that `is_finished` came as a fit."""
 
     model: Model
     problem: Problem | None = None
@@ -48,6 +48,7 @@ class Candidate:
     added: bool = False
     stage: Stage = Stage.MAXIMUM
     maximum: Maximum | None = None
+    is_finished: bool = False
 
     @cached_property
     def measures(self) -> dict[Name, Measure]:

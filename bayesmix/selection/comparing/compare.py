@@ -14,31 +14,39 @@ from bayesmix.inference.em import DEFAULT_STARTS
 from bayesmix.inference.settings import Settings, resolve_engine
 from bayesmix.models import Model
 from bayesmix.native import compilation_notice
+from bayesmix.results.fit import Fit
+from bayesmix.results.rows import sources_of
 from bayesmix.results.tables import LEVEL, require_level
-from bayesmix.selection.choosing.recommendation import RULES, Recommendation, recommend
+from bayesmix.selection.choosing.recommendation import RULES as JUDGING_RULES
+from bayesmix.selection.choosing.recommendation import Recommendation, recommend
 from bayesmix.selection.choosing.trail import Move, Trail
 from bayesmix.selection.comparing.candidates import Candidate, Checkpoints, eligible
 from bayesmix.selection.comparing.comparison import Comparison
 from bayesmix.selection.comparing.conclusion import conclude
 from bayesmix.selection.comparing.effort import Fits
 from bayesmix.selection.comparing.failures import log_failure
+from bayesmix.selection.comparing.finished import as_candidate
 from bayesmix.selection.comparing.likelihood_ratio import TESTS, likelihood_ratio_tests
+from bayesmix.selection.comparing.rules import PREDICTIVE_RULES, RULES, by_criterion
 from bayesmix.selection.comparing.runner import Runner
 from bayesmix.selection.comparing.table import predecessors
 from bayesmix.selection.comparing.wbic import wbic as tempered_deviance
 from bayesmix.storage.output import PathLike
 from bayesmix.tasks import resolve_seed, run_tasks, single_threaded_blas
 
+_NONE = "No model can be recommended: each is unidentified or degenerate, or failed."
+
 
 def compare(
-    models: Iterable[Model],
+    models: Iterable[Model | Fit],
     data: Table,
-    method: str = "nuts",
+    method: str | None = None,
     *,
-    rule: str = "step-up",
+    rule: str | None = None,
     tests: Sequence[str] = (),
     replicates: int = 99,
     wbic: bool = False,
+    checks: bool = True,
     checkpoints: PathLike | None = None,
     engine: str = "auto",
     seed: int | None = None,
@@ -66,12 +74,18 @@ def compare(
     outliers, a model with dependent pairs or Student-t classes is added if it wins.
 
     Args:
-        models: any models of the same items, such as `LCA.grid(6)`.
-        rule: "step-up" starts at the lowest BIC and adds classes while the evidence holds. "bic" recommends the
-            lowest BIC among the models given, whatever the verdict.
+        models: any models of the same items, such as `LCA.grid(6)`, or finished fits, those of `from_pymc` included.
+            A fit must be of `data`, and is never fitted again. The first gives the defaults of `method`, `seed`,
+            the weights and the design.
+        method: "nuts" if None.
+        rule: "step-up", the default, starts at the lowest BIC and adds classes while the evidence holds. A criterion
+            such as "bic", "abic", "loo", "waic" or "wbic" recommends its lowest, whatever the verdict. "loo-1se" and
+            "waic-1se" take the fewest classes within one standard error of that. "vlmr" and "blrt" add classes while
+            the test is significant. Models changed in PyMC have only LOO and WAIC, and "loo" is then the default.
         tests: "vlmr" and "blrt", each of K - 1 against K classes.
         replicates: simulated data sets for each bootstrap test.
         wbic: also sample each tempered posterior for WBIC.
+        checks: run the predictive checks of the recommended model. A simulation is quicker without them.
         checkpoints: a folder that keeps finished fits, so that an interrupted run resumes. The seed then
             defaults to 1.
 
@@ -82,32 +96,70 @@ def compare(
         >>> result = bm.compare(bm.LCA.grid(3), data, "em", seed=1)
         >>> result.verdict, result.best.label
         ('unclear', 'LCA(3)')
+        >>> fits = [model.fit(data, "gibbs", seed=1) for model in bm.LCA.grid(3)]
+        >>> bm.compare(fits, data, rule="loo-1se").best.label
+        'LCA(3)'
     """
+    entries = [models] if isinstance(models, Model | Fit) else list(models)
+    if not entries or not all(isinstance(entry, Model | Fit) for entry in entries):
+        raise ValueError("compare needs a list of models, such as bayesmix.LCA.grid(4), or of fits, and then the data.")
+    finished = [entry for entry in entries if isinstance(entry, Fit)]
+    sources: dict[str, Any] = {"counts": counts, "weights": weights, "strata": strata, "psu": psu}
+    if finished:
+        method, seed = method or finished[0].method, finished[0].settings.seed if seed is None else seed
+        sources = sources_of(finished[0].data_summary) | {
+            key: name for key, name in sources.items() if name is not None
+        }
     seed = resolve_seed(1 if checkpoints is not None and seed is None else seed)
-    settings = Settings(seed, method, chains, draws, tune, starts, target_accept, batch_size, resolve_engine(engine))
-    tests = [tests] if isinstance(tests, str) else list(tests)
-    store = None if checkpoints is None else Checkpoints(Path(checkpoints).expanduser())
+    lengths = chains, draws, tune, starts, target_accept, batch_size
+    settings = Settings(seed, "nuts" if method is None else method, *lengths, resolve_engine(engine))
+    is_changed = any(fit.is_changed for fit in finished)
+    if rule is None:
+        rule = "loo" if is_changed else "step-up"
     require_choice("rule", rule, RULES)
+    tests, wbic = [tests] if isinstance(tests, str) else list(tests), wbic or rule == "wbic"
+    if rule in TESTS and rule not in tests:
+        tests.append(rule)
+    if is_changed and (rule not in PREDICTIVE_RULES or tests or wbic):
+        raise ValueError('A model changed in PyMC has no maximum, so only LOO and WAIC compare it. Use rule="loo".')
+    if rule in PREDICTIVE_RULES and "em" in (settings.method, *(fit.method for fit in finished)):
+        raise ValueError(f'rule={rule!r} needs draws, which EM does not give. Use method="nuts", "advi" or "gibbs".')
+    store = None if checkpoints is None else Checkpoints(Path(checkpoints).expanduser())
     require_level(level)
     with compilation_notice(progress):
-        sources: dict[str, Any] = {"counts": counts, "weights": weights, "strata": strata, "psu": psu}
-        prepare = functools.partial(Model.prepare, data=as_frame(data), shared={}, **sources)
-        candidates = _prepare(models, prepare, settings)
+        frame = as_frame(data)
+        prepare = functools.partial(Model.prepare, data=frame, shared={}, **sources)
+        with single_threaded_blas():
+            given = [as_candidate(entry, frame, n_jobs) if isinstance(entry, Fit) else entry for entry in entries]
+        candidates = _prepare(given, prepare, settings)
         _require_testable(candidates, tests, replicates)
         runner = Runner(candidates, settings, store, n_jobs, progress)
         runner.maximise()
         _require_a_fit(candidates)
         attempt = Attempts()
         settle = functools.partial(_settle, runner, prepare, attempt)
-        position, recommendation = attempt("Looking beyond BIC's choice", settle, rule) or settle("bic")
+        if is_changed:
+            position, recommendation = (
+                next(iter(eligible(candidates)), None),
+                Recommendation(rule, None, why_none=_NONE),
+            )
+            runner.sample(position, range(0))
+        else:
+            # The verdict on whether there are classes is BIC's, whichever criterion then chooses among them.
+            judging = rule if rule in JUDGING_RULES else "bic"
+            position, recommendation = attempt("Looking beyond BIC's choice", settle, judging) or settle("bic")
         _require_a_fit(candidates)
         testing = candidates, predecessors(candidates), tests, replicates, settings, n_jobs, progress
         extras = attempt("The likelihood-ratio tests", likelihood_ratio_tests, *testing) or {}
         if wbic:
             extras |= attempt("WBIC", _wbics, candidates, settings, n_jobs, progress) or {}
+        if rule not in JUDGING_RULES:
+            recommendation = dataclasses.replace(recommendation, rule=rule)
+            if position is not None:
+                position, recommendation = by_criterion(runner, rule, position, recommendation, extras)
         with single_threaded_blas():
             fits = Fits(candidates, settings, n_jobs, progress, level)
-            result = conclude(candidates, fits, position, recommendation, extras, n_jobs, attempt)
+            result = conclude(candidates, fits, position, recommendation, extras, checks, n_jobs, attempt)
     return dataclasses.replace(result, replicates=replicates if "blrt_p" in extras else 0)
 
 
@@ -161,12 +213,15 @@ def _candidate(model: Model, prepare: Callable[[Model], Problem], settings: Sett
     return Candidate(problem.model, problem, added=added)
 
 
-def _prepare(models: Iterable[Model], prepare: Callable[[Model], Problem], settings: Settings) -> list[Candidate]:
-    models = [models] if isinstance(models, Model) else list(models)
-    if not models or not all(isinstance(model, Model) for model in models):
-        raise ValueError("compare needs a list of models, such as bayesmix.LCA.grid(4), and then the data.")
+def _prepare(
+    given: list[Model | Candidate], prepare: Callable[[Model], Problem], settings: Settings
+) -> list[Candidate]:
+    models = [entry if isinstance(entry, Model) else entry.model for entry in given]
     nested_in = next((model.nested_in for model in models if model.nested_in is not None), None)
-    candidates = [_candidate(_in_schools(model, nested_in), prepare, settings) for model in models]
+    candidates = [
+        _candidate(_in_schools(entry, nested_in), prepare, settings) if isinstance(entry, Model) else entry
+        for entry in given
+    ]
     usable = [candidate.model for candidate in candidates if candidate.problem]
     if not usable:
         raise next(candidate.error for candidate in candidates if candidate.error)

@@ -43,12 +43,12 @@ class Comparison(Displayed):
             sampled in full when it is first taken, and all such when the comparison is saved. A saved or pickled
             comparison also has None for any fit but `best` that has a class of fewer than five people.
         reason: a paragraph on the verdict, why `best` is reported, where the criteria disagree, and any problems.
-        check: the predictive checks of `best`; None if they could not be run.
+        check: the predictive checks of `best`; None if they were not run.
         classification: how well `best` separates its classes.
         replicates: the bootstrap test's replicates, 0 if it was not run.
-        rule: how the recommendation was made, "step-up" or "bic".
+        rule: how the recommendation was made: "step-up", "bic", "loo" and so on.
         verdict: "classes", "unclear", "continuum" or "one population". None if no fit was eligible, if reaching a
-            verdict failed, or if the comparison was saved by version 0.1.
+            verdict failed, if a model was changed in PyMC, or if the comparison was saved by version 0.1.
         finding: the verdict in a sentence, with its evidence.
         rivals: a row for each model without classes; `aic_diff` and `abic_diff` are less those of the classes.
         plausible: the numbers of classes that the evidence allows, as a range.
@@ -179,7 +179,7 @@ class Comparison(Displayed):
         assert fit is not None
         if at != self._position:
             check = quality = None
-        if sample is not None and check is None:
+        if sample is not None and check is None and fit.has_built_likelihood:
             with single_threaded_blas():
                 check = attempt("The predictive checks", check_quickly, fit, sample, n_jobs)
                 quality = attempt("The classification tables", classify_sample, fit, sample, n_jobs)

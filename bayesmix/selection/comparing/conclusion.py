@@ -25,6 +25,7 @@ def conclude(
     position: int | None,
     recommendation: Recommendation,
     extras: dict[str, dict[int, float]],
+    checks: bool,
     n_jobs: int | None,
     attempt: Attempts,
 ) -> Comparison:
@@ -35,8 +36,9 @@ def conclude(
         fit, problem = candidates[position].fit, candidates[position].problem
         assert fit and problem
         sample, allowed, n_classes = problem.sample, recommendation.plausible, fit.model.n_classes
-        check = attempt("The predictive checks", check_quickly, fit, sample, n_jobs)
-        quality = attempt("The classification tables", classify_sample, fit, sample, n_jobs)
+        if fit.has_built_likelihood:
+            check = attempt("The predictive checks", check_quickly, fit, sample, n_jobs) if checks else None
+            quality = attempt("The classification tables", classify_sample, fit, sample, n_jobs)
         sizes = {candidate.model.n_classes for candidate in candidates if not candidate.added}
         n_misfits = 0 if check is None else int((check.pairs["p_adjusted"] <= PAIR_LEVEL).sum())
         if len(allowed) > 1:

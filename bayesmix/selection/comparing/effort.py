@@ -112,7 +112,7 @@ def _is_plausible(candidate: Candidate, chosen: Candidate, allowed: range) -> bo
 
 def is_too_short(candidate: Candidate) -> bool:
     """Whether a model was sampled before it became the one to report, and needs longer."""
-    fit = candidate.fit
+    fit = None if candidate.is_finished else candidate.fit
     return bool(fit and not fit.diagnostics.converged and not fit.settings.effort and fit.settings.longer())
 
 

@@ -44,9 +44,11 @@ class Runner:
 
     def maximise(self) -> None:
         requests = [
-            self._request(at, Stage.MAXIMUM) for at, candidate in enumerate(self.candidates) if candidate.problem
+            self._request(at, Stage.MAXIMUM)
+            for at, candidate in enumerate(self.candidates)
+            if candidate.problem and not candidate.is_finished
         ]
-        is_told = self.progress and self.settings.method != "em"
+        is_told = self.progress and requests and self.settings.method != "em"
         if is_told:
             print(f"Fitting {counted(len(requests), 'model')} by maximum likelihood.", file=sys.stderr, flush=True)
         self._fit(requests, "Maximum likelihood")

@@ -76,6 +76,11 @@ def build_table(candidates: list[Candidate], best: int | None, extras: dict[str,
     """A row a model. `extras` holds further columns, each by position."""
     first = next(candidate for candidate in candidates if candidate.fit)
     table = pd.DataFrame([_row(candidate, first) for candidate in candidates])
+    # Changes in PyMC have no name, so the second model with the same label is numbered.
+    changed = table["model"][[bool(candidate.fit and candidate.fit.is_changed) for candidate in candidates]]
+    for at, repeat in changed.groupby(changed).cumcount().items():
+        if repeat:
+            table.at[at, "model"] = f"{changed[at]}, no. {repeat + 1}"
     usable = list(eligible(candidates))
     table["eligible"], table["recommended"] = table.index.isin(usable), table.index == best
     bics = table[deciding_bic(table)]
@@ -121,7 +126,7 @@ def _of_the_fit(fit: Fit, flags: dict[str, str], stage: Stage) -> dict[str, Any]
 def _row(candidate: Candidate, first: Candidate) -> dict[str, object]:
     model, fit = candidate.model, candidate.fit
     row: dict[str, object] = {
-        "model": model.label,
+        "model": fit.label if fit and fit.is_changed else model.label,
         "n_classes": model.n_classes,
         "covariance": model.covariance,
     }

@@ -1,0 +1,63 @@
+"""Recommending by any criterion, and comparing fits that are finished."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import bayesmix as bm
+from bayesmix.reporting.material import gather
+from bayesmix.reporting.methods import methods
+
+QUIET = {"seed": 1, "starts": 5, "n_jobs": 1, "progress": False}
+UNCHECKED = QUIET | {"checks": False}
+# A third class that is barely there, on which the criteria disagree.
+DATA = bm.datasets.load("carcinoma").iloc[::3, :6]
+
+
+@functools.cache
+def fits():
+    return [model.fit(DATA, "gibbs", chains=2, draws=2000, **QUIET) for model in bm.LCA.grid(3)]
+
+
+def by_person(fit):
+    """LOO's pointwise densities by plain importance sampling."""
+    yes, answers = fit.mixture.profile(fit.params)[1][..., 1::2], DATA.to_numpy(float) - 1
+    joint = np.exp(np.log(yes) @ answers.T + np.log1p(-yes) @ (1 - answers.T)) * fit.params["share"][..., None]
+    return -np.log((1 / joint.sum(axis=1)).mean(axis=0))
+
+
+@pytest.mark.parametrize("rule", ["aic", "loo"])
+def test_a_rule_recommends_the_lowest_of_its_criterion(rule):
+    result = bm.compare(fits(), DATA, rule=rule, **UNCHECKED)
+    assert result.best is min(fits(), key=lambda fit: fit.criteria[rule]) and result.rule == rule
+    assert result.best.model.n_classes == (2 if rule == "aic" else 3) and list(result.fits) == fits()
+    assert f"We chose by {rule.upper()}, and {result.best.label} had the lowest" in " ".join(methods(gather(result)))
+
+
+def test_the_one_standard_error_rule_takes_fewer_classes(tmp_path):
+    result = bm.compare(fits(), DATA.sample(frac=1, random_state=0), rule="loo-1se", **QUIET)
+    gaps = -2 * (by_person(fits()[1]) - by_person(fits()[2]))
+    error = gaps.std(ddof=1) * np.sqrt(len(gaps))
+    assert 0 < gaps.sum() < error
+    assert result.table.loc[1, ["loo_diff", "loo_diff_se"]].tolist() == pytest.approx([gaps.sum(), error], abs=0.3)
+    result.save(tmp_path / "result.nc")
+    assert bm.load(tmp_path / "result.nc").rule == "loo-1se" and result.best is fits()[1]
+
+
+@pytest.mark.parametrize(("rule", "method"), [("loo-1se", "nuts"), ("wbic", "em"), ("vlmr", "em")])
+def test_a_rule_brings_the_runs_that_it_needs(rule, method):
+    length = {"draws": 100, "tune": 100, "chains": 1} if rule == "wbic" else {}
+    result = bm.compare(bm.LCA.grid(3), bm.datasets.load("carcinoma"), method, rule=rule, **length, **UNCHECKED)
+    assert result.best.label == ("LCA(3)" if rule != "wbic" else result.table.set_index("model")[rule].idxmin())
+
+
+def test_fits_must_be_of_the_data_and_have_the_criterion():
+    other = DATA.assign(A=DATA["A"].to_numpy()[::-1])
+    with pytest.raises(bm.DataError, match="not the table that LCA\\(2\\) was fitted to"):
+        bm.compare([fits()[0], bm.LCA(2).fit(other, "em", **QUIET)], DATA)
+    with pytest.raises(ValueError, match="needs draws"):
+        bm.compare(bm.LCA.grid(2), DATA, "em", rule="waic")
+    fewer_items = bm.LCA(2, list(DATA)[:4]).fit(DATA, "em", **QUIET)
+    result = bm.compare([fits()[1], fewer_items, bm.LCA(1)], DATA, rule="bic", **UNCHECKED)
+    assert result.table["eligible"].tolist() == [True, False, True] and result.best is fits()[1]
