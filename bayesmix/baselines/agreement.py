@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import is_into_series
 from scipy.optimize import linear_sum_assignment
 
 from bayesmix.baselines.kmeans import KMeans
@@ -176,7 +177,9 @@ def agreement(
 def _frame_for(methods: Mapping[str, Any], data: Table | None) -> pd.DataFrame:
     if data is not None:
         return as_frame(data)
-    if not all(isinstance(method, pd.Series | np.ndarray | list) for method in methods.values()):
+    if not all(
+        isinstance(method, pd.Series | np.ndarray | list) or is_into_series(method) for method in methods.values()
+    ):
         raise DataError("agreement needs the data, unless every method is one label a row.")
     indexed = (method.index for method in methods.values() if isinstance(method, pd.Series))
     return pd.DataFrame(index=next(indexed, pd.RangeIndex(len(next(iter(methods.values()))))))

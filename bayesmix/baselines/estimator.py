@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.baselines import lloyd
 from bayesmix.baselines.features import Cloud, Encoded, encode, read_values
+from bayesmix.baselines.inputs import as_fitted, as_table, is_named, record_columns
 from bayesmix.data.coding.roles import ARRAY_COORDINATE, COORDINATE, Role, choose_items
 from bayesmix.data.frames import Name
 from bayesmix.data.limits import MAX_CLASSES
-from bayesmix.data.people.weights import RowWeights, row_weights, source_column
+from bayesmix.data.people.weights import RowWeights, WeightSource, row_weights, source_column
 from bayesmix.errors import DataError, require_count
 from bayesmix.tasks import single_threaded_blas
 
@@ -68,17 +69,15 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
             >>> round(clusters.inertia_, 1)
             138.9
         """
-        frame = X if isinstance(X, pd.DataFrame) else _array_as_frame(X)
-        if not (sample_weight is None or isinstance(sample_weight, str | int | pd.Series)):
-            sample_weight = np.asarray(sample_weight)
+        frame, sample_weight = as_table(X), _as_source(sample_weight)
         items = choose_items(frame, self.items, skip=[source_column(frame, sample_weight)])
         given = row_weights(frame, weights=sample_weight).sampling
         if not given.any():
             raise DataError("Every sample weight is zero. At least one must be positive.")
         ones = np.ones(len(frame))
         weights = RowWeights(ones, given) if (given % 1).any() else RowWeights(given, ones)
-        encoded = self.encode(frame, items, weights, COORDINATE if frame is X else ARRAY_COORDINATE)
-        self.fit_encoded(encoded, array_width=None if frame is X else frame.shape[1])
+        encoded = self.encode(frame, items, weights, COORDINATE if is_named(X) else ARRAY_COORDINATE)
+        self.fit_encoded(encoded, array_width=None if is_named(X) else frame.shape[1])
         self.inertia_ *= float(given[encoded.point_of_row >= 0].sum() / encoded.cloud.weights.sum())
         return self
 
@@ -115,17 +114,14 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
         distances = cdist(encoded.points, centers, self.metric())
         sizes = np.bincount(distances.argmin(axis=1)[encoded.used], cloud.weights, self.n_clusters)
         largest_first = np.argsort(-sizes, kind="stable")
-        self._features, self.scaled_centers_, self._by_position = features, centers[largest_first], bool(array_width)
+        self._features, self.scaled_centers_ = features, centers[largest_first]
         self.point_labels_ = distances[:, largest_first].argmin(axis=1)
         self.labels_ = np.append(self.point_labels_, -1)[encoded.point_of_row]
         costs = distances.min(axis=1)[encoded.used] ** (2 if self.rule() == lloyd.MEAN else 1)
         self.inertia_ = float((cloud.weights * costs).sum())
         self.cluster_centers_ = features.restore(self.scaled_centers_)
         self.centers_ = pd.DataFrame(self.cluster_centers_, columns=features.names).rename_axis("cluster")
-        self.n_features_in_ = array_width or len(features.items)
-        self.__dict__.pop("feature_names_in_", None)
-        if all(isinstance(name, str) for name in features.items):
-            self.feature_names_in_ = np.array(features.items, dtype=object)
+        record_columns(self, features.items, array_width)
         return self
 
     def _find_centers(self, cloud: Cloud) -> tuple[np.ndarray, int]:
@@ -144,18 +140,28 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
             >>> bm.KMeans(3, random_state=1).fit(data).predict(data.head(3)).tolist()
             [1, 1, 1]
         """
+        distances = self._distances(X)
+        return np.where(np.isnan(distances[:, 0]), -1, distances.argmin(axis=1))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the sum that `fit` minimises, for these rows. It rises with more clusters, so it cannot choose K.
+
+        Example:
+            >>> data = bm.datasets.load("iris").drop(columns="species")
+            >>> clusters = bm.KMedians(3, random_state=1).fit(data)
+            >>> round(clusters.score(data) + clusters.inertia_, 6) == 0
+            True
+        """
+        costs = self._distances(X).min(axis=1) ** (2 if self.rule() == lloyd.MEAN else 1)
+        weights = row_weights(as_table(X), weights=_as_source(sample_weight)).sampling
+        return -float(np.nansum(weights * costs))
+
+    def _distances(self, X: Any) -> np.ndarray:
+        """Rows x clusters; NaN for a wholly blank row."""
         check_is_fitted(self)
-        frame = X if isinstance(X, pd.DataFrame) else _array_as_frame(X)
-        if self._by_position or frame is not X:
-            if frame.shape[1] != self.n_features_in_:
-                raise DataError(
-                    f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
-                    f"{self.n_features_in_} features as input."
-                )
-            frame = frame.set_axis(range(frame.shape[1]) if self._by_position else self._features.items, axis=1)
-        values = read_values(frame, self._features.columns)
-        nearest = cdist(self._features.place(values), self.scaled_centers_, self.metric()).argmin(axis=1)
-        return np.where(np.isnan(values).all(axis=1), -1, nearest)
+        values = read_values(as_fitted(self, X), self._features.columns)
+        distances = cdist(self._features.place(values), self.scaled_centers_, self.metric())
+        return np.where(np.isnan(values).all(axis=1, keepdims=True), np.nan, distances)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -163,5 +169,6 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
         return tags
 
 
-def _array_as_frame(array: Any) -> pd.DataFrame:
-    return pd.DataFrame(check_array(array, dtype=np.float64, ensure_all_finite="allow-nan"), copy=False)
+def _as_source(sample_weight: Any) -> WeightSource:
+    is_usable = sample_weight is None or isinstance(sample_weight, str | int | pd.Series)
+    return sample_weight if is_usable else np.asarray(sample_weight)

@@ -98,7 +98,7 @@ def scan(
         encoded = template.encode(frame, items, row_weights(frame, counts, weights))
         cloud, sizes = encoded.cloud, range(1, max_clusters + 1)
         label = _METHOD_NAMES[method] if progress else None
-        array_width = None if isinstance(data, pd.DataFrame | pd.Series) else frame.shape[1]
+        array_width = frame.shape[1] if isinstance(data, np.ndarray | list) else None
         fits = list(run_tasks(partial(_fit, template, encoded, array_width, seed), sizes, n_jobs=n_jobs, label=label))
         partitions = [fit.point_labels_[encoded.used] for fit in fits]
         wss = np.array([indices.within_sum_of_squares(cloud.points, cloud.weights, p) for p in partitions])

@@ -6,32 +6,43 @@ from collections.abc import Hashable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+import narwhals
 import numpy as np
 import pandas as pd
+from narwhals.typing import IntoFrame
 
 from bayesmix.data.coding.answers import Label, answer_key, factorize_answers, markers_in, tidy_text
 from bayesmix.data.coding.marks import declaring, text_among_numbers
 from bayesmix.data.coding.scale_words import despite_alphabet, end_number
 from bayesmix.errors import DataError, listing, suggestion
 
-type Table = pd.DataFrame | np.ndarray
+type Table = pd.DataFrame | np.ndarray | IntoFrame
 type PathLike = str | os.PathLike[str]
 type Name = str | int
 
 _WHOLE = re.compile(r"^0*(\d+)(?:\.0)?$")
 
 
+def is_other_table(data: Any) -> bool:
+    """Whether it is a table of another library than pandas."""
+    if isinstance(data, pd.DataFrame):
+        return False
+    return isinstance(narwhals.from_native(data, pass_through=True), narwhals.DataFrame | narwhals.LazyFrame)
+
+
 def as_frame(data: Any) -> pd.DataFrame:
-    """A DataFrame as it is; a two-dimensional array with its columns numbered from 0."""
+    """A DataFrame as it is; a Polars or Arrow table converted; an array with its columns numbered from 0."""
     if isinstance(data, pd.DataFrame):
         return data
     if isinstance(data, pd.Series):
         return data.to_frame()
     if isinstance(data, np.ndarray | list) and np.ndim(data) == 2:
         return pd.DataFrame(data)
+    if is_other_table(data):
+        return narwhals.from_native(data).lazy().collect().to_pandas()
     raise DataError(
-        f"The data must be a DataFrame or a two-dimensional array, not this {type(data).__name__}. "
-        "Read a file with bayesmix.read(path)."
+        f"The data must be a DataFrame, a Polars or Arrow table, or a two-dimensional array, not this "
+        f"{type(data).__name__}. Read a file with bayesmix.read(path)."
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmix.data.frames import Table, as_frame
 from bayesmix.errors import DataError, require_choice
 from bayesmix.storage.output import PathLike, replacing
 
@@ -19,13 +20,13 @@ _NUMBER = re.compile(r" *[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)? *")
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_576, 16_384, 32_767, 15
 
 
-def write(table: pd.DataFrame, path: PathLike, *, index: bool = False) -> None:
+def write(table: Table, path: PathLike, *, index: bool = False) -> None:
     """Write a .csv, .tsv or .xlsx file, whole or not at all. Nothing is rounded.
 
     Example:
         >>> bm.write(bm.datasets.load("carcinoma"), "ratings.xlsx")
     """
-    suffix = Path(path).suffix.lower()
+    table, suffix = as_frame(table), Path(path).suffix.lower()
     require_choice("The file's extension", suffix, [".csv", ".tsv", ".xlsx"])
     with replacing(path) as scratch:
         if suffix == ".xlsx":
