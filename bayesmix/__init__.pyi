@@ -7,6 +7,8 @@ from .baselines.agreement import agreement as agreement
 from .baselines.factor_cluster import factor_cluster as factor_cluster
 from .baselines.kmeans import KMeans as KMeans
 from .baselines.kmedians import KMedians as KMedians
+from .baselines.mixtures import LatentClasses as LatentClasses
+from .baselines.mixtures import LatentProfiles as LatentProfiles
 from .baselines.scan import scan as scan
 from .core.priors import Priors as Priors
 from .data.reading.files import read as read
@@ -30,6 +32,7 @@ from .selection.comparing.comparison import Comparison as Comparison
 from .selection.invariance.models import invariance as invariance
 from .selection.sensitivity import sensitivity as sensitivity
 from .simulate.generators import prior_predictive as prior_predictive
+from .simulate.planning import power as power
 from .storage.spreadsheets import write as write
 
 __version__: str

@@ -12,7 +12,6 @@ from sklearn.metrics import adjusted_rand_score
 from studies import QUIET, options, percent, print_table, replicate
 
 import bayesmix as bm
-from bayesmix.simulate.contest import Condition
 
 STARTS = 20
 CHAINS = {"chains": 2, "tune": 300, "draws": 500, "starts": STARTS}
@@ -62,7 +61,7 @@ def rates(
 def masking(seed: int) -> dict[str, float]:
     """One data set of a random condition of the masking study."""
     rng = np.random.default_rng([seed, 14])
-    data = bm.simulate.masking(*Condition(*(levels[rng.integers(3)] for levels in _MASKING_LEVELS)), seed=seed)
+    data = bm.simulate.masking(*(levels[rng.integers(3)] for levels in _MASKING_LEVELS), seed=seed)
     result = bm.compare(bm.LCA.grid(6), data, "em", starts=10, seed=seed, **QUIET)
     fits = {"BIC": by_bic(result, 6), "default": result.best}
     found = {name: adjusted_rand_score(data["true_class"], fit.predict(data, **QUIET)) for name, fit in fits.items()}

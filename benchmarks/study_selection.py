@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from studies import QUIET, options, print_table, replicate
 
 import bayesmix as bm
-from bayesmix.simulate.contest import Condition, contest
+from bayesmix.simulate.contest import contest
 
 # Classes that differ on as few as five of the ten items, so that even the oracle errs.
 CLOSE_PATTERNS = np.array([[0] * 10, [1] * 5 + [0] * 5, [0] * 5 + [2] * 5, [0, 0, 1, 1, 2, 2, 2, 0, 0, 1]])
@@ -21,10 +21,10 @@ def answers(data: pd.DataFrame) -> pd.DataFrame:
 
 
 def selection(patterns: str, seed: int) -> dict[str, float]:
-    condition = Condition(250, 4, 10, 10, 0.2, "equal")
+    condition = {"n": 250, "n_classes": 4, "true_items": 10, "masking_items": 10, "error": 0.2, "density": "equal"}
     if patterns == "the study's":
-        data = bm.simulate.masking(*condition, seed=seed)
-        oracle = contest(condition, ["oracle"], seed)[0]["ari"]
+        data = bm.simulate.masking(**condition, seed=seed)
+        oracle = contest(bm.simulate.masking, {}, condition, ["oracle"], seed)[0]["ari"]
     else:
         true = np.where(CLOSE_PATTERNS[..., None] == np.arange(3), 0.8, 0.1)
         probabilities = np.concatenate([true, np.full((4, 10, 3), 1 / 3)], axis=1)

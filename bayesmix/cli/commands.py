@@ -3,19 +3,20 @@
 import argparse
 import atexit
 import contextlib
+import functools
 import gc
 import io
 import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import bayesmix
-from bayesmix.cli.parser import FAMILY_OPTIONS, STUDY_FACTORS, make_parser
+from bayesmix.cli.parser import FAMILY_OPTIONS, POWER_FLAGS, STUDY_FACTORS, make_parser
 from bayesmix.options import of_runs
 from bayesmix.options.flags import as_outcome, with_negative_lists
 from bayesmix.options.kinds import declared
@@ -152,16 +153,35 @@ def _predict(arguments: argparse.Namespace) -> int:
 def _study(arguments: argparse.Namespace) -> int:
     from bayesmix.reporting.study import STUDY_FILES, write_study
     from bayesmix.simulate import study
-    from bayesmix.storage.folder import ResultsFolder
 
     options = _given(arguments, [*STUDY_FACTORS, "methods", "replications", "seed", "out"])
-    folder = arguments.out and ResultsFolder(arguments.out, "a study", STUDY_FILES)
+    return _simulate(arguments, functools.partial(study, **options), "a study", STUDY_FILES, write_study)
+
+
+def _power(arguments: argparse.Namespace) -> int:
+    from bayesmix.reporting.study import POWER_FILES, write_power
+
+    options = _given(arguments, [*POWER_FLAGS, "seed"]) | {"checkpoints": arguments.out}
+    if arguments.fit:
+        saved = bayesmix.load(arguments.fit)
+        options["fit"] = saved.best if isinstance(saved, bayesmix.Comparison) else saved
+    if arguments.like:
+        options["like"] = bayesmix.read(arguments.like)
+    return _simulate(arguments, functools.partial(bayesmix.power, **options), "power", POWER_FILES, write_power)
+
+
+def _simulate(
+    arguments: argparse.Namespace, run: Callable[..., Any], kind: str, files: Sequence[str], write: Callable[..., None]
+) -> int:
+    from bayesmix.storage.folder import ResultsFolder
+
+    folder = arguments.out and ResultsFolder(arguments.out, kind, files)
     with folder.claimed() if folder else contextlib.nullcontext():
-        result = study(**options, n_jobs=arguments.jobs, progress=not arguments.quiet)
+        result = run(n_jobs=arguments.jobs, progress=not arguments.quiet)
         try:
             if folder:
                 with folder.replacing() as staged:
-                    write_study(result, staged)
+                    write(result, staged)
         finally:
             print(result)
     return 0
@@ -202,7 +222,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with _tidying_when_stopped(), warnings.catch_warnings(), on_cluster(getattr(arguments, "scheduler", None)):
             # The data summary prints what the reader would warn about.
             warnings.filterwarnings("ignore", ".*preview", UserWarning)
-            return {"predict": _predict, "study": _study}.get(arguments.command, _analyse)(arguments)
+            return {"predict": _predict, "study": _study, "power": _power}.get(arguments.command, _analyse)(arguments)
     except BrokenPipeError:
         return 141
     except (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingPointError) as error:

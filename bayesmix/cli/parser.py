@@ -30,6 +30,26 @@ STUDY_FACTORS = {
 }
 
 
+def _numbers(text: str) -> list[float]:
+    return [float(number) for number in text.split(",")]
+
+
+_BY_CLASS = {"type": _numbers, "nargs": "+", "metavar": "X,X"}
+POWER_FLAGS: of_runs.Flags = {
+    "sizes": (flags.values(int), "numbers of people (default: 200 500 1000)"),
+    "datasets": ({"type": int, "metavar": "N"}, "data sets for each size (default: 100)"),
+    "shares": (flags.values(float), "in place of a fit, the classes' shares"),
+    "probabilities": (_BY_CLASS, "each class's chances of a yes, as .9,.8,.9 .1,.2,.1"),
+    "means": (_BY_CLASS, "or each class's means, as 0,0,0 1.5,2,1"),
+    "sds": (_BY_CLASS, "their SDs, for all classes or for each (default: 1)"),
+    "correlations": (_BY_CLASS, "the rows of their correlation matrix within a class"),
+    "like": ({"type": Path, "metavar": "FILE"}, "people to resample for their covariates and missing answers"),
+    "max_classes": ({"type": int, "metavar": "K"}, "compare 1 to K classes (default: one more than the truth)"),
+    "rule": of_runs.FITTING["rule"],
+    "method": ({}, "how the true model is fitted (default: advi)"),
+}
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"bayesmix: error: {message} (see {self.prog} --help)\n")
@@ -137,4 +157,9 @@ def make_parser() -> argparse.ArgumentParser:
     _add(study, "methods", flags.values(), "these methods only (default: all but lca_loo and lca_waic), or all")
     study.add_argument("--replications", type=int, default=50, metavar="N", help="data sets a condition (default: 50)")
     _add_running(study, "keep the rows, tables and figures here; a killed run resumes from it")
+
+    power = commands.add_parser("power", help="simulate how large a sample must be to find the classes")
+    power.add_argument("fit", type=Path, nargs="?", help="a saved fit or comparison, as the truth")
+    _add_flags(power, POWER_FLAGS)
+    _add_running(power, "keep the rows, the table and the figure here; a killed run resumes from it")
     return parser

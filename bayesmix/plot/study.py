@@ -1,4 +1,4 @@
-"""The two figures of the masking study, from its table of one row for each data set and method."""
+"""The two figures of a simulation study, from its table of one row for each data set and method."""
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from bayesmix.plot.dots import rows_size
 from bayesmix.plot.heat import draw_cells
 from bayesmix.plot.style import FAINT, INK, series_style
 from bayesmix.plot.text import plain
+from bayesmix.simulate.study_result import factors_of
 
 _FACTORS = {"n_classes": "True number of classes", "true_items": "True items", "error": "Error rate"}
 _DASHES = ("-", "--", ":", "-.")
@@ -18,6 +19,7 @@ _DASHES = ("-", "--", ":", "-.")
 def study_recovery(rows: pd.DataFrame, *, ax: Target = None) -> np.ndarray:
     """Each method's mean ARI against the number of classes, the true items and the error, best first.
 
+    A study of your own has a panel for each of its factors.
     Methods whose names start alike, such as `lca_bic` and `lca_aic`, share a dash pattern.
 
     Example:
@@ -37,12 +39,17 @@ def study_recovery(rows: pd.DataFrame, *, ax: Target = None) -> np.ndarray:
         for name in map(str, methods)
     ]
     labels = [plain(name, 26) for name in methods]
-    axes = panels(ax, 1, len(_FACTORS), size_with_legend(8.4, 4.4, labels), sharey=True)
-    for panel_ax, (factor, title) in zip(axes, _FACTORS.items()):
+    titles = (
+        _FACTORS if _FACTORS.keys() <= set(rows) else {name: plain(name) for name in factors_of(rows) or ["n_classes"]}
+    )
+    axes = panels(ax, 1, len(titles), size_with_legend(2.8 * max(len(titles), 2), 4.4, labels), sharey=True)
+    for panel_ax, (factor, title) in zip(axes, titles.items()):
         means = ari.groupby([column(rows, factor), method]).mean().unstack().reindex(columns=methods)
+        is_number = pd.api.types.is_numeric_dtype(means.index)
+        places = means.index if is_number else np.arange(len(means))
         for name, style in zip(methods, styles):
-            panel_ax.plot(means.index, means[name], linewidth=1.3, **style)
-        panel_ax.set_xticks(means.index, [f"{level:g}" for level in means.index])
+            panel_ax.plot(places, means[name], linewidth=1.3, **style)
+        panel_ax.set_xticks(places, [f"{level:g}" if is_number else plain(str(level), 12) for level in means.index])
         panel_ax.set_xlabel(title)
         panel_ax.grid(axis="y", color=FAINT)
     axes[0].set_ylabel("Mean adjusted Rand index")

@@ -2,10 +2,10 @@ from .generators import from_fit as from_fit
 from .generators import from_model as from_model
 from .generators import latent_classes as latent_classes
 from .generators import latent_profiles as latent_profiles
-from .masking_study import study as study
 from .papers import CHEMISTRY_CORRELATIONS as CHEMISTRY_CORRELATIONS
 from .papers import CHEMISTRY_ITEMS as CHEMISTRY_ITEMS
 from .papers import chemistry as chemistry
 from .papers import masking as masking
 from .school_survey import wellbeing as wellbeing
 from .school_survey import wellbeing_file as wellbeing_file
+from .studies import study as study

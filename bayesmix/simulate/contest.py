@@ -1,18 +1,23 @@
-"""The methods of the masking study, each choosing K from 1 to 6 on one simulated data set."""
+"""One data set of a study: the masking paper's methods, each choosing K from 1 to 6, and any of the user's."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayesmix.baselines.partitions import adjusted_rand, cross_counts
 from bayesmix.baselines.scan import scan
+from bayesmix.data.frames import as_frame, column
 from bayesmix.fitting.pipeline import estimate
 from bayesmix.inference.settings import Settings
 from bayesmix.models import LCA, Encodings
+from bayesmix.results.fit import Fit
+from bayesmix.selection.comparing.comparison import Comparison
 from bayesmix.simulate.generators import TRUE_CLASS
-from bayesmix.simulate.papers import masking, masking_parameters
+from bayesmix.simulate.papers import masking_parameters
+from bayesmix.simulate.trials import Condition, Row
 
 MAX_CLASSES, STARTS, GAP_REFERENCES = 6, 10, 10
 _INDICES = {"mrpc": "mrpc", "ch": "calinski_harabasz", "silhouette": "silhouette", "gap": "gap"}
@@ -34,33 +39,40 @@ PAPER_METHODS = (
 DEFAULT_METHODS = (*PAPER_METHODS, "lca_abic", "kmeans_gap", "lca_select", "oracle")
 METHODS = (*DEFAULT_METHODS, "lca_loo", "lca_waic")
 
+type Generator = Callable[..., Any]
+type Method = Callable[[pd.DataFrame, int], Any]
 type Choice = tuple[str, int, np.ndarray]
 
 
-class Condition(NamedTuple):
-    n: int
-    n_classes: int
-    true_items: int
-    masking_items: int
-    error: float
-    density: str
+def contest(
+    generator: Generator, given: Mapping[str, Method], condition: Condition, methods: Sequence[str], seed: int
+) -> list[Row]:
+    """Each method's chosen number of classes, and its ARI against the true classes. `given` are the user's methods."""
+    data = as_frame(generator(**condition, seed=seed))
+    truth = pd.factorize(column(data, TRUE_CLASS), sort=True)[0]
+    data, built_in = data.drop(columns=TRUE_CLASS), [method for method in methods if method not in given]
+    choices = [*_latent_classes(data, built_in, seed), *_distances(data, built_in, seed)]
+    if "oracle" in built_in:
+        choices.append(_oracle(data, condition))
+    rows = {method: _scored(chosen, labels, truth) for method, chosen, labels in choices}
+    rows |= {name: _of_result(name, given[name](data.copy(), seed), data, truth) for name in methods if name in given}
+    true_k = {} if "n_classes" in condition else {"n_classes": int(truth.max()) + 1}
+    return [true_k | rows[method] for method in methods]
 
 
-def contest(condition: Condition, methods: Sequence[str], seed: int) -> list[dict[str, Any]]:
-    """Each method's chosen number of classes, and its ARI against the true classes."""
-    data = masking(*condition, seed=seed)
-    truth = data.pop(TRUE_CLASS).to_numpy() - 1
-    choices = [
-        *_latent_classes(data, methods, seed),
-        *_distances(data, methods, seed),
-        _oracle(data, condition),
-    ]
-    ones = np.ones(len(data))
-    return [
-        {"method": method, "chosen_classes": chosen, "ari": adjusted_rand(cross_counts(truth, labels, ones))}
-        for method, chosen, labels in choices
-        if method in methods
-    ]
+def _scored(chosen: int, labels: ArrayLike, truth: np.ndarray) -> Row:
+    codes = pd.factorize(pd.Series(labels), sort=True)[0]
+    return {"chosen_classes": int(chosen), "ari": adjusted_rand(cross_counts(truth, codes, np.ones(len(truth))))}
+
+
+def _of_result(name: str, result: Any, data: pd.DataFrame, truth: np.ndarray) -> Row:
+    if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping):
+        return _of_result(name, result[0], data, truth) | dict(result[1])
+    result = result.best if isinstance(result, Comparison) else result
+    labels = result.predict(data, n_jobs=1, progress=False) if isinstance(result, Fit) else result
+    if np.shape(labels) != truth.shape:
+        raise ValueError(f"The method {name!r} must return a fit, a comparison or a label for each row of its data.")
+    return _scored(result.model.n_classes if isinstance(result, Fit) else pd.Series(labels).nunique(), labels, truth)
 
 
 def _latent_classes(data: pd.DataFrame, methods: Sequence[str], seed: int) -> Iterator[Choice]:
@@ -101,6 +113,6 @@ def _distances(data: pd.DataFrame, methods: Sequence[str], seed: int) -> Iterato
 
 
 def _oracle(data: pd.DataFrame, condition: Condition) -> Choice:
-    shares, probabilities = masking_parameters(*condition[1:])
+    shares, probabilities = masking_parameters(*list(condition.values())[1:])
     likelihoods = np.log(probabilities + 1e-300)[:, np.arange(data.shape[1]), data.to_numpy()].sum(axis=-1)
-    return "oracle", condition.n_classes, (likelihoods.T + np.log(shares)).argmax(axis=1)
+    return "oracle", condition["n_classes"], (likelihoods.T + np.log(shares)).argmax(axis=1)

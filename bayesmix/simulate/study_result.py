@@ -1,4 +1,4 @@
-"""The masking study's rows, with the paper's analysis of them."""
+"""A study's rows, with the masking paper's analysis of them."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,9 +7,12 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bayesmix.display import Displayed, Section
-from bayesmix.simulate.contest import PAPER_METHODS, Condition
+from bayesmix.simulate.contest import METHODS, PAPER_METHODS
 
-_FACTORS = ["method", *Condition._fields]
+
+def factors_of(rows: pd.DataFrame) -> list[str]:
+    """The columns of a study's conditions."""
+    return list(rows.loc[:, :"replication"])[:-1]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,13 +31,16 @@ class Study(Displayed):
 
     def _condition_means(self, methods: Sequence[str] | None) -> pd.DataFrame:
         present = set(self.rows["method"])
-        chosen = methods or (PAPER_METHODS if len(present & set(PAPER_METHODS)) > 1 else present)
-        return self.rows[self.rows["method"].isin(chosen)].groupby(_FACTORS, as_index=False)["ari"].mean()
+        is_the_papers = len(present & set(PAPER_METHODS)) > 1 and present <= set(METHODS)
+        chosen = methods or (PAPER_METHODS if is_the_papers else present)
+        rows = self.rows[self.rows["method"].isin(chosen)]
+        return rows.groupby(["method", *factors_of(rows)], as_index=False, dropna=False)["ari"].mean()
 
     def anova(self, methods: Sequence[str] | None = None) -> pd.DataFrame:
         """Main effects and two-way interactions on each condition's mean ARI, with partial eta squared.
 
-        `methods` defaults to the paper's seven. Empty if the design leaves no residual degrees of freedom.
+        `methods` defaults to the paper's seven, or to all if some are your own. Empty if the design leaves no
+        residual degrees of freedom.
 
         Example:
             >>> design = dict(n=[250], n_classes=[2, 3], true_items=[10], masking_items=[0], error=[0.1, 0.2])
@@ -46,7 +52,8 @@ class Study(Displayed):
         from statsmodels.stats.anova import anova_lm
 
         means = self._condition_means(methods)
-        factors = [f"C({name})" for name in _FACTORS if means[name].nunique() > 1]
+        factors = [f"Q({name!r})" for name in means.columns[:-1] if means[name].nunique() > 1]
+        means = means.astype(dict.fromkeys(means.columns[:-1], str))
         columns = ["df", "F", "p", "partial_eta_squared"]
         if len(factors) < 2 or means["ari"].nunique() < 2:
             return pd.DataFrame(columns=columns)
@@ -54,7 +61,7 @@ class Study(Displayed):
         pairs = [":".join(pair) for pair in itertools.combinations(factors, 2) if len(factors) > 2]
         table = anova_lm(ols("ari ~ " + " + ".join(factors + pairs), means).fit()).rename(columns={"PR(>F)": "p"})
         table["partial_eta_squared"] = table["sum_sq"] / (table["sum_sq"] + table.at["Residual", "sum_sq"])
-        table.index = table.index.str.replace(r"C\((\w+)\)", r"\1", regex=True).rename("effect")
+        table.index = table.index.str.replace(r"Q\('(\w+)'\)", r"\1", regex=True).rename("effect")
         return table.drop("Residual")[columns].astype({"df": int})
 
     def tukey(self, methods: Sequence[str] | None = None) -> pd.DataFrame:
