@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.util import treelist
 from pytensor.graph import Constant, graph_replace, rewrite_graph
 
 from bayesmix.core import graphs
@@ -15,6 +16,20 @@ from bayesmix.data.people.sample import Sample
 from bayesmix.mixture import Mixture
 
 PERSON, LOG_JOINT = "person", "log_joint"
+
+
+class _Deterministics(treelist):
+    """A model's Deterministics, and one more that is found among them but never listed, and so never stored.
+
+    PyMC would draw any other named variable as a Potential, as if the answers were counted twice.
+    """
+
+    def __init__(self, listed: Any = (), unlisted: Tensor | None = None) -> None:
+        super().__init__(listed)
+        self.unlisted = unlisted
+
+    def __contains__(self, variable: object) -> bool:
+        return variable is self.unlisted or super().__contains__(variable)
 
 
 def _add_coords(model: pm.Model, coords: dict[str, Any]) -> None:
@@ -94,6 +109,7 @@ def define(mixture: Mixture, rows: Rows, weights: np.ndarray | None = None) -> p
         # Named but no Deterministic, which every sampler would store for each draw.
         log_joint = log_joint.copy(model.name_for(LOG_JOINT))
         model.add_named_variable(log_joint, dims=across)
+        model.deterministics = _Deterministics(model.deterministics, log_joint)
         pm.CustomDist(
             "answers",
             packed,

@@ -6,6 +6,7 @@ for a new pyplot figure, as many axes as there are panels, or an empty `Figure`,
 
 from bayesmix.plot.alignment import imputations
 from bayesmix.plot.along_traits import traits
+from bayesmix.plot.answers import densities, predictive
 from bayesmix.plot.auxiliary import effects, outcomes, probabilities
 from bayesmix.plot.chains import traces
 from bayesmix.plot.classes import profiles, shares
@@ -14,6 +15,7 @@ from bayesmix.plot.indices import elbow, gap, scan, silhouette
 from bayesmix.plot.items import pairs, relevance
 from bayesmix.plot.overlap import agreement
 from bayesmix.plot.people import coclustering, membership, person, simplex
+from bayesmix.plot.planning import power
 from bayesmix.plot.scatter import ellipses
 from bayesmix.plot.structures import flows, groups, schools
 from bayesmix.plot.study import study_choices, study_recovery
@@ -24,6 +26,7 @@ __all__ = [
     "class_style",
     "coclustering",
     "criteria",
+    "densities",
     "effects",
     "elbow",
     "ellipses",
@@ -35,6 +38,8 @@ __all__ = [
     "outcomes",
     "pairs",
     "person",
+    "power",
+    "predictive",
     "probabilities",
     "profiles",
     "relevance",
