@@ -1,4 +1,4 @@
-"""How often 95% intervals hold the truth for ordinal items, counts, t profiles, dependent pairs and direct effects."""
+"""How often 95% intervals hold the truth for each family of items, dependent pairs and direct effects."""
 
 import functools
 from collections.abc import Callable
@@ -17,8 +17,10 @@ CHAINS = {"chains": 2, "tune": 300, "draws": 500, "starts": 20}
 # Each class's level on eight items, from which every design's parameters follow.
 LEVELS = np.array([[-1, -1, -1, -1, 0, 0, -1, 1], [1, 1, 0, 0, -1, -1, 1, -1], [0, -1, 1, 1, 1, 1, 1, 0]])
 ITEMS = list("abcdefgh")
+ZEROS = 0.3 - 0.1 * LEVELS
 
-# A design gives the answers, their model, and true values of variables in `idata`; the first has the classes.
+# A design gives the answers, their model, and true values of variables in `idata` or parameters in `profiles`; the first
+# has the classes.
 Design = tuple[np.ndarray, bm.LCA | bm.LPA | bm.Mixed, dict[str, np.ndarray]]
 
 
@@ -40,6 +42,54 @@ def negative_binomial(rng: np.random.Generator, classes: np.ndarray, x: np.ndarr
     answers = rng.negative_binomial(1 / dispersions[classes], 1 / (1 + dispersions * means)[classes])
     model = bm.Mixed(3, negative_binomial=ITEMS, keep=[99, 999, 9999])
     return answers, model, {"negative_binomial_mean": means, "dispersion": dispersions}
+
+
+def _with_zeros(rng: np.random.Generator, classes: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    return answers * (rng.random(answers.shape) > ZEROS[classes])
+
+
+def zero_inflated_poisson(rng: np.random.Generator, classes: np.ndarray, x: np.ndarray) -> Design:
+    means = np.array([2, 2, 3, 3, 4, 5, 8, 12]) * np.exp(0.6 * LEVELS)
+    answers = _with_zeros(rng, classes, rng.poisson(means[classes]))
+    return answers, bm.Mixed(3, zero_inflated_poisson=ITEMS), {"count_mean": means, "extra_zeros": ZEROS}
+
+
+def zero_inflated_negative_binomial(rng: np.random.Generator, classes: np.ndarray, x: np.ndarray) -> Design:
+    means = np.array([3, 3, 4, 5, 6, 8, 10, 12]) * np.exp(0.9 * LEVELS)
+    answers = _with_zeros(rng, classes, rng.negative_binomial(4, 4 / (4 + means[classes])))
+    truth = {"count_mean": means, "extra_zeros": ZEROS, "dispersion": np.full((3, 8), 0.25)}
+    return answers, bm.Mixed(3, zero_inflated_negative_binomial=ITEMS, keep=[99]), truth
+
+
+def two_part(rng: np.random.Generator, classes: np.ndarray, x: np.ndarray) -> Design:
+    answers = _with_zeros(rng, classes, rng.lognormal(3 + 0.8 * LEVELS[classes], 0.7))
+    truth = {"mean": (1 - ZEROS) * np.exp(3 + 0.8 * LEVELS + 0.7**2 / 2), "zeros": ZEROS}
+    return answers, bm.Mixed(3, two_part=ITEMS), truth | {"log_sd": np.full((3, 8), 0.7)}
+
+
+def censored(rng: np.random.Generator, classes: np.ndarray, x: np.ndarray) -> Design:
+    """About a quarter of the scores are at the floor, and a tenth at the ceiling."""
+    means, sds = 40 + 30.0 * LEVELS, np.full((3, 8), 30.0)
+    model = bm.LPA(3, ITEMS, censored=dict.fromkeys(ITEMS, (10, 90)))
+    return rng.normal(means[classes], 30).clip(10, 90), model, {"uncensored_mean": means, "uncensored_sd": sds}
+
+
+def skewed(rng: np.random.Generator, classes: np.ndarray, x: np.ndarray) -> Design:
+    medians = np.exp(0.6 * LEVELS[:, 1:5])
+    truth = {"mean": medians * np.exp(0.4**2 / 2), "median": medians}
+    return medians[classes] * rng.lognormal(0, 0.4, (N, 4)), bm.LPA(3, ITEMS[:4], family="skewed"), truth
+
+
+def lumps_with_a_trait(rng: np.random.Generator, classes: np.ndarray, x: np.ndarray) -> Design:
+    """Six zero-inflated counts, a two-part amount and a censored score."""
+    loadings = np.array([0.3, 0.4, 0.3, 0.2, 0.4, 0.3, 0.4, 0.5])
+    locations = 1.2 + 0.9 * LEVELS[classes] + np.outer(rng.normal(size=N), loadings)
+    answers = np.column_stack([rng.poisson(np.exp(locations[:, :6])), rng.lognormal(locations[:, 6:], 0.6)])
+    answers = _with_zeros(rng, classes, answers)
+    answers[:, 7] = rng.normal(locations[:, 7], 0.8).clip(0.5)
+    items = {"two_part": ["g"], "zero_inflated_poisson": ITEMS[:6]}
+    model = bm.Mixed(3, continuous=["h"], censored={"h": (0.5, None)}, traits=1, **items)
+    return answers, model, {"extra_zeros": ZEROS[:, :6], "loading": loadings[[7, 6, 0, 1, 2, 3, 4, 5], None]}
 
 
 def student(covariance: str, rng: np.random.Generator, classes: np.ndarray, x: np.ndarray) -> Design:
@@ -84,6 +134,8 @@ def direct(rng: np.random.Generator, classes: np.ndarray, x: np.ndarray) -> Desi
 
 DESIGNS: dict[str, Callable[..., Design]] = {
     **{design.__name__: design for design in (ordinal, poisson, negative_binomial)},
+    **{design.__name__: design for design in (zero_inflated_poisson, zero_inflated_negative_binomial, two_part)},
+    **{design.__name__: design for design in (censored, skewed, lumps_with_a_trait)},
     **{f"student, {name}": functools.partial(student, name) for name in COVARIANCES},
     **{design.__name__: design for design in (pairs, direct)},
 }
@@ -97,14 +149,18 @@ def one(name: str, seed: int) -> dict[str, float]:
     fit = model.fit(data, seed=seed, **CHAINS, **QUIET)
     overlaps = np.nan_to_num(fit.predict_proba(data, **QUIET).to_numpy()).T @ np.eye(3)[classes]
     match, covered = linear_sum_assignment(overlaps, maximize=True)[1], {}
+    profiles = fit.profiles
     for variable, value in ({"share": SHARES} | truth).items():
-        draws = fit.idata["posterior"][variable]
-        value = value[match] if "latent_class" in draws.dims else value
-        lower, upper = draws.quantile([0.025, 0.975], ("chain", "draw")).to_numpy()
+        if (draws := fit.idata["posterior"].get(variable)) is None:
+            rows = profiles[profiles["parameter"] == variable]
+            value, lower, upper = value[match].ravel(), rows["lower"], rows["upper"]
+        else:
+            value = value[match] if "latent_class" in draws.dims else value
+            lower, upper = draws.quantile([0.025, 0.975], ("chain", "draw")).to_numpy()
         covered[variable] = np.ravel((lower <= value) & (value <= upper))
-    shares, profiles, *_ = covered.values()
-    parts = {"all": np.concatenate([*covered.values()]), "shares": shares, "profiles": profiles}
-    return {name: own.mean() for name, own in parts.items()} | {
+    shares, leading, *_ = covered.values()
+    parts = {"all": np.concatenate([*covered.values()]), "shares": shares, "profiles": leading}
+    return {name: part.mean() for name, part in parts.items()} | {
         other: covered[other].mean() for other in list(truth)[1:]
     }
 
