@@ -79,6 +79,14 @@ def skewed(rng: np.random.Generator, shape: float, items: str) -> pd.DataFrame:
     return noise + MEANS[classes(rng, 400)] * [1, 0, 1, 1]
 
 
+def floored(rng: np.random.Generator) -> pd.DataFrame:
+    return profiles(rng, 400).clip(lower=-0.5)
+
+
+def inflated(rng: np.random.Generator) -> pd.DataFrame:
+    return counts(rng, 1e9) * (rng.random((400, 3)) < 0.9)
+
+
 TRUE: dict[str, Design] = {
     "binary, complete": lambda rng: (bm.LCA(2), binary(rng, 500)),
     "five binary, light gaps": lambda rng: (bm.LCA(2), blank(rng, binary(rng, 1500, 5), "e", "a", 0.1)),
@@ -104,6 +112,13 @@ TRUE: dict[str, Design] = {
     ),
     "direct effects, gaps": direct,
     "poisson, gaps": lambda rng: (bm.Mixed(3, poisson=COUNTS), blank(rng, counts(rng, 1e9), "b", "a", 0.8)),
+    "rounded scores": lambda rng: (bm.LPA(2), profiles(rng, 400).round()),
+    "censored, gaps": lambda rng: (
+        bm.LPA(2, censored=dict.fromkeys("abcd", (-0.5, None))),
+        blank(rng, floored(rng), "b", "a", 0.8),
+    ),
+    "lognormal": lambda rng: (bm.LPA(2, family="skewed"), np.exp(0.4 * profiles(rng, 400))),
+    "zero-inflated": lambda rng: (bm.Mixed(3, zero_inflated_poisson=COUNTS), inflated(rng)),
 }
 FALSE: dict[str, Design] = {
     "copy, complete": lambda rng: (bm.LCA(2), binary(rng, 500, copying=0.25)),

@@ -19,8 +19,8 @@ LEVELS = np.array([[-1, -1, -1, -1, 0, 0, -1, 1], [1, 1, 0, 0, -1, -1, 1, -1], [
 ITEMS = list("abcdefgh")
 ZEROS = 0.3 - 0.1 * LEVELS
 
-# A design gives the answers, their model, and true values of variables in `idata` or parameters in `profiles`; the first
-# has the classes.
+# A design gives the answers, their model, and true values of variables in `idata` or parameters in `profiles`; the
+# first has the classes.
 Design = tuple[np.ndarray, bm.LCA | bm.LPA | bm.Mixed, dict[str, np.ndarray]]
 
 

@@ -17,7 +17,6 @@ from bayesmix.core.block import Listing, Tensor, Tensors
 from bayesmix.core.params import Params
 from bayesmix.core.priors import Priors
 from bayesmix.core.shifts import Shifts
-from bayesmix.core.statements import as_rows
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.errors import DataError
@@ -25,7 +24,7 @@ from bayesmix.families.distributions import AT_CEILING, AT_FLOOR, LEAST_SKEW, OR
 from bayesmix.families.elementwise import Elementwise, Parameter
 from bayesmix.families.elementwise_steps import LINEAR
 from bayesmix.families.family import Profile
-from bayesmix.families.gaussian import Gaussian
+from bayesmix.families.gaussian import Gaussian, describe_priors
 
 SKEW_SD = 1.0
 # In SDs of the item. The probability of a narrower cell would lose its digits.
@@ -57,11 +56,12 @@ class Scores(Elementwise):
     has_keyword, shares_spreads = False, True
     noun, item_dim = Gaussian.noun, Gaussian.item_dim
     least_class_size = Gaussian.least_class_size
+    radius: Any = Gaussian.radius
     varying: ClassVar[bool]
     is_skewed: ClassVar[bool] = False
     # The names of the normal score's mean and SD.
     mean_name: ClassVar[str] = "uncensored_mean"
-    sd_name: ClassVar[str] = "uncensored_sd"
+    spread_name: ClassVar[str] = "uncensored_sd"
     shape_remedies: ClassVar[Mapping[str, str]] = {
         **{finding: remedy for finding, remedy in Gaussian.shape_remedies.items() if finding != "heavy tails"},
         "limit": "If the limit is zero, try them under two_part=.",
@@ -81,7 +81,7 @@ class Scores(Elementwise):
         shares_spread = [name in self.assumptions.only_means for name in origins]
         spread_of = np.where(shares_spread, first_copies, np.arange(len(origins)))
         self.spread = self._spread(
-            self.sd_name, self._resolutions, self.scales, by_class=self.varying, shared_with=spread_of
+            self.spread_name, self._resolutions, self.scales, by_class=self.varying, shared_with=spread_of
         )
         if self.is_skewed:
             self.skew = Parameter("skew", LINEAR, (0.0, SKEW_SD), by_class=False, shared_with=first_copies)
@@ -89,14 +89,7 @@ class Scores(Elementwise):
     @classmethod
     def describe(cls, priors: Priors) -> list[str]:
         score = "transformed score" if cls.is_skewed else "uncensored score"
-        lines = [
-            f"{score} | class ~ Normal(mean, sd), items independent",
-            f"mean ~ Normal(0, {priors.mean_sd:g}), for standardised items",
-            *(f"mean of {item} in class {k} ~ Normal({m:g}, {sd:g})" for item, k, (m, sd) in as_rows(priors.means)),
-            f"spread ~ Gamma(shape {priors.sd_shape:g}, mean {priors.sd_mean:g}), "
-            + ("for each class" if cls.varying else "the same in all classes"),
-            "sd^2 = spread^2 + resolution^2 / (2 pi)",
-        ]
+        lines = [f"{score} | class ~ Normal(mean, sd), items independent", *describe_priors(priors, cls.varying)]
         if cls.is_skewed:
             lines.append("transformed z = log(1 + skew z) / skew, made straight through its pole")
             lines.append(f"skew ~ Normal(0, {SKEW_SD:g}), the same in all classes")
@@ -123,10 +116,11 @@ class Scores(Elementwise):
             return scores
         return self.centers + self.scales * straightened((scores - self.centers) / self.scales, params["skew"])
 
-    def _bent(self, straight: np.ndarray, params: Any) -> np.ndarray:
-        if not self.skew:
-            return straight
-        return self.centers + self.scales * bent((straight - self.centers) / self.scales, params["skew"])
+    def _recorded(self, scores: np.ndarray, params: Any) -> np.ndarray:
+        """The answers that go with normal scores."""
+        if self.skew:
+            scores = self.centers + self.scales * bent((scores - self.centers) / self.scales, params["skew"])
+        return np.clip(scores, self.floors, self.ceilings)
 
     @cached_property
     def _cells(self) -> np.ndarray:
@@ -136,7 +130,7 @@ class Scores(Elementwise):
         import pymc as pm
         import pytensor.tensor as pt
 
-        means, sds, normal = self._shifted(params[self.mean_name], shift), params[self.sd_name], pm.Normal.dist()
+        means, sds, normal = self._shifted(params[self.mean_name], shift), params[self.spread_name], pm.Normal.dist()
         z = (self._straight(answers, params) - means) / sds
         if self.skew:
             low, high = ((self._straight(answers + side * self._cells, params) - means) / sds for side in (-0.5, 0.5))
@@ -149,13 +143,13 @@ class Scores(Elementwise):
         return pt.where(pt.eq(side, 0), inside, pm.logcdf(normal, side * z))
 
     def _draw(self, location: np.ndarray, params: dict[str, np.ndarray], rng: np.random.Generator) -> np.ndarray:
-        return np.clip(self._bent(rng.normal(location, params[self.sd_name]), params), self.floors, self.ceilings)
+        return self._recorded(rng.normal(location, params[self.spread_name]), params)
 
     def _straight_limits(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
         return self._straight(self.floors, params), self._straight(self.ceilings, params)
 
     def _moments(self, location: np.ndarray, params: Params) -> tuple[np.ndarray, np.ndarray]:
-        sds = params[self.sd_name]
+        sds = params[self.spread_name]
         low, high = (np.clip((limit - location) / sds, -_REACH, _REACH) for limit in self._straight_limits(params))
         points = [(low, special.ndtr(low)), (high, special.ndtr(-high))]
         for node, weight in zip(*_NODES):
@@ -163,7 +157,7 @@ class Scores(Elementwise):
             points.append((z, weight * (high - low) * np.exp(-z * z / 2) / math.sqrt(8 * math.pi)))
         total, first, second = np.zeros((3, *low.shape))
         for z, chance in points:
-            scores = np.clip(self._bent(location + sds * z, params), self.floors, self.ceilings) - self.centers
+            scores = self._recorded(location + sds * z, params) - self.centers
             total, first, second = total + chance, first + chance * scores, second + chance * scores**2
         return self.centers + first / total, np.maximum(second / total - (first / total) ** 2, 0)
 
@@ -172,7 +166,7 @@ class Scores(Elementwise):
         amounts = shifts.amounts[..., self.slots] * self.scales
         means, squares = (np.tensordot(weights, power, (0, 1)) for power in (amounts, amounts**2))
         into[self.mean_name][:] += means
-        into[self.sd_name][:] = np.sqrt(params[self.sd_name] ** 2 + squares - means**2)
+        into[self.spread_name][:] = np.sqrt(params[self.spread_name] ** 2 + squares - means**2)
 
     def unshifted(self, rows: Rows, shifts: Shifts) -> np.ndarray:
         return self.numbers(rows) - shifts.amounts[:, self.slots] * self.scales
@@ -185,11 +179,19 @@ class Scores(Elementwise):
         answers, of_class = self.numbers(rows), {each.name: point[each.name][:, None] for each in self.parameters}
         residuals = (self._straight(answers, of_class) - of_class[self.mean_name]) / self.scales - amounts
         counts = np.where(residuals > 0, answers > self.floors, answers < self.ceilings)
-        return np.where(counts, residuals, 0), counts * (self.scales / of_class[self.sd_name]) ** 2
+        return np.where(counts, residuals, 0), counts * (self.scales / of_class[self.spread_name]) ** 2
 
     def distances(self, point: Params, rows: Rows, amounts: np.ndarray) -> np.ndarray:
         residuals, precisions = self.residuals(point, rows, amounts)
         return (precisions * residuals**2).sum(axis=-1)
+
+    def shifted_sds(self, params: Params) -> np.ndarray:
+        return params[self.spread_name] / self.scales
+
+    def as_recorded(self, scores: np.ndarray, point: Params, items: list[int]) -> np.ndarray:
+        of_all = np.zeros((*scores.shape[:-1], 1, len(self.items)))
+        of_all[..., 0, items] = scores
+        return self._recorded(of_all, point)[..., 0, items]
 
     def _kinds(self, answers: np.ndarray, j: np.ndarray) -> np.ndarray:
         return np.select([answers <= self.floors[j], answers >= self.ceilings[j]], [AT_FLOOR, AT_CEILING], ORDINARY)
@@ -203,8 +205,8 @@ class Scores(Elementwise):
     def _columns(self, params: Params) -> dict[str, np.ndarray]:
         columns, location = dict(zip(("mean", "sd"), self.moments(params))), params[self.mean_name]
         if self.skew:
-            return columns | {"median": np.clip(self._bent(location, params), self.floors, self.ceilings)}
-        return columns | {self.mean_name: location, self.sd_name: params[self.sd_name]}
+            return columns | {"median": self._recorded(location, params)}
+        return columns | {self.mean_name: location, self.spread_name: params[self.spread_name]}
 
     def profile(self, params: Params) -> Profile:
         labels, values = super().profile(params)
@@ -222,7 +224,7 @@ class Scores(Elementwise):
     def unconstrain(self, point: Params, margin: float) -> np.ndarray:
         # The maximum likelihood of a class that is wholly at a limit has its mean ever farther beyond.
         (low, high), inside = self._straight_limits(point), point.copy()
-        reach = math.sqrt(-2 * math.log(margin)) * point[self.sd_name]
+        reach = math.sqrt(-2 * math.log(margin)) * point[self.spread_name]
         inside[self.mean_name][:] = np.clip(point[self.mean_name], low - reach, high + reach)
         return super().unconstrain(inside, margin)
 
@@ -236,7 +238,7 @@ class Scores(Elementwise):
             starts["skew"][:] = skews * rng.uniform(0, 0.9, (len(seeded), 1, 1))
         leanings = np.nan_to_num(self._straight(seeded, starts) - self.centers)
         starts[self.mean_name][:] = self.centers + lean * leanings + self.scales * rng.normal(0, 0.1, seeded.shape)
-        starts[self.sd_name][:] = np.hypot((1.1 - lean / 2) * self.scales, self.parameters[1].offset)
+        starts[self.spread_name][:] = np.hypot((1.1 - lean / 2) * self.scales, self.parameters[1].offset)
 
 
 class CensoredEqual(Scores):
@@ -249,7 +251,7 @@ class CensoredVarying(Scores):
 
 
 class Skewed(Scores):
-    is_skewed, mean_name, sd_name = True, "transformed_mean", "transformed_sd"
+    is_skewed, mean_name, spread_name = True, "transformed_mean", "transformed_sd"
     shape_remedies: ClassVar[Mapping[str, str]] = {
         finding: remedy for finding, remedy in Scores.shape_remedies.items() if finding != "skew"
     }

@@ -25,7 +25,7 @@ from bayesmix.data.people.weights import RowWeights
 from bayesmix.errors import DataError
 from bayesmix.families.distributions import LEAST_DISPERSION
 from bayesmix.families.elementwise import Elementwise, Parameter
-from bayesmix.families.elementwise_steps import LOG, LOGIT, POISSON_STEPS
+from bayesmix.families.elementwise_steps import LOG, LOGIT
 
 MAX_COUNT = 10**9
 # The dispersion that the prior is centred on: a count's SD is then about half its mean, or more.
@@ -142,7 +142,8 @@ class Counts(Elementwise):
     def _start(
         self, starts: Params, seeded: np.ndarray, lean: np.ndarray, sample: Sample, rng: np.random.Generator
     ) -> None:
-        answers = np.where(np.isnan(seeded), self.centers, seeded)
+        # A zero may belong to the lump, and then says nothing of the mean.
+        answers = np.where(np.isnan(seeded) | (self.is_inflated & (seeded == 0)), self.centers, seeded)
         means = lean * answers + (1 - lean) * self.centers
         starts[self.location.name][:] = means * rng.lognormal(0, 0.1, answers.shape)
         if self.spread:
@@ -158,7 +159,6 @@ class Poisson(Counts):
     """count | class ~ Poisson(mean)"""
 
     name, noun = "poisson", "Poisson item"
-    steps, has_m_step = POISSON_STEPS, True
     shape_remedies: ClassVar[Mapping[str, str]] = _overdispersed("negative_binomial") | {
         "zeros": "Try them under zero_inflated_poisson= or negative_binomial=."
     }

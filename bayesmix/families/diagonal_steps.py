@@ -11,7 +11,7 @@ from bayesmix.native import Fields, cube, fill, helper, index_vector, matrix, st
 RECORD = gaussian_layout(
     "sd relevant selectable margins spread_places log_peaks sizes pulled sums squares mean_slopes sd_slopes"
 )
-_FEWEST_ANSWERS = 2.5
+FEWEST_ANSWERS = 2.5
 
 
 @helper
@@ -158,7 +158,7 @@ def _maximise(block: Fields) -> float:
         by_class_fit = by_class_fit if block.varying else pooled_fit
         for k in range(n_classes):
             # A class that was hardly asked this item has no spread of its own to estimate.
-            if not block.varying or sizes[k, j] < _FEWEST_ANSWERS:
+            if not block.varying or sizes[k, j] < FEWEST_ANSWERS:
                 sds[k, j] = np.sqrt(variance)
         between = 0.0
         for k in range(n_classes):

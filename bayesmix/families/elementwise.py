@@ -28,8 +28,6 @@ from bayesmix.families.elementwise_steps import LINEAR, LOG, LOG_BASE, LOGIT, MI
 from bayesmix.families.family import Profile
 from bayesmix.families.lookup import entry_fields
 
-# The optimiser only nears a bound that an M step would reach.
-_NEAR_BOUND = 0.01
 _FREE_NAMES = {LINEAR: "{}_z", LOG: "log_{}", SPREAD: "{}_spread", LOGIT: "{}_chance"}
 
 
@@ -78,13 +76,16 @@ class Parameter:
 
 
 class Elementwise(DensityFamily):
-    """Attributes:
-    location, spread, lump, skew: its parameters, where it has them. A lump is the chance of a zero beside the rest.
+    """A subclass states its parameters, and writes its distribution in PyMC and for simulation.
+
+    Attributes:
+        location, spread, lump, skew: its parameters, where it has them. A lump is the chance of an outright zero.
     """
 
     steps = STEPS
     is_compiled = completes_exactly = True
     takes: ClassVar[tuple[str, ...]] = ("direct", "traits")
+    pair_remedy = "Let such items go together within a class through traits=."
     location: Parameter
     spread: Parameter | None = None
     lump: Parameter | None = None
@@ -95,6 +96,7 @@ class Elementwise(DensityFamily):
         self.settings, self._shape = assumptions.priors, (self.n_classes, len(items))
         self._state_parameters()
         self.parameters = [each for each in (self.location, self.spread, self.lump, self.skew) if each]
+        self.has_m_step = not (self.skew or (self.spread and self.spread.link == LOG))
         # Parameters x classes x items: the value that each is tied to, which is itself where it is free.
         cells = np.arange(len(self.parameters) * math.prod(self._shape)).reshape(-1, *self._shape)
         for of_parameter, parameter in zip(cells, self.parameters):
@@ -275,6 +277,10 @@ class Elementwise(DensityFamily):
             half_cells=np.append(0.0, self._half_cells(items)) * (kinds == ORDINARY),
             log_bases=log_bases,
             cells=cells,
+            # A shifted negative binomial's mean has no closed form.
+            has_mean_step=self.has_m_step or not (self.is_loaded.any() or contexts.any()),
+            sizes=np.zeros((3, *self._shape)),
+            pooled=np.zeros((2, self.n_params)),
             line=np.zeros(len(kinds)),
         )
         return Binding(record)
@@ -315,7 +321,7 @@ class Elementwise(DensityFamily):
     def on_bound(self, point: Params, slack: float) -> list[Name]:
         if not self.spread or self.spread.link != SPREAD:
             return []
-        is_tight = point[self.spread.name] <= self.spread.offset * (1 + max(slack, _NEAR_BOUND))
+        is_tight = point[self.spread.name] <= self.spread.offset * (1 + slack)
         return [self.names[j] for j in np.flatnonzero(is_tight.any(axis=0) & self.relevant)]
 
 

@@ -6,8 +6,9 @@ table has each entry's log density in each state. Normal answers are on the scal
 
 import numpy as np
 
-from bayesmix.core.block import IMPOSSIBLE, TINY_COUNT, TINY_PROBABILITY, Steps
+from bayesmix.core.block import IMPOSSIBLE, TINY_PROBABILITY, Steps
 from bayesmix.families import distributions, lookup
+from bayesmix.families.diagonal_steps import FEWEST_ANSWERS
 from bayesmix.families.distributions import AT_FLOOR, AT_ZERO, LEAST_SKEW, Settled, Term
 from bayesmix.native import (
     LANES,
@@ -35,11 +36,16 @@ FIRST, FIRST_ORDINARY, END_ORDINARY, END, ITEM, SLOT, CONTEXT = range(7)
 # `owners` the first value of each theta.
 RECORD = layout(
     f"{lookup.ENTRY_FIELDS} by_context context_slopes by_state state_slopes values offsets units slopes links places "
-    "owners priors n_nodes is_count has_spread lump_at skew_at runs kinds answers half_cells log_bases cells line"
+    "owners priors n_nodes is_count has_spread lump_at skew_at runs kinds answers half_cells log_bases cells line "
+    "has_mean_step sizes pooled"
 )
 # The rows of `cells`: by entry, what any transformation for skew makes of it, the slopes of that in the skew, and the
 # part of its log density that is alike in all classes.
 MIDDLE, WIDTH, MIDDLE_SLOPE, WIDTH_SLOPE, LOG_BASE = range(5)
+# The first axis of `sizes`, which goes on by class and item.
+PEOPLE, ZEROS, TOTAL = range(3)
+# The weight with which an M step keeps a parameter where it is. It outweighs rounding where a class has no answers.
+_NOBODY = 1e-10
 
 
 @step(RECORD)
@@ -225,6 +231,15 @@ def _pull_run(block: Fields, run: np.ndarray, k: int) -> None:
 
 
 @helper
+def _pull(block: Fields) -> None:
+    runs = index_matrix(block.runs)
+    fill(cube(block.slopes), 0.0)
+    for r in range(len(runs)):
+        for k in range(cube(block.slopes).shape[1]):
+            _pull_run(block, runs[r], k)
+
+
+@helper
 def _prior(link: int, theta: float, first: float, second: float) -> tuple[float, float]:
     """The log density of theta, less its constant, and its slope."""
     if link == SPREAD:
@@ -236,13 +251,10 @@ def _prior(link: int, theta: float, first: float, second: float) -> tuple[float,
 
 @step(RECORD)
 def _differentiate(block: Fields) -> float:
-    runs, values, slopes, priors = index_matrix(block.runs), cube(block.values), cube(block.slopes), block.priors
+    values, slopes, priors = cube(block.values), cube(block.slopes), block.priors
     theta, gradient, links = vector(block.theta), vector(block.gradient), index_vector(block.links)
     weight, log_prior = vector(block.prior_weight)[0], 0.0
-    fill(slopes, 0.0)
-    for r in range(len(runs)):
-        for k in range(values.shape[1]):
-            _pull_run(block, runs[r], k)
+    _pull(block)
     for place in range(len(theta)):
         term, slope = _prior(links[place], theta[place], matrix(priors)[0, place], matrix(priors)[1, place])
         log_prior += weight * term
@@ -257,36 +269,95 @@ def _differentiate(block: Fields) -> float:
     return log_prior
 
 
-@step(RECORD)
-def _tie(block: Fields) -> float:
-    """In place of an M step: a start that is blended from two may differ between classes in what is common."""
-    values = cube(block.values)
-    for at in range(values.size):
-        values.flat[at] = values.flat[index_vector(block.owners)[index_vector(block.places)[at]]]
-    return 0.0
+@helper
+def _count_people(block: Fields, run: np.ndarray) -> None:
+    sizes, answers, j = cube(block.sizes), vector(block.answers), run[ITEM]
+    for k in range(sizes.shape[1]):
+        for s in range(k * block.n_nodes, (k + 1) * block.n_nodes):
+            tallies, people, total = _column(cube(block.tallies), s), 0.0, 0.0
+            for e in range(np.uint64(run[FIRST]), np.uint64(run[END])):
+                people += tallies[e]
+                total += tallies[e] * answers[e]
+            sizes[PEOPLE, k, j] += people
+            sizes[TOTAL, k, j] += total
+            sizes[ZEROS, k, j] += tallies[run[FIRST]] if index_vector(block.kinds)[run[FIRST]] == AT_ZERO else 0.0
+
+
+@helper
+def _place(block: Fields, parameter: int, k: int, j: int) -> int:
+    _, n_classes, n_items = cube(block.values).shape
+    return index_vector(block.places)[(parameter * n_classes + k) * n_items + j]
+
+
+@helper
+def _pool(block: Fields, parameter: int, k: int, j: int, total: float, size: float) -> None:
+    place = _place(block, parameter, k, j)
+    matrix(block.pooled)[0, place] += total
+    matrix(block.pooled)[1, place] += size
+
+
+@helper
+def _pool_location_and_lump(block: Fields, k: int, j: int) -> None:
+    """By Fisher's identity, the slopes give the expected totals of the scores that censoring or a lump hides."""
+    values, slopes, sizes = cube(block.values), cube(block.slopes), cube(block.sizes)
+    (_, spread, lump), mean, people = _of_class(block, k, j), values[0, k, j], sizes[PEOPLE, k, j]
+    if not block.is_count:
+        size = people - sizes[ZEROS, k, j]
+        _pool(block, 0, k, j, size * mean + cube(block.units)[0, k, j] * spread**2 * slopes[0, k, j], size)
+    elif block.has_mean_step:
+        total = sizes[TOTAL, k, j]
+        _pool(block, 0, k, j, total, max(total - slopes[0, k, j] * (1 + spread * mean), 1e-14 * total) / mean)
+    if block.lump_at:
+        _pool(block, block.lump_at, k, j, people * lump + slopes[block.lump_at, k, j], people)
+
+
+@helper
+def _pool_variance(block: Fields, k: int, j: int) -> None:
+    """Around the new mean."""
+    pooled, slopes, sizes, place = matrix(block.pooled), cube(block.slopes), cube(block.sizes), _place(block, 0, k, j)
+    sd, size, unit = _of_class(block, k, j)[1], sizes[PEOPLE, k, j] - sizes[ZEROS, k, j], cube(block.units)[0, k, j]
+    move = (pooled[0, place] / pooled[1, place] - cube(block.values)[0, k, j]) / unit
+    scatter = sd**2 * (size + sd * slopes[1, k, j] - 2 * move * slopes[0, k, j]) + size * move**2
+    _pool(block, 1, k, j, unit**2 * scatter, size)
+
+
+@helper
+def _variance(block: Fields, k: int, j: int) -> float:
+    """A class with hardly an answer to an item has no spread of its own to estimate, and takes that of all."""
+    pooled, scatter, size = matrix(block.pooled), 0.0, 0.0
+    for other in range(cube(block.values).shape[1]):
+        if other == k or pooled[1, _place(block, 1, k, j)] < FEWEST_ANSWERS:
+            scatter += pooled[0, _place(block, 1, other, j)]
+            size += pooled[1, _place(block, 1, other, j)]
+    return scatter / size
 
 
 @step(RECORD)
-def _maximise_poisson(block: Fields) -> float:
-    runs, means, tallies, places = index_matrix(block.runs), cube(block.values)[0], cube(block.tallies), block.places
-    # Nothing else needs these two arrays during an M step.
-    totals, exposures, n_states = vector(block.gradient), cube(block.slopes), matrix(block.by_state).shape[1]
-    fill(totals, 0.0)
-    fill(exposures, TINY_COUNT)
+def _maximise(block: Fields) -> float:
+    """Each parameter is a pooled total over a pooled size. A dispersion or a skew stays at its owner's value."""
+    values, pooled, runs = cube(block.values), matrix(block.pooled), index_matrix(block.runs)
+    _pull(block)
+    fill(cube(block.sizes), 0.0)
     for r in range(len(runs)):
-        for s in range(n_states):
-            place = index_vector(places)[s // block.n_nodes * means.shape[1] + runs[r, ITEM]]
-            people, total, column = 0.0, 0.0, _column(tallies, s)
-            for e in range(np.uint64(runs[r, FIRST]), np.uint64(runs[r, END])):
-                people += column[e]
-                total += column[e] * vector(block.answers)[e]
-            totals[place] += total
-            exposures.flat[place] += people * np.exp(_shift(block, runs[r], s))
-    for at in range(means.size):
-        place = index_vector(places)[at]
-        means.flat[at] = max(totals[place] / exposures.flat[place], TINY_PROBABILITY)
+        _count_people(block, runs[r])
+    for place in range(pooled.shape[1]):
+        pooled[0, place], pooled[1, place] = _NOBODY * values.flat[index_vector(block.owners)[place]], _NOBODY
+    for k in range(values.shape[1]):
+        for j in range(values.shape[2]):
+            _pool_location_and_lump(block, k, j)
+    for k in range(0 if block.is_count else values.shape[1]):
+        for j in range(values.shape[2]):
+            _pool_variance(block, k, j)
+    for at in range(values.size):
+        place = index_vector(block.places)[at]
+        value, link = pooled[0, place] / pooled[1, place], index_vector(block.links)[place]
+        if link == SPREAD:
+            k, j = divmod(at - values[0].size, values.shape[2])
+            value = np.sqrt(max(_variance(block, k, j), cube(block.offsets).flat[at] ** 2))
+        elif link != LINEAR:
+            value = min(max(value, TINY_PROBABILITY), 1 - TINY_PROBABILITY if link == LOGIT else np.inf)
+        values.flat[at] = value
     return 0.0
 
 
-STEPS = Steps(_constrain, _prepare, lookup.score, lookup.collect, _differentiate, _tie)
-POISSON_STEPS = STEPS._replace(maximise=_maximise_poisson)
+STEPS = Steps(_constrain, _prepare, lookup.score, lookup.collect, _differentiate, _maximise)

@@ -68,12 +68,22 @@ def spread_prior(block: Fields, log_spread: float) -> tuple[float, float]:
     return weight * (block.sd_shape * log_spread - decay), weight * (block.sd_shape - decay)
 
 
+def describe_priors(priors: Priors, varying: bool) -> list[str]:
+    return [
+        f"mean ~ Normal(0, {priors.mean_sd:g}), for standardised items",
+        *(f"mean of {item} in class {k} ~ Normal({m:g}, {sd:g})" for item, k, (m, sd) in as_rows(priors.means)),
+        f"spread ~ Gamma(shape {priors.sd_shape:g}, mean {priors.sd_mean:g}), "
+        + ("for each class" if varying else "the same in all classes"),
+        "sd^2 = spread^2 + resolution^2 / (2 pi)",
+    ]
+
+
 class Gaussian(DensityFamily):
     """The parameters are those of the z-scores: `z_mean`, and their covariance in the subclass's own form."""
 
     is_compiled = has_m_step = completes_exactly = shares_spreads = True
     takes: ClassVar[tuple[str, ...]] = ("means", "direct")
-    has_keyword, has_tails, spread_name = False, False, "sd"
+    has_keyword, has_tails, mean_name, spread_name = False, False, "mean", "sd"
     shape_remedies: ClassVar[Mapping[str, str]] = {
         "skew": 'Skew can pass for extra classes: try family="skewed", which fits a transformation, or ordinal= for an '
         "item with few values.",
@@ -117,13 +127,7 @@ class Gaussian(DensityFamily):
 
     @classmethod
     def describe(cls, priors: Priors) -> list[str]:
-        return [
-            f"mean ~ Normal(0, {priors.mean_sd:g}), for standardised items",
-            *(f"mean of {item} in class {k} ~ Normal({m:g}, {sd:g})" for item, k, (m, sd) in as_rows(priors.means)),
-            f"spread ~ Gamma(shape {priors.sd_shape:g}, mean {priors.sd_mean:g}), "
-            + ("for each class" if cls.varying else "the same in all classes"),
-            "sd^2 = spread^2 + resolution^2 / (2 pi)",
-        ]
+        return describe_priors(priors, cls.varying)
 
     @abstractmethod
     def sds(self, params: Params) -> np.ndarray:
@@ -176,6 +180,14 @@ class Gaussian(DensityFamily):
     def radius(self, params: Params, level: float) -> float:
         """The distance, in spreads, within which `level` of a class lies on two items."""
         return math.sqrt(-2 * math.log(1 - level))
+
+    def shifted_sds(self, params: Params) -> np.ndarray:
+        """On the scale that shifts have."""
+        return self.moments(params)[1]
+
+    def as_recorded(self, scores: np.ndarray, point: Params, items: list[int]) -> np.ndarray:
+        """The answers that go with these items' Gaussian scores."""
+        return scores
 
     @property
     def fits_raw_covariances(self) -> bool:

@@ -34,7 +34,7 @@ def ellipses(
         >>> fit = bm.LPA(3, covariance="full-equal").fit(data, "em", seed=1)
         >>> ax = bm.plot.ellipses(fit, data, "petal_length", "petal_width")
     """
-    family = next((family for family in fit.mixture.families if hasattr(family, "radius")), None)
+    family: Any = next((family for family in fit.mixture.families if hasattr(family, "radius")), None)
     names = family.names if family else []
     if len(names) < 2 or (x is not None and x == y):
         raise ValueError("Ellipses need two different continuous items. Use plot.profiles.")
@@ -61,13 +61,18 @@ def ellipses(
             ax.scatter(xs[is_assigned], ys[is_assigned], s=18, alpha=0.55, linewidths=0, **class_style(k))
         title = f"{people_note(fit, len(places), total)}. {title}"
     angles = np.linspace(0, 2 * np.pi, 120)
-    for k, (mean, sd, correlation) in enumerate(zip(*_moments(fit, family, level, [names.index(x), names.index(y)]))):
+    pair, point = [names.index(x), names.index(y)], fit.params.mean()
+    for k, (mean, sd, correlation) in enumerate(zip(*_moments(fit, family, level, pair))):
         if fit.classes[k] in small_classes(fit):
             continue
         unit = np.column_stack([np.cos(angles), np.cos(angles - np.arccos(correlation))])
         style = class_style(k)
-        ax.add_patch(Polygon(mean + sd * unit, fill=False, edgecolor=style["color"], linewidth=1.6))
-        ax.plot(*mean, markersize=9, markeredgecolor="white", **style)
+        ax.add_patch(
+            Polygon(
+                family.as_recorded(mean + sd * unit, point, pair), fill=False, edgecolor=style["color"], linewidth=1.6
+            )
+        )
+        ax.plot(*family.as_recorded(mean, point, pair), markersize=9, markeredgecolor="white", **style)
     ax.set(xlabel=plain(fit.label_of(x), 55), ylabel=plain(fit.label_of(y), 45))
     ax.set_title(title, fontsize="medium")
     legend(ax, labels)
@@ -78,9 +83,9 @@ def _moments(fit: Fit, family: Any, level: float, pair: list[int]) -> tuple[np.n
     """Each class's two means, the ellipse's two half widths, and the correlation."""
     marginal, traits = fit.mixture.marginal(fit.params), fit.mixture.traits
     variables = {name: draws for name, (_, draws) in family.reported(marginal).items()}
-    means, sds = (variables[name][..., pair].mean(axis=0) for name in ("mean", family.spread_name))
+    means, sds = (variables[name][..., pair].mean(axis=0) for name in (family.mean_name, family.spread_name))
     sds *= family.radius(fit.params, level)
     if "correlation" in variables:
         return means, sds, variables["correlation"][..., pair[0], pair[1]].mean(axis=0)
     covariance = traits.covariances(fit.params.mean())[*family.slot_edges[pair]] if traits else 0.0
-    return means, sds, covariance / family.moments(marginal.mean())[1][:, pair].prod(axis=1)
+    return means, sds, covariance / family.shifted_sds(marginal.mean())[:, pair].prod(axis=1)

@@ -308,5 +308,5 @@ class Estimates:
 
     @property
     def direct_effects(self) -> pd.DataFrame:
-        """For `direct=`: the change for one unit of a term, in log odds or in a continuous item's own units."""
+        """For `direct=`: the change for one unit of a term, in log odds, log counts or amounts, or an item's units."""
         return self._listing("direct_effects", "direct=")

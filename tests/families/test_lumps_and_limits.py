@@ -96,6 +96,15 @@ def test_skewed_profiles_are_in_the_users_units():
     assert np.flatnonzero(fit.outliers(pd.DataFrame([[8, 900, 5], *data.to_numpy()], columns=THREE))).tolist() == [0]
 
 
+def test_a_skewed_classs_contour_holds_its_people():
+    (_, data, truth), ax = simulated("skewed"), bm.plot.ellipses(fitted("skewed", "em"), level=0.8)
+    for k, contour in enumerate(ax.patches, 1):
+        assert contour.get_path().contains_points(data[truth == k].dropna()[THREE[:2]]).mean() == pytest.approx(
+            0.8, abs=0.06
+        )
+    assert k == 2
+
+
 @pytest.mark.parametrize("skew", [-2, 0, 0.7, 3])
 def test_no_transformation_gives_tied_scores_more_than_all_the_probability(skew):
     scores = pd.DataFrame({"sum": np.random.default_rng(0).poisson(1.2, 300)})
@@ -150,6 +159,13 @@ def test_a_check_names_the_option_that_helps(family, model, advice):
     wrong, right = (bm.check(fit, data, replicates=99) for fit in (model.fit(data, **QUICK_EM), fitted(family, "em")))
     assert pd.Series(wrong.problems).str.contains(advice).any()
     assert right.shape["p_adjusted"].min() > 0.02
+
+
+@pytest.mark.parametrize("family", ["zero_inflated_poisson", "zero_inflated_negative_binomial", "two_part", "censored"])
+def test_no_start_is_lost_on_a_boundary(family):
+    model, data, _ = simulated(family)
+    logliks = [model.fit(data, **QUICK_EM | {"starts": 1, "seed": seed}).criteria["loglik"] for seed in range(4)]
+    assert logliks == pytest.approx([fitted(family, "em").criteria["loglik"]] * 4, abs=1e-4)
 
 
 def test_one_item_cannot_say_whose_its_zeros_are():

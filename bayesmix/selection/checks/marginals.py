@@ -8,6 +8,7 @@ import pandas as pd
 from bayesmix.data.coding.groups import FEWEST_IN_GROUP
 from bayesmix.data.frames import Name
 from bayesmix.data.people.rows import Rows
+from bayesmix.families.densities import DensityFamily
 from bayesmix.mixture import Mixture
 from bayesmix.selection.checks.residuals import Residuals
 
@@ -41,8 +42,7 @@ class End(NamedTuple):
 def crowded_ends(mixture: Mixture, people: Rows) -> list[End]:
     """Those that enough of these people share. Of a count, only zero is an end."""
     found, scores = [], mixture.codebook.fold(people).scores
-    families = (family for family in mixture.with_free(()).families if family.names[0] in _numeric_names(mixture))
-    for family in families:
+    for family in (each for each in mixture.with_free(()).families if isinstance(each, DensityFamily)):
         for j, item in enumerate(family.items):
             column = family.columns.start + j
             answers = scores[~np.isnan(scores[:, column]), column]
@@ -54,10 +54,6 @@ def crowded_ends(mixture: Mixture, people: Rows) -> list[End]:
                     reach = 0.0 if family.is_discrete or finding == "limit" else item.resolution / item.unit / 2
                     found.append(End(column, finding, value, reach))
     return found
-
-
-def _numeric_names(mixture: Mixture) -> list[Name]:
-    return [item.name for item in mixture.codebook.whole.continuous]
 
 
 def labels(names: list[Name], is_count: np.ndarray, ends: list[End]) -> pd.DataFrame:
