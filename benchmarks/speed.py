@@ -189,11 +189,11 @@ def scale(bench: Bench) -> Iterator[Row]:
     tables["100,000 x 10 `full-varying` LPA, K = 4, 10% missing"] = scores.mask(rng.random(scores.shape) < 0.1)
     for name, table in tables.items():
         row = {"Data": name}
-        for method in ("em", "advi"):
+        for method in ("em", "raw_advi"):
             bench.peer(f"large_{method}", bench.write(table.head(500)))
             run = bench.peer(f"large_{method}", bench.write(table))
-            row[method.upper()] = f"{run['seconds']:.0f} s, {run['gb']:.2f} GB" + ", not converged" * (
-                not run["converged"]
+            row["EM" if method == "em" else "Raw ADVI"] = (
+                f"{run['seconds']:.0f} s, {run['gb']:.2f} GB" + ", not converged" * (not run["converged"])
             )
         yield row
 

@@ -95,7 +95,7 @@ JOBS = {
     "samplers": samplers,
     "stepmix": stepmix,
     "large_em": lambda data: large(data, "em"),
-    "large_advi": lambda data: large(data, "advi"),
+    "large_raw_advi": lambda data: large(data, "raw_advi"),
     "pymc_one": lambda data: {"ess": pymc_fit(define_lca, data, 4)},
     "pymc_lca": lambda data: {"ess": [pymc_fit(define_lca, data, k) for k in range(1, 7)][3]},
     "pymc_lpa": lambda data: {

@@ -45,6 +45,14 @@ def test_a_grid_and_its_bootstrap_equal_the_local_run(client):
     assert tasks_run(client) - before >= 3 + 2 * 19
 
 
+def test_a_plan_of_sizes_equals_the_local_run(client):
+    plan = {"shares": [0.6, 0.4], "probabilities": [[0.9] * 5, [0.1] * 5], "sizes": [100], "datasets": 2}
+    local, before = bm.power(**plan, method="em", n_jobs=1).rows, tasks_run(client)
+    with joblib.parallel_config(backend="dask"):
+        pd.testing.assert_frame_equal(bm.power(**plan, method="em").rows, local, check_exact=True)
+    assert tasks_run(client) - before >= 2
+
+
 def test_the_command_line_uses_a_scheduler(client, capsys):
     arguments, before = ["lca", "carcinoma", "--method", "em", "--max-classes", "3"], tasks_run(client)
     assert main([*arguments, "--scheduler", client.scheduler.address]) == 0

@@ -175,6 +175,7 @@ def test_it_is_compared_person_by_person_and_gives_draws_of_membership(fit, rati
     plain = bm.LCA(2).fit(ratings, "gibbs", seed=1, starts=5, chains=2)
     result = bm.compare([plain, fit], ratings)
     assert result.best is fit and result.rule == "loo" and result.verdict is None and result.check is None
+    assert "bic" not in result.picks and "differently" not in result.reason
     theirs = arviz_stats.compare({"plain": plain.to_arviz(ratings), "own": fit.to_arviz(ratings)}, round_to="none")
     expected = [-2 * theirs.at["plain", "elpd_diff"], 2 * theirs.at["plain", "dse"]]
     np.testing.assert_allclose(result.table.loc[0, ["loo_diff", "loo_diff_se"]].tolist(), expected, rtol=0.02)

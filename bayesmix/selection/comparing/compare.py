@@ -107,23 +107,18 @@ def compare(
     sources: dict[str, Any] = {"counts": counts, "weights": weights, "strata": strata, "psu": psu}
     if finished:
         method, seed = method or finished[0].method, finished[0].settings.seed if seed is None else seed
-        sources = sources_of(finished[0].data_summary) | {
-            key: name for key, name in sources.items() if name is not None
-        }
+        stated = {role: source for role, source in sources.items() if source is not None}
+        sources = sources_of(finished[0].data_summary) | stated
     seed = resolve_seed(1 if checkpoints is not None and seed is None else seed)
     lengths = chains, draws, tune, starts, target_accept, batch_size
     settings = Settings(seed, "nuts" if method is None else method, *lengths, resolve_engine(engine))
     is_changed = any(fit.is_changed for fit in finished)
     if rule is None:
         rule = "loo" if is_changed else "step-up"
-    require_choice("rule", rule, RULES)
     tests, wbic = [tests] if isinstance(tests, str) else list(tests), wbic or rule == "wbic"
     if rule in TESTS and rule not in tests:
         tests.append(rule)
-    if is_changed and (rule not in PREDICTIVE_RULES or tests or wbic):
-        raise ValueError('A model changed in PyMC has no maximum, so only LOO and WAIC compare it. Use rule="loo".')
-    if rule in PREDICTIVE_RULES and "em" in (settings.method, *(fit.method for fit in finished)):
-        raise ValueError(f'rule={rule!r} needs draws, which EM does not give. Use method="nuts", "advi" or "gibbs".')
+    _require_applicable(rule, settings, finished, needs_maxima=bool(tests or wbic))
     store = None if checkpoints is None else Checkpoints(Path(checkpoints).expanduser())
     require_level(level)
     with compilation_notice(progress):
@@ -139,10 +134,8 @@ def compare(
         attempt = Attempts()
         settle = functools.partial(_settle, runner, prepare, attempt)
         if is_changed:
-            position, recommendation = (
-                next(iter(eligible(candidates)), None),
-                Recommendation(rule, None, why_none=_NONE),
-            )
+            position = next(iter(eligible(candidates)), None)
+            recommendation = Recommendation(rule, None, why_none=_NONE)
             runner.sample(position, range(0))
         else:
             # The verdict on whether there are classes is BIC's, whichever criterion then chooses among them.
@@ -161,6 +154,14 @@ def compare(
             fits = Fits(candidates, settings, n_jobs, progress, level)
             result = conclude(candidates, fits, position, recommendation, extras, checks, n_jobs, attempt)
     return dataclasses.replace(result, replicates=replicates if "blrt_p" in extras else 0)
+
+
+def _require_applicable(rule: str, settings: Settings, finished: list[Fit], needs_maxima: bool) -> None:
+    require_choice("rule", rule, RULES)
+    if any(fit.is_changed for fit in finished) and (rule not in PREDICTIVE_RULES or needs_maxima):
+        raise ValueError('A model changed in PyMC has no maximum, so only LOO and WAIC compare it. Use rule="loo".')
+    if rule in PREDICTIVE_RULES and "em" in (settings.method, *(fit.method for fit in finished)):
+        raise ValueError(f'rule={rule!r} needs draws, which EM does not give. Use method="nuts", "advi" or "gibbs".')
 
 
 def _require_a_fit(candidates: list[Candidate]) -> None:

@@ -202,8 +202,8 @@ def best_rows(table: pd.DataFrame) -> dict[str, int]:
     usable = table[table["eligible"]]
     rows = {}
     for name in (name for name in (*LOWER_IS_BETTER, *HIGHER_IS_BETTER) if name in table):
-        doubted = is_rough(usable, name)
-        values = usable.loc[~doubted, name].dropna()
+        doubted = is_rough(usable, name) | usable[name].isna()
+        values = usable.loc[~doubted, name]
         # Without the recommended model's own figure, any other would win by default.
         if len(values) and not (doubted & usable["recommended"]).any():
             rows[name] = int(values.round(6).idxmin() if name in LOWER_IS_BETTER else values.idxmax())
@@ -221,6 +221,8 @@ def best_rows(table: pd.DataFrame) -> dict[str, int]:
 
 def _is_tie(table: pd.DataFrame, name: str, row: int, other: int) -> bool:
     """Whether two rows are forms of one model, or differ in this criterion by under two Monte Carlo errors."""
+    if row == other:
+        return True
     pair = table.loc[[row, other]]
     if pair["n_classes"].nunique() == pair["n_params"].nunique() == 1 and np.ptp(pair["loglik"]) < SAME_OPTIMUM:
         return True
