@@ -21,7 +21,9 @@ from .loading import load as load
 from .models import LCA as LCA
 from .models import LPA as LPA
 from .models import LTA as LTA
+from .models import Growth as Growth
 from .models import Mixed as Mixed
+from .models import Regression as Regression
 from .reporting.journal import tables as tables
 from .reporting.writing import report as report
 from .results.fit import Fit as Fit

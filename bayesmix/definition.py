@@ -73,7 +73,7 @@ def _log_likelihoods(mixture: Mixture, params: Tensors, by_class: Tensor, of_sta
 def define(mixture: Mixture, rows: Rows, weights: np.ndarray | None = None) -> pm.Model:
     """The model of these rows, with the class summed out and one log-likelihood a person, times their weight."""
     codebook, layout = mixture.codebook, mixture.layout
-    n_coded = len(codebook.categorical)
+    n_coded = rows.codes.shape[1]
     origins = np.array([item.center if item.standardized else 0.0 for item in codebook.continuous])
     units = np.array([item.unit for item in codebook.continuous])
 
@@ -96,10 +96,10 @@ def define(mixture: Mixture, rows: Rows, weights: np.ndarray | None = None) -> p
 
     def random(packed: np.ndarray, *_: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
         drawn = mixture.generate(Params(layout, packed.ravel()), rows, rng)[0]
-        return np.where(rows.by_person(rows.observed), as_answers(drawn), np.nan)
+        return np.where(rows.by_visit.observed.reshape(observed.shape), as_answers(drawn), np.nan)
 
     with graphs.building(), pm.Model() as model:
-        _add_coords(model, {PERSON: range(len(rows) // rows.n_waves), "column": codebook.person_columns})
+        _add_coords(model, {PERSON: range(len(rows) // rows.n_waves), "column": codebook.answer_names(rows)})
         packed, observed = _define_priors(mixture, rows), as_answers(rows)
         params = _unpack(layout, packed)
         log_joint = log_densities(pt.as_tensor(observed), params)[0] + mixture.structure.define_log_shares(params, rows)

@@ -11,6 +11,7 @@ from bayesmix.core.params import Params
 from bayesmix.core.shifts import Shifts
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.people.rows import Rows
+from bayesmix.data.people.sample import Sample
 from bayesmix.families.censored import Scores
 from bayesmix.families.clusters import Cluster, Member, join_pairs
 from bayesmix.families.family import Family
@@ -61,6 +62,16 @@ class ItemBlocks:
         if self.tables and block in self.tables.families:
             return block.steps._replace(maximise=nothing)
         return block.steps
+
+    def rows_for(self, block: Block, rows: Rows) -> Rows:
+        """The rows as one of these blocks takes them."""
+        return rows
+
+    def start(
+        self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator
+    ) -> None:
+        for block in self.blocks:
+            block.start(starts, seeds, sharpness, sample, rng)
 
     def direct_amounts(self, params: Any, rows: Rows) -> Any:
         """Rows (or 1) x slots: the covariates' shifts at one point."""

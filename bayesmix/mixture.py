@@ -14,6 +14,7 @@ from bayesmix.core.latents import ONE_CLASS_A_PERSON, Latent
 from bayesmix.core.params import CLASS, GROUP, WAVE, Layout, Outline, Params, Variables
 from bayesmix.core.symmetry import kinds_by_traits
 from bayesmix.core.traits import Traits
+from bayesmix.curves.blocks import CurveBlocks
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.coding.items import FEW_VALUES
 from bayesmix.data.copies import Copies
@@ -79,7 +80,13 @@ class Mixture:
             families.append(family(*codebook.select(fitted if codebook.copies else names), assumptions))
             if family.name in self.outlines:
                 families[-1].outline = self.outlines[family.name]
+        if assumptions.has_class_slopes:
+            return CurveBlocks(families[0], codebook, assumptions)
         return ItemBlocks(families, codebook, assumptions)
+
+    @property
+    def curves(self) -> CurveBlocks | None:
+        return self.items if isinstance(self.items, CurveBlocks) else None
 
     def _require_stated_items(self) -> None:
         family_of = {str(name): family for family, names in self.members for name in names}
@@ -227,7 +234,7 @@ class Mixture:
 
     def log_unit(self, rows: Rows) -> np.ndarray:
         """What turns each row's log density of z-scores into that of the user's own units."""
-        return ~np.isnan(rows.scores) @ -np.log([item.unit for item in self.codebook.continuous])
+        return ~np.isnan(rows.scores) @ -np.log([item.unit for item in self.codebook.continuous] * rows.n_visits)
 
     def unconstrain(self, point: Params, margin: float = 1e-300) -> np.ndarray:
         return np.concatenate([block.unconstrain(point, margin) for block in self.blocks], axis=-1)
@@ -238,8 +245,8 @@ class Mixture:
             self.layout.zeros(len(sharpness)),
             self.codebook.spread(self.codebook.fold(seeds), everywhere=True),
         )
-        for block in self.blocks:
-            block.start(starts, seeds, sharpness, sample, rng)
+        for part in (self.structure, self.items):
+            part.start(starts, seeds, sharpness, sample, rng)
         return starts
 
     def reported(self, params: Params) -> Variables:
@@ -282,7 +289,7 @@ class Mixture:
     def require_possible(self, rows: Rows) -> None:
         """Refuse answers that the model cannot have, and rows to which the constraints leave no class."""
         for block in self.blocks:
-            block.require_valid(rows)
+            block.require_valid(rows.by_visit if block in self.families else rows)
         ruled_out = [mask for block in self.blocks if (mask := block.rules_out(rows)) is not None]
         if ruled_out and (impossible := np.any(ruled_out, axis=0).all(axis=1)).any():
             first = rows[impossible][:1]

@@ -6,6 +6,7 @@ distribution for the outcome and shares nothing with the first step's. Resamplin
 would count the noise of the classification table a second time.
 """
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,7 @@ class ClassMeans:
     Attributes:
         means: classes x columns, at covariates of zero.
         covariance: of the flattened means.
+        slopes, slope_covariance: those on the covariates, flattened any classes x terms x columns.
         within: each column's pooled within-class variance, not adjusted for covariates.
         overlap: the least share of the covariates' variance, in any direction, that lies within classes.
         df: of each class's variance, after Satterthwaite. With known classes it is their size less one.
@@ -28,6 +30,8 @@ class ClassMeans:
 
     means: np.ndarray
     covariance: np.ndarray
+    slopes: np.ndarray
+    slope_covariance: np.ndarray
     within: np.ndarray
     overlap: float
     df: np.ndarray
@@ -83,10 +87,10 @@ def class_means(
     means, adjusted = solution[classes], outcome - covariates @ solution[n_classes:]
 
     # A person's influence includes their part in the classification table.
-    direct = inverse[classes, classes]
+    direct = inverse[:, classes]
     influence = (chances @ direct.T)[..., None] * (adjusted - chances @ means)[:, None]
     if covariates.size:
-        through_slopes = inverse[classes, n_classes:].T
+        through_slopes = inverse[:, n_classes:].T
         personal, typical = covariates @ through_slopes, covariate_means @ through_slopes
         influence += personal[..., None] * adjusted[:, None]
         influence -= np.tensordot(chances, typical[..., None] * means[:, None], 1)
@@ -96,14 +100,61 @@ def class_means(
     leverage = weights.sampling * np.einsum("ij,ij->i", regressors @ np.linalg.inv(products), regressors)
     covariance = weights.spread.covariance(influence / np.sqrt(1 - leverage.clip(0, 0.99))[:, None])
     covariance += np.kron((direct * prior) @ direct.T, spread / total.sum())
+    covariance, slope_covariance = covariance[: means.size, : means.size], covariance[means.size :, means.size :]
     if shares:
-        covariance += _unseen_categories(means + overall, direct, np.minimum(sizes, 1))
+        covariance += _unseen_categories(means + overall, direct[classes], np.minimum(sizes, 1))
     shown = averaging[:n_shown]
     squares = sizes[:n_shown] @ (shown @ outcome**2 - (shown @ outcome) ** 2)
     within = squares / max((memberships[:n_shown] @ total).sum() - len(shown), 1)
     pulls = (averaging / weights.counts) ** 2
     df = (pulls @ weights.counts) ** 2 / np.maximum(pulls**2 @ weights.counts, 1e-300) - 1
-    return ClassMeans(means + overall, covariance, within, overlap, df)
+    return ClassMeans(means + overall, covariance, solution[n_classes:].ravel(), slope_covariance, within, overlap, df)
+
+
+def class_regressions(
+    memberships: np.ndarray,
+    outcome: np.ndarray,
+    covariates: np.ndarray,
+    weights: RowWeights,
+    shares: bool,
+    prior: np.ndarray | float = 0.0,
+    n_shown: int | None = None,
+) -> ClassMeans:
+    """As `class_means`, but each class has its own slopes.
+
+    The mean of anything in a class, such as a covariate times a residual, is its regression on the class probabilities.
+    """
+    unadjusted = class_means(memberships, outcome, covariates[:, :0], weights, shares, prior, n_shown)
+    n_classes, total, chances = len(memberships), weights.total, memberships.T
+    terms, overall = np.column_stack([np.ones(len(total)), covariates]), total @ outcome / total.sum()
+    priors = np.broadcast_to(prior, n_classes)
+    pulls = chances @ np.linalg.inv((memberships * total) @ chances + np.diag(priors))
+    solutions, influences, leverage, overlap = [], [], np.zeros(len(total)), 1.0
+    for of_class, pull, ridge in zip(memberships, pulls.T, priors / (memberships @ total + priors)):
+        products = (terms.T * (total * pull)) @ terms
+        # The covariates are standardised, so this is the least part of their variance that the class has.
+        least = np.linalg.eigvalsh(products[1:, 1:] - np.outer(products[0, 1:], products[0, 1:]))[0]
+        if abs(least) < 1e-9:
+            raise DataError("A covariate does not vary within some class, which so has no slope on it. Leave it out.")
+        inverse, overlap = np.linalg.inv(products + ridge * np.eye(len(products))), min(overlap, least)
+        solutions.append(inverse @ (terms.T * (total * pull)) @ (outcome - overall))
+        scores = ((terms @ inverse)[..., None] * (outcome - overall - terms @ solutions[-1])[:, None]).reshape(
+            len(total), -1
+        )
+        # A person's influence includes their part in the classification table.
+        influences.append(pull[:, None] * (scores - chances @ ((pulls.T * total) @ scores)))
+        leverage += weights.sampling * of_class * pull * np.einsum("ij,ij->i", terms @ inverse, terms)
+    covariance = weights.spread.covariance(np.hstack(influences) / np.sqrt(1 - leverage.clip(0, 0.99))[:, None])
+    found = np.array(solutions)
+    is_mean = np.broadcast_to(np.arange(terms.shape[1])[:, None] == 0, found.shape).ravel()
+    return dataclasses.replace(
+        unadjusted,
+        means=found[:, 0] + overall,
+        covariance=covariance[np.ix_(is_mean, is_mean)],
+        slopes=found[:, 1:].ravel(),
+        slope_covariance=covariance[np.ix_(~is_mean, ~is_mean)],
+        overlap=overlap,
+    )
 
 
 def _overlap(total: np.ndarray, between: np.ndarray) -> float:

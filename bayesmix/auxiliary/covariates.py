@@ -27,7 +27,7 @@ from bayesmix.auxiliary.predictors import Predictors
 from bayesmix.core.params import GROUP, MOBILITY, STEP, UPPER_CLASS
 from bayesmix.core.priors import Priors
 from bayesmix.data.coding.questions import questions_of
-from bayesmix.data.formulas.design import Design
+from bayesmix.data.formulas.design import Design, formula_columns
 from bayesmix.data.formulas.words import term_words
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.people.weights import WeightSource
@@ -245,6 +245,8 @@ def covariates(
     if is_lta:
         slopes_by = stated_slopes(fit, formula, slopes_by)
         predictors, notes = predictors_by_wave(fit.mixture.codebook, frame, formula)
+    elif isinstance(fit, Fit) and fit.mixture.codebook.visits:
+        predictors = fit.mixture.codebook.by_person(frame, formula_columns(formula, frame))
     design, matrix, people = people.with_design(formula, predictors)
     classes, n_waves = people.classes, people.n_waves
     position = _reference_position(reference, classes)

@@ -133,6 +133,6 @@ def _fitted_sample(fit: Fit, frame: pd.DataFrame, weights: RowWeights) -> Sample
 def _refit_simulated(mixture: Mixture, maximum: Params, sample: Sample, size: int, seed: int) -> Params:
     rng = np.random.default_rng(seed)
     weights = sample.persons.weights
-    direct = sample.rows.direct[sample.rows.of_people(rng.choice(len(weights), size, p=weights / weights.sum()))]
-    rows, _ = mixture.generate(maximum, dataclasses.replace(mixture.codebook.blank(size), direct=direct), rng)
+    like = sample.rows[sample.rows.of_people(rng.choice(len(weights), size, p=weights / weights.sum()))]
+    rows, _ = mixture.generate(maximum, mixture.codebook.blank(size).with_predictors_of(like), rng)
     return Climber(mixture, Sample.collapse(rows)).refit(maximum)

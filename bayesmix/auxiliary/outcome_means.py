@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesmix.auxiliary import classical
-from bayesmix.auxiliary.bch import class_means
+from bayesmix.auxiliary.bch import class_means, class_regressions
 from bayesmix.auxiliary.logit import Logit
 from bayesmix.auxiliary.measurement import Evidence
 from bayesmix.auxiliary.odds import class_log_odds, known_log_odds
@@ -35,7 +35,8 @@ _PRIOR_PEOPLE = 0.01
 class Analysis:
     """`means` is flattened classes x columns. `bounds` replace its intervals, and `test` its Wald test.
 
-    `sizes` are the people in each class. A binary outcome has each class's `log_odds`.
+    `sizes` are the people in each class. A binary outcome has each class's `log_odds`. With covariates there are
+    `slopes`, and `memberships`, classes x rows.
     """
 
     means: Estimate
@@ -45,6 +46,8 @@ class Analysis:
     test: dict[str, Any] | None = None
     bounds: dict[str, np.ndarray] = field(default_factory=dict)
     log_odds: Estimate | None = None
+    slopes: Estimate | None = None
+    memberships: np.ndarray | None = None
 
 
 def by_bch(
@@ -53,6 +56,7 @@ def by_bch(
     outcome: OutcomeColumn,
     adjusters: np.ndarray,
     rng: np.random.Generator,
+    by_class: bool = False,
 ) -> tuple[Analysis, People]:
     """The people come back without any pattern that turns out to have too few of them."""
     # Those who have the outcome may fall into the classes in other shares than the fit's people did.
@@ -64,6 +68,8 @@ def by_bch(
     prior = np.where(np.arange(len(evidence.central)) < n_classes, _PRIOR_PEOPLE, people.n_waves**-2.0)
     within, overlaps, sizes = [], [], []
     odds: list[tuple[np.ndarray, np.ndarray]] = []
+    slopes: list[tuple[np.ndarray, np.ndarray]] = []
+    regress = class_regressions if by_class else class_means
 
     def fits() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for drawn in evidence:
@@ -72,10 +78,12 @@ def by_bch(
             memberships = shares.memberships(normal_draws(mode.point, mode.covariance, rng, 1)[0], pooled)
             if len(drawn) > n_classes:
                 memberships = np.vstack([memberships[:-1], memberships[-1] * drawn[n_classes:] / pooled[-1]])
-            fitted = class_means(
+            fitted = regress(
                 memberships, outcome.values, adjusters, weights, bool(outcome.categories), prior, n_classes
             )
-            if outcome.kind == "binary":
+            if adjusters.size:
+                slopes.append((fitted.slopes, fitted.slope_covariance))
+            if outcome.kind == "binary" and not by_class:
                 log_odds, covariance = class_log_odds(memberships, outcome.values[:, 1], adjusters, weights, prior)
                 odds.append((log_odds[:n_classes], covariance[:n_classes, :n_classes]))
             within.append(fitted.within[0])
@@ -103,7 +111,11 @@ def by_bch(
             'Use more rows or fewer classes, or correction="none", which leaves that class out.'
         )
     problems = people.small_classes(typical) + _confounding(float(np.quantile(overlaps, 0.025))) + _instability(means)
-    return Analysis(means, float(np.median(within)), problems, typical, log_odds=log_odds), people
+    analysis = Analysis(means, float(np.median(within)), problems, typical, log_odds=log_odds)
+    if slopes:
+        pooled = Estimate.pool(slopes, len(slopes), rng, weights.spread.df)
+        analysis = dataclasses.replace(analysis, slopes=pooled, memberships=shares.memberships(center, central))
+    return analysis, people
 
 
 def _widened(covariance: np.ndarray, df: np.ndarray) -> np.ndarray:
@@ -127,20 +139,27 @@ def with_odds(analysis: Analysis, people: People, outcome: OutcomeColumn, adjust
     return dataclasses.replace(analysis, log_odds=log_odds, problems=problems)
 
 
-def with_known_classes(people: People, outcome: OutcomeColumn, adjusters: np.ndarray, level: float) -> Analysis:
-    indicators, weights = people.indicators, people.weights
-    robust = class_means(indicators, outcome.values, adjusters, weights, bool(outcome.categories))
-    within, sizes = float(robust.within[0]), indicators @ weights.counts
-    problems = people.small_classes(sizes) + _confounding(robust.overlap)
-    if weights.is_complex or (outcome.categories and adjusters.size):
-        means = Estimate(robust.means.ravel(), robust.covariance, df=weights.spread.df)
-        return Analysis(means, within, problems, sizes)
+def with_known_classes(
+    people: People, outcome: OutcomeColumn, adjusters: np.ndarray, level: float, by_class: bool = False
+) -> Analysis:
+    indicators, weights, regress = people.indicators, people.weights, class_regressions if by_class else class_means
+    robust = regress(indicators, outcome.values, adjusters, weights, bool(outcome.categories))
+    sizes, means = indicators @ weights.counts, Estimate(robust.means.ravel(), robust.covariance, df=weights.spread.df)
+    analysis = Analysis(
+        means, float(robust.within[0]), people.small_classes(sizes) + _confounding(robust.overlap), sizes
+    )
+    if adjusters.size:
+        slopes = Estimate(robust.slopes, robust.slope_covariance, df=weights.spread.df)
+        analysis = dataclasses.replace(analysis, slopes=slopes, memberships=indicators)
+    if by_class or weights.is_complex or (outcome.categories and adjusters.size):
+        return analysis
     if not outcome.categories:
         means, test = classical.compare_means(indicators, outcome.values[:, 0], adjusters, weights.counts)
-        return Analysis(means, within, problems, sizes, test)
+        return dataclasses.replace(analysis, means=means, test=test)
     crosstab = (indicators * weights.counts) @ outcome.values
     means, test, sparse = classical.compare_shares(crosstab)
-    return Analysis(means, within, problems + sparse, sizes, test, classical.wilson_bounds(crosstab, level))
+    bounds = classical.wilson_bounds(crosstab, level)
+    return dataclasses.replace(analysis, means=means, problems=analysis.problems + sparse, test=test, bounds=bounds)
 
 
 def _confounding(overlap: float) -> list[str]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from bayesmix.auxiliary.measurement import (
     analysis_level,
     analysis_seed,
 )
+from bayesmix.auxiliary.moderation import equality_tests, scarce_slopes, slope_table
 from bayesmix.auxiliary.outcome_column import KINDS, OutcomeColumn, has_value
 from bayesmix.auxiliary.outcome_means import Analysis, by_bch, with_known_classes, with_odds
 from bayesmix.auxiliary.panel import outcome_by_person
@@ -24,6 +25,7 @@ from bayesmix.auxiliary.people import People, problem_sections, tally_sentence
 from bayesmix.auxiliary.pooling import Estimate, against
 from bayesmix.data.coding.answers import Label
 from bayesmix.data.coding.questions import questions_of
+from bayesmix.data.formulas.design import Design, formula_columns
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.people.weights import WeightSource
 from bayesmix.display import Displayed, Section
@@ -54,6 +56,9 @@ class Outcomes(Displayed):
             outcome also has the `odds_ratio` of a logistic regression on class and any covariates, with its interval.
         omnibus: one row, the test that no class differs.
         covariates: the formula that the table is adjusted for, if any.
+        slopes: the change in the outcome, or in a proportion, for one unit of each of its terms; with `by_class=True`,
+            a row for each class and term. It is empty without covariates.
+        slope_tests: with `by_class=True`, each predictor's test that its slopes are equal in all classes.
         n, n_dropped, n_unclassified: the people used, those who lack a value, and those with no class.
         problems: sentences that a user can act on, the fit's own first.
         source: the fit or labels that the classes came from.
@@ -88,6 +93,15 @@ class Outcomes(Displayed):
     wave: int | None = None
     wave_label: Label | None = None
     paths: tuple[tuple[int, ...], ...] = ()
+    slopes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    slope_tests: pd.DataFrame = field(default_factory=pd.DataFrame)
+    formula_design: Design | None = None
+    # For each row of `slopes`, whether only a handful of people determine it.
+    scarce_slopes: tuple[bool, ...] = ()
+
+    @property
+    def by_class(self) -> bool:
+        return "class" in self.slopes
 
     @property
     def grouping(self) -> str:
@@ -119,7 +133,12 @@ class Outcomes(Displayed):
         small = self.classes[withheld.are_few(self.sizes)]
         table, contrasts = (withheld.without_classes(figures, small) for figures in (self.table, self.contrasts))
         omnibus = self.omnibus if small.empty else self.omnibus[:0]
-        return dataclasses.replace(self, table=table, contrasts=contrasts, omnibus=omnibus)
+        shared = dataclasses.replace(self, table=table, contrasts=contrasts, omnibus=omnibus)
+        if self.slopes.empty:
+            return shared
+        slopes = withheld.blanked(withheld.without_classes(self.slopes, small), np.array(self.scarce_slopes))
+        tests = self.slope_tests if slopes["estimate"].notna().all() else self.slope_tests[:0]
+        return dataclasses.replace(shared, slopes=slopes, slope_tests=tests)
 
     def sections(self) -> list[Section]:
         lacking = "the outcome" if self.covariates is None else "the outcome or a covariate"
@@ -130,7 +149,10 @@ class Outcomes(Displayed):
         if self.paths or self.wave:
             title += f" by {self.grouping}"
         if self.covariates is not None:
-            title += f", adjusted for {self.covariates.lstrip('~ ')}"
+            title += f", {'at the average of' if self.by_class else 'adjusted for'} {self.covariates.lstrip('~ ')}"
+        slopes: list[Section] = [] if self.slopes.empty else ["Slopes, common to the classes", self.slopes]
+        if self.by_class:
+            slopes = ["Each class's slopes", self.slopes, "Tests of equal slopes in all classes", self.slope_tests]
         head = [f"Outcome {self.column!r}, taken as {self.kind}.", _METHODS[self.correction], tally]
         pairs = "Contrasts of the commonest pattern" if self.paths else "Contrasts"
         return [
@@ -141,6 +163,7 @@ class Outcomes(Displayed):
             self.main_contrasts,
             f"Test of no difference between {self.compared}",
             self.omnibus,
+            *slopes,
             *problem_sections(self.problems),
         ]
 
@@ -152,6 +175,7 @@ def outcomes(
     *,
     wave: int | None = None,
     covariates: str | None = None,
+    by_class: bool = False,
     kind: str | None = None,
     correction: str = "bch",
     level: float | None = None,
@@ -174,6 +198,7 @@ def outcomes(
         column: the outcome. A row that lacks it, or a covariate, is left out and counted.
         wave: for an LTA, the wave whose classes are compared, from 1. If None, the patterns over the waves are.
         covariates: a formula to adjust for, linearly and with the same slopes in every class.
+        by_class: let those slopes differ by class (moderation). Classes are then compared at the average covariates.
         kind: "continuous", "binary" or "categorical". If None, two values are binary; text, a pandas
             Categorical or up to nine whole numbers, which may be codes, are categorical; other numbers are continuous.
         correction: "bch" weights people to undo classification error under each of several draws of the
@@ -205,9 +230,17 @@ def outcomes(
         if waves is None:
             raise ValueError("wave= needs the fit of an LTA.")
         require_count("wave", wave, most=len(waves.labels))
-    at_wave = None if wave is None else wave - 1
+    if by_class and covariates is None:
+        raise ValueError("by_class=True gives each class its own slopes, so it needs covariates=.")
+    if by_class and waves and wave is None:
+        raise ValueError("For an LTA, by_class=True needs the wave= whose classes have the slopes.")
+    at_wave, design = None if wave is None else wave - 1, None
     people = People.find(fit, frame, correction != "none", sources, keep, at_wave)
     table = outcome_by_person(fit.mixture.codebook, frame, column, covariates, at_wave) if waves else frame
+    if isinstance(fit, Fit) and fit.mixture.codebook.visits:
+        table = fit.mixture.codebook.by_person(
+            frame, [column, *(formula_columns(covariates, frame) if covariates else ())]
+        )
     present = has_value(table, column)
     if not present[people.used].any():
         raise DataError(f"Outcome {column!r} is empty in every row that has a class.")
@@ -227,14 +260,15 @@ def outcomes(
     outcome = OutcomeColumn.read(table[people.used], column, kind, people.weights.counts, people.keep)
     with single_threaded_blas():
         if correction == "none":
-            analysis = with_odds(with_known_classes(people, outcome, adjusters, level), people, outcome, adjusters)
+            analysis = with_known_classes(people, outcome, adjusters, level, by_class)
+            analysis = analysis if by_class else with_odds(analysis, people, outcome, adjusters)
         else:
             first_step = FirstStep(fit, frame, people, draws, seed, n_jobs, progress)
             evidence = _evidence(fit, frame, people, first_step, at_wave)
             if isinstance(evidence, PatternEvidence):
                 paths = evidence.paths
                 people = dataclasses.replace(people, classes=pattern_labels(paths, fit.classes))
-            analysis, people = by_bch(people, evidence, outcome, adjusters, np.random.default_rng(seed))
+            analysis, people = by_bch(people, evidence, outcome, adjusters, np.random.default_rng(seed), by_class)
     classes = people.classes
     if is_by_pattern:
         paths = paths[pattern_labels(paths, fit.classes).isin(classes)]
@@ -268,7 +302,28 @@ def outcomes(
         wave,
         waves.labels[wave - 1] if waves and wave else None,
         tuple(map(tuple, paths.tolist())),
+        **(_slope_fields(analysis, design, adjusters, outcome, people, by_class, level) if design else {}),
     )
+
+
+def _slope_fields(
+    analysis: Analysis,
+    design: Design,
+    adjusters: np.ndarray,
+    outcome: OutcomeColumn,
+    people: People,
+    by_class: bool,
+    level: float,
+) -> dict[str, Any]:
+    assert analysis.slopes and analysis.memberships is not None
+    counts = (analysis.memberships if by_class else np.ones((1, 1))) * people.weights.counts
+    width = len(outcome.categories) if outcome.kind == "categorical" else 1
+    found = {
+        "slopes": slope_table(analysis.slopes, design, outcome, people.classes if by_class else None, level),
+        "formula_design": design,
+        "scarce_slopes": tuple(scarce_slopes(design, adjusters, counts, width).tolist()),
+    }
+    return found | ({"slope_tests": equality_tests(analysis.slopes, design, outcome, len(counts))} if by_class else {})
 
 
 def _evidence(

@@ -224,8 +224,9 @@ def _weights_of_fit(
     if codebook.nested_in is None or chosen["psu"] is not None:
         return weights, classified
     table = codebook.without_missing(frame)
+    columns = [name for name in (codebook.nested_in, chosen["strata"]) if name is not None]
+    table = codebook.by_person(table, columns)
     if codebook.waves:
-        columns = [name for name in (codebook.nested_in, chosen["strata"]) if name is not None]
         table = codebook.waves.stack(table).table((), (), columns).iloc[:: codebook.n_waves]
     classified = classified & (units(table, codebook.nested_in)[0] >= 0)
     survey = Survey.read(table, chosen["strata"], codebook.nested_in, weights.counts, classified)

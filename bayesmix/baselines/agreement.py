@@ -156,6 +156,8 @@ def agreement(
     fits = {name: method for name, method in methods.items() if isinstance(method, Fit)}
     for fit in fits.values():
         fit.require_one_wave("Agreement needs", "Pass one wave's labels from its predict.")
+        if (visits := fit.mixture.codebook.visits) and visits.person is not None:
+            raise ValueError("Agreement needs a row for each person. Pass the labels from this fit's predict.")
     per_row = row_weights(frame, counts, weights)
     if counts is None and weights is None:
         per_row = next((fit.encode(frame)[1] for fit in fits.values() if fit.data_summary.sources), per_row)

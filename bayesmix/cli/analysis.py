@@ -19,6 +19,7 @@ from bayesmix.cli.plan import Plan
 from bayesmix.core.params import GROUP, MOBILITY, NEXT_CLASS, UPPER_CLASS
 from bayesmix.data.coding.missing import MissingCodes, by_column, without_declared
 from bayesmix.data.coding.waves import Stack
+from bayesmix.data.frames import units
 from bayesmix.data.reading.files import read
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import Attempts, listing, suggestion
@@ -47,7 +48,8 @@ _TABLES = {
     NEXT_CLASS: ("wave_shares", "transitions", "common_patterns"),
     MOBILITY: ("stayer_shares",),
 }
-_ALL_TABLES = (*itertools.chain(*_TABLES.values()), *TABLE_NAMES.values(), "covariate_tests", "loadings")
+_OF_CURVES = ("slopes", "random_effects", "residual_sds", "curves")
+_ALL_TABLES = (*itertools.chain(*_TABLES.values()), *TABLE_NAMES.values(), "covariate_tests", "loadings", *_OF_CURVES)
 OUTPUTS = (*USUAL_OUTPUTS, *(f"{name}.csv" for name in _ALL_TABLES), "invariance.csv")
 DEFAULT_SEED = 1
 
@@ -86,7 +88,10 @@ class Findings(Displayed):
         """For the terminal alone, since the report is meant to be shared."""
         if self.best is None or not (rows := np.flatnonzero(self.best.outliers(self.data))).size:
             return []
-        waves = self.best.mixture.codebook.waves
+        waves, visits = self.best.mixture.codebook.waves, self.best.mixture.codebook.visits
+        if visits and visits.person is not None:
+            people = listing(self.best.mixture.codebook.index(self.data)[rows].tolist(), 20)
+            return [f"Outliers, far from every class, have {people} in {visits.person!r}. membership.csv marks them."]
         rows = np.unique(1 + (waves.stack(self.data).rows.take(rows) if waves else rows)).tolist()
         where = f"{'row' if len(rows) == 1 else 'rows'} {listing(rows, 20)}, counting the first person as 1"
         return [f"Outliers, far from every class, are in {where}. In --out, membership.csv marks them."]
@@ -131,6 +136,8 @@ class Findings(Displayed):
             table = withheld.covariate_tests(fit)
         elif name == "loadings":
             table = withheld.describing(fit, fit.loadings)
+        elif name in _OF_CURVES:
+            table = withheld.of_curves(fit, fit.curves() if name == "curves" else getattr(fit, name))
         elif name == "common_patterns":
             table = withheld.of_belonging(fit, fit.common_patterns(self.data))
         else:
@@ -142,8 +149,10 @@ def _tables_of(model: Any) -> list[str]:
     dims = {dim for latent in model.latents() for dim in (latent.dim, *latent.given)}
     regressions = [TABLE_NAMES[latent.dim] for latent in model.latents() if latent.formula and model.n_classes > 1]
     tests = ["covariate_tests"] if regressions else []
-    loadings = ["loadings"] if model.within_classes.n_scales else []
-    return [*(name for dim, names in _TABLES.items() if dim in dims for name in names), *regressions, *tests, *loadings]
+    further = ["loadings"] if model.within_classes.n_scales else []
+    if model.curve_assumptions:
+        further = list(itertools.compress(_OF_CURVES, [True, further, model.residual_by, model.visits]))
+    return [*(name for dim, names in _TABLES.items() if dim in dims for name in names), *regressions, *tests, *further]
 
 
 def read_source(source: dict[str, Any], as_written: bool = False, missing: MissingCodes = ()) -> pd.DataFrame:
@@ -182,11 +191,14 @@ def with_membership(
         membership["outlier"] = outliers.to_numpy()
     if count := fit.mixture.assumptions.traits.count:
         for trait, scores in fit.trait_scores(frame, n_jobs=running.get("n_jobs")).groupby("trait", sort=False):
-            name = f"trait_{trait}" if count > 1 else "trait"
+            name = f"random_{trait}" if fit.mixture.curves else f"trait_{trait}" if count > 1 else "trait"
             by_row = scores[["estimate", "lower", "upper"]].to_numpy().repeat(fit.mixture.codebook.n_waves, axis=0)
             membership[[name, f"{name}_lower", f"{name}_upper"]] = by_row
     if waves := fit.mixture.codebook.waves:
         membership = _by_table_row(membership.reset_index(drop=True), waves.stack(frame))
+    if (visits := fit.mixture.codebook.visits) and visits.person is not None:
+        people = units(fit.mixture.codebook.without_missing(frame), visits.person)[0]
+        membership = membership.reset_index(drop=True).reindex(people)
     table = frame if as_written is None else as_written
     while table.columns.isin(membership.columns).any():
         membership = membership.add_prefix("latent_")
@@ -282,8 +294,7 @@ def _follow_up(plan: Plan, frame: pd.DataFrame, comparison: Comparison, names: A
     if names:
         comparison = attempt("Naming the classes", comparison.named, names) or comparison
     best, running = comparison.best, plan.running
-    has_baselines = best.model.n_classes > 1 and not best.mixture.codebook.waves
-    baselines = attempt("The baselines", baseline_agreement, best, frame) if has_baselines else None
+    baselines = attempt("The baselines", baseline_agreement, best, frame) if best.has_baselines else None
     predictors, tested = None, None
     if plan.covariates:
         predictors = attempt("The covariates", covariates, best, frame, **running | plan.covariates)

@@ -20,10 +20,11 @@ from bayesmix.cli.parser import FAMILY_OPTIONS, POWER_FLAGS, STUDY_FACTORS, make
 from bayesmix.options import of_runs
 from bayesmix.options.flags import as_outcome, with_negative_lists
 from bayesmix.options.kinds import declared
-from bayesmix.options.of_models import SharedOptions, WaveOptions
+from bayesmix.options.of_models import CurveOptions, GrowthOptions, SharedOptions, WaveOptions
 
 _OF_ITEMS = ("items", "covariance", "family", *FAMILY_OPTIONS)
-_MODELLING = ("max_classes", "n_classes", *_OF_ITEMS, *declared(SharedOptions), *declared(WaveOptions))
+_OF_CURVES = ("outcome", "formula", *declared(CurveOptions), *declared(GrowthOptions))
+_MODELLING = ("max_classes", "n_classes", *_OF_ITEMS, *declared(SharedOptions), *declared(WaveOptions), *_OF_CURVES)
 _FITTING = ("seed", *of_runs.FITTING, *of_runs.WEIGHTING)
 
 
@@ -46,6 +47,10 @@ def _source(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _outcomes(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     outcomes: list[dict[str, Any]] = list(map(as_outcome, arguments.outcomes or ()))
+    if arguments.adjust or arguments.by_class:
+        if not (outcomes and arguments.adjust):
+            raise ValueError("--adjust goes with --outcomes, and --by-class with both.")
+        outcomes = [outcome | {"covariates": arguments.adjust, "by_class": arguments.by_class} for outcome in outcomes]
     if not getattr(arguments, "wave", None):
         return outcomes
     if not outcomes:
@@ -76,7 +81,7 @@ def _analyse(arguments: argparse.Namespace) -> int:
             model=model,
             covariates=afterwards,
             outcomes=_outcomes(arguments),
-            invariance={} if arguments.invariance else None,
+            invariance={} if getattr(arguments, "invariance", False) else None,
         )
     # The file's reason was given for the file's choice.
     choice = plan.choose if arguments.choose is None else {"model": arguments.choose}

@@ -8,7 +8,14 @@ from typing import Any, NoReturn
 import bayesmix
 from bayesmix.options import flags, of_runs
 from bayesmix.options.kinds import Option, declared
-from bayesmix.options.of_models import SharedOptions, WaveOptions
+from bayesmix.options.of_models import (
+    FOR_SEVERAL_ITEMS,
+    OUTCOME_FAMILIES,
+    CurveOptions,
+    GrowthOptions,
+    SharedOptions,
+    WaveOptions,
+)
 
 FAMILY_OPTIONS = (
     "categorical",
@@ -109,15 +116,30 @@ def _add_items(parser: argparse.ArgumentParser, command: str) -> None:
         _add(parser, "family", {}, "of the continuous items: gaussian (default), student or skewed")
 
 
+def _add_outcome(parser: argparse.ArgumentParser, command: str) -> None:
+    if command == "growth":
+        _add(parser, "outcome", {**flags.columns(), "required": True}, 'its column, or each wave\'s, as in "y_*"')
+        _add_options(parser.add_argument_group("the visits"), declared(GrowthOptions))
+    else:
+        _add(parser, "formula", {"metavar": "FORMULA", "required": True}, 'such as "wage ~ education + age"')
+    _add(parser, "family", {}, f"of the outcome: {', '.join(OUTCOME_FAMILIES)} (default: gaussian)")
+    _add_options(parser, declared(CurveOptions))
+
+
 def _add_model_command(commands: Any, name: str, description: str) -> None:
     parser = commands.add_parser(name, help=description, description=description)
-    _add_items(parser, name)
+    options = declared(SharedOptions)
+    if name in ("growth", "regression"):
+        _add_outcome(parser, name)
+        options = {key: option for key, option in options.items() if key not in FOR_SEVERAL_ITEMS}
+    else:
+        _add_items(parser, name)
     parser.add_argument("--max-classes", type=int, metavar="K", help="fit 1 to K classes (default: 5)")
     _add(parser, "n_classes", flags.values(int), "fit only these numbers of classes")
     _add_reading(parser)
     if name == "lta":
         _add_options(parser.add_argument_group("the waves"), declared(WaveOptions))
-    _add_options(parser.add_argument_group("the model"), declared(SharedOptions))
+    _add_options(parser.add_argument_group("the model"), options)
     _add_flags(parser.add_argument_group("the sample"), of_runs.WEIGHTING)
     group = parser.add_argument_group("after the classes are found")
     subject = "the first class and of the moves" if name == "lta" else "class"
@@ -125,7 +147,10 @@ def _add_model_command(commands: Any, name: str, description: str) -> None:
     _add(group, "outcomes", flags.values(), "columns to compare between the classes, as exam or rating:continuous")
     if name == "lta":
         _add(group, "wave", flags.values(int), "compare the classes at these waves, from 1 (default: the patterns)")
-    group.add_argument("--invariance", action="store_true", help="test which items differ between groups or waves")
+    _add(group, "adjust", {"metavar": "FORMULA"}, "covariates of those outcomes")
+    group.add_argument("--by-class", action="store_true", help="let their slopes differ by class (moderation)")
+    if "free" in options:
+        group.add_argument("--invariance", action="store_true", help="test which items differ between groups or waves")
     _add_fitting(parser)
 
 
@@ -137,6 +162,8 @@ def make_parser() -> argparse.ArgumentParser:
     _add_model_command(commands, "lpa", "latent profile analysis of continuous items")
     _add_model_command(commands, "mixed", "categorical, ordinal, count and continuous items together")
     _add_model_command(commands, "lta", "latent transition analysis of the same items at several waves")
+    _add_model_command(commands, "growth", "classes with their own curves of an outcome over time")
+    _add_model_command(commands, "regression", "classes with their own regressions of an outcome")
 
     run = commands.add_parser("run", help="carry out the analysis in a TOML file")
     run.add_argument("plan", type=Path, help="the TOML file; options given here override it")

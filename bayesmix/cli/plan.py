@@ -24,14 +24,21 @@ from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.data.people.weights import source_column
 from bayesmix.data.reading.files import read
 from bayesmix.errors import require_choice, require_count, suggestion
-from bayesmix.models import LCA, LPA, LTA, Mixed, Model, further_families
+from bayesmix.models import LCA, LPA, LTA, Growth, Mixed, Model, Regression, further_families
 from bayesmix.models.preparing import answer_columns
 from bayesmix.options.kinds import declared
 from bayesmix.selection.comparing.compare import compare
 from bayesmix.selection.comparing.comparison import Comparison
 from bayesmix.selection.invariance.models import invariance
 
-KINDS: dict[str, type[Model]] = {"lca": LCA, "lpa": LPA, "mixed": Mixed, "lta": LTA}
+KINDS: dict[str, type[Model]] = {
+    "lca": LCA,
+    "lpa": LPA,
+    "mixed": Mixed,
+    "lta": LTA,
+    "growth": Growth,
+    "regression": Regression,
+}
 DEFAULT_MAX_CLASSES = 5
 
 
@@ -162,7 +169,7 @@ class Plan:
     def _grid(self, frame: pd.DataFrame) -> list[Model]:
         settings = dict(self.model)
         kind = KINDS[settings.pop("kind").lower()]
-        for role in settings.keys() & {"items", "categorical", "continuous", *further_families()}:
+        for role in settings.keys() & {"items", "outcome", "categorical", "continuous", *further_families()}:
             if not isinstance(settings[role], bool):
                 settings[role] = match_columns(settings[role], frame.columns)
         if not isinstance(settings.get("free", True), bool):
@@ -175,7 +182,7 @@ class Plan:
             settings["waves"] = _matched_waves(settings["waves"], frame.columns)
         settings["priors"] = Priors(**settings.get("priors", {}))
         followed_up = self._followed_up(frame)
-        if kind is not Mixed and not settings.keys() & {"items", "waves"}:
+        if kind in (LCA, LPA, LTA) and not settings.keys() & {"items", "waves"}:
             roles = [source_column(frame, self.fit.get(role)) for role in ("counts", "weights", "strata", "psu")]
             for name, option in declared(kind).items():
                 if name in settings:

@@ -18,7 +18,7 @@ class Assumptions:
     """`common` names the items that have one distribution in all classes; `class_labels` name the first classes.
 
     `copies` has the item and the level that each copy of a free item stands for. The copies of an item in `only_means`
-    share their spread.
+    share their spread. With `has_class_slopes`, there is one item, and its `direct` effects differ by class.
     """
 
     n_classes: int
@@ -34,6 +34,8 @@ class Assumptions:
     only_means: frozenset[Name] = frozenset()
     copies: Mapping[Name, tuple[Name, int]] = field(default_factory=dict)
     traits: Traits = Traits()
+    has_class_slopes: bool = False
+    sd_by_wave: bool = False
 
     def with_copies(self, copies: Mapping[Name, tuple[Name, int]]) -> "Assumptions":
         """A pair or a direct effect that involves a free item is one at each level."""

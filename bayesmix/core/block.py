@@ -121,6 +121,10 @@ class Workspace:
     def shared_tile(self, name: str) -> np.ndarray:
         return self.tiles.setdefault(name, np.zeros_like(self.tile))
 
+    def with_all_visits(self, entries: np.ndarray) -> np.ndarray:
+        """A family's rows x columns as the kernel's. Those of a person's visits come to stand side by side."""
+        return entries.reshape(len(self.weights), entries.size // len(self.weights))
+
     def tiled(self, array: np.ndarray) -> np.ndarray:
         return in_tiles(array, self.tile.shape[1])
 

@@ -44,6 +44,8 @@ class ShiftArrays:
     node_tile: np.ndarray = field(default_factory=lambda: np.empty((0, 0, LANES)))
     # Each row's context, under the first slot of each item with direct effects. Context 0 shifts nothing.
     contexts: dict[int, np.ndarray] = field(default_factory=dict)
+    # Where slopes differ by class, each class's contexts lie this far after those of the one before.
+    class_stride: int = 0
 
     @classmethod
     def zeros(cls, n_slots: int, n_states: int) -> "ShiftArrays":

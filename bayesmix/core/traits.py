@@ -30,7 +30,8 @@ class Grid(NamedTuple):
 class Traits:
     """`count` traits that vary within a class. Those that are `named` have their own items, and correlate.
 
-    Classes that are located differ only in their place on one scale, which is the trait's if there is one.
+    Classes that are located differ only in their place on one scale, which is the trait's if there is one. The
+    random effects of a curve are traits too, and for a normal outcome only a skewed one needs a grid.
 
     The last two fields come from the data. Each of the `anchors` is an item that fixes what would otherwise be
     arbitrary: it has no loading on the traits after its own or, for located classes alone, a loading of 1.
@@ -41,6 +42,7 @@ class Traits:
     is_skewed: bool = False
     has_style: bool = False
     is_located: bool = False
+    is_normal_outcome: bool = False
     anchors: tuple[Name, ...] = ()
     fineness: int = 0
 
@@ -53,6 +55,10 @@ class Traits:
     def n_axes(self) -> int:
         """The normal variables that each person has: their traits, then any response style."""
         return self.count + self.has_style
+
+    @property
+    def n_on_grid(self) -> int:
+        return int(self.is_skewed) if self.is_normal_outcome else self.n_axes
 
     @property
     def labels(self) -> list[str] | list[int]:
@@ -71,11 +77,11 @@ class Traits:
 
     @property
     def grid(self) -> Grid:
-        return _grid(self.n_axes, self._ladder[self.fineness])
+        return _grid(self.n_on_grid, self._ladder[self.fineness])
 
     @property
     def _ladder(self) -> tuple[int, ...]:
-        return _OF_SEVERAL_AXES if self.n_axes > 1 else _OF_ONE_AXIS
+        return _OF_SEVERAL_AXES if self.n_on_grid > 1 else _OF_ONE_AXIS
 
     @property
     def finer(self) -> "Traits":

@@ -16,6 +16,7 @@ from bayesmix.data.coding.items import UNSEEN, CategoricalItem, ContinuousItem, 
 from bayesmix.data.coding.known import KnownClasses
 from bayesmix.data.coding.missing import Declared, codes_of, with_those_read, without_declared
 from bayesmix.data.coding.ticks import BOX, with_absent_boxes
+from bayesmix.data.coding.visits import Visits
 from bayesmix.data.coding.waves import Waves
 from bayesmix.data.formulas.design import Design, formula_columns
 from bayesmix.data.frames import Name, by_text, column, refuse_codes_in_units, units
@@ -47,6 +48,8 @@ class Codebook:
     upper_design: Design | None = None
     # Which of "group" and "wave" a free item goes by; all that there are if empty.
     free_by: tuple[str, ...] = ()
+    # Only a `Repeated` has these.
+    visits: Visits | None = None
 
     @classmethod
     def learn(
@@ -212,6 +215,14 @@ class Codebook:
         if self.waves.columns and not self.copies:
             return [str(wave[self.waves.columns[0].index(name)]) for wave in self.waves.columns for name in self.names]
         return [f"{name} at wave {label}" for label in self.waves.labels for name in self.names]
+
+    def answer_names(self, rows: Rows) -> list[str]:
+        """`person_columns`, which for a growth model depend on how many visits these rows have."""
+        return self.person_columns
+
+    def by_person(self, frame: pd.DataFrame, names: Sequence[Name]) -> pd.DataFrame:
+        """The table itself or, if its rows are visits, these of its columns with a row for each person."""
+        return frame
 
     # These five are for `Copies`, whose items are not all the user's own.
     @property

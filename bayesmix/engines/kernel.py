@@ -53,7 +53,8 @@ class Kernel:
         for block in mixture.blocks:
             span, at = slice(at, at + block.n_params), at + block.n_params
             space = Workspace(self.params, cotangents, tiles, shifts, self._theta[span], self._gradient[span], *shared)
-            self.bindings.append(block.bind(rows if block is mixture.structure else scored, space))
+            of_block = mixture.items.rows_for(block, scored) if block in mixture.items.blocks else scored
+            self.bindings.append(block.bind(rows if block is mixture.structure else of_block, space))
         self._blocks = np.zeros((len(self.bindings), RECORD + 1), dtype=np.int64)
         self._blocks[:, RECORD] = [binding.record.address for binding in self.bindings]
         self._log_units = mixture.log_unit(rows)
@@ -240,7 +241,7 @@ class Kernel:
 def useful_workers(mixture: Mixture, rows: Rows, n_jobs: int | None) -> int:
     """Threads pay off only when a pass over the rows outlasts their hand-over."""
     inverts = any(family.correlated and np.isnan(family.numbers(rows)).any() for family in mixture.families)
-    cost = len(rows) * mixture.n_params * (_COST_OF_GAPS if inverts else 1)
+    cost = len(rows) * rows.n_visits * mixture.n_params * (_COST_OF_GAPS if inverts else 1)
     return count_workers(n_jobs) if cost > _WORTH_THREADS else 1
 
 

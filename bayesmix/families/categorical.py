@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from bayesmix.core import simplex
 from bayesmix.core.assumptions import Assumptions
@@ -17,9 +18,11 @@ from bayesmix.core.params import CLASS, Dims, Layout, Outline, Params, Variables
 from bayesmix.core.priors import Priors
 from bayesmix.core.statements import as_rows, match
 from bayesmix.data.coding.items import CategoricalItem
+from bayesmix.data.frames import Name
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
-from bayesmix.errors import DataError
+from bayesmix.data.people.weights import RowWeights
+from bayesmix.errors import DataError, listing
 from bayesmix.families.categorical_steps import RECORD, STEPS
 from bayesmix.families.tabulated import TableFamily
 
@@ -239,3 +242,19 @@ class Categorical(TableFamily):
 
     def free_sizes(self) -> np.ndarray:
         return np.where((self._n_free == self.sizes).all(axis=0), self.sizes, 1)
+
+
+class Binary(Categorical):
+    """The outcome of a logistic regression or curve."""
+
+    name = "binary"
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> CategoricalItem:
+        item = super().learn(frame, name, weights, keep)
+        if len(item.categories) > 2:
+            raise DataError(
+                f'Column {name!r} has the answers {listing(item.categories)}, but family="binary" needs two. Merge '
+                'them, or use family="ordinal".'
+            )
+        return item

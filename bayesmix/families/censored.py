@@ -43,8 +43,13 @@ def straightened(z: Any, skew: Any) -> Any:
     return (np.arcsinh((1 + skew * z) / np.float64(POLE)) - np.arcsinh(1 / POLE)) * np.hypot(1, POLE) / skew
 
 
+def stretching(z: Any, skew: Any) -> Any:
+    """Its slope."""
+    return np.hypot(1, POLE) / ((1 + _off_zero(skew) * z) ** 2 + np.float64(POLE**2)) ** 0.5
+
+
 def bent(straight: np.ndarray, skew: np.ndarray) -> np.ndarray:
-    """Its inverse."""
+    """The transformation's inverse."""
     skew = _off_zero(skew)
     return (POLE * np.sinh(straight * skew / math.hypot(1, POLE) + math.asinh(1 / POLE)) - 1) / skew
 
@@ -248,6 +253,28 @@ class CensoredEqual(Scores):
 class CensoredVarying(Scores):
     name, varying = "censored diagonal-varying", True
     simpler = ("censored diagonal-equal",)
+
+
+class Plain(Scores):
+    """Without limits: the Gaussian outcome of a regression or a curve."""
+
+    mean_name, spread_name = "mean", "sd"
+
+    @classmethod
+    def describe(cls, priors: Priors) -> list[str]:
+        return [line.removeprefix("uncensored ") for line in super().describe(priors)]
+
+    def _moments(self, location: np.ndarray, params: Params) -> tuple[np.ndarray, np.ndarray]:
+        return location, params[self.spread_name] ** 2
+
+
+class PlainEqual(Plain):
+    name, varying = "plain diagonal-equal", False
+
+
+class PlainVarying(Plain):
+    name, varying = "plain diagonal-varying", True
+    simpler = ("plain diagonal-equal",)
 
 
 class Skewed(Scores):

@@ -132,3 +132,11 @@ def straighten(z: float, skew: float) -> tuple[float, float]:
     root = np.sqrt(inner * inner + POLE * POLE)
     value = (math.copysign(log_positive((abs(inner) + root) / POLE), inner) - _ASINH_AT_ONE) * _UNIT_SLOPE / skew
     return value, (z * _UNIT_SLOPE / root - value) / skew
+
+
+@inlined
+def log_stretch(z: float, skew: float) -> tuple[float, float]:
+    """The log of that transformation's slope in z, and its own slope in the skew."""
+    inner = 1 + skew * z
+    square = inner * inner + POLE * POLE
+    return -log_positive(square / _UNIT_SLOPE**2) / 2, -inner * z / square

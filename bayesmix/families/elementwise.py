@@ -138,7 +138,7 @@ class Elementwise(DensityFamily):
     def _stacked(self, values: Sequence[Any]) -> np.ndarray:
         return np.array([np.broadcast_to(value, self._shape) for value in values], float)
 
-    def _values(self, params: Params) -> np.ndarray:
+    def values(self, params: Params) -> np.ndarray:
         """A view of all its `parameters`, side by side."""
         return params.packed[..., params.layout.span(self.layout)][..., : len(self._places)]
 
@@ -257,11 +257,12 @@ class Elementwise(DensityFamily):
         record = space.record(
             RECORD,
             **entry_fields(of_rows, len(kinds), space, by_state=True),
-            **shifts.fields("by_context context_slopes by_state state_slopes"),
-            values=self._values(space.params).reshape(-1, *self._shape),
+            **shifts.fields("by_context context_slopes class_stride by_state state_slopes"),
+            values=self.values(space.params).reshape(-1, *self._shape),
             offsets=self._stacked([parameter.offset for parameter in self.parameters]),
             units=self._stacked([parameter.unit for parameter in self.parameters]),
             slopes=np.zeros((len(self.parameters), *self._shape)),
+            given_slopes=self.values(space.cotangents).reshape(-1, *self._shape),
             links=self._links,
             places=self._places,
             owners=self._owners,
@@ -298,7 +299,7 @@ class Elementwise(DensityFamily):
             zeros = (sample.weights @ (answers == 0) + 0.5) / (sample.weights @ ~np.isnan(answers) + 1)
             leanings = np.where(np.isnan(seeded), zeros, zeros + lean / 2 * ((seeded == 0) - zeros))
             starts[self.lump.name][:] = leanings * rng.uniform(0.3 if self.is_discrete else 0.9, 1, seeded.shape)
-        values = self._values(starts)
+        values = self.values(starts)
         values[:] = values[:, self._owners[self._places]]
 
     @abstractmethod

@@ -13,6 +13,7 @@ from bayesmix.families.distributions import AT_FLOOR, AT_ZERO, LEAST_SKEW, Settl
 from bayesmix.native import (
     LANES,
     Fields,
+    copy,
     cube,
     fill,
     helper,
@@ -33,11 +34,11 @@ LINEAR, LOG, SPREAD, LOGIT = range(4)
 FIRST, FIRST_ORDINARY, END_ORDINARY, END, ITEM, SLOT, CONTEXT = range(7)
 # `values`, `offsets`, `units` and `slopes` are parameters x classes x items. The location is the first parameter and
 # any spread the second; `lump_at` and `skew_at` are 0 where there is none. `places` has each value's in `theta`, and
-# `owners` the first value of each theta.
+# `owners` the first value of each theta. `given_slopes` are those of a block that scores in the family's place.
 RECORD = layout(
-    f"{lookup.ENTRY_FIELDS} by_context context_slopes by_state state_slopes values offsets units slopes links places "
-    "owners priors n_nodes is_count has_spread lump_at skew_at runs kinds answers half_cells log_bases cells line "
-    "has_mean_step sizes pooled"
+    f"{lookup.ENTRY_FIELDS} by_context context_slopes class_stride by_state state_slopes values offsets units slopes "
+    "given_slopes links places owners priors n_nodes is_count has_spread lump_at skew_at runs kinds answers half_cells "
+    "log_bases cells line has_mean_step sizes pooled"
 )
 # The rows of `cells`: by entry, what any transformation for skew makes of it, the slopes of that in the skew, and the
 # part of its log density that is alike in all classes.
@@ -82,8 +83,8 @@ def _column(table: np.ndarray, state: int) -> np.ndarray:
 
 
 @helper
-def _shift(block: Fields, run: np.ndarray, state: int) -> float:
-    return vector(block.by_context)[run[CONTEXT]] + matrix(block.by_state)[run[SLOT], state]
+def _shift(block: Fields, run: np.ndarray, k: int, state: int) -> float:
+    return vector(block.by_context)[run[CONTEXT] + k * block.class_stride] + matrix(block.by_state)[run[SLOT], state]
 
 
 @inlined
@@ -129,7 +130,7 @@ def _fill_run(block: Fields, run: np.ndarray, k: int) -> None:
             risen += distributions.rise(before, cells[MIDDLE, e], size)
             line[e], before = cells[LOG_BASE, e] + risen, cells[MIDDLE, e]
     for s in range(k * block.n_nodes, (k + 1) * block.n_nodes):
-        settled, column = _settle(block, mean, spread, _shift(block, run, s)), _column(table, s)
+        settled, column = _settle(block, mean, spread, _shift(block, run, k, s)), _column(table, s)
         if block.is_count:
             for e in range(first, end):
                 column[e] = common + unmoved[e] + distributions.count(cells[MIDDLE, e], settled)[0]
@@ -206,7 +207,7 @@ def _pull_run(block: Fields, run: np.ndarray, k: int) -> None:
         block.is_count * block.has_spread,
     )
     for s in range(k * block.n_nodes, (k + 1) * block.n_nodes):
-        settled, tallies = _settle(block, mean, spread, _shift(block, run, s)), _column(cube(block.tallies), s)
+        settled, tallies = _settle(block, mean, spread, _shift(block, run, k, s)), _column(cube(block.tallies), s)
         found = _ordinary_slopes(block, run, tallies, settled, lump)
         if run[FIRST] < run[FIRST_ORDINARY]:
             found = _with_atom(block, found, run[FIRST], tallies[run[FIRST]], settled, lump)
@@ -217,7 +218,7 @@ def _pull_run(block: Fields, run: np.ndarray, k: int) -> None:
         slopes[block.has_spread, k, j] += found[1]
         slopes[block.lump_at, k, j] += found[2]
         slopes[block.skew_at, k, j] += found[3]
-        vector(block.context_slopes)[run[CONTEXT]] += found[0]
+        vector(block.context_slopes)[run[CONTEXT] + k * block.class_stride] += found[0]
         matrix(block.state_slopes)[run[SLOT], s] += found[0]
         if is_dispersed:
             for e in range(first, end):
@@ -233,7 +234,7 @@ def _pull_run(block: Fields, run: np.ndarray, k: int) -> None:
 @helper
 def _pull(block: Fields) -> None:
     runs = index_matrix(block.runs)
-    fill(cube(block.slopes), 0.0)
+    copy(cube(block.slopes), cube(block.given_slopes))
     for r in range(len(runs)):
         for k in range(cube(block.slopes).shape[1]):
             _pull_run(block, runs[r], k)

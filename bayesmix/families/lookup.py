@@ -83,7 +83,7 @@ def entry_fields(of_rows: np.ndarray, n_entries: int, space: Workspace, by_state
     n_classes, tile_size = space.tile.shape
     n_bands = -(-(space.shifts.n_states if by_state else n_classes) // LANES)
     return {
-        "packs": space.tiled(of_rows.astype(np.uint32, copy=False)),
+        "packs": space.tiled(space.with_all_visits(of_rows.astype(np.uint32, copy=False))),
         **{name: aligned_zeros(n_bands, n_entries, LANES) for name in ("table", "tallies")},
         "lanes": aligned_zeros(tile_size, LANES),
         "node_tile": space.shifts.node_tile if by_state else space.shifts.node_tile[:0],

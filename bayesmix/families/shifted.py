@@ -71,6 +71,10 @@ class ShiftedTables(Block):
     def _chances(self, table_of: Callable[[TableFamily], Any], shifts: Shifts) -> list[Any]:
         return [batch.chances(table_of(batch.family), shifts) for batch in self._batches]
 
+    def chances(self, params: Params, shifts: Shifts) -> list[np.ndarray]:
+        """For each family, ... x classes x its shifted items x answers, before any pairing."""
+        return self._chances(lambda family: family.probabilities(params), shifts)
+
     def _of_members(self, cluster: Cluster, chances: Sequence[Any]) -> list[Any]:
         batches = (self.families.index(member.family) for member in cluster.members)
         return [chances[b][..., self._batches[b].members.index(each), :] for b, each in zip(batches, cluster.members)]
@@ -133,7 +137,7 @@ class ShiftedTables(Block):
             items=tables[np.unique(tables[:, FIRST_ANSWER], return_index=True)[1]],
             places=np.ascontiguousarray(places_of_answers),
             is_log=np.repeat([int(member.family.keeps_logs) for member in members], sizes),
-            line=np.zeros(shifts.n_states),
+            **dict(zip(("line", "whole_shifts"), np.zeros((2, shifts.n_states)))),
         )
         return Binding(record)
 

@@ -25,7 +25,7 @@ from bayesmix.native import (
     vector,
 )
 
-SHIFT_FIELDS = "by_context context_slopes by_state state_slopes stretches stretch_slopes"
+SHIFT_FIELDS = "by_context context_slopes class_stride by_state state_slopes stretches stretch_slopes"
 # The columns of `tables`, and of `items`, which has one table of each.
 FIRST_CELL, SIZE, FIRST_ANSWER, IS_ORDERED, SLOT, CONTEXT = range(6)
 # `places` finds each class's answers in the parameters. `base`, `at_most` and `above` are classes x answers. `origins`
@@ -33,7 +33,7 @@ FIRST_CELL, SIZE, FIRST_ANSWER, IS_ORDERED, SLOT, CONTEXT = range(6)
 # On a grid, the sum over nodes looks the chances up itself, and `logs` and `counts` are empty.
 RECORD = layout(
     f"{lookup.LOOKUP_FIELDS} {SHIFT_FIELDS} items tables places is_log base at_most above origins origin_slopes "
-    "odds chances expected line"
+    "odds chances expected line whole_shifts"
 )
 _FARTHEST = 200.0
 # A row's weight in a state is never below exp(-200), which must stay negligible when divided by a chance.
@@ -67,22 +67,37 @@ def _find_origins(block: Fields) -> None:
 
 
 @helper
+def _add_shifts(block: Fields, slot: int, context: int) -> None:
+    """Leave each state's in `whole_shifts`."""
+    by_state, shifts, n_classes = matrix(block.by_state)[slot], vector(block.whole_shifts), len(matrix(block.base))
+    n_nodes = len(shifts) // n_classes
+    for k in range(n_classes):
+        shift, of_class, from_traits = (
+            vector(block.by_context)[context + k * block.class_stride],
+            shifts[k * n_nodes :],
+            by_state[k * n_nodes :],
+        )
+        for q in range(n_nodes):
+            of_class[q] = shift + from_traits[q]
+
+
+@helper
 def _shift(block: Fields, table: np.ndarray) -> None:
     """Leave the logs of a table's odds in `odds`."""
-    by_context, by_state, stretches = vector(block.by_context), matrix(block.by_state), vector(block.stretches)
+    stretches, shifts = vector(block.stretches), vector(block.whole_shifts)
     for a in range(table[SIZE]):
         odds, origin = matrix(block.odds)[table[FIRST_CELL] + a], matrix(block.origins)[table[FIRST_ANSWER] + a]
         if table[IS_ORDERED]:
-            shift, shifts = by_context[table[CONTEXT]], by_state[table[SLOT]]
+            _add_shifts(block, table[SLOT], table[CONTEXT])
             for s in range(len(odds)):
-                odds[s] = stretches[s] * (origin[s] - shift - shifts[s])
+                odds[s] = stretches[s] * (origin[s] - shifts[s])
         elif a == 0:
             for s in range(len(odds)):
                 odds[s] = origin[s]
         else:
-            shift, shifts = by_context[table[CONTEXT] + a - 1], by_state[table[SLOT] + a - 1]
+            _add_shifts(block, table[SLOT] + a - 1, table[CONTEXT] + a - 1)
             for s in range(len(odds)):
-                odds[s] = origin[s] + shift + shifts[s]
+                odds[s] = origin[s] + shifts[s]
 
 
 @helper
@@ -133,13 +148,17 @@ def _prepare(block: Fields) -> float:
 @helper
 def _add_slopes(block: Fields, answer: int, slot: int, context: int, sign: float) -> None:
     """`line` has the slope in an answer's origin, and times `sign` that in its shift."""
-    line, total = vector(block.line), 0.0
+    line, n_classes = vector(block.line), len(matrix(block.base))
     origin_slopes, state_slopes = matrix(block.origin_slopes)[answer], matrix(block.state_slopes)[slot]
     for s in range(len(line)):
         origin_slopes[s] += line[s]
         state_slopes[s] += sign * line[s]
-        total += line[s]
-    vector(block.context_slopes)[context] += sign * total
+    n_nodes = len(line) // n_classes
+    for k in range(n_classes if context else 0):
+        total = 0.0
+        for s in range(k * n_nodes, (k + 1) * n_nodes):
+            total += line[s]
+        vector(block.context_slopes)[context + k * block.class_stride] += sign * total
 
 
 @helper
@@ -150,7 +169,8 @@ def _unshift_ordered(block: Fields, table: np.ndarray) -> None:
         matrix(block.expected),
         vector(block.line),
     )
-    shift, shifts = vector(block.by_context)[table[CONTEXT]], matrix(block.by_state)[table[SLOT]]
+    shifts = vector(block.whole_shifts)
+    _add_shifts(block, table[SLOT], table[CONTEXT])
     stretches, stretch_slopes = vector(block.stretches), vector(block.stretch_slopes)
     for a in range(table[SIZE] - 1):
         c, origin = table[FIRST_CELL] + a, matrix(block.origins)[table[FIRST_ANSWER] + a]
@@ -158,7 +178,7 @@ def _unshift_ordered(block: Fields, table: np.ndarray) -> None:
             density = odds[c, s] / ((1 + odds[c, s]) * (1 + odds[c, s]))
             line[s] = density * (expected[c, s] / chances[c, s] - expected[c + 1, s] / chances[c + 1, s])
         for s in range(len(line)):
-            stretch_slopes[s] += line[s] * (origin[s] - shift - shifts[s])
+            stretch_slopes[s] += line[s] * (origin[s] - shifts[s])
             line[s] *= stretches[s]
         _add_slopes(block, table[FIRST_ANSWER] + a, table[SLOT], table[CONTEXT], -1.0)
 

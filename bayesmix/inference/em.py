@@ -169,8 +169,7 @@ class _Search:
             guesses.append(guess := next(self.random_starts(1, rng).each()))
             for name in solution.point.layout.dims:
                 guess[name][...] = solution.point[name]
-            left = traits.components(self.sample, mean_memberships(plain, rows, solution.point))
-            traits.restart(guess, left.start(traits.traits, 0, rng))
+            traits.start_beside(guess, self.sample, mean_memberships(plain, rows, solution.point), rng)
         self.n_starts += search.n_starts
         return self.climb_all(guesses, MOST_CYCLES // 10, _RANKING_TOLERANCE)
 

@@ -29,6 +29,8 @@ def _regression(mixture: Mixture, rows: Rows, point: Params) -> Regression:
 def trait_moments(kernel: Kernel, point: Params) -> Moments:
     traits = kernel.mixture.traits
     assert traits
+    if (curves := kernel.mixture.curves) and curves.normal:
+        return Moments(kernel.memberships(point), *curves.normal.effect_moments(point, kernel.rows))
     if traits.grid is None:
         root = traits.values(point, np.eye(traits.traits.count))[:, 0]
         found = _regression(kernel.mixture, kernel.rows, point)
@@ -46,6 +48,8 @@ def draw_normals(
     classes, each = states[CLASS], np.arange(len(rows))
     if mixture.traits is None:
         return np.empty((len(rows), 0))
+    if mixture.curves and mixture.curves.normal:
+        return mixture.curves.normal.draw_normals(point, rows, classes, rng)
     if mixture.traits.grid is None:
         found = _regression(mixture, rows, point)
         means, roots = found.means[classes, each], np.linalg.cholesky(found.covariances[classes, each])

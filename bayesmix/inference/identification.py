@@ -27,7 +27,7 @@ def unidentified(mixture: Mixture, rows: Rows) -> Gap | None:
     for block in mixture.blocks:
         if reason := block.unidentified(rows):
             return Gap(reason)
-    if reason := _open_effect(mixture.codebook, rows):
+    if reason := _open_effect(mixture.codebook, rows.by_visit):
         return Gap(reason)
     is_plain = mixture.n_classes == 1 and mixture.is_compiled and not mixture.items.tables
     if not mixture.traits and (is_plain or any(family.identifies_classes(rows) for family in mixture.families)):
@@ -91,7 +91,7 @@ def _possible_rows(mixture: Mixture, point: Params, answered: Rows, rng: np.rand
     rows = dataclasses.replace(
         rows, known=labels[rng.integers(len(labels), size=n_people)].reshape(n_rows, len(answered.known.T))
     )
-    rows = dataclasses.replace(rows, direct=answered.direct[rng.integers(len(answered), size=n_rows)])
+    rows = rows.with_predictors_of(answered[rng.integers(len(answered), size=n_rows)])
     # Without a complete person, only the items that someone answered together inform each other.
     if not (seen := rows.by_person(answered.observed)).all(axis=1).any():
         gaps = np.unique(~seen, axis=0)

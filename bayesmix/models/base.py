@@ -40,7 +40,7 @@ _USUAL_UPPER, _MOST_UPPER_IN_A_GRID = 2, 3
 
 @dataclass(frozen=True, repr=False)
 class Model(Stated):
-    """What LCA, LPA, Mixed and LTA share.
+    """What all models share.
 
     Args:
         n_classes: the number of classes, K.
@@ -88,6 +88,9 @@ class Model(Stated):
             count = self.upper_classes or _USUAL_UPPER
             require_count("upper_classes", count, most=MAX_CLASSES)
             object.__setattr__(self, "upper_classes", count if self.n_classes > 1 else 1)
+        self._refuse_conflicts()
+
+    def _refuse_conflicts(self) -> None:
         refuse_conflicts(self)
 
     @classmethod
@@ -188,12 +191,13 @@ class Model(Stated):
             class_labels=codebook.known.labels if codebook.known else (),
             common=frozenset(common),
             dependent=tuple(self.dependent),
-            direct=tuple(self.direct),
+            direct=tuple(self.formulas_by_item),
             censored=self.censored,
             upper_classes=self.upper_classes or 1,
             latents=self.latents(codebook.n_waves),
             only_means=frozenset(name for name, part in parts.items() if part == "means"),
             traits=self.within_classes,
+            **self.curve_assumptions,  # type: ignore[arg-type]
         )
         codebook = codebook.whole.changed(free_by=self.free_by)
         free = codebook.names if self.free == "all" else self.free

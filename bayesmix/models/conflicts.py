@@ -15,6 +15,10 @@ def refuse_conflicts(model: Stated) -> None:
     _check_shape(model)
     _check_selection(model)
     _check_traits(model)
+    refuse_structure_conflicts(model)
+
+
+def refuse_structure_conflicts(model: Stated) -> None:
     _check_needs(model)
     _check_priors(model)
 

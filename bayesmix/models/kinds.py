@@ -8,6 +8,7 @@ from bayesmix.core.statements import Statements
 from bayesmix.data.frames import Name
 from bayesmix.errors import DataError, listing, suggestion
 from bayesmix.models.base import Model
+from bayesmix.models.curves import Growth, Regression
 from bayesmix.models.further import further_families, split_families
 from bayesmix.models.stated import Names
 from bayesmix.models.transitions import LTA
@@ -153,13 +154,19 @@ class Mixed(Model):
 
 
 def model_from_dict(saved: dict[str, Any]) -> Model:
-    kind, items = {kind.__name__: kind for kind in (LCA, LPA, Mixed, LTA)}[saved["kind"]], saved["items"]
+    kind, items = (
+        {kind.__name__: kind for kind in (LCA, LPA, Mixed, LTA, Regression, Growth)}[saved["kind"]],
+        saved["items"],
+    )
     if unknown := items.keys() - {"categorical", "continuous", *further_families()}:
         raise UnknownPart(
             f"This fit has items of the family {listing(unknown)}. Import the code that defines it, then load."
         )
     # An option that a file lacks came after it was saved, and has its default.
     settings = {name: option.kind.load(saved[name]) for name, option in declared(kind).items() if name in saved}
+    if kind in (Regression, Growth):
+        outcome = saved["formula" if kind is Regression else "all_items"]
+        return kind(saved["n_classes"], outcome, family=saved["family"], **settings)
     settings |= {name: saved[name] for name in (("ordinal",) if kind is LCA else ("covariance", "family"))}
     if kind is LTA:
         settings |= {role: names for role, names in items.items() if role != "categorical"}

@@ -15,7 +15,8 @@ from bayesmix.data.copies import Copies
 from bayesmix.data.frames import Name, by_text
 from bayesmix.data.people.sample import Sample
 from bayesmix.data.people.summary import DataSummary
-from bayesmix.data.people.weights import row_weights, source_column
+from bayesmix.data.people.weights import RowWeights, row_weights, source_column
+from bayesmix.data.repeated import Repeated
 from bayesmix.errors import DataError, listing
 from bayesmix.fitting.problem import Problem
 from bayesmix.models.stated import Stated
@@ -30,13 +31,20 @@ def prepare(model: Stated, frame: pd.DataFrame, sources: dict[str, Any], shared:
     model = _with_items(model, frame, [source_column(frame, source) for source in sources.values()])
     learners = tuple((name, family.learn) for family, names in model.members for name in names)
     missing = _declared(model, frame)
-    key = (learners, model.covariates, model.keep, model.known, tuple(model.direct.items()), missing)
+    key = (learners, model.covariates, model.keep, model.known, tuple(model.formulas_by_item.items()), missing)
     key += (model.groups, model.nested_in, model.arrangement, model.upper_covariates)  # type: ignore[assignment]
+    stated = key
+    if model.visits:
+        key += (model.visits, model.degree, model.residual == "wave")  # type: ignore[assignment, attr-defined]
     if key not in shared:
         per_row = row_weights(frame, **sources)
         refuse_codes_within_scales(without_declared(frame, missing), model.missing, answer_columns(model))
-        with (model.arrangement or Waves()).naming_every_column():
-            codebook = Codebook.learn(frame, per_row, *key)
+        with (model.visits.as_waves if model.visits else model.arrangement or Waves()).naming_every_column():
+            codebook = (
+                _learn_visits(model, frame, per_row, missing)
+                if model.visits
+                else Codebook.learn(frame, per_row, *stated)
+            )
         rows, per_row = codebook.read(frame, per_row)
         sample = Sample.collapse(rows, per_row)
         shared[key] = codebook, sample, DataSummary.describe(frame, codebook, rows, sample, per_row, sources, missing)
@@ -48,9 +56,26 @@ def prepare(model: Stated, frame: pd.DataFrame, sources: dict[str, Any], shared:
     return Problem(model, mixture.anchored(sample), sample, summary)
 
 
+def _learn_visits(model: Any, frame: pd.DataFrame, weights: RowWeights, missing: Declared) -> Codebook:
+    ((family, (name,)),), visits = model.members, model.visits
+    if model.residual == "wave":
+        visits = visits.with_waves(without_declared(frame, missing))
+    others = [
+        column for column in dict.fromkeys(model.other_columns(frame)) if column not in (model.person, model.time)
+    ]
+    structure = {"formula": model.covariates, "upper_formula": model.upper_covariates, "known": model.known}
+    structure |= {"groups": model.groups, "nested_in": model.nested_in}
+    if both := [column for column in (model.person, model.time) if model.other_columns(frame).count(column) > 1]:
+        raise DataError(f"Column {both[0]!r} says who was seen or when, so it cannot also bear on the class.")
+    return Repeated.learn_visits(
+        frame, weights, visits, model.degree, (name, family.learn), others, model.keep, missing, **structure
+    )
+
+
 def answer_columns(model: Stated) -> list[Name]:
     """The table's columns of answers: the items, or in wide data every wave's."""
-    waves = model.arrangement.columns if model.arrangement else ()
+    arrangement = model.visits.as_waves if model.visits else model.arrangement
+    waves = arrangement.columns if arrangement else ()
     return [name for wave in waves for name in wave] or list(model.items)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesmix.core.latents import Latent, list_latents
 from bayesmix.core.traits import Traits
+from bayesmix.data.coding.visits import Visits
 from bayesmix.data.coding.waves import Waves
 from bayesmix.data.frames import Name
 from bayesmix.families.family import Family, families
@@ -39,6 +40,20 @@ class Stated(SharedOptions):
     def arrangement(self) -> Waves | None:
         # How a table holds the waves, for a model that has any.
         return None
+
+    @property
+    def visits(self) -> Visits | None:
+        # How a table holds the visits of a growth model.
+        return None
+
+    @property
+    def formulas_by_item(self) -> Mapping[Name, str]:
+        # The predictors that shift each item.
+        return self.direct
+
+    @property
+    def curve_assumptions(self) -> dict[str, bool]:
+        return {}
 
     def latents(self, n_waves: int | None = None) -> tuple[Latent, ...]:
         # The variables by which people come by their class.

@@ -44,6 +44,19 @@ def label_of(model: Stated) -> str:
     return f"{type(model).__name__}({', '.join(part for part, applies in parts.items() if applies)})"
 
 
+def structure_parts(model: Stated) -> dict[Any, Any]:
+    """Each part of a label on how people come by their class, and whether it applies."""
+    return {
+        f"by {model.groups}": model.groups is not None,
+        f"{model.upper_classes} upper {'class' if model.upper_classes == 1 else 'classes'}": model.upper_classes,
+        f"upper ~ {_bare(model.upper_covariates)}": model.upper_covariates,
+        "known": model.known is not None,
+        "priors by class": model.priors.answers or model.priors.means or model.priors.has_shares_by_class,
+        f"~ {_bare(model.covariates)}": model.covariates,
+        f"slopes by {in_words(model.slopes_by)}": model.slopes_by,
+    }
+
+
 def _traits(model: Stated) -> str:
     traits = model.within_classes
     if traits.named:

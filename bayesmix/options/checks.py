@@ -12,6 +12,7 @@ type Check = Callable[[str, Any], Any]
 
 # What `free=` can free of an item.
 FREE_PARTS = ("all", "means")
+_HIGHEST_DEGREE = 5
 
 
 class Moves(tuple[tuple[int, int], ...]):
@@ -53,6 +54,33 @@ def count(option: str, value: Any) -> int | None:
         return None
     require_count(option, value)
     return int(value)
+
+
+def one_of(*choices: str) -> Check:
+    """Or None, which a flag or a TOML file writes as "none"."""
+
+    def check(option: str, stated: Any) -> str | None:
+        stated = None if stated == "none" else stated
+        require_choice(option, stated, (None, *choices))
+        return stated
+
+    return check
+
+
+def degree(option: str, value: Any) -> int:
+    require_count(option, value, most=_HIGHEST_DEGREE)
+    return int(value)
+
+
+def times(option: str, stated: Any) -> tuple[float, ...] | None:
+    if stated is None:
+        return None
+    listed = list(map(_plain, stated)) if _is_sequence(stated) else [stated]
+    if odd := [time for time in listed if type(time) not in (int, float) or not math.isfinite(time)]:
+        raise DataError(f"{option}= must be numbers, such as ages or years, not {odd[0]!r}.")
+    if repeated := [time for at, time in enumerate(listed) if time in listed[:at]]:
+        raise DataError(f"{option}= has the time {repeated[0]:g} twice. Give each column its own.")
+    return tuple(map(float, listed))
 
 
 def some_of(*choices: str) -> Check:

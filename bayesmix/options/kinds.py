@@ -80,6 +80,10 @@ def some_of(*choices: str) -> Kind:
     return Kind(checks.some_of(*choices), flags.values(), list_of({"enum": list(choices)}))
 
 
+def one_of(*choices: str, flag: Mapping[str, Any] | None = None) -> Kind:
+    return Kind(checks.one_of(*choices), flag or {"metavar": "X"}, optional({"enum": list(choices)}))
+
+
 COLUMN = Kind(
     checks.column, {"metavar": "COLUMN"}, optional(NAME), columns=lambda name, frame: [] if name is None else [name]
 )
@@ -95,6 +99,8 @@ FORMULAS = Kind(
 SWITCH = Kind(checks.switch, {"action": "store_true", "default": None}, FLAG)
 # A command fits a grid, so its flag takes several.
 COUNT = Kind(checks.count, flags.values(int), optional(json_types.COUNT | {"minimum": 1}))
+DEGREE = Kind(checks.degree, {"type": int, "metavar": "N"}, json_types.COUNT)
+TIMES = Kind(checks.times, flags.values(float), optional(list_of(FINITE)))
 PAIRS = Kind(checks.pairs, flags.pairs("A:B", str), list_of(row(NAME, NAME)))
 MOVES = Kind(
     checks.moves,

@@ -4,13 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from bayesmix.options import kinds
+from bayesmix.options import flags, kinds
 from bayesmix.options.kinds import COLUMN, FORMULA, SWITCH, option
 
 if TYPE_CHECKING:
     from bayesmix.core.priors import Priors
 
 type Name = str | int
+
+OUTCOME_FAMILIES = (
+    *("gaussian", "censored", "skewed", "binary", "ordinal", "poisson", "negative_binomial"),
+    *("zero_inflated_poisson", "zero_inflated_negative_binomial", "two_part"),
+)
+# The shared options that have no meaning for the one outcome of a `Regression` or a `Growth`.
+FOR_SEVERAL_ITEMS = (
+    *("select_items", "fixed", "dependent", "direct", "traits", "response_style", "located", "free", "free_by"),
+)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -62,3 +71,22 @@ class WaveOptions:
     stationary: bool = option(False, SWITCH, "the same transitions at every step")
     stayers: bool = option(False, SWITCH, "let some people be stayers, who never change class")
     forbidden: Sequence[tuple[int, int]] = option((), kinds.MOVES, "moves that cannot happen")
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class CurveOptions:
+    residual: str | None = option(
+        None, kinds.one_of("common", "class", "wave"), "what a Gaussian's residual SD goes by: common, class or wave"
+    )
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class GrowthOptions:
+    person: Name | None = option(None, COLUMN, "long data: who was seen")
+    time: Name | None = option(None, COLUMN, "long data: when, as a number")
+    times: Sequence[float] | None = option(None, kinds.TIMES, "wide data: the time of each column")
+    degree: int = option(1, kinds.DEGREE, "of the curves (default: 1, straight lines)")
+    # A command fits a grid, so its flag takes several.
+    random: str | None = option(
+        "intercept", kinds.one_of("intercept", "slope", flag=flags.values()), "none, intercept, slope (default: all)"
+    )

@@ -5,6 +5,7 @@ for a new pyplot figure, as many axes as there are panels, or an empty `Figure`,
 """
 
 from bayesmix.plot.alignment import imputations
+from bayesmix.plot.along_predictors import curves
 from bayesmix.plot.along_traits import traits
 from bayesmix.plot.answers import densities, predictive
 from bayesmix.plot.auxiliary import effects, outcomes, probabilities
@@ -27,6 +28,7 @@ __all__ = [
     "coclustering",
     "criteria",
     "densities",
+    "curves",
     "effects",
     "elbow",
     "ellipses",

@@ -36,7 +36,7 @@ def traits(fit: Fit, trait: str | int | None = None, *, items: Sequence[Name] | 
         >>> axes = bm.plot.traits(fit, items=["A", "B"])
     """
     mixture, stated = fit.mixture, fit.mixture.assumptions.traits
-    if not (mixture.traits and stated.count):
+    if mixture.curves or not (mixture.traits and stated.count):
         raise ValueError("This fit has no traits. They come with traits=.")
     trait = stated.labels[0] if trait is None else trait
     require_choice("trait", trait, stated.labels)

@@ -12,6 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from bayesmix.data.coding.answers import Label
 from bayesmix.data.frames import Name
 from bayesmix.errors import require_choice
+from bayesmix.plot.along_predictors import curves
 from bayesmix.plot.bars import stacked_bars
 from bayesmix.plot.canvas import Target, legend, one_or_all, panel, panels, size_with_legend
 from bayesmix.plot.dots import fit_across, name_axis, rows_size, strips_size
@@ -36,7 +37,7 @@ def profiles(
     """What each class is like: its answer probabilities, expected scores or means with intervals, and its share.
 
     Mixed items take a panel for each kind. Unless `ax` is one axes, five to eight classes over many items take a panel
-    each. A fit with free items is drawn by `groups`.
+    each. A fit with free items is drawn by `groups`, and a growth model by `curves`.
 
     Args:
         source: a `Fit`, a fitted `KMeans` or `KMedians`, or a `factor_cluster` result.
@@ -55,6 +56,8 @@ def profiles(
     """
     require_choice("kind", kind, KINDS)
     split = not isinstance(ax, Axes)
+    if isinstance(source, Fit) and source.mixture.codebook.visits:
+        return curves(source, ax=ax)
     if isinstance(source, Fit) and source.mixture.codebook.copies:
         return groups(source, items=items, standardize=standardize, kind=kind, collapse=collapse, ax=ax)
     if isinstance(source, Fit):

@@ -35,7 +35,7 @@ def shown_people(fit: Fit, data: Table, most: int = _MOST_PEOPLE) -> tuple[pd.Da
     people = np.random.default_rng(0).choice(ends[-1], min(ends[-1], most), replace=False)
     places = np.searchsorted(ends, np.sort(people), "right")
     # A linked row's class depends on the rest of its unit, and a user's own log_joint knows only the whole table.
-    if rows.are_linked or not fit.has_built_likelihood:
+    if rows.are_linked or codebook.visits or not fit.has_built_likelihood:
         return frame, places, int(ends[-1])
     return frame.iloc[places], np.arange(len(places)), int(ends[-1])
 
@@ -92,7 +92,7 @@ def person(fit: Fit, data: Table, row: Hashable, *, ax: Target = None) -> Axes:
     found = np.flatnonzero(codebook.index(frame).to_flat_index().isin([row]))
     if len(found) != 1:
         raise DataError(f"row must be the index label of one row, but {len(found)} rows have {row!r}.")
-    place, is_linked = found[0], fit.mixture.structure.links_rows
+    place, is_linked = found[0], fit.mixture.structure.links_rows or codebook.visits
     rows, place = (codebook.encode(frame), place) if is_linked else (codebook.encode(frame.iloc[found]), 0)
     if not rows.usable[place]:
         raise DataError(f"Row {row!r} has no answer, or lacks a covariate, so it has no class.")

@@ -6,7 +6,7 @@ import pandas as pd
 from bayesmix.auxiliary.covariates import Covariates
 from bayesmix.auxiliary.outcomes import Outcomes
 from bayesmix.core.params import GROUP, WAVE
-from bayesmix.data.formulas.words import predictor_words
+from bayesmix.data.formulas.words import predictor_words, term_words
 from bayesmix.display import class_name
 from bayesmix.errors import in_words
 from bayesmix.reporting.cells import Namer, by_class, listed
@@ -66,7 +66,8 @@ def outcome(result: Outcomes) -> Named:
     name = result.labels.get(str(result.column), str(result.column))
     notes = [f"N = {result.n:,}.", _CORRECTIONS[result.correction]]
     if result.adjusted_for:
-        notes.append(f"Adjusted for {in_words(result.labels.get(column, column) for column in result.adjusted_for)}.")
+        adjusters = in_words(result.labels.get(column, column) for column in result.adjusted_for)
+        notes.append(f"At the average of {adjusters}." if result.by_class else f"Adjusted for {adjusters}.")
     notes.append(result.design)
     tests = [
         f"Test of no difference between {result.compared}: {stated_test(test)}."
@@ -96,7 +97,23 @@ def outcome(result: Outcomes) -> Named:
     pairs = listed(
         f"{name}: differences between {between}", contrasts, str, notes, quantity="Difference", level=result.level
     )
-    return {f"outcome_{key}": table, f"contrasts_{key}": pairs}
+    found = {f"outcome_{key}": table, f"contrasts_{key}": pairs}
+    return found if result.slopes.empty else found | {f"slopes_{key}": _slopes(result, name)}
+
+
+def _slopes(result: Outcomes, name: str) -> Table:
+    assert result.formula_design
+    design, notes = result.formula_design, [f"N = {result.n:,}.", _CORRECTIONS[result.correction], result.design]
+    if result.categories:
+        notes.append("A slope is the change in the proportion for one unit of the predictor.")
+    names = {"all together": "all together"} | predictor_words(design, result.labels)
+    if tests := [
+        f"{names[str(of)]}, {stated_test(row.to_dict())}" for of, row in result.slope_tests.dropna().iterrows()
+    ]:
+        notes.append(f"Tests of equal slopes in all classes: {'; '.join(tests)}.")
+    slopes = result.slopes.replace({"term": term_words(design, result.labels)}).rename(columns={"term": "predictor"})
+    title = f"{name}: each class's slopes" if result.by_class else f"{name}: slopes, common to the {result.compared}"
+    return listed(title, slopes, str, notes, quantity="Slope", level=result.level)
 
 
 def compared_in(fit: Fit, result: Invariance) -> str:

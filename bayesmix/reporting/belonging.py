@@ -36,7 +36,7 @@ def analysis_of_fit[Analysis: (Covariates, Outcomes)](keyword: str, analysis: An
         if moves := analysis.moves:
             changes["moves"] = dataclasses.replace(moves, table=_renamed(moves.table, names))
     else:
-        changes["contrasts"] = _renamed(analysis.contrasts, names)
+        changes |= {"contrasts": _renamed(analysis.contrasts, names), "slopes": _renamed(analysis.slopes, names)}
     return dataclasses.replace(analysis, **changes)
 
 

@@ -23,6 +23,7 @@ from bayesmix.reporting.references import cited_in
 from bayesmix.results import withheld
 from bayesmix.results.fit import Fit
 from bayesmix.results.ratings import are_ratings, shared_scale
+from bayesmix.results.scarcity import DIRECT
 from bayesmix.results.tables import percent
 from bayesmix.selection.checks.check import Check
 from bayesmix.selection.classification import Classification
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from bayesmix.baselines.agreement import Agreement
 
 _MOST_CURVES, _MOST_BARS = 6, 400
+_CLASS_HEADINGS = {"class growth": "Curves", "class regression": "Regressions"}
 _MISFIT = "These results assume that the model fits the data, and the predictive checks found misfit: see Checks."
 _INHERITED = "The warnings about the fit, in the Summary, hold for these results too."
 _NO_CHECKS = (
@@ -48,7 +50,7 @@ def contents(material: Material) -> list[Chapter]:
     if fit:
         causes = {_INHERITED: fit.diagnostics.problems, _MISFIT: check and check.problems}
         doubt = problems(sentence for sentence, applies in causes.items() if applies)
-        chapters += [("Profiles", _profiles(fit)), _structure(fit, material.data)]
+        chapters += [(_CLASS_HEADINGS.get(material.kind, "Profiles"), _profiles(fit)), _structure(fit, material.data)]
         for tested in material.invariance:
             between = f" between the {analysis_tables.compared_in(fit, tested)}" if len(material.invariance) > 1 else ""
             tables = analysis_tables.item_tests(fit, tested).values()
@@ -87,7 +89,21 @@ def _summary(material: Material) -> list[Passage]:
     if small := [class_name(label, "class") for label in withheld.small_classes(fit)]:
         passages.append(Text(f"{withheld.WITHHELD} That leaves out the description of {in_words(small)}."))
     intervals = f", with {percent(fit.level)} intervals" if fit.has_intervals else ""
+    if fit.mixture.curves:
+        return [*passages, *_curves(fit, material.data, intervals)]
     return [*passages, picture(f"Each class's profile over the items{intervals}", plot.profiles, fit)]
+
+
+def _curves(fit: Fit, data: Table | None, intervals: str) -> list[Passage]:
+    """No person is drawn. A regression's lines need the data, and would give away a slope that is withheld."""
+    if fit.mixture.codebook.visits:
+        return [picture(f"Each class's curve{intervals}", plot.curves, fit)]
+    if data is None or withheld.scarce_terms(fit, DIRECT):
+        return []
+    return [
+        picture(f"Each class's regression on {fit.label_of(name)}{intervals}", plot.curves, fit, data, name, people=0)
+        for name in fit.mixture.codebook.direct[0][1].variables[:_MOST_CURVES]
+    ]
 
 
 def _comparison(result: Comparison) -> list[Passage]:
@@ -118,7 +134,7 @@ def _profiles(fit: Fit) -> list[Passage]:
     ):
         bars = functools.partial(plot.profiles, items=[item.name for item in items], kind="bars")
         passages.insert(1, picture("Each class's answers", bars, fit))
-    if fit.mixture.assumptions.traits.count:
+    if fit.mixture.assumptions.traits.count and not fit.mixture.curves:
         for trait in fit.mixture.assumptions.traits.labels:
             along = f"the trait {trait}" if fit.mixture.assumptions.traits.count > 1 else "the trait"
             passages.append(picture(f"Answers along {along}, for its first items", plot.traits, fit, trait=trait))
@@ -148,7 +164,7 @@ def _structure(fit: Fit, data: Table | None) -> Chapter:
             passages.append(picture("Flows between the classes", plot.flows, fit))
         passages.append(table)
     # With free items, the profiles' own picture goes by group.
-    if "group_shares" in tables and not codebook.copies:
+    if "group_shares" in tables and not (codebook.copies or fit.mixture.curves):
         passages.append(picture(fit.averaged("Profiles and shares by group"), plot.groups, fit))
     return in_words(heading for name, heading in headings.items() if name in tables).capitalize(), passages
 
@@ -170,6 +186,8 @@ def _classification(fit: Fit, quality: Classification) -> list[Passage]:
         listed(title, separation, fit.label_of, is_probability=True),
         picture("How far each item separates the classes", plot.relevance, quality, label=fit.label_of),
     ]
+    # Curves that cross separate their classes, although they are alike at the average visit.
+    details = details[:-2] if fit.mixture.curves else details
     return [*fit_tables.classification(fit, quality).values(), *folded("More on classification", details)]
 
 
@@ -192,7 +210,7 @@ def _checks(fit: Fit, check: Check | None) -> list[Passage]:
         ]
         tables = check.tables | {"Overall fit": check.overall.rename(index=words)}
         details += [listed(title, table, fit.label_of) for title, table in tables.items() if len(table)]
-        if len(check.pairs):
+        if len(check.pairs) and not fit.mixture.curves:
             details.append(picture("The largest residuals of pairs of items", plot.pairs, check, label=fit.label_of))
     return [*passages, *folded("The figures behind the checks", details)]
 

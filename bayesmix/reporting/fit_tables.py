@@ -58,8 +58,9 @@ def classes(fit: Fit) -> Named:
             is_probability=True,
             level=fit.level,
         ),
+        **_curves(fit),
         "profiles": by_class(
-            f"Profiles: each class's {in_words(kinds)}",
+            fit.profiles_title if fit.mixture.curves else f"Profiles: each class's {in_words(kinds)}",
             profiles.assign(parameter=names),
             fit.label_of,
             [*notes, *fit.caveats],
@@ -76,6 +77,21 @@ def classes(fit: Fit) -> Named:
         found["correlations"] = _correlations(fit)
     for name, listing in _listings(fit).items():
         found[name] = listed(LISTING_TITLES.get(name, name), listing, fit.label_of, notes, level=fit.level)
+    return found
+
+
+def _curves(fit: Fit) -> Named:
+    found, codebook, notes = {}, fit.mixture.codebook, [interval_note(fit)]
+    for name, titled in fit.curve_tables().items():
+        table = withheld.of_curves(fit, titled.table)
+        if name != "slopes":
+            found[name] = listed(titled.title, table, str, notes, level=fit.level)
+            continue
+        words = term_words(codebook.direct[0][1], fit.labels)
+        if codebook.visits:
+            time = codebook.visits.time_name
+            words = {term: fit.label_of(time) + term.removeprefix(time) for term in table["term"].unique()[1:]}
+        found[name] = by_class(titled.title, table.replace({"term": words}), str, notes, is_probability=False)
     return found
 
 

@@ -48,6 +48,8 @@ class Material:
         mixture = self.described.mixture
         if mixture.codebook.waves:
             return "transition"
+        if mixture.curves:
+            return "class growth" if mixture.codebook.visits else "class regression"
         return "class" if any(family.is_discrete for family in mixture.families) else "profile"
 
 

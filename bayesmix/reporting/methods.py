@@ -46,10 +46,16 @@ def _data(material: Material) -> list[str]:
         where += f" in {len(codebook.groups.labels)} groups"
     if codebook.nested_in is not None:
         where += f" nested in {fit.criteria['n_units']:,.0f} units of {fit.label_of(codebook.nested_in)}"
-    source = "Lazarsfeld & Henry, 1968" if material.kind == "profile" else "Collins & Lanza, 2010"
+    source = " (Lazarsfeld & Henry, 1968)" if material.kind == "profile" else " (Collins & Lanza, 2010)"
     models = f"latent {material.kind} models"
+    if fit.mixture.curves:
+        source, items = "", fit.label_of(codebook.names[0])
     models = models if material.comparison else f"a {models[:-1]} with {classes(fit.model.n_classes)}"
-    sentences = [f"We fitted {models} ({source}) to {items} from {summary.n:,} people{where}."]
+    sentences = [f"We fitted {models}{source} to {items} from {summary.n:,} people{where}."]
+    if codebook.visits:
+        sentences.append(
+            "Everyone with an answer at any visit was included, and missed visits were taken as missing at random."
+        )
     if summary.n_missing:
         sentences.append(
             f"The {counted(summary.n_missing, 'missing answer')} {'was' if summary.n_missing == 1 else 'were'} "
@@ -139,7 +145,7 @@ def _follow_ups(material: Material) -> list[str]:
         )
     draws = f"{'posterior draws' if fit.draws else 'bootstrap refits'} of the measurement model"
     sentences += _covariates(material, draws) + _outcomes(material.outcomes, fit, draws)
-    if corrections := {outcome.correction for outcome in material.outcomes if outcome.kind == "binary"}:
+    if corrections := {outcome.correction for outcome in material.outcomes if "odds_ratio" in outcome.contrasts}:
         priors = {"bch": "under BCH weights", "none": "where the outcome separated the assigned classes"}
         sentences.append(
             f"Odds ratios of a binary outcome came from a logistic regression, with a normal prior of SD {PRIOR_SD:g} "
@@ -196,6 +202,8 @@ def _outcomes(outcomes: tuple[Outcomes, ...], fit: Fit, draws: str) -> list[str]
             how = f"with BCH weights (Bolck et al., 2004){basis} under proportional assignment, pooled over {draws}"
         if outcome.adjusted_for:
             how += f", adjusting for {in_words(map(fit.label_of, outcome.adjusted_for))}"
+        if outcome.by_class:
+            how += " with slopes for each class, whose equality had a Wald test"
         alike.setdefault((subject, how), []).append(fit.label_of(outcome.column))
     sentences = [f"{subject} were compared on {in_words(names)} {how}." for (subject, how), names in alike.items()]
     if any(outcome.rare_patterns and outcome.correction == "bch" for outcome in outcomes):

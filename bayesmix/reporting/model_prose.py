@@ -7,6 +7,7 @@ from bayesmix.core.latents import OUTER_CONCENTRATION
 from bayesmix.core.params import CLASS, GROUP, MOBILITY, NEXT_CLASS, STEP, UPPER_CLASS, WAVE
 from bayesmix.core.statements import as_rows
 from bayesmix.core.traits import SHAPE_SD
+from bayesmix.curves.normal import WAVE_SD
 from bayesmix.data.formulas.design import Design
 from bayesmix.data.formulas.words import predictor_words
 from bayesmix.errors import counted, in_words
@@ -14,6 +15,7 @@ from bayesmix.families.censored import SKEW_SD, Scores
 from bayesmix.families.counts import USUAL_DISPERSION, Counts
 from bayesmix.families.family import Family
 from bayesmix.families.gaussian import Gaussian
+from bayesmix.reporting.curve_prose import curves
 from bayesmix.results.fit import Fit
 from bayesmix.structures.rules import Logit, Rule
 
@@ -39,7 +41,7 @@ def predictors(design: Design, fit: Fit) -> str:
 def likelihood(fit: Fit) -> list[str]:
     mixture, name = fit.mixture, fit.label_of
     codebook, assumptions = mixture.codebook.whole, mixture.assumptions
-    sentences = list(map(_likelihood, mixture.families))
+    sentences = list(curves(fit) if mixture.curves else map(_likelihood, mixture.families))
     limits = [
         f"{name(item)} {in_words(f'{side} {at:g}' for side, at in zip(('below', 'above'), pair) if math.isfinite(at))}"
         for item, pair in assumptions.censored.items()
@@ -56,10 +58,11 @@ def likelihood(fit: Fit) -> list[str]:
         exceptions = f", except for {in_words(links)}" if links else ""
         given = " given the traits" if assumptions.traits.count else ""
         sentences.append(f"Items were {unrelated} within a class{given}{exceptions}.")
-    sentences += _traits(fit)
-    sentences += [
-        f"{name(item)} also depended directly on {predictors(terms, fit)}." for item, terms in codebook.direct
-    ]
+    if not mixture.curves:
+        sentences += _traits(fit)
+        sentences += [
+            f"{name(item)} also depended directly on {predictors(terms, fit)}." for item, terms in codebook.direct
+        ]
     fixed = [f"of {answer} to {name(item)} in class {k} at {p:g}" for item, k, answer, p in as_rows(assumptions.fixed)]
     if fixed:
         sentences.append(f"We fixed the probability {in_words(fixed)}.")
@@ -136,7 +139,8 @@ def _structure(fit: Fit) -> Iterator[str]:
         parts = [f"{'the means' if name in only_means else 'those'} of {fit.label_of(name)}" for name in free]
         yield f"Item parameters were common, except that {in_words(parts)} differed between the {codebook.levels_name}."
     elif codebook.axes:
-        yield f"Item parameters were the same in all {in_words(f'{axis}s' for axis in codebook.axes)}."
+        subject = "The classes' own parameters" if fit.mixture.curves else "Item parameters"
+        yield f"{subject} were the same in all {in_words(f'{axis}s' for axis in codebook.axes)}."
 
 
 def _latent(fit: Fit, rule: Rule) -> Iterator[str]:
@@ -195,6 +199,7 @@ def priors(fit: Fit) -> list[str]:
     counts = [family for family in mixture.families if isinstance(family, Counts)]
     tables = [rule.latent.dim for rule in mixture.structure.rules if rule.n_params and not isinstance(rule, Logit)]
     effect, traits = f"normal with SD {settings.effect_sd:g}", mixture.assumptions.traits
+    terms = "orthonormal polynomials of time" if codebook.visits else "standardised predictors"
     parts = {
         f"Dirichlet({shares}) for the class shares": CLASS in tables,
         f"zero-sum normal with SD {settings.coefficient_sd:g} for the log odds of standardised predictors": any(
@@ -203,7 +208,7 @@ def priors(fit: Fit) -> list[str]:
         f"Dirichlet({OUTER_CONCENTRATION:g}) for the upper classes' shares": UPPER_CLASS in tables,
         f"Dirichlet({OUTER_CONCENTRATION:g}) for the shares of movers and stayers": MOBILITY in tables,
         f"Dirichlet({settings.transitions:g}) for the transitions out of each class": NEXT_CLASS in tables,
-        f"{answers} for the answer probabilities{usual}": "categorical" in names,
+        f"{answers} for the answer probabilities{usual}": names & {"categorical", "binary"},
         f"zero-sum {effect} for the ordinal locations, and Dirichlet({settings.probabilities or 1:g}) for the "
         "probabilities that the thresholds imply": "ordinal" in names,
         f"normal with mean 0 and SD {settings.mean_sd:g} for the means of standardised items, and gamma with mean "
@@ -218,9 +223,13 @@ def priors(fit: Fit) -> list[str]:
         f"gamma with mean {settings.sd_mean:g} and shape {settings.sd_shape:g} for their spreads": "two_part" in names,
         "uniform for the probabilities of a lump at zero": "two_part" in names or any(family.lump for family in counts),
         f"normal with mean 0 and SD {SKEW_SD:g} for the transformations' skews": "skews" in fit.listings,
-        f"{effect} for associations and direct effects": mixture.assumptions.dependent or codebook.direct,
-        f"{effect} for the loadings": traits.n_scales,
-        f"LKJ({settings.lkj:g}) for the traits' correlations (Lewandowski et al., 2009)": len(traits.named) > 1,
+        f"{effect} for associations and direct effects": mixture.assumptions.dependent or mixture.items.predictor,
+        f"{effect} for the slopes on {terms}": mixture.curves,
+        f"{effect} for the entries of the random effects' Cholesky factor": mixture.curves and traits.count,
+        f"zero-sum normal with SD {WAVE_SD:g} for the waves' log residual SDs": mixture.assumptions.sd_by_wave,
+        f"{effect} for the loadings": traits.n_scales and not mixture.curves,
+        f"LKJ({settings.lkj:g}) for the traits' correlations (Lewandowski et al., 2009)": "trait_correlations"
+        in fit.listings,
         f"zero-sum {effect} for the classes' places": traits.is_located,
         f"normal with SD {SHAPE_SD:g} for the trait's skew": traits.is_skewed,
         f"half-normal with scale {SHAPE_SD:g} for the SD of the log response style": traits.has_style,

@@ -70,7 +70,7 @@ def report(
     changes: dict[str, Any] = {"agreement": agreement and agreement_of_fit(agreement, material.fit)}
     if (fit := material.fit) and data is not None:
         changes["check"] = material.check or check(fit, data)
-        if agreement is None and kind != ".docx" and fit.model.n_classes > 1 and not fit.mixture.codebook.waves:
+        if agreement is None and kind != ".docx" and fit.has_baselines:
             try:
                 changes["baselines"] = baseline_agreement(fit, data)
             except DataError as error:

@@ -445,8 +445,9 @@ class Fit(Structured, Displayed):
             "Every item is free, so classes are matched only by likeness, and need not mean the same throughout.": (
                 self.model.n_classes > 1 and len(self.mixture.codebook.copies) == len(self.mixture.codebook.names)
             ),
-            "Profiles are those of a person with average covariates.": bool(self.mixture.codebook.direct),
-            "Profiles are averaged over the traits.": bool(self.mixture.assumptions.traits.count),
+            "Profiles are those of a person with average covariates.": bool(self.mixture.items.predictor),
+            "Profiles are averaged over the traits.": bool(self.mixture.assumptions.traits.count)
+            and not self.mixture.curves,
             _CHANGED_LIKELIHOOD: not self.has_built_likelihood,
             _NO_LOO: self.is_changed and math.isnan(self.criteria["loo"]) and not math.isnan(self.criteria["pareto_k"]),
         }
@@ -460,8 +461,9 @@ class Fit(Structured, Displayed):
             self.averaged("Class shares"),
             tables.without_blanks(self.shares),
             *self.structure_sections(),
+            *(part for titled in self.curve_tables().values() for part in titled.sections()),
             *tables.marked(self.marks),
-            "Profiles",
+            self.profiles_title,
             tables.wide(profiles, "class", self.are_answers(list(zip(profiles["item"], profiles["parameter"])))),
         ]
         if np.any(profiles.get("boundary", False)):

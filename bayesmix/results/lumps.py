@@ -85,7 +85,7 @@ def lump_flags(mixture: Mixture, sample: Sample, params: Params) -> dict[str, st
     """Names each class that is piled on one value of an item, unless the other items show it to be a tight group."""
     densities = (family for family in mixture.families if not family.is_discrete)
     measured = {name: family.atoms(j) for family in densities for j, name in enumerate(family.names)}
-    if mixture.n_classes == 1 or not measured:
+    if mixture.n_classes == 1 or not measured or mixture.codebook.visits:
         return {}
     part, points = sample.thinned(_MOST_ROWS, np.random.default_rng(0)), params.spread_out(_DRAWS)
     people = mean_memberships(mixture, part.rows, points).T * part.counts

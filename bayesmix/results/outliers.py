@@ -15,7 +15,7 @@ def outlying(mixture: Mixture, point: Params, sample: Sample) -> np.ndarray:
     """Whether each pattern is farther from its nearest class than any of this many Gaussian people should be."""
     flagged = np.zeros(len(sample), bool)
     for family, distances in mixture.items.distances(point, sample.rows):
-        n_seen = (~np.isnan(family.numbers(sample.rows))).sum(axis=1)
+        n_seen = (~np.isnan(family.numbers(sample.rows.by_visit))).reshape(len(sample), -1).sum(axis=1)
         nearest, df = distances.min(axis=0), np.maximum(n_seen, 1)
         ratios, counts = nearest / special.chdtri(df, 0.5), sample.counts * (n_seen > 0)
         # A t's scale is narrower than its people's spread. Tied values must not make everyone else look far.

@@ -14,9 +14,11 @@ from bayesmix.data.coding.answers import spelling_key
 from bayesmix.data.coding.groups import Groups, are_few
 from bayesmix.data.coding.items import CategoricalItem, ContinuousItem
 from bayesmix.data.coding.known import KnownClasses
+from bayesmix.data.coding.visits import Visits
 from bayesmix.data.coding.waves import Waves
 from bayesmix.data.formulas.design import Design
 from bayesmix.data.people.summary import DataSummary
+from bayesmix.data.repeated import Repeated
 from bayesmix.errors import DataError, class_warning, listing, parts_of
 from bayesmix.inference.draws import SAMPLED, Draws
 from bayesmix.inference.settings import Settings
@@ -65,7 +67,7 @@ def describe_codebook(codebook: Codebook) -> dict[str, Any]:
         "groups": codebook.groups and pick(codebook.groups, schema.GROUPS),
         "nested_in": codebook.nested_in,
         "waves": codebook.waves and pick(codebook.waves, schema.WAVES),
-    }
+    } | ({"visits": pick(codebook.visits, schema.VISITS)} if codebook.visits else {})
 
 
 def to_groups(fit: Any, name: str) -> container.Groups:
@@ -155,7 +157,7 @@ def _read_codebook(saved: dict[str, Any]) -> Codebook:
         _require(len(design.terms) == len(design.center) == len(design.scale), "formula")
     _require(not codebook.groups or len(codebook.groups.shares) == len(codebook.groups.labels), "groups")
     _require(not codebook.waves or len(codebook.waves.columns) in (0, codebook.n_waves), "waves")
-    return codebook
+    return Repeated.of(codebook, Visits(**_tuples(saved["visits"]))) if "visits" in saved else codebook
 
 
 def _read_params(node: Any, mixture: Mixture, leading: Dims) -> Params:
@@ -206,6 +208,12 @@ def from_group(node: Any, rebuild_model: Callable[[dict[str, Any]], Specificatio
         _read_codebook(saved["codebook"]),
         Settings(**saved["settings"]),
     )
+    _require(bool(codebook.visits) == (saved["model"]["kind"] == "Growth"), "visits")
+    if visits := codebook.visits:
+        _require(
+            len(visits.columns) in (0, len(visits.waves)) and len(codebook.names) == len(codebook.direct), "visits"
+        )
+        _require(visits.waves or saved["model"].get("residual") != "wave", "visits")
     outlines = {
         family: Outline(Layout(_tuples(outline["dims"]), outline["coords"]), outline["n_params"])
         for family, outline in saved["outlines"].items()

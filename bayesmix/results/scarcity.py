@@ -57,7 +57,7 @@ def _regressions(mixture: Mixture, rows: Rows) -> Iterator[tuple[str, Design, np
         for used in _with_the_same_slopes(logit.latent, rows):
             yield logit.latent.dim, logit.design, matrix, used
     codebook, start = mixture.codebook, 0
-    for item, design in codebook.direct:
+    for item, design in () if codebook.visits else codebook.direct:
         end = start + len(design.terms) - 1
         has_answer = codebook.fold(rows).observed[:, codebook.whole.names.index(item)]
         yield DIRECT, design, np.column_stack([np.ones(len(rows)), rows.direct[:, start:end]]), has_answer

@@ -71,7 +71,7 @@ def shares_by(scorer: Scorer, name: Name, correction: str) -> pd.DataFrame:
 def _values(scorer: Scorer, name: Name) -> tuple[np.ndarray, list]:
     """The value of each row, from 0 and -1 where it is missing, and the values' labels."""
     codebook = scorer.fit.mixture.codebook
-    frame = codebook.without_missing(scorer.frame)
+    frame = codebook.by_person(codebook.without_missing(scorer.frame), [name])
     if codebook.waves:
         frame = codebook.waves.stack(frame).table([], [name])
     codes, labels = units(frame, name) if name == codebook.nested_in else factorize_answers(column(frame, name))

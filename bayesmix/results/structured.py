@@ -13,7 +13,7 @@ from bayesmix.data.people.summary import DataSummary
 from bayesmix.display import Section
 from bayesmix.errors import require_count
 from bayesmix.results import rows, scoring, tables
-from bayesmix.results.regressions import Regressions
+from bayesmix.results.curves import Curves
 from bayesmix.results.specification import Extension
 from bayesmix.results.uncertainty import PROBABILITY, Uncertainty
 from bayesmix.structures.paths import commonest_paths, path_shares
@@ -24,7 +24,7 @@ _DRAWS_FOR_PATTERNS, _PEOPLE_FOR_PATTERNS = 400, 5000
 _OPTIONS = {GROUP: "groups=", UPPER_CLASS: "nested_in=", WAVE: "LTA", MOBILITY: "stayers=True"}
 
 
-class Structured(Regressions):
+class Structured(Curves):
     """The part of `Fit` that depends on how its people belong together."""
 
     data_summary: DataSummary
@@ -82,6 +82,11 @@ class Structured(Regressions):
         spread = self._uncertainty
         summary = spread.summary(spread.params[name], PROBABILITY)
         return tables.crossed(summary, *map(self.axis, self.mixture.layout.dims[name]))
+
+    @property
+    def has_baselines(self) -> bool:
+        # Whether k-means of the items is a fair thing to set beside the classes.
+        return len(self.classes) > 1 and not (self.mixture.codebook.waves or self.mixture.curves)
 
     def require_one_wave(self, purpose: str, remedy: str) -> None:
         if self.mixture.codebook.waves:

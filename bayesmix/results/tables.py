@@ -33,9 +33,13 @@ class Titled(NamedTuple):
     table: pd.DataFrame
     across: str | None = None
     quantity: str = "Estimate"
+    has_probabilities: bool = True
 
     def sections(self) -> list[Section]:
-        return [self.title, wide(self.table, self.across) if self.across else without_blanks(self.table)]
+        return [
+            self.title,
+            wide(self.table, self.across, self.has_probabilities) if self.across else without_blanks(self.table),
+        ]
 
 
 def require_level(level: object) -> None:

@@ -31,7 +31,7 @@ def trait_scores(
         patterns, pattern_of = rows.distinct(usable)
         mixture.require_possible(patterns)
         n_nodes = len(mixture.traits.population.weights) if mixture.traits else 1
-        cells = 8 * mixture.n_classes * max(n_nodes, len(mixture.codebook.names) * traits.n_scales)
+        cells = 8 * mixture.n_classes * max(n_nodes, len(mixture.codebook.names) * traits.n_scales) * rows.n_visits
         scored[usable] = over_row_blocks(summarise, mixture, patterns, cells, n_jobs)[pattern_of[usable]]
     people = index[:: rows.n_waves].droplevel(-1) if rows.n_waves > 1 else index
     figures = dict(zip(SUMMARY_COLUMNS, scored[:: rows.n_waves].reshape(-1, len(SUMMARY_COLUMNS)).T))

@@ -57,12 +57,12 @@ def with_people(fit: Any, people: Rows, positions: np.ndarray, log_likelihoods: 
 
     mixture, params, tree = fit.mixture, fit.draws.params, fit.idata.copy()
     n_chains, n_draws = params.batch
-    cells = len(people) * len(mixture.codebook.names)
+    cells = len(people) * len(mixture.codebook.names) * people.n_visits
     n_replicates = max(_REPLICATED_CELLS // (cells * n_chains), _LEAST_REPLICATES)
     n_bytes = 24 * params.count * len(people) + 16 * n_chains * min(n_replicates, n_draws) * cells
     require_memory(n_bytes, "One log-likelihood a person and draw", "fit.criteria already has LOO and WAIC.")
     by_person = {"person": np.arange(len(positions)), "row": ("person", positions)}
-    by_cell = by_person | {"column": mixture.codebook.person_columns}
+    by_cell = by_person | {"column": mixture.codebook.answer_names(people)}
     rng = np.random.default_rng(derive_seed(fit.settings.seed, Stream.ARVIZ_REPLICATES))
 
     def replicated(points: Params, most: int) -> xr.Dataset:
@@ -101,5 +101,7 @@ def _scalable(log_priors: Variables, rng: np.random.Generator) -> Variables:
 
 def _answers(fit: Any, people: Rows) -> np.ndarray:
     """Categories by their position, numbers in their own units, and NaN where missing."""
-    scores = (item.decode(column) for item, column in zip(fit.mixture.codebook.continuous, people.scores.T))
+    scores = (
+        item.decode(column) for item, column in zip(fit.mixture.codebook.continuous * people.n_visits, people.scores.T)
+    )
     return people.by_person(np.column_stack([np.where(people.codes < 0, np.nan, people.codes), *scores]))

@@ -10,6 +10,7 @@ from bayesmix.data.coding.groups import FEWEST_IN_GROUP, are_few
 from bayesmix.data.frames import Name
 from bayesmix.results.fit import Fit
 from bayesmix.results.regressions import SUBJECTS
+from bayesmix.results.scarcity import DIRECT
 
 FEWEST_PEOPLE = FEWEST_IN_GROUP
 WITHHELD = f"Estimates that rest on fewer than {FEWEST_PEOPLE} people are withheld."
@@ -51,6 +52,12 @@ def describing(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
         classes = [[label] for label in table["class"]] if "class" in table else [fit.classes] * len(table)
         is_thin |= [all((label, name) in thin for label in labels) for labels, name in zip(classes, names)]
     return blanked(table, is_thin)
+
+
+def of_curves(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
+    """One of the tables of a `Growth` or a `Regression`."""
+    table = describing(fit, table)
+    return blanked(table, table["term"].isin(scarce_terms(fit, DIRECT))) if "term" in table else table
 
 
 def _as_fitted(fit: Fit, table: pd.DataFrame, column: str) -> list[Name]:

@@ -1,3 +1,4 @@
+from .curves import trajectories as trajectories
 from .generators import from_fit as from_fit
 from .generators import from_model as from_model
 from .generators import latent_classes as latent_classes

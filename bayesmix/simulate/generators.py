@@ -14,6 +14,7 @@ from bayesmix.core.params import CLASS, NODE, Params
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.people.rows import Rows
+from bayesmix.data.repeated import Repeated
 from bayesmix.errors import require_count
 from bayesmix.mixture import Mixture
 from bayesmix.models import Model
@@ -93,7 +94,10 @@ def _generate(
         by_class = mixture.traits.values(values, normals)
         names = [f"true_trait_{label}" for label in mixture.traits.traits.labels] if count > 1 else ["true_trait"]
         truth |= dict(zip(names, by_class[np.arange(len(rows)), classes % by_class.shape[1]].T))
-    answers, truth = codebook.decode(rows).set_axis(others.index), {TRUE_CLASS: labels[classes], **truth}
+    truth = {TRUE_CLASS: labels[classes], **truth}
+    if isinstance(codebook, Repeated):
+        return _with_visits(codebook, rows, others.assign(**truth), list(truth), like)
+    answers = codebook.decode(rows).set_axis(others.index)
     table, items, latent = pd.concat([answers, others], axis=1).assign(**truth), codebook.whole.names, list(truth)
     if codebook.waves and codebook.waves.columns:
         table, items, by_wave = _as_wide(table, codebook.waves.columns)
@@ -127,6 +131,26 @@ def _people_like(codebook: Codebook, frame: pd.DataFrame) -> tuple[Rows, pd.Data
     return rows[rows.usable], frame.loc[rows.usable, names]
 
 
+def _with_visits(
+    codebook: Repeated, rows: Rows, people: pd.DataFrame, latent: list[str], like: Table | None
+) -> pd.DataFrame:
+    """The table of a growth model, wide or long as the fitted one was. `people` has all but their answers."""
+    visits, answers = codebook.visits, codebook.decode(rows.by_visit).iloc[:, 0]
+    if visits.columns:
+        by_wave = {name: answers.iloc[at :: rows.n_visits].array for at, name in enumerate(visits.columns)}
+        table = pd.concat([pd.DataFrame(by_wave, index=people.index), people], axis=1)
+    else:
+        ids, times = people.index + 1 if like is None else people.index, np.tile(visits.usual, (len(rows), 1))
+        if like is not None:
+            schedule = codebook.schedule(as_frame(like))
+            times = schedule.times[schedule.stack.people.get_indexer(ids)]
+        seen = {visits.person: ids.repeat(rows.n_visits), visits.time: times.ravel(), answers.name: answers}
+        repeated = people.iloc[np.arange(len(rows)).repeat(rows.n_visits)].reset_index(drop=True)
+        table = pd.concat([pd.DataFrame(seen), repeated], axis=1)[answers.notna()].reset_index(drop=True)
+    table.attrs = {"items": codebook.answer_columns, "not_items": latent}
+    return table
+
+
 def _as_wide(table: pd.DataFrame, waves: Sequence[Sequence[Name]]) -> tuple[pd.DataFrame, list[Name], list[str]]:
     """The table of person-waves with a row a person, its columns of answers, and those of true classes."""
     by_wave = [table.iloc[at :: len(waves)].droplevel(1).rename_axis(None) for at in range(len(waves))]
@@ -136,7 +160,7 @@ def _as_wide(table: pd.DataFrame, waves: Sequence[Sequence[Name]]) -> tuple[pd.D
     return wide, [name for names in waves for name in names], list(truth)
 
 
-def _draw_classes(n: int, shares: ArrayLike, n_classes: int, rng: np.random.Generator) -> np.ndarray:
+def draw_classes(n: int, shares: ArrayLike, n_classes: int, rng: np.random.Generator) -> np.ndarray:
     require_count("n", n)
     shares = np.asarray(shares, dtype=float)
     if shares.shape != (n_classes,) or (shares < 0).any() or not np.isclose(shares.sum(), 1):
@@ -171,7 +195,7 @@ def latent_classes(
     table = np.stack([1 - table, table], axis=-1) if table.ndim == 2 else table
     if table.ndim != 3 or (table < 0).any() or not np.allclose(table.sum(axis=-1), 1):
         raise ValueError("probabilities must be classes x items x categories, summing to 1 over the categories.")
-    classes = _draw_classes(n, shares, len(table), rng)
+    classes = draw_classes(n, shares, len(table), rng)
     answers = np.empty((n, table.shape[1]), dtype=np.int8)
     for j, thresholds in enumerate(np.cumsum(table[..., :-1], axis=-1).transpose(1, 0, 2)):
         answers[:, j] = (rng.random((n, 1)) > thresholds[classes]).sum(axis=1)
@@ -197,7 +221,7 @@ def latent_profiles(
     rng = np.random.default_rng(seed)
     centers = np.atleast_2d(np.asarray(means, dtype=float))
     n_classes, n_items = centers.shape
-    classes = _draw_classes(n, shares, n_classes, rng)
+    classes = draw_classes(n, shares, n_classes, rng)
     roots = np.linalg.cholesky(np.eye(n_items) if correlations is None else np.asarray(correlations, dtype=float))
     noise = rng.standard_normal((n, n_items))
     for k, root in enumerate(np.broadcast_to(roots, (n_classes, n_items, n_items))):

@@ -26,7 +26,7 @@ from bayesmix.options.json_types import (
     row,
 )
 from bayesmix.options.kinds import declared
-from bayesmix.options.of_models import SharedOptions, WaveOptions
+from bayesmix.options.of_models import CurveOptions, GrowthOptions, SharedOptions, WaveOptions
 
 _MODEL = record(
     kind=TEXT,
@@ -37,11 +37,23 @@ _MODEL = record(
     ordinal={"anyOf": [FLAG, NAMES]},
 )
 # No option is required, so a new one needs no migration: a file without it has its default.
-_OPTIONS = {name: option.kind.saved_type for name, option in (declared(SharedOptions) | declared(WaveOptions)).items()}
-MODEL = _MODEL | {"properties": _MODEL["properties"] | _OPTIONS | {"all_items": NAMES}}
+_OPTIONS = {
+    name: option.kind.saved_type
+    for holder in (SharedOptions, WaveOptions, CurveOptions, GrowthOptions)
+    for name, option in declared(holder).items()
+}
+MODEL = _MODEL | {"properties": _MODEL["properties"] | _OPTIONS | {"all_items": NAMES, "formula": TEXT}}
 _LEVELS = list_of(NAME, minItems=2, maxItems=MAX_LEVELS, uniqueItems=True)
 GROUPS = record(name=NAME, labels=_LEVELS, shares=list_of(POSITIVE))
 WAVES = record(columns=list_of(NAMES), person=optional(NAME), time=optional(NAME), labels=_LEVELS)
+VISITS = record(
+    columns=NAMES,
+    person=optional(NAME),
+    time=optional(NAME),
+    waves=list_of(FINITE),
+    span=row(FINITE, FINITE),
+    usual=list_of(FINITE, minItems=2),
+)
 CATEGORICAL_ITEM = record(
     name=NAME,
     categories=list_of(NAME, minItems=2, maxItems=MAX_CATEGORIES, uniqueItems=True),
@@ -110,20 +122,22 @@ EXTENSION = record(
     changes=TEXTS, coords=by_name(NAMES), free=TEXTS, by_person=TEXTS, involves_people=FLAG, informs=FLAG
 )
 TRAITS = record(anchors=NAMES, fineness=COUNT)
+_CODEBOOK = record(
+    categorical=list_of(CATEGORICAL_ITEM),
+    continuous=list_of(CONTINUOUS_ITEM),
+    design=optional(DESIGN),
+    upper_design=optional(DESIGN),
+    known=optional(KNOWN),
+    direct=list_of(row(NAME, DESIGN)),
+    missing=CODES,
+    groups=optional(GROUPS),
+    nested_in=optional(NAME),
+    waves=optional(WAVES),
+)
 FIT = record(
     model=MODEL,
-    codebook=record(
-        categorical=list_of(CATEGORICAL_ITEM),
-        continuous=list_of(CONTINUOUS_ITEM),
-        design=optional(DESIGN),
-        upper_design=optional(DESIGN),
-        known=optional(KNOWN),
-        direct=list_of(row(NAME, DESIGN)),
-        missing=CODES,
-        groups=optional(GROUPS),
-        nested_in=optional(NAME),
-        waves=optional(WAVES),
-    ),
+    # Only a growth model's has visits.
+    codebook=_CODEBOOK | {"properties": _CODEBOOK["properties"] | {"visits": VISITS}},
     outlines=by_name(record(dims=by_name(TEXTS), coords=by_name(NAMES), n_params=COUNT)),
     common=NAMES,
     traits=TRAITS,

@@ -212,7 +212,7 @@ class NodeSum(Block):
             has_logs=self._has_logs,
             weights=self._weights,
             scales=aligned_zeros(*space.tile.shape),
-            packs=np.ascontiguousarray(space.tiled(entries.of_rows.astype(np.uint32)).mT),
+            packs=np.ascontiguousarray(space.tiled(space.with_all_visits(entries.of_rows.astype(np.uint32))).mT),
             members=entries.members,
         )
         return Binding(record)

@@ -15,7 +15,7 @@ RECORD = layout(
 
 
 @helper
-def _bend(z: float, skew: float) -> tuple[float, float]:
+def bend(z: float, skew: float) -> tuple[float, float]:
     """(exp(skew z) - 1) / skew, and its slope in the skew."""
     x = skew * z
     if abs(x) < 1e-4:
@@ -29,7 +29,7 @@ def _prepare(block: Fields) -> float:
     bent, values, by_state = matrix(block.bent), matrix(block.values), matrix(block.by_state)
     n_nodes, n_traits = normals.shape
     for q in range(n_nodes):
-        bent[q, 0] = _bend(normals[q, 0], vector(block.skew)[0])[0]
+        bent[q, 0] = bend(normals[q, 0], vector(block.skew)[0])[0]
         stretch = math.exp(vector(block.style)[0] * vector(block.styles)[q])
         for k in range(len(vector(block.places))):
             vector(block.stretches)[k * n_nodes + q] = stretch
@@ -63,7 +63,7 @@ def _differentiate(block: Fields) -> float:
                 value_slopes[d, s] += state_slopes[slot, s] * loading
             matrix(block.loadings_slopes)[slot, d] += slope
     for q in range(n_nodes):
-        in_skew = _bend(normals[q, 0], vector(block.skew)[0])[1]
+        in_skew = bend(normals[q, 0], vector(block.skew)[0])[1]
         for k in range(len(vector(block.places))):
             s = k * n_nodes + q
             in_style = vector(block.stretches)[s] * vector(block.styles)[q]

@@ -30,7 +30,7 @@ from bayesmix.traits.nodes import NodeSum, NodeWeights
 from bayesmix.traits.shift_steps import PARAMETERS, RECORD, STEPS
 
 # A skew is the first of these parameters, and a response style the last.
-_SHAPE = "z_trait_shape"
+SHAPE = "z_trait_shape"
 _LEAST_STARTING_VARIANCE = 0.2
 
 
@@ -86,14 +86,19 @@ class WithinClasses(Block):
             self.before.append(NodeWeights(self.grid.weights))
         self.after = [*filter(None, [self.gaussians]), NodeSum(self.grid.weights, tables, has_logs)]
 
-    def values(self, params: Any, normals: np.ndarray) -> Any:
-        """... x people x classes (or 1) x traits, from people x axes of standard normals, for arrays and tensors."""
+    def bent(self, params: Any, normals: np.ndarray) -> Any:
+        """... x people x 1 x traits: people x axes of standard normals after any skew, for arrays and tensors."""
         traits = self.traits
         values: Any = normals[:, None, : traits.count] if traits.count else np.zeros((len(normals), 1, 1))
         if traits.is_skewed:
             # The formula is 0 / 0 where a chain in PyMC begins.
-            skew = params[_SHAPE][..., :1, None, None] + 1e-9
+            skew = params[SHAPE][..., :1, None, None] + 1e-9
             values = values + (np.expm1(skew * values[..., :1]) / skew - values[..., :1]) * np.eye(traits.count)[0]
+        return values
+
+    def values(self, params: Any, normals: np.ndarray) -> Any:
+        """The same as traits, with classes in place of the 1 if they are located."""
+        traits, values = self.traits, self.bent(params, normals)
         if len(traits.named) > 1:
             values = values @ params[ROOT][..., None, :, :].mT
         return values + params[PLACE][..., None, :, None] if traits.is_located else values
@@ -103,7 +108,7 @@ class WithinClasses(Block):
         amounts = self.values(params, normals) @ params[LOADING][..., None, :, :].mT
         if not self.traits.has_style:
             return Shifts(amounts)
-        return Shifts(amounts, np.exp(params[_SHAPE][..., -1:, None] * normals[:, -1:]))
+        return Shifts(amounts, np.exp(params[SHAPE][..., -1:, None] * normals[:, -1:]))
 
     def on_normals(self, params: Any) -> Any:
         """Slots x traits: the loadings on the independent normals, apart from any skew."""
@@ -145,8 +150,8 @@ class WithinClasses(Block):
                 params[LOADING],
                 params[ROOT] if len(traits.named) > 1 else np.eye(n_scales),
                 params[PLACE] if traits.is_located else np.zeros(n_classes),
-                params[_SHAPE][:1] if traits.is_skewed else np.zeros(1),
-                params[_SHAPE][-1:] if traits.has_style else np.zeros(1),
+                params[SHAPE][:1] if traits.is_skewed else np.zeros(1),
+                params[SHAPE][-1:] if traits.has_style else np.zeros(1),
             )
             fields |= {name + suffix: array for name, array in zip(PARAMETERS, arrays)}
         normals = nodes[:, : traits.count].copy() if traits.count else np.zeros((len(nodes), 1))
@@ -175,6 +180,10 @@ class WithinClasses(Block):
             n_others = 0 if self.traits.is_located else int(rng.integers(self._n_classes + 1))
             self.restart(start, components.start(self.traits, n_others, rng))
 
+    def start_beside(self, start: Params, sample: Sample, memberships: np.ndarray, rng: np.random.Generator) -> None:
+        """Give a start that has the classes of a solution without traits its loadings, along what those leave."""
+        self.restart(start, self.components(sample, memberships).start(self.traits, 0, rng))
+
     def restart(self, start: Params, loadings: np.ndarray) -> None:
         start[LOADING][:] = loadings
         if self.gaussians:
@@ -183,7 +192,7 @@ class WithinClasses(Block):
             start["z_sd"][:] = np.sqrt(np.maximum(left, _LEAST_STARTING_VARIANCE))
         if self.traits.has_style:
             # Without a style, the likelihood has no slope in it.
-            start[_SHAPE][-1] = SHAPE_SD / 2
+            start[SHAPE][-1] = SHAPE_SD / 2
 
     def adopt(self, start: Params, source: "WithinClasses", solution: Params) -> None:
         """Give each copy of an item the loadings that it has in a model with fewer items free."""
@@ -212,6 +221,6 @@ class WithinClasses(Block):
             if self.traits.is_located:
                 params[PLACE][:] *= signs
             if self.traits.is_skewed and d == 0:
-                params[_SHAPE][..., :1] *= signs
+                params[SHAPE][..., :1] *= signs
         if self.traits.has_style:
-            params[_SHAPE][..., -1] = np.abs(params[_SHAPE][..., -1])
+            params[SHAPE][..., -1] = np.abs(params[SHAPE][..., -1])

@@ -89,6 +89,12 @@ FURTHER = {
     ),
     "traits, student": bm.Mixed(2, ["mood"], CONTINUOUS, family="student", traits=2),
     "located": bm.Mixed(3, ["mood"], ["read"], ordinal=["sleep"], located=True),
+    "regression": bm.Regression(2, "visits ~ age + half", family="zero_inflated_negative_binomial"),
+    "growth, a grid": bm.Growth(2, "sleep", person="school", time="seat", family="ordinal", skewed_trait=True),
+    "growth, a slope": bm.Growth(2, CONTINUOUS, times=[0, 1, 3], degree=2, random="slope", residual="wave"),
+    "growth, every skew": bm.Growth(
+        2, "read", person="school", time="seat", random="slope", residual="class", family="skewed", skewed_trait=True
+    ),
     "traits over waves": bm.LTA(2, ["read"], continuous=True, person="school", time="seat", traits=1, stayers=True),
     "groups": bm.Mixed(2, CATEGORICAL, CONTINUOUS, groups="half", free=["mood", "read"], priors=BY_CLASS),
     "groups, full": bm.LPA(2, CONTINUOUS, "full-varying", groups="half", free="all", priors=PRIORS),
@@ -144,7 +150,7 @@ def test_kernel_equals_pymc_which_equals_scipy(case):
     data = usable(model)
     problem = model.prepare(data)
     mixture = model.mixture(problem.mixture.codebook, common)
-    built = define(mixture, mixture.codebook.encode(data)) if common or model.traits else model.build(data)
+    built = define(mixture, mixture.codebook.encode(data)) if common or mixture.traits else model.build(data)
     kernel = Kernel(mixture, problem.sample.rows, problem.sample.weights)
     theta = np.random.default_rng(1).normal(0, 0.6, mixture.n_params)
     inputs = [rv.type(rv.name) for rv in built.free_RVs]

@@ -13,6 +13,7 @@ from bayesmix.data.coding.answers import Label, answer_key
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.survey import Survey
 from bayesmix.data.people.weights import RowWeights
+from bayesmix.data.repeated import Repeated
 
 
 def digest_of(frame: pd.DataFrame, codebook: Codebook, rows: Rows, weights: RowWeights) -> str:
@@ -22,8 +23,14 @@ def digest_of(frame: pd.DataFrame, codebook: Codebook, rows: Rows, weights: RowW
     `codebook`, and `weights` are zero where a row is not used.
     """
     by_row = np.zeros(len(rows), np.uint64)
-    for name, answers in _answers(frame, codebook, rows):
-        by_row += hash_array(answers ^ _bits(name))
+    if isinstance(codebook, Repeated):
+        schedule, outcome = codebook.schedule(frame), Codebook(codebook.categorical, codebook.continuous)
+        ((_, answers),) = _answers(schedule.answers, outcome, rows.by_visit)
+        by_visit = hash_array(answers ^ hash_array(schedule.times.ravel() + 0.0)) * rows.by_visit.observed[:, 0]
+        by_row += by_visit.reshape(schedule.times.shape).sum(axis=1)
+    else:
+        for name, answers in _answers(frame, codebook, rows):
+            by_row += hash_array(answers ^ _bits(name))
     # Single precision drops what the order of a sum does to a weight.
     relative = (weights.sampling / weights.sampling[weights.counts > 0].max()).astype(np.float32)
     by_person, counts = hash_array(relative[:: rows.n_waves]), weights.counts[:: rows.n_waves]

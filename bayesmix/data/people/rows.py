@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 _OF_SCHOOLS = ("school", "upper_design", "within")
+_OF_VISITS = ("codes", "scores", "direct")
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +15,7 @@ class Rows:
     """Each array is rows x columns, and has no columns where the model has no use for it.
 
     A person has `n_waves` consecutive rows. A unit is what is independent of the rest: a school's rows, or a person's.
+    In a growth model a person has one row, with their `n_visits` side by side in the answers and in `direct`.
     """
 
     codes: np.ndarray  # categories; -1 is missing
@@ -27,6 +29,7 @@ class Rows:
     upper_design: np.ndarray  # covariates of the school's class
     within: np.ndarray  # the person's sampling weight, over the mean in their school
     n_waves: int = 1
+    n_visits: int = 1
 
     @classmethod
     def blank(cls, n: int, n_codes: int, n_scores: int) -> Self:
@@ -48,7 +51,8 @@ class Rows:
         return len(self.codes)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Rows":
-        return Rows(*(array[which] for array in self.arrays), n_waves=self.n_waves)  # type: ignore[arg-type,misc]
+        arrays = (array[which] for array in self.arrays)
+        return Rows(*arrays, n_waves=self.n_waves, n_visits=self.n_visits)  # type: ignore[arg-type,misc]
 
     def without(self, *names: str) -> "Rows":
         """With no columns in these arrays."""
@@ -59,8 +63,23 @@ class Rows:
 
     @property
     def observed(self) -> np.ndarray:
-        """Rows x items, categorical items first."""
-        return np.hstack([self.codes >= 0, ~np.isnan(self.scores)])
+        """Rows x items, categorical items first. An answer at any visit counts."""
+        seen = np.hstack([self.codes >= 0, ~np.isnan(self.scores)])
+        return seen if self.n_visits == 1 else seen.any(axis=1, keepdims=True)
+
+    @property
+    def by_visit(self) -> "Rows":
+        """The answers and their predictors with a row for each visit, for a family that knows nothing of visits."""
+        if self.n_visits == 1:
+            return self
+        n, parts = len(self) * self.n_visits, {name: getattr(self, name) for name in _OF_VISITS}
+        stacked = {name: part.reshape(n, part.shape[1] // self.n_visits) for name, part in parts.items()}
+        return replace(Rows.blank(n, 0, 0), **stacked)
+
+    def with_predictors_of(self, other: "Rows") -> "Rows":
+        """With the other's covariates of the items, and with its visits if it has any."""
+        names = _OF_VISITS if max(self.n_visits, other.n_visits) > 1 else ("direct",)
+        return replace(self, **{name: getattr(other, name) for name in names}, n_visits=other.n_visits)
 
     @property
     def answered(self) -> np.ndarray:

@@ -86,6 +86,13 @@ class Sample:
         return replace(persons, pattern_of=self.pattern_of[firsts] // step, row_weights=self.row_weights.take(firsts))
 
     @cached_property
+    def by_visit(self) -> "Sample":
+        """Each visit, standing for those of its pattern's people."""
+        totals = (self.counts, self.weights, self.squared_weights)
+        counts, weights, squared = (total.repeat(self.rows.n_visits) for total in totals)
+        return Sample(self.rows.by_visit, counts, weights, squared)
+
+    @cached_property
     def units(self) -> "Sample":
         """The first row of each independent unit, standing for that unit. A school has its people's mean weight."""
         if not self.rows.are_nested:

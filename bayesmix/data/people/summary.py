@@ -76,6 +76,13 @@ class DataSummary(Displayed):
             # The sentences below speak of rows, of which each person has several here.
             causes = zip(lacking, ("have no answer", "lack a covariate at every wave"))
             notes, lacking = notes + [f"{n:,} people {cause}, and are not in N." for n, cause in causes if n], [0, 0]
+        labels = questions_of(frame, codebook.whole.names, codebook.columns_read)
+        if visits := codebook.visits:
+            notes.append(_visits_note(sample))
+            labels |= {str(visits.columns[0]): visits.stem} if visits.stem else {}
+        if visits and visits.person is not None:
+            causes = zip(lacking, ("have no answer at any visit", "lack a covariate"))
+            notes, lacking = notes + [f"{n:,} people {cause}, and are not in N." for n, cause in causes if n], [0, 0]
         return cls(
             n_rows=len(frame),
             n=sample.n,
@@ -85,7 +92,7 @@ class DataSummary(Displayed):
             sources={role: _recoverable(frame, role, source) for role, source in sources.items() if source is not None},
             notes=notes,
             repeats=repeats,
-            labels=questions_of(frame, codebook.whole.names, codebook.columns_read),
+            labels=labels,
             digest=digest_of(frame, codebook, rows, weights.among(rows.usable)),
             n_answering=_answering(sample).tolist(),
         )
@@ -111,6 +118,13 @@ class DataSummary(Displayed):
         return [" ".join(self.sentences)]
 
 
+def _visits_note(sample: Sample) -> str:
+    n_seen = sample.rows.by_visit.observed.reshape(len(sample), -1).sum(axis=1)
+    span = " to ".join(f"{number:,}" for number in np.unique([n_seen.min(), n_seen.max()]))
+    once = " Whoever was seen once stays in." if n_seen.min() == 1 else ""
+    return f"They have answers at {round(sample.counts @ n_seen):,} visits, {span} each.{once}"
+
+
 def _answering(sample: Sample) -> np.ndarray:
     rows = sample.rows
     group, wave = rows.group.sum(axis=1), rows.wave.sum(axis=1)
@@ -132,11 +146,12 @@ def _id_notes(
     frame: pd.DataFrame, codebook: Codebook, used: np.ndarray, sources: dict[str, WeightSource]
 ) -> tuple[list[str], str]:
     """Repeated IDs are no fault where the model or the design allows for them."""
-    if codebook.waves and codebook.waves.person is not None:
+    if (arrangement := codebook.waves or codebook.visits) and arrangement.person is not None:
         return [], ""
     roles = [codebook.nested_in, codebook.groups and codebook.groups.name, sources.get("strata"), sources.get("psu")]
     if codebook.waves:
         roles += [name for wave in codebook.waves.columns[1:] for name in wave]
+    roles += codebook.visits.columns[1:] if codebook.visits else ()
     groups = frame[codebook.groups.name] if codebook.groups else None
     notes, repeats = identifier_notes(frame.loc[:, ~frame.columns.isin(roles)], codebook.names, used, groups)
     # People are often numbered anew in each school.

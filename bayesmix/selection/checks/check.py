@@ -16,6 +16,7 @@ from bayesmix.errors import counted, listing, require_count
 from bayesmix.families.family import Family
 from bayesmix.results.fit import Fit
 from bayesmix.selection.checks import marginals
+from bayesmix.selection.checks.around_curves import CurveCheck
 from bayesmix.selection.checks.discrepancies import Discrepancies, calibrate
 from bayesmix.selection.checks.overall import OverallTest
 from bayesmix.selection.checks.pairs import affordable_widths
@@ -46,7 +47,8 @@ class Check(Displayed):
             not sparse, and the predictive p; not if any item is continuous. With groups, waves or schools, `between`
             is how far they differ beyond what the model allows; it is left out under `psu=`.
         shape: each continuous item's skewness and kurtosis, a count's dispersion within classes, and the share of
-            answers at a crowded floor, ceiling or zero, beside the replicates' 95% range.
+            answers at a crowded floor, ceiling or zero, beside the replicates' 95% range. For `Growth` and
+            `Regression` these are of the residuals, and `pairs` has those of a visit with the next.
         problems: the findings, in sentences.
     """
 
@@ -137,6 +139,10 @@ def check_sample(
     """`quick` skips the overall p where most patterns are unique."""
     most = np.clip(_MOST_VALUES // affordable_widths(fit.mixture.codebook.whole).sum(), _LEAST_PEOPLE, MOST_PEOPLE)
     people, weights = sample.people(int(most), derive_seed(seed, Stream.CHECKED_PEOPLE))
+    if fit.mixture.curves:
+        found = CurveCheck(fit, people, weights, sample.cluster_effect, replicates, seed)
+        overall = pd.DataFrame(columns=["value", "df", "chi_square_p", "p"], dtype=float)
+        return Check(found.pairs, overall, found.shape, found.problems(PAIR_LEVEL), len(people))
     real = Discrepancies(fit, people, weights / weights.mean(), sample.cluster_effect, seed)
     whole, draws = OverallTest(fit, real, sample, seed, quick), list(fit.params.spread_out(replicates).each())
 

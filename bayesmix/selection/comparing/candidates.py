@@ -55,7 +55,7 @@ class Candidate:
         assert self.problem is not None
         mixture, sample = self.problem.mixture, self.problem.sample
         families, rows = mixture.with_free(()).families, mixture.codebook.fold(sample.rows)
-        return {name: family.measure(j, rows) for family in families for j, name in enumerate(family.names)}
+        return {name: family.measure(j, rows.by_visit) for family in families for j, name in enumerate(family.names)}
 
     def measured_otherwise(self, other: "Candidate") -> list[Name]:
         """The items of which some answers have a probability in one model and a density in the other."""
