@@ -1,6 +1,5 @@
 """How the people of a class differ in their level and their slope. To the rest of the package, these are traits."""
 
-import functools
 from functools import cached_property
 from typing import Any
 
@@ -89,7 +88,7 @@ class RandomEffects(WithinClasses):
             return self.grid
         line, weights = np.polynomial.hermite_e.hermegauss(9)
         nodes = np.stack(np.meshgrid(*[line] * self.traits.count), axis=-1).reshape(-1, self.traits.count)
-        weights = functools.reduce(np.outer, [weights] * self.traits.count).ravel()
+        weights = np.prod(np.meshgrid(*[weights] * self.traits.count), axis=0).ravel()
         return Grid(nodes, weights / weights.sum())
 
     def described(self, params: Params) -> Listing:

@@ -32,7 +32,7 @@ class Repeated(Codebook):
 
     @classmethod
     def of(cls, codebook: Codebook, visits: Visits) -> Self:
-        return cls(**_fields(codebook) | {"visits": visits})
+        return cls(**_fields(codebook, visits=visits))
 
     @classmethod
     def learn_visits(
@@ -58,7 +58,7 @@ class Repeated(Codebook):
         # The outcome is learned from the people whom the rest of the model can place.
         placed = Codebook.learn(people, weights, [(_ANSWERED.name, lambda *_: _ANSWERED)], keep=keep, **structure)
         weights = weights.among(placed.encode(people, weights.total == 0).usable)
-        by_visit = RowWeights(*(each.repeat(schedule.n_visits) for each in (weights.counts, weights.sampling)))
+        by_visit = RowWeights(weights.counts.repeat(schedule.n_visits), weights.sampling.repeat(schedule.n_visits))
         by_visit = by_visit.among(is_answered)
         item = learn(screened(answers, [name], by_visit.counts, keep, codes_of(missing, columns)), name, by_visit, keep)
         is_used = by_visit.counts > 0
@@ -80,7 +80,7 @@ class Repeated(Codebook):
     @cached_property
     def _of_people(self) -> Codebook:
         """For all but the outcome."""
-        return Codebook(**_fields(self) | {"categorical": (), "continuous": (_ANSWERED,), "direct": (), "visits": None})
+        return Codebook(**_fields(self, categorical=(), continuous=(_ANSWERED,), direct=(), visits=None))
 
     @property
     def variables(self) -> list[str]:
@@ -139,13 +139,13 @@ class Repeated(Codebook):
 
     def at_times(self, people: Rows, times: np.ndarray, answers: np.ndarray) -> Rows:
         """These people with visits at these times, people x visits, and these encoded answers at each in turn."""
-        changes = {"codes" if self.categorical else "scores": answers.reshape(times.shape)}
+        changes: dict[str, Any] = {"codes" if self.categorical else "scores": answers.reshape(times.shape)}
         direct = self.powers(times).reshape(len(times), -1)
         return replace(people, **changes, direct=direct, n_visits=times.shape[1])
 
 
-def _fields(codebook: Codebook) -> dict[str, Any]:
-    return {field.name: getattr(codebook, field.name) for field in fields(Codebook)}
+def _fields(codebook: Codebook, **changes: Any) -> dict[str, Any]:
+    return {field.name: getattr(codebook, field.name) for field in fields(Codebook)} | changes
 
 
 def _of_people(schedule: Schedule, names: Sequence[Name], is_answered: np.ndarray) -> pd.DataFrame:

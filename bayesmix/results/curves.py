@@ -129,11 +129,7 @@ class Curves(Regressions):
         if (curves := self.mixture.curves) is None:
             return {}
         subject = "curve" if self.mixture.codebook.visits else "regression"
-        found = {
-            "slopes": tables.Titled(
-                f"Each class's {subject}, in {self.slope_units}", self.slopes, "class", has_probabilities=False
-            )
-        }
+        found = {"slopes": tables.Titled(f"Each class's {subject}, in {self.slope_units}", self.slopes, "class")}
         if curves.traits:
             title = "Random effects" if self.mixture.codebook.visits else "The skewed part of the residual"
             found["random_effects"] = tables.Titled(f"{title}, common to the classes", self.random_effects)

@@ -33,12 +33,11 @@ class Titled(NamedTuple):
     table: pd.DataFrame
     across: str | None = None
     quantity: str = "Estimate"
-    has_probabilities: bool = True
 
     def sections(self) -> list[Section]:
         return [
             self.title,
-            wide(self.table, self.across, self.has_probabilities) if self.across else without_blanks(self.table),
+            wide(self.table, self.across, "term" not in self.table) if self.across else without_blanks(self.table),
         ]
 
 

@@ -95,7 +95,7 @@ class Visits:
             places = np.searchsorted(self.waves, times[order])
         else:
             places = np.arange(len(order)) - np.searchsorted(who[order], who[order])
-        shape = len(ids), len(self.waves) or places.max(initial=0) + 1
+        shape = len(ids), len(self.waves) or int(places.max(initial=0)) + 1
         require_memory(_BYTES_A_VISIT * shape[0] * shape[1], "These visits", "Use fewer people, or thin the visits.")
         rows = np.full(shape, -1)
         rows[who[order], places] = order
