@@ -150,10 +150,10 @@ class Regression(Curved):
         skewed_trait: let a Gaussian outcome's residual have a skewed part, common to the classes.
 
     Example:
-        >>> data = bm.datasets.load("iris")
-        >>> fit = bm.Regression(2, "sepal_length ~ sepal_width").fit(data, "em", seed=1)
-        >>> fit.slopes.query("term == 'sepal_width'")["estimate"].round(1).tolist()
-        [1.2, 0.7]
+        >>> data = bm.simulate.trajectories(100, [0.7, 0.3], [[10, 0], [14, 2]], times=range(5), seed=1)
+        >>> fit = bm.Regression(2, "score ~ time").fit(data, "em", seed=1)
+        >>> fit.slopes["estimate"].round().astype(int).tolist()
+        [10, 0, 14, 2]
     """
 
     formula: str = ""
