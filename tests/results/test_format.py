@@ -11,7 +11,7 @@ import xarray as xr
 import bayesmix as bm
 from bayesmix.data.formulas.design import Design
 from bayesmix.errors import class_warning
-from bayesmix.storage import schema
+from bayesmix.storage import migration, schema
 from bayesmix.storage.container import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
@@ -67,6 +67,16 @@ def test_old_warnings_gain_their_positions_and_keep_them(tmp_path):
     assert again.diagnostics.flags["labels"] == text.format("higher", "lower", "lower")
     assert again.named(["a", "b"]).diagnostics.flags["labels"] == text.format("a", "b", "b")
     assert "may be too narrow" in again.diagnostics.flags["unchecked intervals"]
+
+
+def test_the_old_missing_codes_of_a_wide_item_reach_all_its_waves():
+    tree = xr.load_datatree(FOLDER / "version2" / "waves.nc")
+    saved = json.loads(tree["fit"].attrs["description"])
+    columns = [wave[0] for wave in saved["codebook"]["waves"]["columns"]]
+    saved["codebook"]["missing"] = [[columns[0], [9]], ["age", [999]]]
+    tree["fit"].attrs["description"] = json.dumps(saved)
+    migrated = json.loads(migration.from_version_2(tree)["fit"].attrs["description"])
+    assert dict(migrated["codebook"]["missing"]) == dict.fromkeys(columns, [9]) | {"age": [999]}
 
 
 def test_an_old_formula_keeps_y_apart_from_yes(tmp_path):

@@ -132,6 +132,7 @@ def test_one_item_needs_three_waves():
             "order of the waves",
         ),
         (lambda long: long.assign(wave=long["wave"].mask(long.index == 5, 99)), "'wave' holds 99"),
+        (lambda long: long.assign(wave=long["wave"].astype(str).mask(long.index == 5, "n/a")), "'n/a', which is no"),
         (lambda long: long.query("wave == 1"), "only the wave 1"),
         (lambda long: long.assign(a=long["a"] + (long["wave"] == 2)), "different answers: 'a' at wave 1 has 0, 1, but"),
     ],

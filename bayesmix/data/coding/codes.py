@@ -145,7 +145,8 @@ class _End:
         is_under_zero = self.codes[0] < 0 <= edge
         if width > max(reach, 10 * last[-1]):
             bar = _UNUSUAL / 2 if is_under_zero or width > 2 * reach else 2 * _UNUSUAL
-            return bool(width > 1000 * reach or repeats + (cliff if is_rating else 0) > bar)
+            is_remote = width > 1000 * reach and self.codes[0] % 1 == 0
+            return bool(is_remote or repeats + (cliff if is_rating else 0) > bar)
         # Codes of kinds, and scores such as 1, 2, 5, may skip a number, and a bipolar scale its middle.
         is_apart = (n_stopping > 1 or width > 2) and share < 0.25 and not -7 < self.codes[0] < 0
         return bool(is_rating and is_apart and min(cliff, repeats) > 2 and cliff + repeats > _UNUSUAL)

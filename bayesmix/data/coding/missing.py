@@ -125,6 +125,8 @@ def kept_markers(keep: MissingCodes) -> dict[str, list[str]]:
         raise ValueError(
             f"read keeps {odd[0]!r} anyway. Its keep= is for texts such as 'NA'; give others to the model."
         )
+    if several := [texts for texts in listed.values() if len(set(texts)) > 1]:
+        raise ValueError(f"keep= takes one such text for a column, not {several[0]!r}. Rename the others.")
     return {str(name): texts for name, texts in listed.items() if texts}
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from bayesmix.data.coding.answers import Label, answer_key, factorize_answers
 from bayesmix.data.coding.codes import far_codes, refuse_present
 from bayesmix.data.coding.items import UNSEEN, CategoricalItem
-from bayesmix.data.coding.marks import CodesError
+from bayesmix.data.coding.marks import CodesError, is_non_answer
 from bayesmix.data.coding.screening import refuse_infinity
 from bayesmix.data.coding.wave_order import waves_in_order
 from bayesmix.data.frames import Name, column, is_ordered, units
@@ -302,6 +302,10 @@ class Stack:
 def _refuse_codes(times: pd.Series, keep: Sequence[object]) -> None:
     places, labels = factorize_answers(times)
     refuse_infinity(times.name, np.array([label for label in labels if isinstance(label, float)]))
+    if marks := [label for label in labels if is_non_answer(label) and label not in keep]:
+        raise DataError(
+            f"Column {times.name!r} holds {listing(marks)}, which is no wave. Fill it in, or remove the row."
+        )
     if len(labels) > 2 and not any(isinstance(label, str) for label in labels):
         values, sizes = np.array(labels), np.bincount(places[places >= 0])
         # A 99 with as many rows as other waves have may be a year.
