@@ -56,7 +56,7 @@ def test_priors_on_means_and_shares_choose_the_labels():
         fit = bm.LPA(2, priors=priors).fit(data, **QUICK)
         assert np.abs(z_scores(fit.shares, SHARES[::-1])).max() < 4 and "labels" not in fit.diagnostics.flags
     assert (
-        "classes 1, 2 apart"
+        "classes 1 and 2 apart"
         in bm.LPA(2, priors=bm.Priors(shares=[2, 3])).fit(data, **QUICK).diagnostics.flags["labels"]
     )
 
