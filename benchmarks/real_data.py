@@ -55,6 +55,8 @@ def not_finite(findings: analysis.Findings) -> list[str]:
         tables["covariates"] = findings.covariates.table
     for outcome in findings.outcomes:
         tables |= {f"outcome {outcome.column}": outcome.table, f"contrasts {outcome.column}": outcome.contrasts}
+    # An EM estimate that is marked as on a boundary has no interval.
+    tables = {name: table[~table["boundary"]] if "boundary" in table else table for name, table in tables.items()}
     figures = {name: table.filter(FIGURES).to_numpy(float) for name, table in tables.items()}
     figures["draws"] = fit.params.packed
     figures["criteria"] = fit.criteria[["loglik", "bic"]].to_numpy()
