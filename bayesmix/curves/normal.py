@@ -40,6 +40,12 @@ class WaveSpreads(Normals):
 
         return {LOG_RATIO: pm.ZeroSumNormal(LOG_RATIO, self.prior_sd, dims=WAVE)}
 
+    def unidentified(self, rows: Rows) -> str | None:
+        silent = np.flatnonzero(np.isnan(rows.scores).all(axis=0))
+        return (
+            f"nobody has an answer at time {self._waves[silent[0]]:g}, to give its residual SD" if len(silent) else None
+        )
+
 
 class Given(NamedTuple):
     """What people's answers say at each node of a skewed effect; without one there is a single node.

@@ -303,7 +303,7 @@ class Growth(Curved, GrowthOptions):
     @property
     def _kinds(self) -> tuple[str | None, ...]:
         """The random effects that it can have. Two waves cannot tell a random slope from the residual."""
-        has_slopes = self.is_normal and len(self.times or RANDOM) > 2
+        has_slopes = self.is_normal and (self.times is None or len(self.times) > 2)
         return RANDOM[int(self.skewed_trait) : 3 if has_slopes else 2]
 
     @property

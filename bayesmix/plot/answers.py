@@ -41,6 +41,8 @@ def densities(fit: Fit, data: Table, item: Name, *, ax: Target = None) -> Axes:
         >>> ax = bm.plot.densities(bm.LPA(3).fit(data, "em", seed=1), data, "petal_length")
     """
     mixture = fit.mixture
+    if mixture.codebook.visits:
+        raise ValueError("A growth model has another density at each time. Use plot.curves or plot.predictive.")
     (shown,), (rows, weights) = _items(mixture, [item]), fit.patterns(data).people(_MOST_PEOPLE)
     values, params = _column(mixture, rows, shown), fit.params.spread_out(_DRAWS)
     if not (has_answer := ~np.isnan(values)).any():
@@ -131,6 +133,7 @@ def predictive(
         points = draw_prior(mixture, sample, draws, derive_seed(seed, Stream.PRIOR_DRAWS))
     shown = _items(mixture, mixture.codebook.whole.names[:_MOST_ITEMS] if items is None else items)
     (rows, weights), rng = sample.people(_MOST_PEOPLE), np.random.default_rng(derive_seed(seed, Stream.REPLICATES))
+    weights = weights.repeat(rows.n_visits)
     observed = [_column(mixture, rows, item) for item in shown]
     edges = [_edges(item, values, _is_discrete(mixture, item)) for item, values in zip(shown, observed)]
     heights: list[list[np.ndarray]] = [[] for _ in shown]
@@ -177,7 +180,7 @@ def _is_discrete(mixture: Mixture, item: Item) -> bool:
 
 def _column(mixture: Mixture, rows: Rows, item: Item) -> np.ndarray:
     """Categories by their position, numbers in their own units, and NaN where missing."""
-    rows, at = mixture.codebook.fold(rows), mixture.codebook.whole.names.index(item.name)
+    rows, at = mixture.codebook.fold(rows).by_visit, mixture.codebook.whole.names.index(item.name)
     if isinstance(item, CategoricalItem):
         return np.where(rows.codes[:, at] < 0, np.nan, rows.codes[:, at])
     return item.decode(rows.scores[:, at - rows.codes.shape[1]]).to_numpy(float)

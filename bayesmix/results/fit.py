@@ -462,7 +462,7 @@ class Fit(Structured, Displayed):
             tables.without_blanks(self.shares),
             *self.structure_sections(),
             *(part for titled in self.curve_tables().values() for part in titled.sections()),
-            *tables.marked(self.marks),
+            *([] if self.mixture.curves else tables.marked(self.marks)),
             self.profiles_title,
             tables.wide(profiles, "class", self.are_answers(list(zip(profiles["item"], profiles["parameter"])))),
         ]

@@ -82,6 +82,9 @@ def sensitivity(fit: Fit, data: Table) -> Sensitivity:
         )
         informative = log_prior - log_weak
     labels, profile = mixture.profile(values)
+    if curves := mixture.curves:
+        labels += [(mixture.codebook.names[0], term) for term in curves.slopes.terms]
+        profile = np.concatenate([profile, curves.coefficients(values)], axis=-1)
     quantities = np.hstack([values["share"], profile.reshape(values.count, -1)])
     varies = np.ptp(quantities, axis=0) > 1e-12 * np.abs(quantities).max(axis=0)
     groups = {

@@ -42,7 +42,7 @@ def test_the_maximum_and_its_coefficients_are_the_references(file, name):
     references = expected(file)
     reference = next(fit for fit in references["fits"] if fit["name"] == name)
     data = dataset(references["data"].removeprefix("data/").removesuffix(".csv"))
-    fit = MODELS[file, name].fit(data, "em", seed=1, n_jobs=1)
+    fit = MODELS[file, name].fit(data, "em", seed=1, starts=100 if reference["hard"] else 20, n_jobs=1)
     assert fit.criteria[["n", "n_params"]].tolist() == [reference["n_used"], reference["n_params"]]
     # The tone data's best maximum is known only from a start made by hand, so the usual one will do.
     least = reference["other_maxima"][0] if (file, name) == ("regression_tone", "k2") else reference["loglik"]

@@ -160,6 +160,7 @@ def test_the_posterior_under_a_design_is_near_the_maximum(data):
     best, sampled = (model.fit(data, method, **design, **QUICK, draws=150, chains=2) for method in ("em", "nuts"))
     assert (np.abs(sampled.slopes["estimate"] - best.slopes["estimate"]) < 0.5 * best.slopes["sd"]).all()
     np.testing.assert_allclose(sampled.slopes["sd"], best.slopes["sd"], rtol=0.4)
+    assert "time" in bm.sensitivity(sampled, data).table["parameter"].tolist()
 
 
 def test_rivals_and_elaborations():

@@ -37,6 +37,9 @@ def test_the_tables_give_the_likelihood(data, tmp_path):
     assert fit.criteria["loglik"] == pytest.approx(special.logsumexp(logs, axis=1, b=fit.shares["estimate"]).sum())
     np.testing.assert_allclose(fit.curves(few.head(3))["estimate"], means[:3].T.ravel())
     assert bm.plot.curves(fit, few, "sex", ax=Figure()).lines[0].get_xdata().tolist() == ["f", "m"]
+    # The second class is the older one.
+    assert any("covariates=" in problem for problem in bm.check(fit, few, replicates=99).problems)
+    assert not bm.check(fit.model.changed(covariates="age").fit(few, "em", **QUICK), few, replicates=99).problems
     fit.save(tmp_path / "fit.nc")
     assert bm.load(tmp_path / "fit.nc").slopes.equals(fit.slopes)
 

@@ -20,6 +20,7 @@ from bayesmix.tasks import Stream, derive_seed
 
 _REAL_DRAWS, _LEAST_PILE = 10, 0.02
 _CARRY_OVER, _SKEWED_EFFECT = "carry-over", "skewness of the random intercept"
+_SHARES = "predictors by class"
 # Each statistic's finding, which has a place for the outcome, and its remedy.
 _FINDINGS = {
     "dispersion": ("{} varies around the curves by another amount than the model expects.", "Try another family=."),
@@ -29,6 +30,10 @@ _FINDINGS = {
     "change in spread": ("The spread of {} changes along the curves.", "Try a transformation, or residual=."),
     "floor": ("The model misses how many answers to {} are at their lowest.", "Try censored=, or extra zeros."),
     "ceiling": ("The model misses how many answers to {} are at their highest.", "Try censored=."),
+    _SHARES: (
+        "The classes differ in the predictors of {}, which biases their shares.",
+        "Put those in covariates= too.",
+    ),
     _SKEWED_EFFECT: ("People's levels of {} are skewed within the classes.", "Try skewed_trait=True."),
 }
 
@@ -83,6 +88,9 @@ class CurveCheck:
         found["curvature"] = np.cbrt((bends**2).sum())
         for name, value in self._ends.items():
             found[name] = (parts * (rows.scores <= value if name == "floor" else rows.scores >= value)).sum()
+        if not self._fit.mixture.codebook.visits and len(point["share"]) > 1:
+            totals = (self._people_parts * (classes == np.arange(len(point["share"]))[:, None])) @ rows.direct
+            found[_SHARES] = np.cbrt((totals**2).sum())
         if rows.n_visits > 1:
             both = parts[:, 1:] * self._seen[:, :-1]
             found[_CARRY_OVER] = (both * residuals[:, 1:] * residuals[:, :-1]).sum() / (both.sum() * variance + 1e-300)

@@ -148,6 +148,8 @@ def invariance(
 
 
 def _invariant_model(fit: Fit, groups: Name | None) -> Model:
+    if fit.mixture.curves:
+        raise ValueError("Invariance is tested item by item, and this model has one outcome. Fit each group alone.")
     model = fit.model
     assert isinstance(model, Model)
     if fit.is_changed:
