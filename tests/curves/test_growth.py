@@ -160,7 +160,11 @@ def test_the_posterior_under_a_design_is_near_the_maximum(data):
     best, sampled = (model.fit(data, method, **design, **QUICK, draws=150, chains=2) for method in ("em", "nuts"))
     assert (np.abs(sampled.slopes["estimate"] - best.slopes["estimate"]) < 0.5 * best.slopes["sd"]).all()
     np.testing.assert_allclose(sampled.slopes["sd"], best.slopes["sd"], rtol=0.4)
-    assert "time" in bm.sensitivity(sampled, data).table["parameter"].tolist()
+
+
+def test_the_sensitivity_to_priors_covers_the_slopes(data):
+    fit = bm.Growth(2, **LONG).fit(data, **QUICK, draws=300, chains=2)
+    assert bm.sensitivity(fit, data).table.query("parameter == 'time'")["prior"].lt(0.05).tolist() == [True, True]
 
 
 def test_rivals_and_elaborations():
