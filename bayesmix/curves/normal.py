@@ -97,7 +97,9 @@ class NormalCurves(Block):
         precisions, first_normal = seen[:, None] / sds**2, int(self._grid is not None)
         log_peaks = -arrays.log(sds * self._scale * math.sqrt(2 * math.pi))
         if self.family.skew:
-            log_peaks += arrays.log(stretching((scores - self._center) / self._scale, params["skew"][0]))[:, None]
+            log_peaks = (
+                log_peaks + arrays.log(stretching((scores - self._center) / self._scale, params["skew"][0]))[:, None]
+            )
         if self._effects:
             loadings = (self._terms(rows) @ params[LOADING])[:, None]
         if self._effects and self._grid:

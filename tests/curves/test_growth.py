@@ -155,6 +155,15 @@ def test_the_check_finds_missing_random_effects(fit, data):
     assert checked.has_dependent_pairs and "random='intercept'" in checked.problems[0]
 
 
+def test_a_skewed_outcome_is_straightened_and_checked(data):
+    skewed = data.assign(score=np.exp(data["score"] / 6))
+    fit = bm.Growth(2, **LONG, random="slope", family="skewed").fit(skewed, "em", **QUICK)
+    assert not bm.check(fit, skewed, replicates=99).problems and not fit.outliers(skewed).any()
+    at_start = skewed.query("wave == 0").groupby("true_class")["score"].mean()
+    np.testing.assert_allclose(fit.curves([0])["estimate"], at_start, rtol=0.05)
+    assert fit.trait_scores(skewed)["estimate"].count() == 480 and "transformed outcome" in str(fit)
+
+
 def test_the_posterior_under_a_design_is_near_the_maximum(data):
     model, design = bm.Growth(2, **LONG, covariates="risk", groups="sex"), {"weights": "weight", "psu": "site"}
     best, sampled = (model.fit(data, method, **design, **QUICK, draws=150, chains=2) for method in ("em", "nuts"))
