@@ -61,7 +61,7 @@ class Stream(enum.IntEnum):
     """What a fit's seed is used for. Each is a first key of `derive_seed`, so changing one changes results."""
 
     EM_STARTS, CHAINS, ADVI, LOO_SUBSAMPLE, BOOTSTRAP, SIMULATED_REFITS = 0, 1, 2, 4, 5, 6
-    CHECKED_PEOPLE, REPLICATES, COMPLETIONS, STEP_UP_TEST, LOOK_ALIKES, THREE_STEP = 7, 8, 9, 10, 11, 50
+    CHECKED_PEOPLE, REPLICATES, COMPLETIONS, CONTEST, THREE_STEP = 7, 8, 9, 10, 50
     DRAWN_CLASSES = 51
     # These never meet their namesakes in one result.
     PRIOR_DRAWS, SIMULATED_PEOPLE, JUDGED_PEOPLE, AGREEMENT, BASELINES, ARVIZ_REPLICATES = 0, 1, 9, 9, 10, 11

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+import realistic
 from designs import FRESH, TUNED, Design
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score
@@ -13,7 +14,7 @@ from studies import QUIET, options, percent, print_table, replicate
 
 import bayesmix as bm
 
-STARTS = 20
+STARTS, SEARCH_STARTS = 20, 10
 CHAINS = {"chains": 2, "tune": 300, "draws": 500, "starts": STARTS}
 VERDICTS = ("classes", "unclear", "continuum", "one population")
 _MASKING_LEVELS = ((250, 500, 1000), (2, 3, 4), (10, 20, 30), (0, 5, 10), (0.05, 0.1, 0.2), ("equal", "large", "small"))
@@ -28,7 +29,8 @@ def by_bic(result: bm.Comparison, n_asked: int) -> bm.Fit:
 def choice(design: Design, seed: int) -> dict[str, float]:
     truth = len(design.shares)
     models = design.kind.grid(max(truth + 1, 4 if design.kind is bm.LPA else 5), **design.settings)
-    result = bm.compare(models, design.simulate(seed), "em", starts=STARTS, seed=seed, **design.fitting, **QUIET)
+    running = {"starts": SEARCH_STARTS, "seed": seed, "checks": False, **design.fitting, **QUIET}
+    result = bm.compare(models, design.simulate(seed), "em", **running)
     found = result.best.model.n_classes
     return {
         "BIC right": by_bic(result, len(models)).model.n_classes == truth,
@@ -37,6 +39,11 @@ def choice(design: Design, seed: int) -> dict[str, float]:
         "plausible": truth in result.plausible,
         **{name: result.verdict == name for name in VERDICTS},
     }
+
+
+def at_random(seed: int) -> dict[str, float]:
+    design = realistic.at_random(seed)
+    return {"has classes": len(design.shares) > 1, **choice(design, seed)}
 
 
 def coverage(design: Design, seed: int) -> dict[str, float]:
@@ -50,12 +57,14 @@ def coverage(design: Design, seed: int) -> dict[str, float]:
     return {"all shares": covered.mean(), "smallest class": covered[truth.argmin()]}
 
 
-def rates(
-    one: Callable[[Design, int], dict[str, float]], designs: dict[str, Design], settings: Namespace
-) -> pd.DataFrame:
-    """Percentages, a row a design."""
-    found = {name: replicate(functools.partial(one, own), settings, name).mean() for name, own in designs.items()}
-    return (100 * pd.DataFrame(found).T).round().astype(int).rename_axis("design")
+def rates(one: Callable[[Design, int], dict[str, float]], designs: dict[str, Design], settings: Namespace) -> None:
+    """Print percentages, a row a design, and the mean of the rows with classes and of those without."""
+    for has_classes in (True, False):
+        own = {name: design for name, design in designs.items() if (len(design.shares) > 1) == has_classes}
+        found = {name: replicate(functools.partial(one, design), settings, name).mean() for name, design in own.items()}
+        if found:
+            table = pd.DataFrame(found).assign(mean=lambda columns: columns.mean(axis=1)).T
+            print_table((100 * table).round().astype(int).rename_axis("design").reset_index().to_dict("records"))
 
 
 def masking(seed: int) -> dict[str, float]:
@@ -69,15 +78,19 @@ def masking(seed: int) -> dict[str, float]:
 
 
 def main() -> None:
-    settings = options(__doc__, 100, ("tuned", "fresh", "shares", "masking"))
-    for designs in (own for name, own in {"tuned": TUNED, "fresh": FRESH}.items() if name in settings.only):
-        table = rates(choice, designs, settings)
-        has_classes = np.array([len(design.shares) > 1 for design in designs.values()])
-        print_table(table[has_classes].reset_index().to_dict("records"))
-        print_table(table.loc[~has_classes, ["BIC right", *VERDICTS]].reset_index().to_dict("records"))
-    for designs in (TUNED, FRESH) if "shares" in settings.only else ():
-        with_classes = {name: design for name, design in designs.items() if len(design.shares) > 1}
-        print_table(rates(coverage, with_classes, settings).reset_index().to_dict("records"))
+    groups = {
+        "realistic": realistic.WITH_CLASSES | realistic.WITHOUT_CLASSES,
+        "odd": realistic.WITH_AN_ODD_GROUP,
+        "simple": TUNED | FRESH,
+    }
+    settings = options(__doc__, 40, ("random", *groups, "shares", "masking"))
+    if "random" in settings.only:
+        found = replicate(at_random, settings, "random designs").groupby("has classes")
+        print_table([{"sets": len(own), **own.apply(percent)} for _, own in found])
+    for name in (name for name in groups if name in settings.only):
+        rates(choice, groups[name], settings)
+    if "shares" in settings.only:
+        rates(coverage, {name: design for name, design in groups["simple"].items() if len(design.shares) > 1}, settings)
     if "masking" in settings.only:
         print_table([replicate(masking, settings, "masking").apply(percent).to_dict()])
 

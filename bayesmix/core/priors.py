@@ -1,5 +1,6 @@
 """The priors' settings."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -82,6 +83,11 @@ class Priors:
         means = statements("means", self.means, ("item", "class"), "(mean, sd) with a positive sd", _is_normal)
         object.__setattr__(self, "answers", answers)
         object.__setattr__(self, "means", means)
+
+    @property
+    def without_classes(self) -> "Priors":
+        # What is stated by class has no meaning without the classes.
+        return dataclasses.replace(self, shares=None, answers={}, means={})
 
     @property
     def has_shares_by_class(self) -> bool:

@@ -22,6 +22,9 @@ from bayesmix.native import aligned_zeros
 
 _CELLS_AT_ONCE = 2_000_000
 
+# A loading that a maximum has sent far out must not leave 0/0.
+_LEAST_ODDS = 1e-300
+
 
 class _Batch:
     """One family's items side by side. Its arrays are items x answers, padded to the most that any has."""
@@ -42,7 +45,8 @@ class _Batch:
         """... x items x answers, from the family's probabilities, for arrays and tensors alike."""
         base, amounts = table[..., self.in_table] * (1.0 * self.is_answer), shifts.amounts[..., self._slots]
         if not self.family.is_ordered:
-            odds = base * np.exp(amounts * (1.0 * self._has_slot))
+            amounts = amounts * (1.0 * self._has_slot)
+            odds = base * np.exp(amounts - amounts.max(axis=-1, keepdims=True)) + _LEAST_ODDS * self.is_answer
             return odds / odds.sum(axis=-1, keepdims=True)
         stretch = shifts.stretch if isinstance(shifts.stretch, float) else shifts.stretch[..., None, None]
         below, at_most, at_least, above = (

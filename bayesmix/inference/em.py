@@ -120,11 +120,7 @@ class _Search:
         return finished + [other for other in screened if other.settled]
 
     def random_starts(self, count: int, rng: np.random.Generator) -> Params:
-        n_classes, weights = self.mixture.n_classes, self.sample.weights
-        # Flattening the weights lets rare patterns seed a class too.
-        chances = np.sqrt(weights) / np.sqrt(weights).sum()
-        seeds = self.sample.rows[rng.choice(len(weights), count * n_classes, p=chances)]
-        return self.mixture.start(seeds, rng.uniform(0.05, 1, count), self.sample, rng)
+        return random_starts(self.mixture, self.sample, count, rng)
 
     def from_simpler(self, starts: int, rng: np.random.Generator) -> list[Solution]:
         """Runs from the best solution of each simpler structure, which is in turn a start for the next."""
@@ -160,16 +156,11 @@ class _Search:
         return self.climb_all(guesses, MOST_CYCLES // 10, _RANKING_TOLERANCE)
 
     def from_plain_classes(self, starts: int, rng: np.random.Generator) -> list[Solution]:
-        """Runs from the best solutions without the traits, with loadings along what their classes leave."""
-        mixture, rows, traits = self.mixture, self.sample.rows, self.mixture.traits
-        assert traits
-        plain = mixture.with_traits(Traits())
-        search, guesses = _Search(plain, self.sample, 0.0, self.n_jobs, None), []
-        for solution in _distinct(search.race(search.random_starts(starts, rng)), math.inf)[:_PLAIN_LEADERS]:
-            guesses.append(guess := next(self.random_starts(1, rng).each()))
-            for name in solution.point.layout.dims:
-                guess[name][...] = solution.point[name]
-            traits.start_beside(guess, self.sample, mean_memberships(plain, rows, solution.point), rng)
+        """Runs from the best solutions without the traits."""
+        plain = self.mixture.with_traits(Traits())
+        search = _Search(plain, self.sample, 0.0, self.n_jobs, None)
+        leaders = _distinct(search.race(search.random_starts(starts, rng)), math.inf)[:_PLAIN_LEADERS]
+        guesses = [guess_with_traits(self.mixture, plain, leader.point, self.sample, rng) for leader in leaders]
         self.n_starts += search.n_starts
         return self.climb_all(guesses, MOST_CYCLES // 10, _RANKING_TOLERANCE)
 
@@ -237,6 +228,25 @@ class _Search:
         if alike and _best(alike).degenerate <= best.degenerate and _best(alike).objective > best.objective - slack:
             return alike
         return solutions
+
+
+def random_starts(mixture: Mixture, sample: Sample, count: int, rng: np.random.Generator) -> Params:
+    # Flattening the weights lets rare patterns seed a class too.
+    chances = np.sqrt(sample.weights) / np.sqrt(sample.weights).sum()
+    seeds = sample.rows[rng.choice(len(chances), count * mixture.n_classes, p=chances)]
+    return mixture.start(seeds, rng.uniform(0.05, 1, count), sample, rng)
+
+
+def guess_with_traits(
+    mixture: Mixture, plain: Mixture, solution: Params, sample: Sample, rng: np.random.Generator
+) -> Params:
+    """A solution without the traits, with loadings along what its classes leave."""
+    assert mixture.traits
+    guess = random_starts(mixture, sample, 1, rng).at(0)
+    for name in solution.layout.dims:
+        guess[name][...] = solution[name]
+    mixture.traits.start_beside(guess, sample, mean_memberships(plain, sample.rows, solution), rng)
+    return guess
 
 
 def _best(solutions: list[Solution]) -> Solution:

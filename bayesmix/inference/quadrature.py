@@ -12,7 +12,7 @@ from bayesmix.mixture import Mixture
 
 # In the log-likelihood of the whole sample.
 TOLERANCE = 0.01
-_CYCLES, _CLIMBING_TOLERANCE = 30, 1e-3
+_CYCLES = 30
 
 
 def has_grid(mixture: Mixture) -> bool:
@@ -28,15 +28,15 @@ def quadrature_error(mixture: Mixture, sample: Sample, point: Params) -> float:
     return max(abs(float(weights @ errors)), math.sqrt(np.sum(weights * errors**2)))
 
 
-def refine(mixture: Mixture, sample: Sample, point: Params) -> tuple[Mixture, Params]:
+def refine(mixture: Mixture, sample: Sample, point: Params, tolerance: float = TOLERANCE) -> tuple[Mixture, Params]:
     """The coarsest grid that is accurate at the maximum near `point`, if one is within the limits, and that maximum."""
     suits_posterior = False
     while not suits_posterior and mixture.assumptions.traits.finer.is_within_limits:
-        if quadrature_error(mixture, sample, point) <= TOLERANCE:
+        if quadrature_error(mixture, sample, point) <= tolerance:
             break
         # No grid resolves a loading that the likelihood sends to infinity, so stop one step past what draws will need.
         mode = Climber(mixture, sample).posterior_mode(point)
-        suits_posterior = quadrature_error(mixture, sample, mode) <= TOLERANCE
+        suits_posterior = quadrature_error(mixture, sample, mode) <= tolerance
         mixture = mixture.with_traits(mixture.assumptions.traits.finer)
-        point = Climber(mixture, sample).climb(point, _CYCLES, _CLIMBING_TOLERANCE).point
+        point = Climber(mixture, sample).climb(point, _CYCLES, tolerance / 20).point
     return mixture, point

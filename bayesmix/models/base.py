@@ -151,11 +151,22 @@ class Model(Stated):
 
     def as_one_gaussian(self) -> Self:
         """The same items in one class with a full covariance: the model that has no profiles."""
-        # What is stated by class has no meaning without the classes.
-        priors = dataclasses.replace(self.priors, shares=None, answers={}, means={})
+        priors = self.priors.without_classes
         return self.changed(
             n_classes=1, covariance="full-equal", select_items=False, fixed={}, priors=priors, **WITHOUT_TRAITS
         )
+
+    def rivals(self) -> list[Self]:
+        """The models without classes that `compare` sets against this one, where the usual ones will not do."""
+        if not self.traits:
+            return []
+        single = self.changed(n_classes=1, located=False, fixed={}, priors=self.priors.without_classes)
+        further = [single.changed(traits=self.traits + 1)] if isinstance(self.traits, int) and self.traits < 3 else []
+        return [single, single.changed(skewed_trait=True), *further]
+
+    def elaborations(self) -> list[Self]:
+        """The models with as many classes and more variation inside them, which `compare` then tries too."""
+        return []
 
     def describe(self) -> list[str]:
         """The likelihood and the priors, a line each.

@@ -25,7 +25,7 @@ FITTING: Flags = {
     "target_accept": ({"type": float, "metavar": "P"}, "NUTS's acceptance rate (default: 0.8)"),
     "batch_size": (_NUMBER, "rows a minibatch for ADVI"),
     "level": ({"type": float, "metavar": "P"}, "the level of the intervals (default: 0.95)"),
-    "rule": ({}, "how the model is chosen: step-up (default), or bic, abic, loo, loo-1se, blrt and so on"),
+    "rule": ({}, "how the model is chosen: evidence (default), or bic, abic, loo, loo-1se, blrt and so on"),
     "tests": (flags.values(), "likelihood-ratio tests: vlmr, blrt"),
     "replicates": (_NUMBER, "simulated data sets for each bootstrap test (default: 99)"),
     "wbic": ({"action": "store_true", "default": None}, "add WBIC"),

@@ -11,7 +11,7 @@ from bayesmix.plot.answers import densities, predictive
 from bayesmix.plot.auxiliary import effects, outcomes, probabilities
 from bayesmix.plot.chains import traces
 from bayesmix.plot.classes import profiles, shares
-from bayesmix.plot.enumeration import criteria
+from bayesmix.plot.enumeration import criteria, evidence
 from bayesmix.plot.indices import elbow, gap, scan, silhouette
 from bayesmix.plot.items import pairs, relevance
 from bayesmix.plot.overlap import agreement
@@ -32,6 +32,7 @@ __all__ = [
     "effects",
     "elbow",
     "ellipses",
+    "evidence",
     "flows",
     "gap",
     "groups",

@@ -1,5 +1,6 @@
-"""Information criteria against the number of classes."""
+"""The grounds of a comparison: criteria against the number of classes, and the evidence for any classes at all."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -71,6 +72,32 @@ def criteria(result: Comparison, names: str | Sequence[str] | None = None, *, ax
         count_along_x(panel_ax)
     legend(axes[-1], labels, series_style, extra)
     return one_or_all(axes)
+
+
+def evidence(result: Comparison, *, ax: Target = None) -> Any:
+    """The people along the axis that best separates the classes, beside what the classes and the rival each expect.
+
+    Real classes leave bumps or dips that the rival misses. Where the two lines agree, this axis cannot tell them apart.
+
+    Example:
+        >>> data = bm.datasets.load("carcinoma")
+        >>> result = bm.compare(bm.LCA.grid(3), data, "em", seed=1)
+        >>> ax = bm.plot.evidence(result)
+    """
+    table = result.evidence
+    if table.empty:
+        raise ValueError("This comparison did not set classes against a model without, so it has no evidence to draw.")
+    ranked = result.considered.sort_values("score", kind="stable")
+    names = [ranked.query(which)["model"].iloc[0] for which in ("n_classes > 1", "n_classes == 1")]
+    labels = [plain(re.sub(r" \([a-z][^=]*\)$", "", name), 34) for name in names]
+    extra: Entries = {"The people": key(marker="s", linestyle="none", color=FAINT, markeredgecolor=MUTED)}
+    (axes,) = panels(ax, 1, 1, size_with_legend(5.4, 3.6, [*labels, *extra]))
+    axes.stairs(table["people"], [*table["from"], table["to"].iloc[-1]], fill=True, facecolor=FAINT, edgecolor=MUTED)
+    for position, column in enumerate(("classes", "rival")):
+        axes.plot((table["from"] + table["to"]) / 2, table[column], **series_style(position))
+    axes.set(xlabel="Place on the axis that best separates the classes (SDs)", ylabel="Percent of the people")
+    legend(axes, labels, series_style, extra)
+    return axes
 
 
 def _draw_line(ax: Axes, rows: pd.DataFrame, name: str, position: int, best: int | None) -> None:

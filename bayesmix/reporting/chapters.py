@@ -84,6 +84,10 @@ def _summary(material: Material) -> list[Passage]:
     stated = f"{fit.label}, fitted by {fit.method.upper()} to {fit.data_summary.n:,} people."
     passages: list[Passage] = [Text((comparison and comparison.finding) or stated, "lead")]
     if comparison:
+        if len(comparison.evidence):
+            passages.append(
+                picture("The people, and what models with and without classes expect", plot.evidence, comparison)
+            )
         passages.append(Text(comparison.choice or f"The recommended model is {stated}"))
     passages += problems([*fit.diagnostics.problems, *(material.check.problems if material.check else ())])
     if small := [class_name(label, "class") for label in withheld.small_classes(fit)]:
@@ -110,14 +114,16 @@ def _comparison(result: Comparison) -> list[Passage]:
     tables, fit = journal.enumeration(result), result.reported
     others = result.table[(result.table["problems"] != "") & (result.table["model"] != (fit and fit.model.label))]
     grounds, rivals = [Text(result.grounds, "note")] if fit and result.grounds else [], []
-    if len(result.rivals):
-        rivals.append(listed("Models without classes", result.rivals.assign(model=result.rivals["model"].map(words))))
+    if len(considered := result.considered):
+        rivals.append(
+            listed("Models with and without classes", considered.assign(model=considered["model"].map(words)))
+        )
     return [
         *grounds,
         tables["enumeration"],
         picture("Information criteria against the number of classes", plot.criteria, result),
         *folded("Further criteria", [tables["criteria"]]),
-        *folded("The models without classes", rivals),
+        *folded("The models behind the verdict", rivals),
         *folded(f"Warnings about other models ({len(others)})", problems(others["model"] + ": " + others["problems"])),
     ]
 

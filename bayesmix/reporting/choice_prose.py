@@ -1,20 +1,22 @@
 """How a comparison chose its model, in the words of a methods section. Each sentence follows a move of its trail."""
 
+import re
+from typing import Any
+
 from bayesmix.errors import as_sentence, counted, in_words
 from bayesmix.results.fit import Fit
 from bayesmix.results.predictive import SUBSAMPLE
-from bayesmix.selection.choosing.pool import TRIAL_STARTS
-from bayesmix.selection.choosing.trail import Move
+from bayesmix.selection.choosing.policy import POLICY
+from bayesmix.selection.choosing.trail import Move, classes, features
 from bayesmix.selection.comparing.comparison import Comparison
 from bayesmix.selection.comparing.table import had_short_run
 
 _VERDICTS = {
     "classes": "That comparison supported the classes.",
     "unclear": "That comparison left it unclear whether there are distinct classes.",
-    "continuum": "A continuous trait fitted better, so the classes are to be read as steps on a scale.",
+    "continuum": "So people differ by degree, and the classes are to be read as a summary.",
     "one population": "The data did not support more than one class.",
 }
-_TRIALS = ("outliers", "overlap")
 _COVARIANCES = {
     "diagonal-equal": "common variances",
     "diagonal-varying": "variances for each class",
@@ -23,10 +25,12 @@ _COVARIANCES = {
 }
 _BASES = {
     "BIC": "",
-    "unweighted BIC": " without the weights, as were the criteria of all later steps",
-    "design-adjusted BIC": " at the effective sample size of the design, as were the criteria of all later steps",
+    "unweighted BIC": ", computed without the weights",
+    "design-adjusted BIC": ", computed at the effective sample size of the design",
 }
 _FIRST_MENTIONS = {
+    "BIC": "Bayesian information criterion (BIC; Schwarz, 1978)",
+    "HQ": "Hannan-Quinn criterion (HQ; Hannan & Quinn, 1979)",
     "AIC": "Akaike's information criterion (AIC; Akaike, 1974)",
     "aBIC": "the sample-size adjusted BIC (aBIC; Sclove, 1987)",
 }
@@ -35,47 +39,31 @@ _WEIGHTS_TEST = (
 )
 
 
-def classes(count: int) -> str:
-    return "1 class" if count == 1 else f"{count} classes"
-
-
 def choice(comparison: Comparison, fit: Fit) -> list[str]:
     """The choice, its outcome, and the criteria and tests that were only reported."""
-    moves = list(comparison.trail)
     sentences = [_compared(comparison)]
-    for move in moves:
-        sentences += _verdict(comparison, move, fit) if move.rule == "verdict" else filter(None, [_move(move, fit)])
-    if not any(move.rule == "verdict" for move in moves):
-        # A comparison that was saved without a trail.
-        sentences += _verdict(comparison, Move("verdict"), fit)
-    has_trials = any(move.rule in _TRIALS and move.facts.get("tried") for move in moves)
-    if has_trials and fit.settings.starts > TRIAL_STARTS:
-        sentences.append(f"The models that were only tried had at most {TRIAL_STARTS} random starts.")
+    for move in comparison.trail:
+        sentences += _verdict(comparison, move) if move.rule == "verdict" else filter(None, [_move(move, fit)])
     text = " ".join(sentences)
     for short, full in _FIRST_MENTIONS.items():
-        text = text.replace(f" {short} ", f" {full} ", 1)
+        text = re.sub(rf"(?<= ){short}\b", full, text, count=1)
     return [text, *_outcome(comparison), *_also_reported(comparison)]
 
 
 def _compared(comparison: Comparison) -> str:
     """A model that a later rule added to the table was not among those compared at first."""
     table, moves = comparison.table, comparison.trail
-    added = {label for move in moves if move.rule in _TRIALS for label in move.facts.get("tried", ())}
-    first = {label for move in moves for label in move.facts.get("compared", ())}
-    reached = {move.model for move in moves if "text" not in move.facts}
-    table = table[~table["model"].isin((added | reached) - first)]
+    table = table[~table["model"].isin([move.model for move in moves if move.rule == "form"])]
     fewest, most = table["n_classes"].min(), table["n_classes"].max()
     span = f"{fewest} to {classes(most)}" if fewest < most else classes(most)
     structures = [_COVARIANCES[name] for name in table["covariance"].dropna().unique()]
     if len(structures) > 1:
         span += f" and {in_words(structures, 'or')},"
     sentence = f"We compared {counted(len(table), 'model')} with {span}"
-    if any(move.rule == "criterion" for move in moves):
+    if any(move.rule in ("verdict", "criterion", "lowest BIC") for move in moves):
         sentence = f"{sentence.rstrip(',')}."
     else:
-        sentence += " by the Bayesian information criterion (BIC; Schwarz, 1978)."
-    if unlisted := sorted(first - set(table["model"])):
-        sentence += f" We also set them against {in_words(unlisted)}."
+        sentence += " by the BIC."
     if len(left_out := table[~table["eligible"]]):
         causes = {
             "could not be fitted": "failed",
@@ -102,107 +90,94 @@ def _move(move: Move, fit: Fit) -> str | None:
         case "informative weights":
             return _WEIGHTS_TEST.format("related", "used in")
         case "lowest BIC":
-            basis = _BASES[facts["criterion"]]
-            return f"{model} had the lowest BIC, computed{basis}." if basis else f"{model} had the lowest BIC."
-        case "ties":
-            return f"One of its classes had collapsed onto tied values, {_despite_ties(move)}."
-        case "outliers":
-            found = f"{model} had a lower BIC" if model else "no usable one had a lower BIC"
-            tried = counted(len(facts["tried"]), "model")
-            return f"Since some people were outliers, we also tried {tried} with t distributions, and {found}."
-        case "step up":
-            return _step(move)
-        case "overlap":
-            tried = f"We also tried {counted(len(facts['tried']), 'model')} with fewer classes and associated items"
-            if model is None:
-                return f"{tried}, and none was preferred."
-            pairs = in_words(f"{fit.label_of(a)} with {fit.label_of(b)}" for a, b in facts["pairs"])
-            return (
-                f"{tried}. With the association of {pairs}, one had a lower BIC than {facts['replaced']} even after a "
-                "charge for the search, and took its place."
-            )
+            return f"{model} had the lowest BIC{_BASES[facts['criterion']]}."
+        case "classes":
+            return _classes(move)
         case "upper classes":
             return (
-                f"Of {in_words(facts['tried'], 'or')} upper classes, BIC with N taken as the {facts['n_units']:,} "
+                f"Of {in_words(facts['tried'], 'or')} upper classes, the BIC with N taken as the {facts['n_units']:,} "
                 f"units preferred {model}."
             )
-        case "correlation":
+        case "form" if facts["replaced"] is None:
+            return f"Only with {features(facts, fit.label_of)} could that many classes be fitted soundly."
+        case "form":
             return (
-                f"Since a model without classes fitted better than {facts['replaced']}, whose items are uncorrelated "
-                f"within a class, we took {model}, which had the lowest BIC of those that let them correlate."
+                f"With {features(facts, fit.label_of)}, it had a lower HQ than {facts['replaced']}, by "
+                f"{facts['lead']:,.1f}, and so {model} took its place."
             )
+        case "ties":
+            tied = in_words(map(fit.label_of, facts["tied"]))
+            return f"In the model with the lowest BIC, a class had collapsed onto tied values of {tied}."
         case "no verdict":
             return "Whether there are classes at all was not tested, because fitting the models without them failed."
-        case "one population":
-            return f"So we took {model}, which had the lowest BIC of the one-class models."
         case "criterion":
             return f"We chose by {facts['criterion']}, and {model} had {facts['how']}."
-        case "asked":
-            return f"{facts['replaced']} was not among the models that we had specified, so we took {model} instead."
     return None
 
 
-def _despite_ties(move: Move) -> str:
-    if move.model is None:
-        return "as had one in every other fit"
-    if move.facts["n_classes"]:
-        return (
-            "so the number of classes was taken from the BIC of models that read the items with few values as "
-            f"categories, and {move.model} had the lowest BIC with that number"
-        )
-    return f"so we took {move.model}, which had the lowest BIC of the fits in which none had"
+def _classes(move: Move) -> str | None:
+    facts, sentences = move.facts, []
+    found = classes(facts["n_classes"])
+    if facts["wanted"] != facts["n_classes"]:
+        cause = "was usable" if facts["was_asked"] else "was among those that we had specified"
+        sentences.append(f"No model with {classes(facts['wanted'])} {cause}, so we took {found}.")
+    if facts["n_models"] > 1:
+        sentences.append(f"Of our models with {found}, {move.model} had the lowest BIC{_BASES[facts['criterion']]}.")
+    return " ".join(sentences)
 
 
-def _trade(gain: float, n_added: int) -> str:
-    """With a simpler covariance, the model with a class more may fit worse and have fewer parameters."""
-    change = f"a {'gain' if gain >= 0 else 'loss'} of {abs(gain):,.1f} in deviance"
-    if n_added < 0:
-        return f"{change} with {counted(-n_added, 'parameter')} fewer"
-    return f"{change} for {counted(n_added, 'parameter')}"
-
-
-def _step(move: Move) -> str:
-    facts = move.facts
-    criterion, replicates = facts["criterion"], f"{facts['replicates']} parametric bootstrap replicates"
-    pair = f"{facts['larger']} to {facts['smaller']} ({_trade(facts['gain'], facts['n_params'])})"
-    if move.model is None and not facts["replicates"]:
-        return f"We added no further class, since {criterion} did not prefer {pair}."
-    if move.model is None:
-        return (
-            f"Although {criterion} preferred {pair}, one of up to {replicates} gained as much, so we did not take it."
-        )
-    if facts["replicates"]:
-        return f"We added a class, since {criterion} preferred {pair} and none of {replicates} gained as much."
-    size = "gain" if facts["is_sure"] else "sample"
-    return f"We added a class, since {criterion} preferred {pair}; with so large a {size} we ran no bootstrap test."
-
-
-def _verdict(comparison: Comparison, move: Move, fit: Fit) -> list[str]:
-    rivals, facts = comparison.rivals, move.facts
-    if rivals.empty or rivals["aic_diff"].isna().all() or fit.mixture.codebook.known:
+def _verdict(comparison: Comparison, move: Move) -> list[str]:
+    facts, basis = move.facts, move.facts["basis"]
+    if basis == "known":
         return []
-    sentences = [
-        f"To test whether there are classes at all, we compared {facts.get('judged', 'them')} by AIC and aBIC with "
-        f"models that have none: {in_words(rivals['model'])}."
-    ]
-    if plain := facts.get("plain_form"):
-        items = f"{counted(plain['n_items'], 'item')} alone"
-        items += f", {plain['as_categories']} of them read as categories" if plain["as_categories"] else ""
-        items += ", with t distributions" if plain["family"] == "student" else ""
-        items += ", transformed for skew" if plain["family"] == "skewed" else ""
-        where = f", {facts['where']}" if "where" in facts else ""
-        sentences.append(f"For this it was refitted as {classes(plain['n_classes'])} of {items}{where}.")
-    if "where" not in facts and facts.get("n", fit.data_summary.n) != fit.data_summary.n:
-        sentences.append(f"This comparison used {facts['n']:,} of the people, drawn at random.")
-    if (beat := facts.get("beat_look_alikes")) is not None:
-        found = "clearly better" if beat else "not clearly better"
+    sentences = [_contest(facts, comparison.table["n"].max())] if "n" in facts else []
+    if basis == "own" and len(comparison.rivals):
         sentences.append(
-            f"Profiles fitted the items' normal scores {found} than they did simulated data with the same margins and "
-            "correlations."
+            f"By the BIC, we set them against models without classes: {in_words(comparison.rivals['model'])}."
         )
-    if facts.get("is_cut_short"):
-        sentences.append("A model without classes fitted better, but not better than one with still more classes.")
-    return [*sentences, _VERDICTS[str(comparison.verdict)]]
+    if basis == "too few":
+        return ["With fewer than three items, we did not test whether there are classes at all."]
+    if basis == "gaps":
+        sentences.append(f"Along their discriminant axes, the people fell into {facts['n_apart']} separate groups.")
+    elif "lead" in facts:
+        on = "On the scores themselves, the" if basis == "scores" else "The"
+        side = "behind" if facts["lead"] > 0 else "ahead of"
+        gap = f"{abs(facts['lead']):,.1f} {side}"
+        sentences.append(f"{on} best model without classes, {facts['rival']}, was {gap} the best with classes.")
+    sentences.append(_VERDICTS[str(comparison.verdict)])
+    if any(each.rule == "classes" for each in comparison.trail) and facts["n_classes"] > 1:
+        sentences.append(_how_many(facts))
+    return sentences
+
+
+def _contest(facts: dict[str, Any], n_people: float) -> str:
+    sentence = (
+        "To judge whether there are classes, and how many, we compared by the HQ models of the answers alone that had "
+        "classes, with or without a continuous trait inside (Lubke & Muthén, 2005), and models that had up to four "
+        f"traits and no classes. A trait inside the classes was charged {POLICY.unasked_charge:g} more."
+    )
+    if facts["n_binned"]:
+        sentence += f" For this, numbers were cut into up to {POLICY.bins} ordered bins of about equal size."
+    if facts["inflation"] >= 1.005:
+        sentence += f" Deviances were divided by {facts['inflation']:.2f}, as in a quasi-likelihood."
+    if facts["where"]:
+        sentence += f" It was judged {facts['where']}."
+    elif facts["n"] < n_people:
+        sentence += f" It used {facts['n']:,} of the people, drawn at random."
+    return sentence
+
+
+def _how_many(facts: dict[str, Any]) -> str:
+    found = classes(facts["n_classes"])
+    if "most_identified" in facts:
+        return (
+            f"The answers alone identified no more than {classes(facts['most_identified'])}, and the BIC gave {found}."
+        )
+    if "in_bins" in facts:
+        return f"The bins gave {classes(facts['in_bins'])}, of which the scores themselves bore out {found}."
+    if "runner_up" in facts:
+        return f"It gave {found}, with {facts['runner_up']} next, {facts['runner_up_behind']:,.1f} behind."
+    return f"It gave {found}."
 
 
 def _outcome(comparison: Comparison) -> list[str]:

@@ -21,6 +21,8 @@ _WORKS = {
     "data via the EM algorithm. Journal of the Royal Statistical Society, Series B, 39(1), 1–38.",
     "Gelman et al., 1996": "Gelman, A., Meng, X.-L., & Stern, H. (1996). Posterior predictive assessment of model "
     "fitness via realized discrepancies. Statistica Sinica, 6(4), 733–807.",
+    "Hannan & Quinn, 1979": "Hannan, E. J., & Quinn, B. G. (1979). The determination of the order of an "
+    "autoregression. Journal of the Royal Statistical Society, Series B, 41(2), 190–195.",
     "Hoffman & Gelman, 2014": "Hoffman, M. D., & Gelman, A. (2014). The No-U-Turn sampler: Adaptively setting path "
     "lengths in Hamiltonian Monte Carlo. Journal of Machine Learning Research, 15, 1593–1623.",
     "Holm, 1979": "Holm, S. (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal of "
@@ -35,6 +37,8 @@ _WORKS = {
     "matrices based on vines and extended onion method. Journal of Multivariate Analysis, 100(9), 1989–2001.",
     "Lo et al., 2001": "Lo, Y., Mendell, N. R., & Rubin, D. B. (2001). Testing the number of components in a normal "
     "mixture. Biometrika, 88(3), 767–778.",
+    "Lubke & Muthén, 2005": "Lubke, G. H., & Muthén, B. (2005). Investigating population heterogeneity with factor "
+    "mixture models. Psychological Methods, 10(1), 21–39.",
     "Marbac et al., 2020": "Marbac, M., Sedki, M., & Patin, T. (2020). Variable selection for mixed data clustering: "
     "Application in human population genomics. Journal of Classification, 37(1), 124–142.",
     "McLachlan, 1987": "McLachlan, G. J. (1987). On bootstrapping the likelihood ratio test statistic for the number "

@@ -51,7 +51,7 @@ def power(
     correlations: ArrayLike | None = None,
     like: Table | None = None,
     max_classes: int | None = None,
-    rule: str = "step-up",
+    rule: str = "evidence",
     method: str = "advi",
     seed: int = 1,
     checkpoints: PathLike | None = None,

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesmix.errors import in_words
+
 if TYPE_CHECKING:
     import xarray as xr
 
@@ -29,6 +31,7 @@ _STEP_UP = (
     "From the lowest BIC, a class could be added where AIC or aBIC preferred it and its gain was "
     "beyond chance; the saved result has no record of the single steps."
 )
+_NO_TABLE: dict[str, Any] = {"index": None, "names": [None, None], "table_columns": []}
 _UNCHECKED = "This ADVI fit was saved without a check of its intervals, which may be too narrow."
 _FAILED_VERDICT = 'The verdict is "unclear": the models without classes could not be fitted.'
 
@@ -114,7 +117,15 @@ def _with_trail(saved: dict[str, Any]) -> dict[str, Any]:
         saved |= {name: saved[name].replace(_FAILED_VERDICT, without) for name in ("finding", "reason")}
         saved["verdict"] = None
         trail.append({"rule": "no verdict", "model": None, "facts": {}})
+    considered = saved.pop("rivals")
+    if rivals := considered["table_columns"]:
+        names = rivals[0][2]
+        rivals.insert(1, ["n_classes", "int64", [1] * len(names)])
+        text = f"We set them by AIC and aBIC against models without classes: {in_words(names)}. {saved['finding']}"
+        trail.append({"rule": "unrecorded", "model": None, "facts": {"text": text}})
     return saved | {
+        "considered": considered,
+        "evidence": _NO_TABLE,
         "trail": trail,
         "saved_fits": [at for at, flags in enumerate(columns["flags"]) if flags != "failed"],
     }
@@ -145,8 +156,7 @@ def _comparison(saved: dict[str, Any]) -> dict[str, Any]:
     if quality := saved["classification"]:
         at_maximum = {f"ml_{name}": quality[name] for name in ("classes", "by_assigned", "by_true")}
         saved = saved | {"classification": quality | at_maximum | {"basis": "maximum likelihood"}}
-    no_table = {"index": None, "names": [None, None], "table_columns": []}
-    unjudged = {"verdict": None, "finding": "", "rivals": no_table, "plausible": [0, 0]}
+    unjudged = {"verdict": None, "finding": "", "rivals": _NO_TABLE, "plausible": [0, 0]}
     return saved | unjudged | {"rule": "bic", "choice_reason": "", "detours": []}
 
 

@@ -138,9 +138,8 @@ def test_one_censored_trait_is_no_set_of_profiles():
     models = bm.LPA.grid(3, censored=dict.fromkeys(data, (0, None)))
     assert {model.covariance for model in models} == {"diagonal-equal", "diagonal-varying"}
     result = bm.compare(models[:3], data, **QUICK_EM)
-    assert result.verdict in ("continuum", "unclear") and "worse than one continuous trait" in result.finding
-    rival = bm.LPA(1, censored=models[0].censored, traits=1).fit(data, **QUICK_EM)
-    assert result.rivals["loglik"][1] == pytest.approx(rival.criteria["loglik"], abs=0.05)
+    assert result.verdict in ("continuum", "unclear") and "one continuous trait" in result.finding
+    assert result.rival.model == bm.LPA(1, list(data), censored=models[0].censored, traits=1)
     text = " ".join(methods(gather(result)))
     assert "normal before censoring" in text and "censored: a below 0; b below 0" in text
 

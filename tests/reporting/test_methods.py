@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cases import EM, QUICK
-from reference import dataset
 
 import bayesmix as bm
 from bayesmix.reporting.material import gather
@@ -21,30 +20,15 @@ def methods_of(result, **analyses):
     return " ".join(methods(gather(result, **analyses)))
 
 
-def test_a_step_that_aic_took_against_abic_is_said_to_be_aics(tmp_path):
-    chances = np.array([[0.57] * 12, [0.43] * 12])
-    results = [
-        bm.compare(bm.LCA.grid(2), bm.simulate.latent_classes(2000, [0.5, 0.5], chances, seed=seed), **SEARCH)
-        for seed in range(4)
-    ]
-    against_abic = [result for result in results if result.best.label == "LCA(2)" and result.picks["abic"] == "LCA(1)"]
-    assert against_abic
-    for result in against_abic:
-        result.save(tmp_path / "saved.nc")
-        loaded, gain = bm.load(tmp_path / "saved.nc"), 2 * result.table["loglik"].diff()[1]
-        assert loaded.trail == result.trail
-        assert [move.rule for move in loaded.trail] == ["lowest BIC", "step up", "verdict"]
-        said = f"(AIC; Akaike, 1974) preferred LCA(2) to LCA(1) (a gain of {gain:.1f} in deviance for 13 parameters)"
-        assert said in methods_of(loaded) and "AIC prefers LCA(2)" in loaded.reason
-
-
-def test_t_models_that_lost_are_mentioned():
-    data = bm.simulate.latent_profiles(1000, [0.6, 0.4], [[0] * 3, [3] * 3], seed=1)
-    data.iloc[0, :3] = [5.5, -2.5, 0]
-    result = bm.compare(bm.LPA.grid(2, covariance="diagonal-equal"), data, **SEARCH)
-    assert result.best.label == "LPA(2, diagonal-equal)" and result.best.outliers(data).any()
-    assert "3 models with t distributions, and no usable one had a lower BIC" in methods_of(result)
-    assert not result.detours
+def test_the_methods_give_the_criterion_its_source_and_the_margins_of_the_table():
+    result = bm.compare(bm.LCA.grid(4), bm.datasets.load("carcinoma"), **SEARCH)
+    said, scores = methods_of(result), result.considered.groupby("n_classes")["score"].min()
+    assert [move.rule for move in result.trail] == ["verdict", "classes"] and "Hannan & Quinn, 1979" in said
+    assert f"was {abs(scores[1] - scores[3]):.1f} " in said
+    assert (
+        f"It gave 3 classes, with {scores.drop([1, 3]).idxmin()} next, {scores.drop([1, 3]).min() - scores[3]:.1f}"
+        in said
+    )
 
 
 def test_priors_assignment_and_variants_are_named_and_no_code():
@@ -70,9 +54,4 @@ def test_a_subsample_for_loo_is_mentioned(is_subsampled, monkeypatch):
 
 def test_a_comparison_saved_without_a_trail_claims_no_steps():
     said = methods_of(bm.load(Path(__file__).parents[1] / "results/version2/comparison.nc"))
-    assert "no record of the single steps" in said and "That comparison supported the classes" in said
-
-
-def test_a_larger_model_with_fewer_parameters_is_not_said_to_gain_a_negative_amount():
-    result = bm.compare(bm.LPA.grid(4), dataset("faithful"), **SEARCH)
-    assert re.search(r"a loss of [\d.]+ in deviance with 3 parameters fewer", methods_of(result))
+    assert "no record of the single steps" in said and 'The verdict is "classes"' in said

@@ -6,7 +6,7 @@ from cases import EM
 import bayesmix as bm
 from bayesmix.reporting.material import gather
 from bayesmix.reporting.methods import methods
-from bayesmix.selection.choosing import pool, recommendation, rivals
+from bayesmix.selection.choosing import pool, recommendation, space
 
 CARCINOMA = bm.datasets.load("carcinoma")
 
@@ -31,7 +31,7 @@ def test_a_crash_in_the_verdict_is_no_verdict(monkeypatch, tmp_path):
 
 @pytest.mark.swallows("FloatingPointError")
 def test_classes_do_not_win_because_a_rival_failed(monkeypatch):
-    monkeypatch.setattr(rivals, "maximise", raising(FloatingPointError("not finite")))
+    monkeypatch.setattr(space, "guess_with_traits", raising(FloatingPointError("not finite")))
     data = bm.simulate.latent_profiles(200, [0.6, 0.4], [[0] * 3, [3] * 3], seed=1)
     assert bm.compare(bm.LPA.grid(2, covariance="diagonal-equal"), data, starts=5, **EM).verdict is None
 
@@ -42,7 +42,7 @@ def test_a_crash_in_a_trial_is_not_taken_for_a_worse_model(monkeypatch):
     data = bm.simulate.latent_profiles(200, [0.6, 0.4], [[0] * 3, [3] * 3], seed=1)
     data.iloc[0, :3] += 12
     result = bm.compare(bm.LPA.grid(2, covariance="diagonal-equal"), data, starts=5, **EM)
-    assert result.rule == "bic" and "could not be broadcast" in result.reason
+    assert result.verdict is None and "could not be broadcast" in result.reason
 
 
 @pytest.mark.xfail(raises=AssertionError, strict=True, reason="the guard in conftest.py must fail this test")

@@ -9,7 +9,7 @@ import bayesmix as bm
 from bayesmix.cli import main
 from bayesmix.reporting.material import gather
 from bayesmix.reporting.methods import methods
-from bayesmix.selection.choosing import look_alikes, pool, step_up
+from bayesmix.selection.choosing import pool
 
 LOW_HALF_HIGH = np.array([[0] * 8, [1] * 4 + [0] * 4, [1] * 8])
 SEARCH = {"starts": 10, **EM}
@@ -34,13 +34,13 @@ def methods_of(result):
 
 @pytest.fixture(scope="module")
 def continuum():
-    return bm.compare(bm.LCA.grid(4), 1 * (scales(800, 10) > 0), **SEARCH)
+    return bm.compare(bm.LCA.grid(4), pd.DataFrame(np.digitize(scales(600, 8), [-1, 0, 1])), **SEARCH)
 
 
 def test_one_trait_is_a_continuum_whose_best_model_still_has_classes(continuum):
     assert continuum.verdict == "continuum" and continuum.best.model.n_classes > 1
-    assert continuum.rivals.set_index("model").at["one continuous trait", "abic_diff"] < -6
-    assert "steps on a scale" in continuum.finding
+    assert continuum.rivals.set_index("model").at["one continuous trait (ordered answers)", "score_diff"] < -12
+    assert "not kinds of people" in continuum.finding
 
 
 def test_the_verdict_opens_the_printout_and_the_report_and_is_saved(continuum, tmp_path):
@@ -57,20 +57,20 @@ def test_the_verdict_opens_the_printout_and_the_report_and_is_saved(continuum, t
 def test_two_traits_are_a_continuum_too():
     data = 1 * (pd.concat([scales(1200, 6, 0.75), scales(1200, 6, 0.75, seed=2)], axis=1, ignore_index=True) > 0)
     result = bm.compare(bm.LCA.grid(5), data, **SEARCH)
-    assert result.verdict == "continuum" and "two continuous traits" in result.finding
+    assert result.verdict == "continuum" and "2 continuous traits" in result.finding
 
 
-def test_many_scales_are_said_to_absorb_dependence():
+def test_five_scales_make_no_classes():
     parts = [scales(1000, 4, 0.8, seed) for seed in range(5)]
     result = bm.compare(bm.LCA.grid(4), 1 * (pd.concat(parts, axis=1, ignore_index=True) > 0), **SEARCH)
-    assert result.verdict != "classes" and "absorbing dependence" in result.reason
+    assert result.verdict != "classes"
 
 
-def test_the_step_up_finds_classes_that_bic_misses():
+def test_the_default_finds_classes_that_bic_misses():
     found = []
     for seed in range(8):
         data = classes(500, [0.5, 0.3, 0.2], LOW_HALF_HIGH, 0.73, seed)
-        results = [bm.compare(bm.LCA.grid(4), data, rule=rule, **SEARCH) for rule in ("step-up", "bic")]
+        results = [bm.compare(bm.LCA.grid(4), data, rule=rule, **SEARCH) for rule in ("evidence", "bic")]
         assert results[1].best.label == results[1].picks["bic"] and 3 in results[0].plausible
         found.append([result.best.model.n_classes == 3 for result in results])
     assert np.sum(found, axis=0)[0] >= 6 > np.sum(found, axis=0)[1]
@@ -93,21 +93,13 @@ def test_skew_and_heavy_tails_make_no_profiles(change):
 )
 def test_floors_and_skew_do_not_erase_real_profiles(change):
     result = bm.compare(bm.LPA.grid(4), change(two_profiles(400).drop(columns="true_class")), **SEARCH)
-    assert result.verdict in ("classes", "unclear") and result.best.model.n_classes > 1
+    assert (result.verdict, result.best.model.n_classes) == ("classes", 2)
 
 
 @pytest.mark.parametrize("cuts", [[-1.2, -0.4, 0.4, 1.2], np.linspace(-1.5, 1.5, 12)], ids=["ratings", "short scales"])
 def test_ties_and_bounds_make_no_classes(cuts):
     result = bm.compare(bm.LPA.grid(3), pd.DataFrame(np.digitize(scales(1000, 5), cuts)), **SEARCH)
     assert result.picks["bic"] != "LPA(1, full-equal)" and result.verdict != "classes"
-
-
-def test_look_alikes_keep_the_values_gaps_and_correlations():
-    normal = look_alikes._normal_scores(with_gaps(scales(500, 4).clip(0), 0.1).to_numpy())
-    alike = look_alikes._look_alike(normal, np.inf, np.random.default_rng(1))
-    np.testing.assert_array_equal(np.sort(alike, axis=0), np.sort(normal, axis=0))
-    assert (np.isnan(alike) == np.isnan(normal)).all() and (alike != normal).mean() > 0.5
-    np.testing.assert_allclose(pd.DataFrame(alike).corr(), pd.DataFrame(normal).corr(), atol=0.02)
 
 
 @pytest.mark.parametrize("covariance", ["full-equal", "full-varying"])
@@ -121,7 +113,6 @@ def test_profiles_of_many_correlated_scores_get_a_full_covariance():
     data = scales(200, 16, 0.55) + np.outer(np.arange(200) % 2, [1, -1] * 8)
     result = bm.compare(bm.LPA.grid(3, covariance=["diagonal-equal", "full-equal"]), data, **SEARCH)
     assert (result.verdict, result.best.label) == ("classes", "LPA(2, full-equal)")
-    assert "a model without classes fitted better than LPA" in methods_of(result)
 
 
 def test_an_outlier_does_not_hide_classes_of_selected_items():
@@ -171,15 +162,15 @@ def test_a_copied_item_gets_a_pair_instead_of_classes(method):
     assert result.table.head(4)["bic"].idxmin() > 1 and result.table["recommended"].tolist() == [False] * 4 + [True]
     assert result.best.label == "LCA(2, item_2 with item_5)" and "'item_2' with 'item_5'" in result.reason
     assert result.verdict == "classes" and result.best.method == {"em": "em", "gibbs": "nuts"}[method]
-    assert result.detours == ("overlap",) and "association of item_2 with item_5, one had" in methods_of(result)
+    assert result.detours == ("overlap",) and "association of item_2 with item_5, it had" in methods_of(result)
 
 
 def test_dummies_of_one_question_are_named_and_fit_like_that_question():
     data = classes(500, [0.6, 0.4], LOW_HALF_HIGH[::2, :6], 0.8)
     question = np.digitize(np.random.default_rng(1).normal(0.8 * data["true_class"]), [0.7, 1.7])
     result = bm.compare(bm.LCA.grid(4), data.assign(**{name: question == c for c, name in enumerate("abc")}), **SEARCH)
-    assert "'a', 'b', 'c' never occur together, like dummies" in result.reason and result.best.model.n_classes == 2
-    as_one = bm.LCA(2).fit(data.assign(question=question), **EM)
+    assert "'a', 'b', 'c' never occur together, like dummies" in result.reason and result.plausible.start == 2
+    as_one = bm.LCA(result.best.model.n_classes).fit(data.assign(question=question), **EM)
     assert result.best.criteria["loglik"] == pytest.approx(as_one.criteria["loglik"], abs=0.01)
 
 
@@ -191,7 +182,7 @@ def test_an_outlier_neither_gets_a_class_nor_hides_the_real_ones(distance):
     assert result.best.model.n_classes == 2 and result.verdict == "classes"
     assert (result.best.predict(data) == data["true_class"]).mean() > 0.95
     assert np.flatnonzero(result.best.outliers(data)).tolist() == [17]
-    assert "with t distributions, and LPA(" in methods_of(result)
+    assert "ith t distributions for the outliers" in methods_of(result)
 
 
 def test_outliers_are_named_in_the_terminal_and_the_memberships_only(tmp_path, capsys):
@@ -221,20 +212,19 @@ def test_weights_are_set_aside_for_the_choice_only_if_unrelated_to_the_answers()
     assert unrelated.best.model.n_classes == 3 and "chosen without them" in unrelated.reason
     assert unrelated.best.criteria["design_bic"] < unrelated.best.criteria["bic"]
     related = bm.compare(bm.LCA.grid(4), data, weights=1 + 3 * (data["item_1"] == 1), **SEARCH)
-    assert "design-adjusted BIC" in related.reason and related.best.model.n_classes == 3
+    assert "weights" not in related.detours and related.best.model.n_classes == 3
 
 
 def test_the_methods_say_that_weights_were_set_aside_whatever_the_verdict(tmp_path):
     data, weights = np.exp(0.3 * scales(500, 4)), np.random.default_rng(2).lognormal(0, 0.5, 500)
     result = bm.compare(bm.LPA.grid(3), data, weights=weights, **SEARCH)
-    assert "the best model with one class" in result.reason and "chosen without them" in result.reason
+    assert result.verdict != "classes" and "chosen without them" in result.reason
     result.save(tmp_path / "saved.nc")
     said = methods_of(bm.load(tmp_path / "saved.nc"))
     assert "left out of the choice" in said and "effective sample size" not in said
 
 
-def test_large_data_are_judged_on_a_sample_and_need_no_bootstrap(monkeypatch):
-    monkeypatch.setattr(step_up, "null_statistic", None)
+def test_large_data_are_judged_on_a_sample():
     result = bm.compare(bm.LCA.grid(4), classes(25_000, [0.5, 0.3, 0.2], np.tile(LOW_HALF_HIGH, 3), 0.7), **SEARCH)
     assert (result.verdict, result.best.model.n_classes) == ("classes", 3)
     assert result.rivals["n"].max() < 1.05 * pool.MOST_PATTERNS

@@ -1,124 +1,168 @@
-"""A model with classes and its rivals without, on equal terms."""
+"""The search for the best models of the plain answers, with classes and without.
+
+The space is small enough to list: classes, plain, with a trait inside or on one scale; and one class with up to four
+traits, skewed or with a response style. A model is left out only where its simpler form is out of reach of the leader.
+"""
 
 import dataclasses
-from dataclasses import dataclass
-from functools import cached_property
+import itertools
+import math
+from collections.abc import Sequence
 
-import numpy as np
-import pandas as pd
+from bayesmix.models import Mixed
+from bayesmix.selection.choosing.overlap import Pair, PairTables
+from bayesmix.selection.choosing.policy import POLICY
+from bayesmix.selection.choosing.pool import Contender
+from bayesmix.selection.choosing.space import Space
+from bayesmix.selection.choosing.standings import Standings, charged_hq
 
-from bayesmix.data.frames import Name
-from bayesmix.families.clusters import linked_sets
-from bayesmix.results.criteria import Attained, abic, aic, bic
-from bayesmix.results.outliers import outlying
-from bayesmix.selection.choosing.pool import MOST_PATTERNS, Contender, ModelPool, lowest_bic
-from bayesmix.selection.choosing.recast import recast
-from bayesmix.selection.choosing.rivals import Rival, Rivals
-
-# Classes must beat every rival by this much in both AIC and aBIC, and a rival must beat them by that much in aBIC.
-# BIC would let a rival beat weak true classes.
-CLASSES_MARGIN, RIVAL_MARGIN, _NARROW = 4.0, 6.0, 20.0
-_MOST_CELLS, _LEAST_PATTERNS = 1_000_000, 2000
-_LEAST_ITEMS_FOR_TWO_TRAITS, _RATING_POINTS = 6, 7
+_BEYOND_THE_GRID, _MOST_TRAITS, _MOST_REFINED_TRAITS, _LOCATED = 3, 4, 2, (3, 4)
+# A refinement makes up at most this part of what the leader gains over independent items.
+_REACH = 0.35
+# A pair is tried if the root of its G-squared stands this far above those of its items' other pairs.
+_STANDING_OUT, _MOST_PAIRS = 2.0, 6
+_CHANCE_SDS = 3
 
 
-@dataclass(frozen=True, eq=False)
-class Contest:
-    """`plain` is the class model as it is judged."""
+def hold_contest(space: Space, most_classes: int, stated: Sequence[Pair]) -> Standings:
+    """Every model has the `stated` pairs of associated items, and any others that earn their place."""
+    pairs = _with_overlap(space, most_classes, list(stated))
+    standings = _Contest(space, most_classes, pairs).standings()
+    leader = standings.best(standings.fits)
+    if leader and leader.model.traits and len(pairs) > len(stated):
+        # The pairs were tried without a trait, which may be all that they stood for.
+        without = space.get(space.answers.with_pairs(leader.model, stated))
+        if _score(without) < _score(leader) + _search_charge(space) * (len(pairs) - len(stated)):
+            return _Contest(space, most_classes, stated).standings()
+    return standings
 
-    plain: Contender
-    rivals: list[Rival]
 
-    @classmethod
-    def against_rivals(cls, plain: Contender) -> "Contest":
-        rivals = Rivals(plain.problem)
-        contest = cls(plain, [rivals.with_traits(0), rivals.with_traits(1)] if rivals.columns else rivals.distributions)
-        if plain.n_classes > 2 and len(rivals.columns) >= _LEAST_ITEMS_FOR_TWO_TRAITS and not contest.winners.any():
-            return cls(plain, [*contest.rivals, rivals.with_traits(2)])
-        return contest
+def _score(fit: Contender | None) -> float:
+    return charged_hq(fit) if fit else math.inf
+
+
+def _search_charge(space: Space) -> float:
+    return 2 * math.log(math.comb(len(space.answers.names), 2))
+
+
+def _ladder(space: Space, form: Mixed, most_classes: int) -> list[Contender]:
+    """More classes, until two in turn have not helped. Beyond the grid, one that does not help ends it."""
+    fits: list[Contender] = []
+    best, best_size = math.inf, 1
+    for size in range(1, most_classes + _BEYOND_THE_GRID + 1):
+        if size > best_size + (2 if size <= max(most_classes, 2) else 1):
+            break
+        if fit := space.get(form.changed(n_classes=size)):
+            fits.append(fit)
+        if _score(fit) < best:
+            best, best_size = _score(fit), size
+    return fits
+
+
+def _with_overlap(space: Space, most_classes: int, pairs: list[Pair]) -> list[Pair]:
+    answers, tables = space.answers, PairTables(space.answers)
+
+    suspects = [dummies.pairs for dummies in tables.dummies()]
+    suspects += [[pair] for pair in tables.standing_out(_STANDING_OUT)[:_MOST_PAIRS]]
+    leader = min(_ladder(space, answers.model(answers.ordered, pairs), most_classes), key=_score, default=None)
+    for suspect in suspects:
+        new = [pair for pair in suspect if pair not in pairs and pair[::-1] not in pairs]
+        if leader is None or not new:
+            continue
+        form, found = answers.model(answers.ordered, pairs + new), None
+        # An overlap adds classes, so fewer are tried for as long as that helps.
+        for size in range(leader.n_classes, 0, -1):
+            fit = space.get(form.changed(n_classes=size))
+            if found and _score(fit) >= _score(found):
+                break
+            found = fit
+        if _score(found) + _search_charge(space) < _score(leader):
+            pairs, leader = pairs + new, found
+    return pairs
+
+
+def _dispersion(ordered: Contender | None, free: Contender | None) -> float:
+    """By how much a misfit of the ordinal form inflates every gain, as in a quasi-likelihood.
+
+    In a large sample, a further class would otherwise be found for mending the shape of the items.
+    """
+    if ordered is None or free is None or (df := free.n_params - ordered.n_params) <= 0:
+        return 1.0
+    return max(1.0, (ordered.deviance - free.deviance - _CHANCE_SDS * math.sqrt(2 * df)) / df)
+
+
+class _Contest:
+    def __init__(self, space: Space, most_classes: int, pairs: Sequence[Pair]) -> None:
+        self._space, self._most_classes, self._pairs = space, most_classes, pairs
+        self._fits: dict[Mixed, Contender] = {}
+        self._dispersion = 1.0
+
+    def standings(self) -> Standings:
+        forms = self._plain_classes()
+        n_classes = min(self._fits.values(), key=_score).n_classes if self._fits else 1
+        for form in forms:
+            self._trait_inside(form, n_classes)
+        for form in forms:
+            self._rivals(form)
+        fits = self._fits.values()
+        return Standings([dataclasses.replace(fit, inflation=fit.inflation * self._dispersion) for fit in fits])
+
+    def _try(self, form: Mixed, **changes: object) -> float:
+        model = form.changed(**changes)
+        if fit := self._space.get(model):
+            self._fits[model] = fit
+        return _score(fit)
 
     @property
-    def is_continuous(self) -> bool:
-        return not any(family.is_discrete for family in self.plain.mixture.families)
+    def _leading(self) -> float:
+        return min(map(_score, self._fits.values()), default=math.inf)
 
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        ours, n = _criteria(self.plain, self.plain), self.plain.sample.n
-        rows = [
-            {"model": rival.name, "n": n, "n_params": rival.n_params, "loglik": rival.loglik} for rival in self.rivals
-        ]
-        table = pd.DataFrame(rows).join(pd.DataFrame([_criteria(rival, self.plain) for rival in self.rivals]))
-        return table.assign(**{f"{name}_diff": table[name] - ours[name] for name in ("aic", "abic")})
+    def _is_in_reach(self, score: float) -> bool:
+        independent = _score(next(iter(self._fits.values()), None))
+        return score <= self._leading + _REACH * (independent - self._leading) + POLICY.rival_margin
 
-    @property
-    def _has_two_traits(self) -> np.ndarray:
-        return np.array([rival.n_traits == 2 for rival in self.rivals])
+    def _climb(self, form: Mixed) -> None:
+        for fit in _ladder(self._space, form, self._most_classes):
+            # Without classes or a trait, the order of the answers changes nothing.
+            if fit.n_classes > 1 or not self._fits:
+                self._try(form, n_classes=fit.n_classes)
 
-    @property
-    def winners(self) -> pd.Series:
-        # A second trait is a second chance to win, so its margin is doubled.
-        margins = RIVAL_MARGIN * (1 + self._has_two_traits)
-        # In a small sample aBIC hardly charges for parameters, so a costlier rival needs its margin in AIC too.
-        in_both = (self.table["n_params"] > self.plain.n_params) | self._has_two_traits
-        return (self.table["abic_diff"] < -margins) & (self.table["aic_diff"] < -margins * in_both)
+    def _plain_classes(self) -> list[Mixed]:
+        """The forms worth going on with: which items are best taken as ordered, and all that can be."""
+        answers = self._space.answers
+        smooth = [name for name in answers.orderable if name not in answers.lumpy]
+        readings, free = (answers.ordered, answers.orderable, smooth, ()), answers.model((), self._pairs)
+        forms = list(dict.fromkeys(answers.model(ordered, self._pairs) for ordered in readings))
+        self._climb(forms[0])
+        classes = Standings(list(self._fits.values())).classes
+        size = classes.n_classes if classes else 2
+        scores = {form: self._try(form, n_classes=size) for form in forms}
+        best, ordered = min(forms, key=scores.__getitem__), answers.model(answers.orderable, self._pairs)
+        self._climb(best)
+        self._dispersion = _dispersion(*(self._space.get(form.changed(n_classes=size)) for form in (best, free)))
+        return [ordered, best] if ordered != best and self._is_in_reach(scores[ordered]) else [best]
 
-    @property
-    def close(self) -> pd.Series:
-        """The rivals that the classes do not clearly beat. Two traits mimic weak classes too well to count."""
-        table = self.table
-        close = (table[["aic_diff", "abic_diff"]].min(axis=1) <= CLASSES_MARGIN) & ~self._has_two_traits
-        # A Gaussian class gains more by chance than a categorical one, so a narrow win must hold in BIC as well.
-        return close | ((table["bic"] < self.plain.bic) & (table["aic_diff"] < _NARROW) & self.is_continuous)
+    def _trait_inside(self, form: Mixed, most: int) -> None:
+        former = math.inf
+        for size in range(2, max(most, 2) + 1):
+            if (score := self._try(form, n_classes=size, traits=1)) >= former:
+                break
+            former = score
 
-    @property
-    def foremost(self) -> int:
-        """The position of the rival that decides."""
-        kinds = (self.winners, self.close, ~self._has_two_traits)
-        return next(self.table.loc[rows, "abic_diff"].idxmin() for rows in kinds if rows.any())
-
-
-def _criteria(model: Rival | Contender, plain: Contender) -> dict[str, float]:
-    effective = Attained(model.loglik / plain.sample.design_effect, model.n_params, plain.n_effective)
-    return {criterion.__name__: criterion(effective) for criterion in (aic, abic, bic)}
-
-
-def ratings(contender: Contender) -> frozenset[Name]:
-    """The continuous items, if all have so few values that no density describes them."""
-    scores = [
-        item for item in contender.mixture.codebook.whole.continuous if item.name in (contender.model.continuous or ())
-    ]
-    are_ratings = len(scores) > 2 and all(item.n_values <= _RATING_POINTS for item in scores)
-    return frozenset(item.name for item in scores) if are_ratings else frozenset()
-
-
-def plain_form(pool: ModelPool, contender: Contender, as_categories: frozenset[Name]) -> Contender:
-    """The model without what the rivals lack: covariates, constraints, structure, and items that overlap others."""
-    model, codebook, common = contender.model, contender.mixture.codebook.whole, contender.mixture.assumptions.common
-    leave_out = {name for linked in linked_sets(codebook.names, model.dependent) for name in linked[1:]}
-    if len(common) < len(codebook.names):
-        leave_out |= common
-    most = min(MOST_PATTERNS, max(_LEAST_PATTERNS, _MOST_CELLS // len(codebook.names)))
-    problem, plain = dataclasses.replace(contender.problem, sample=pool.subsample(contender.sample, most)), contender
-    if (
-        common
-        or leave_out
-        or as_categories
-        or model.fixed
-        or codebook.variables
-        or codebook.known
-        or codebook.is_structured
-    ):
-        # Gaussian classes of ratings are often too many.
-        sizes = range(min(2, model.n_classes) if as_categories else model.n_classes, model.n_classes + 1)
-        fits = [pool.maximum(recast(problem, size, leave_out=leave_out, as_categories=as_categories)) for size in sizes]
-        plain = min(fits, key=lambda fit: _criteria(fit, fit)["abic"])
-    elif problem.sample is not contender.sample:
-        plain = pool.maximum(problem, contender.point, starts=0)
-    if (
-        plain.model.family == "gaussian"
-        and not plain.model.censored
-        and outlying(plain.mixture, plain.point, plain.sample).any()
-    ):
-        # The rivals can discount outliers, so the classes must be able to.
-        return lowest_bic(plain, pool.maximum(recast(plain.problem, plain.n_classes, family="student"))) or plain
-    return plain
+    def _rivals(self, form: Mixed) -> None:
+        scores = [_score(next(iter(self._fits.values()), None))]
+        for count in range(1, _MOST_TRAITS + 1):
+            scores.append(self._try(form, traits=count))
+            # Each further trait gains less than the one before.
+            gain = scores[-2] - scores[-1]
+            if gain <= 0 or scores[-1] - (_MOST_TRAITS - count) * gain > self._leading + POLICY.rival_margin:
+                break
+        has_ends = any(self._space.answers.sizes[name] > 3 for name in form.roles.get("ordinal") or ())
+        for count, score in itertools.islice(enumerate(scores), 1, _MOST_REFINED_TRAITS + 1):
+            if self._is_in_reach(score) and score < scores[count - 1]:
+                is_skewed = self._try(form, traits=count, skewed_trait=True) < score
+                if has_ends:
+                    self._try(form, traits=count, skewed_trait=is_skewed, response_style=True)
+        if self._is_in_reach(scores[1]):
+            for size in _LOCATED:
+                self._try(form, n_classes=size, located=True)

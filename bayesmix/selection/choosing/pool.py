@@ -11,7 +11,6 @@ import numpy as np
 from bayesmix.core.params import Params
 from bayesmix.data.people.sample import Sample
 from bayesmix.fitting.problem import Problem
-from bayesmix.inference.climb import FINAL_TOLERANCE, Climber
 from bayesmix.inference.draws import total_log_likelihoods
 from bayesmix.inference.em import maximise
 from bayesmix.inference.identification import unidentified
@@ -19,23 +18,22 @@ from bayesmix.inference.settings import Settings
 from bayesmix.mixture import Mixture
 from bayesmix.models import Model
 from bayesmix.results.criteria import Attained, design_bic
+from bayesmix.selection.choosing.policy import POLICY
 from bayesmix.selection.comparing.candidates import Candidate, eligible
-from bayesmix.selection.comparing.failures import log_failure
 from bayesmix.tasks import Stream, derive_seed
 
 # What a comparison tries unasked gets a lighter search than what it was asked for, on a bounded sample.
-TRIAL_STARTS, MOST_PATTERNS = 20, 20_000
-# Beyond this many patterns x parameters one pair cannot capture a class, so the plain solution is start enough.
-_HEAVY, _CYCLES, _TOLERANCE = 100_000, 100, 1e-3
+TRIAL_STARTS, MOST_PATTERNS = 10, 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class Contender:
-    """A model at its maximum. Under sampling weights, its criteria are those of the effective sample."""
+    """A model at its maximum. Its criteria are those of the effective sample, under weights or another `inflation`."""
 
     problem: Problem
     point: Params
     loglik: float
+    inflation: float = 1.0
 
     @property
     def model(self) -> Model:
@@ -60,15 +58,15 @@ class Contender:
 
     @property
     def n_effective(self) -> float:
-        return self.sample.n / self.sample.design_effect
+        return self.sample.n / self.sample.design_effect / self.inflation
 
     @property
     def deviance(self) -> float:
-        return -2 * self.loglik / self.sample.design_effect
+        return -2 * self.loglik / self.sample.design_effect / self.inflation
 
     @property
-    def aic(self) -> float:
-        return self.deviance + 2 * self.n_params
+    def hq(self) -> float:
+        return round(self.deviance + POLICY.penalty(self.n_effective) * self.n_params, 6)
 
     @property
     def bic(self) -> float:
@@ -110,76 +108,47 @@ class ModelPool:
             assert problem
             fitted = dataclasses.replace(problem, mixture=fit.mixture), fit.point, float(fit.criteria["loglik"])
             self._known[model] = Contender(*fitted) if weighted else self._try(problem, fit.point, settings.starts)
-        self.asked = list(filter(None, self._known.values()))
+        # A form that an earlier round of choosing added was not asked for.
+        stated = {each.model for each in candidates if not each.added or each.model.n_classes == 1}
+        self.asked = [fit for model, fit in self._known.items() if fit and model in stated]
 
     @property
     def tried(self) -> list[Contender]:
         """Those asked for, and all fitted since."""
         return list(filter(None, self._known.values()))
 
-    def get(self, model: Model, starts: int = TRIAL_STARTS) -> Contender | None:
+    def get(self, model: Model) -> Contender | None:
         """The model at its maximum, unless it is impossible, of other rows, unidentified or degenerate."""
         if model not in self._known:
-            self._known[model] = self._trial(model, starts)
+            problem = self.prepared(model)
+            is_fit = problem is not None and not unidentified(problem.mixture, problem.sample.rows)
+            self._known[model] = self._try(problem, None, TRIAL_STARTS) if problem and is_fit else None
         return self._known[model]
 
-    def _trial(self, model: Model, starts: int) -> Contender | None:
+    def allows(self, model: Model) -> bool:
+        """Whether it could be recommended, as far as is known without fitting it."""
+        return self._known[model] is not None if model in self._known else self.prepared(model) is not None
+
+    def prepared(self, model: Model) -> Problem | None:
         try:
             problem = self._prepare(model)
             problem.require_feasible(Settings(self.settings.seed, "em"))
-        except ValueError as error:
-            log_failure(f"Preparing {model.label}", error)
+        except ValueError:
+            # The data or the user's other settings exclude this form, which nobody asked for.
             return None
-        is_comparable = problem.summary.digest == self.asked[0].problem.summary.digest
-        if not is_comparable or unidentified(problem.mixture, problem.sample.rows):
-            return None
-        guess = self._with_fewer_pairs(model, problem.mixture)
-        is_heavy = guess is not None and len(problem.sample) * problem.mixture.n_params > _HEAVY
-        return self._try(problem, guess, 0 if is_heavy else starts)
-
-    def _with_fewer_pairs(self, model: Model, mixture: Mixture) -> Params | None:
-        """The known solution of this model without its last pairs, as a point with no association for those."""
-        fewer = (model.changed(dependent=model.dependent[:count]) for count in reversed(range(len(model.dependent))))
-        if (known := next(filter(None, map(self._known.get, fewer)), None)) is None:
-            return None
-        guess = mixture.layout.zeros()
-        for name, place in known.point.layout.places.items():
-            guess.packed[mixture.layout.places[name]][: place.stop - place.start] = known.point.packed[place]
-        return guess
-
-    def resized(self, contender: Contender, n_classes: int) -> Contender | None:
-        return self.get(contender.model.changed(n_classes=n_classes))
-
-    def next_larger(self, contender: Contender) -> Contender | None:
-        """The same model with the next number of classes that the user named."""
-        larger = [size for size in self.sizes if size > contender.n_classes]
-        found = self.resized(contender, larger[0]) if larger else None
-        return None if found is None or found.has_collapsed else found
+        first = next(each for each in self.candidates if each.fit)
+        return problem if Candidate(model, problem).evidence == first.evidence else None
 
     def subsample(self, sample: Sample, most: int = MOST_PATTERNS) -> Sample:
         return sample.subsample(most, np.random.default_rng(derive_seed(self.settings.seed, Stream.JUDGED_PEOPLE)))
 
-    def maximum(
-        self,
-        problem: Problem,
-        guess: Params | None = None,
-        starts: int = TRIAL_STARTS,
-        tolerance: float = FINAL_TOLERANCE,
-    ) -> Contender:
-        """With no `starts`, the climb from `guess` alone. On large data the estimate is a sample's."""
-        part, mixture = self.subsample(problem.sample), problem.mixture
-        if guess is not None and not starts:
-            point = Climber(mixture, part).climb(guess, _CYCLES, _TOLERANCE).point
-        else:
-            options: dict[str, Any] = {"seed": self.settings.seed, "guess": guess, "n_jobs": self.n_jobs}
-            options |= {"starts": min(starts, self.settings.starts), "select_items": problem.model.select_items}
-            found = maximise(mixture, part, tolerance=tolerance, **options)
-            mixture, point = found.mixture, found.point
-        loglik = total_log_likelihoods(mixture, problem.sample, point)[0]
-        return Contender(dataclasses.replace(problem, mixture=mixture), point, float(loglik))
-
     def _try(self, problem: Problem, guess: Params | None, starts: int) -> Contender | None:
+        """On large data the estimate is a sample's."""
         if not self.weighted:
             problem = dataclasses.replace(problem, sample=problem.sample.reweighted(problem.sample.counts))
-        found = self.maximum(problem, guess, starts)
+        options: dict[str, Any] = {"seed": self.settings.seed, "guess": guess, "n_jobs": self.n_jobs}
+        options |= {"starts": min(starts, self.settings.starts), "select_items": problem.model.select_items}
+        best = maximise(problem.mixture, self.subsample(problem.sample), **options)
+        loglik = total_log_likelihoods(best.mixture, problem.sample, best.point)[0]
+        found = Contender(dataclasses.replace(problem, mixture=best.mixture), best.point, float(loglik))
         return None if found.is_degenerate else found

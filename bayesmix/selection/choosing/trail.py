@@ -1,12 +1,19 @@
 """The record of a recommendation, from which its reason and the methods are both written."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from bayesmix.errors import listing
+from bayesmix.errors import in_words, listing
 
-DETOURS = ("weights", "outliers", "overlap", "ties", "correlation")
+_FEATURES = {
+    "order": "the answers taken as ordered",
+    "trait": "a trait inside the classes",
+    "outliers": "t distributions for the outliers",
+    "skew": "a transformation for the skew",
+}
+# Only saved comparisons have "correlation".
+DETOURS = ("weights", "overlap", "ties", "correlation", *_FEATURES)
 
 
 @dataclass(frozen=True)
@@ -14,7 +21,7 @@ class Move:
     """What one rule of a recommendation did.
 
     Attributes:
-        rule: its name, such as "lowest BIC" or "step up".
+        rule: its name, such as "verdict" or "form".
         model: the label of the model that the choice moved to; None if it stayed where it was.
         facts: what the rule tried and found, as plain numbers and text.
     """
@@ -28,17 +35,29 @@ type Trail = tuple[Move, ...]
 
 
 def detours(trail: Trail) -> tuple[str, ...]:
-    """Setting the weights aside comes before any model, so that move has none."""
-    return tuple(move.rule for move in trail if move.rule in DETOURS and (move.model or move.rule == "weights"))
+    named = (move.facts["features"] if move.rule == "form" else [move.rule] for move in trail)
+    return tuple(name for names in named for name in names if name in DETOURS)
 
 
 def reasons(trail: Trail) -> list[str]:
     """Why the choice moved, in order, and where it ended."""
-    sentences = list(filter(None, map(_reason, trail)))
+    is_judged = any(move.rule == "classes" for move in trail)
+    sentences = [_reason(move) for move in trail if is_judged or move.rule != "verdict"]
     reached = [move.model for move in trail if move.model]
-    if len(set(reached)) > 1:
+    if reached and (is_judged or len(set(reached)) > 1):
         sentences.append(f"So {reached[-1]} is recommended.")
-    return [*sentences, *(_advice_on_dummies(move.facts["items"]) for move in trail if move.rule == "dummies")]
+    return list(filter(None, [*sentences, *map(_advice, trail)]))
+
+
+def classes(count: int) -> str:
+    return "1 class" if count == 1 else f"{count} classes"
+
+
+def features(facts: dict[str, Any], label: Callable[[Any], str] = repr) -> str:
+    """What a form adds, to follow "with"."""
+    pairs = in_words(f"{label(a)} with {label(b)}" for a, b in facts["pairs"]) if facts["pairs"] else ""
+    words = _FEATURES | {"overlap": f"the association of {pairs}"}
+    return in_words([words[name] for name in facts["features"]] or ["more variation within each class"])
 
 
 def _reason(move: Move) -> str | None:
@@ -51,55 +70,60 @@ def _reason(move: Move) -> str | None:
                 "The weights are unrelated to people's answers within a class, so the number of classes was chosen "
                 "without them, which is more precise. The estimates use them."
             )
+        case "verdict":
+            return _how_many(facts)
         case "lowest BIC":
             return f"{model} has the lowest {facts['criterion']} of the fits that are identified and not degenerate."
-        case "ties":
-            return f"It has collapsed onto tied values, where BIC rewards spurious classes. {_despite_ties(move)}"
-        case "outliers" if model:
-            return (
-                "Some people are outliers, which distort Gaussian classes, so Student-t models were tried too, and "
-                f"{model} is lower still."
-            )
-        case "step up" if model:
-            test = f", by a bootstrap test of {facts['replicates']} replicates" if facts["replicates"] else ""
-            return (
-                f"BIC misses small and overlapping classes: {facts['criterion']} prefers {model} to "
-                f"{facts['smaller']}, and its gain is beyond chance{test}."
-            )
-        case "overlap" if model:
-            pairs = ", ".join(f"{a!r} with {b!r}" for a, b in facts["pairs"])
-            return f"But the further classes of {facts['replaced']} only stand for the overlap of {pairs}."
+        case "classes":
+            return _which(model, facts)
         case "upper classes":
             units = f"the {facts['n_units']:,} units of {facts['column']!r}"
             end = ", the most upper classes tried: extend the grid" if facts["is_most_tried"] else ""
             return f"With N taken as {units}, BIC prefers {model}{end}."
-        case "correlation":
-            return f"But the classes of {facts['replaced']} only stand for correlation."
-        case "one population":
-            return f"Since the data show one population, {model}, the best model with one class, takes its place."
+        case "form" if facts["replaced"] is None:
+            return f"Only with {features(facts)} can that many classes be fitted soundly."
+        case "form":
+            return f"With {features(facts)}, it fits better than {facts['replaced']}, by {facts['lead']:,.1f} in HQ."
         case "criterion":
             return f"The rule asked for was {facts['criterion']}: {model} has {facts['how']}."
-        case "asked":
-            return f"{facts['replaced']} was not asked for, and {model} is the best of those that were."
     return None
 
 
-def _despite_ties(move: Move) -> str:
-    if move.model is None:
-        return "Every fit has, so treat the classes with doubt."
-    if n_classes := move.facts["n_classes"]:
+def _how_many(facts: dict[str, Any]) -> str | None:
+    found = classes(facts["n_classes"])
+    if "most_identified" in facts:
         return (
-            f"An LCA, which reads the items with few values as categories, chose the number of classes: {n_classes}. "
-            f"{move.model} is the best profile model with that many."
+            f"One person's answers cannot identify more than {classes(facts['most_identified'])}, so BIC chose {found}."
         )
-    return (
-        f"The items are too few for an LCA to choose instead; {move.model} is the best fit that has not. Try again "
-        f"without {listing(move.facts['tied'])}, or with them as categories."
-    )
+    if "in_bins" in facts and facts["basis"] == "plain":
+        return f"In bins the scores suggest {classes(facts['in_bins'])}, but as numbers only {found}."
+    if "runner_up" in facts:
+        second = f"{classes(facts['runner_up'])} are {facts['runner_up_behind']:,.1f} behind"
+        return f"Of the models with classes, {facts['criterion']} prefers {found}; {second}."
+    return None
 
 
-def _advice_on_dummies(items: Iterable[object]) -> str:
-    return (
-        f"{listing(items)} never occur together, like dummies of one question. If they are, replace them by that "
-        "question as one item."
-    )
+def _which(model: str | None, facts: dict[str, Any]) -> str | None:
+    found, wanted = classes(facts["n_classes"]), classes(facts["wanted"])
+    sentences = []
+    if found != wanted:
+        cause = "could be recommended" if facts["was_asked"] else "was asked for"
+        sentences.append(f"No model with {wanted} {cause}, and the next best number is {facts['n_classes']}.")
+    if facts["n_models"] > 1:
+        sentences.append(f"Of those with {found}, {model} has the lowest {facts['criterion']}.")
+    return " ".join(sentences)
+
+
+def _advice(move: Move) -> str | None:
+    if move.rule == "dummies":
+        return (
+            f"{listing(move.facts['items'])} never occur together, like dummies of one question. If they are, replace "
+            "them by that question as one item."
+        )
+    if move.rule == "ties":
+        which = "and so has this one" if move.facts["has_collapsed"] else "and was passed over"
+        return (
+            f"The fit with the lowest BIC has collapsed onto tied values of {listing(move.facts['tied'])}, {which}. "
+            "Such items fit better with censored=, as two_part= or as ordinal=."
+        )
+    return None

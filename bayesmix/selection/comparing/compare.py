@@ -17,8 +17,8 @@ from bayesmix.native import compilation_notice
 from bayesmix.results.fit import Fit
 from bayesmix.results.rows import sources_of
 from bayesmix.results.tables import LEVEL, require_level
+from bayesmix.selection.choosing.recommendation import DEFAULT_RULE, NONE_ELIGIBLE, Recommendation, recommend
 from bayesmix.selection.choosing.recommendation import RULES as JUDGING_RULES
-from bayesmix.selection.choosing.recommendation import Recommendation, recommend
 from bayesmix.selection.choosing.trail import Move, Trail
 from bayesmix.selection.comparing.candidates import Candidate, Checkpoints, eligible
 from bayesmix.selection.comparing.comparison import Comparison
@@ -33,8 +33,6 @@ from bayesmix.selection.comparing.table import predecessors
 from bayesmix.selection.comparing.wbic import wbic as tempered_deviance
 from bayesmix.storage.output import PathLike
 from bayesmix.tasks import resolve_seed, run_tasks, single_threaded_blas
-
-_NONE = "No model can be recommended: each is unidentified or degenerate, or failed."
 
 
 def compare(
@@ -70,15 +68,15 @@ def compare(
     are then sampled in full. One that is far behind gets a short run for its row of the table, and its full run when it
     is taken from `fits`. With `draws=`, all are sampled in full at once.
 
-    A comparison of continuous items gains one correlated Gaussian, if it has none. Where items overlap or people are
-    outliers, a model with dependent pairs or Student-t classes is added if it wins.
+    A comparison of continuous items gains one correlated Gaussian, if it has none. A form of your models with ordered
+    answers, a trait inside the classes, dependent pairs, heavy tails or skew is added as a row if it wins.
 
     Args:
         models: any models of the same items, such as `LCA.grid(6)`, or finished fits, those of `from_pymc` included.
             A fit must be of `data`, and is never fitted again. The first gives the defaults of `method`, `seed`,
             the weights and the design.
         method: "nuts" if None.
-        rule: "step-up", the default, starts at the lowest BIC and adds classes while the evidence holds. A criterion
+        rule: "evidence", the default, sets classes against traits and allows for severity and skew. A criterion
             such as "bic", "abic", "loo", "waic" or "wbic" recommends its lowest, whatever the verdict. "loo-1se" and
             "waic-1se" take the fewest classes within one standard error of that. "vlmr" and "blrt" add classes while
             the test is significant. Models changed in PyMC have only LOO and WAIC, and "loo" is then the default.
@@ -114,7 +112,7 @@ def compare(
     settings = Settings(seed, "nuts" if method is None else method, *lengths, resolve_engine(engine))
     is_changed = any(fit.is_changed for fit in finished)
     if rule is None:
-        rule = "loo" if is_changed else "step-up"
+        rule = "loo" if is_changed else DEFAULT_RULE
     tests, wbic = [tests] if isinstance(tests, str) else list(tests), wbic or rule == "wbic"
     if rule in TESTS and rule not in tests:
         tests.append(rule)
@@ -135,10 +133,10 @@ def compare(
         settle = functools.partial(_settle, runner, prepare, attempt)
         if is_changed:
             position = next(iter(eligible(candidates)), None)
-            recommendation = Recommendation(rule, None, why_none=_NONE)
+            recommendation = Recommendation(rule, None, why_none=NONE_ELIGIBLE)
             runner.sample(position, range(0))
         else:
-            # The verdict on whether there are classes is BIC's, whichever criterion then chooses among them.
+            # The verdict on whether there are classes is the same, whichever criterion then chooses among them.
             judging = rule if rule in JUDGING_RULES else "bic"
             position, recommendation = attempt("Looking beyond BIC's choice", settle, judging) or settle("bic")
         _require_a_fit(candidates)

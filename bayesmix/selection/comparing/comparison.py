@@ -21,6 +21,7 @@ from bayesmix.selection.classification import Classification, classify_sample
 from bayesmix.selection.comparing import export
 from bayesmix.selection.comparing.effort import Fits
 from bayesmix.selection.comparing.lookup import Key, NoSuchModel, row_of
+from bayesmix.selection.comparing.rival import UnfittedRival
 from bayesmix.selection.comparing.table import best_rows, with_run_of
 from bayesmix.storage import container, schema
 from bayesmix.storage.output import PathLike, replacing
@@ -46,11 +47,13 @@ class Comparison(Displayed):
         check: the predictive checks of `best`; None if they were not run.
         classification: how well `best` separates its classes.
         replicates: the bootstrap test's replicates, 0 if it was not run.
-        rule: how the recommendation was made: "step-up", "bic", "loo" and so on.
+        rule: how the recommendation was made: "evidence", "bic", "loo" and so on.
         verdict: "classes", "unclear", "continuum" or "one population". None if no fit was eligible, if reaching a
             verdict failed, if a model was changed in PyMC, or if the comparison was saved by version 0.1.
         finding: the verdict in a sentence, with its evidence.
-        rivals: a row for each model without classes; `aic_diff` and `abic_diff` are less those of the classes.
+        considered: a row for each model by which the verdict was reached. `score` is the criterion that decided, and
+            `score_diff`, `aic_diff` and `abic_diff` are less those of the best model with classes.
+        evidence: the percentages that `plot.evidence` draws: of the people, and as the classes and the rival expect.
         plausible: the numbers of classes that the evidence allows, as a range.
         choice_reason: the reason that was given to `choose`.
         trail: the moves that led to the recommendation, each with its `rule`, the `model` that it moved to, if
@@ -63,13 +66,15 @@ class Comparison(Displayed):
     check: Check | None
     classification: Classification | None
     replicates: int = 0
-    rule: str = "step-up"
+    rule: str = "evidence"
     verdict: str | None = None
     finding: str = ""
-    rivals: pd.DataFrame = field(default_factory=pd.DataFrame)
+    considered: pd.DataFrame = field(default_factory=pd.DataFrame)
     plausible: range = range(0)
     choice_reason: str = ""
     trail: Trail = ()
+    evidence: pd.DataFrame = field(default_factory=pd.DataFrame)
+    without_classes: UnfittedRival | Fit | None = None
 
     # Its keys are no positions, so Python must not iterate by them.
     __iter__ = None
@@ -81,7 +86,7 @@ class Comparison(Displayed):
         return fit
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"fits": self._fits_to_keep()}
+        return vars(self) | {"fits": self._fits_to_keep(), "without_classes": self.rival}
 
     def _fits_to_keep(self) -> list[Fit | None]:
         reported = self._position
@@ -94,8 +99,29 @@ class Comparison(Displayed):
         return row_of(self.table, [entry and entry.model for entry in entries], model)
 
     @property
+    def rivals(self) -> pd.DataFrame:
+        """The rows of `considered` for the models without classes."""
+        if self.considered.empty:
+            return pd.DataFrame()
+        return self.considered.query("n_classes == 1").drop(columns="n_classes").reset_index(drop=True)
+
+    @property
+    def rival(self) -> Fit | None:
+        """The best model without classes, fitted by EM when first taken. With traits, it has `trait_scores`.
+
+        None without a verdict, or if the user's settings exclude that model.
+
+        Example:
+            >>> data = bm.datasets.load("carcinoma")
+            >>> result = bm.compare(bm.LCA.grid(3), data, "em", seed=1)
+            >>> result.rival.label
+            'LCA(1, 1 trait)'
+        """
+        return self.without_classes.fit if isinstance(self.without_classes, UnfittedRival) else self.without_classes
+
+    @property
     def detours(self) -> tuple[str, ...]:
-        """What else moved the recommendation: "weights", "outliers", "overlap", "ties" or "correlation"."""
+        """What else bore on the choice: "weights", "overlap", "order", "trait", "outliers", "skew" or "ties"."""
         return detours(self.trail)
 
     @property
@@ -288,13 +314,16 @@ class Comparison(Displayed):
         for position, fit in enumerate(self._fits_to_keep()):
             if fit:
                 groups |= saved.to_groups(fit, f"fit_{position}")
+        if self.rival:
+            groups |= saved.to_groups(self.rival, "rival")
         description = {
             "table": table_to_dict(self.table),
             "reason": self.reason,
             "check": self.check and tables_to_dict(self.check, schema.CHECK),
             "classification": self.classification and tables_to_dict(self.classification, schema.CLASSIFICATION),
             **{name: getattr(self, name) for name in _PLAIN_FIELDS},
-            "rivals": table_to_dict(self.rivals),
+            "considered": table_to_dict(self.considered),
+            "evidence": table_to_dict(self.evidence),
             "plausible": [self.plausible.start, self.plausible.stop],
             "trail": [schema.pick(move, schema.MOVE) for move in self.trail],
             "saved_fits": [at for at in range(len(self.fits)) if f"fit_{at}" in groups],
@@ -313,7 +342,9 @@ class Comparison(Displayed):
             parts["check"] and Check(**tables_from_dict(parts["check"])),
             parts["classification"] and Classification(**tables_from_dict(parts["classification"])),
             **{name: parts[name] for name in _PLAIN_FIELDS},
-            rivals=table_from_dict(parts["rivals"]),
+            considered=table_from_dict(parts["considered"]),
+            evidence=table_from_dict(parts["evidence"]),
+            without_classes=Fit(**saved.from_group(tree["rival"], model_from_dict)) if "rival" in tree else None,
             plausible=range(*parts["plausible"]),
             trail=tuple(Move(**move) for move in parts["trail"]),
         )

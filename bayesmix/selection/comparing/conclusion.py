@@ -1,21 +1,18 @@
 """A comparison's result: the recommended fit is checked, and the table and its paragraph are written."""
 
-import dataclasses
-
 import pandas as pd
 
 from bayesmix.errors import Attempts
-from bayesmix.selection.checks.check import PAIR_LEVEL, check_quickly
+from bayesmix.selection.checks.check import check_quickly
 from bayesmix.selection.choosing import trail
 from bayesmix.selection.choosing.recommendation import Recommendation
 from bayesmix.selection.classification import classify_sample
 from bayesmix.selection.comparing.candidates import Candidate, eligible
 from bayesmix.selection.comparing.comparison import Comparison, cautions
 from bayesmix.selection.comparing.effort import Fits
+from bayesmix.selection.comparing.rival import UnfittedRival
 from bayesmix.selection.comparing.table import build_table, disagreements
 
-# A short grid may simply end too early, and one or two pairs misfit by chance.
-_LEAST_LADDER, _MANY_PAIRS = 4, 3
 _NO_VERDICT = "There is no verdict on whether there are classes, because fitting the models without them failed."
 
 
@@ -40,14 +37,10 @@ def conclude(
             check = attempt("The predictive checks", check_quickly, fit, sample, n_jobs) if checks else None
             quality = attempt("The classification tables", classify_sample, fit, sample, n_jobs)
         sizes = {candidate.model.n_classes for candidate in candidates if not candidate.added}
-        n_misfits = 0 if check is None else int((check.pairs["p_adjusted"] <= PAIR_LEVEL).sum())
         if len(allowed) > 1:
             reasons.append(f"The evidence allows K = {allowed[0]} to {allowed[-1]}.")
-        if n_classes == max(sizes) and len(sizes) > 1:
-            reasons.append(_at_the_end(n_classes, 0 if verdict and verdict.is_cut_short else n_misfits))
-            if verdict and verdict.name == "classes" and len(sizes) >= _LEAST_LADDER and n_misfits >= _MANY_PAIRS:
-                doubt = "But every added class helps and items still misfit, as when people differ on several scales."
-                verdict = dataclasses.replace(verdict, name="unclear", evidence=f"{verdict.evidence} {doubt}")
+        if n_classes == max(sizes) and len(sizes) > 1 and not (verdict and verdict.name == "continuum"):
+            reasons.append(f"K = {n_classes} is the largest tried, so more classes may fit better: extend the grid.")
         reasons += _left_out(candidates)
         reasons += cautions(fit, check)
     repeats = next((candidate.problem.summary.repeats for candidate in candidates if candidate.problem), "")
@@ -62,7 +55,9 @@ def conclude(
         rule=recommendation.rule,
         verdict=verdict.name if verdict else None,
         finding=finding,
-        rivals=verdict.rivals if verdict else pd.DataFrame(),
+        considered=verdict.considered if verdict else pd.DataFrame(),
+        evidence=verdict.evidence if verdict else pd.DataFrame(),
+        without_classes=UnfittedRival(verdict.rival, fits.seed, n_jobs) if verdict and verdict.rival else None,
         plausible=recommendation.plausible,
         trail=recommendation.trail,
     )
@@ -86,13 +81,3 @@ def _left_out(candidates: list[Candidate]) -> list[str]:
             cause = "for having other people, answers or nesting"
         labels.setdefault(cause, []).append(candidate.model.label)
     return [f"Left out {cause}: {', '.join(models)}." for cause, models in labels.items()]
-
-
-def _at_the_end(n_classes: int, n_misfits: int) -> str:
-    sentence = f"K = {n_classes} is the largest tried, so more classes may fit better"
-    if not n_misfits:
-        return f"{sentence}: extend the grid."
-    return (
-        f"{sentence}. Every added class still helps and items misfit, so the classes are absorbing dependence between "
-        "the items; unless a larger grid ends that, do not read each class as a kind of person."
-    )

@@ -129,6 +129,10 @@ class Fits(Sequence[Fit | None]):
         self.candidates = list(candidates)
         self._settings, self.n_jobs, self._progress, self._level = settings, n_jobs, progress, level
 
+    @property
+    def seed(self) -> int:
+        return self._settings.seed
+
     def __len__(self) -> int:
         return len(self.candidates)
 

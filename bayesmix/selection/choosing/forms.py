@@ -1,0 +1,123 @@
+"""The best model of the user's own data with a given number of classes: one that was asked for, or a form of it."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from bayesmix.data.frames import Name
+from bayesmix.inference.draws import mean_memberships
+from bayesmix.models import LCA, Mixed, Model
+from bayesmix.models.stated import WITHOUT_TRAITS
+from bayesmix.results.outliers import outlying
+from bayesmix.selection.choosing.policy import POLICY
+from bayesmix.selection.choosing.pool import Contender, ModelPool, lowest_bic
+
+# Standard errors, from which the skew within the classes is worth a fit.
+_SKEW_Z, _MOST_PEOPLE = 4.0, 5000
+
+
+def changed(model: Model, **changes: Any) -> Model | None:
+    """None where the user's own settings exclude the change."""
+    try:
+        return model.changed(**changes)
+    except ValueError:
+        return None
+
+
+def like(model: Model, winner: Model) -> Model | None:
+    """The user's model with what the `winner` of the plain answers has: pairs, ordered answers and a trait."""
+    ordered = winner.roles.get("ordinal") or ()
+    pairs = [pair for pair in winner.dependent if not {pair, pair[::-1]} & set(model.dependent)]
+    stated = model.roles.get("ordinal") or ()
+    # An ordinal pair has a single association, which cannot say that one item repeats the other.
+    ordinal = [name for name in stated if not any(name in pair for pair in pairs)]
+    ordinal += [name for name in model.categorical or () if name in ordered]
+    changes = {"dependent": [*model.dependent, *pairs], "traits": model.traits or winner.traits}
+    return changed(model, **changes, **({} if ordinal == list(stated) else _with_ordinal(model, ordinal)))
+
+
+def _with_ordinal(model: Model, ordinal: list[Name]) -> dict[str, Any]:
+    """The settings by which these discrete items are ordinal, and the others categorical."""
+    rest = [name for role in ("categorical", "ordinal") for name in model.roles.get(role) or () if name not in ordinal]
+    if isinstance(model, LCA):
+        return {"ordinal": ordinal if rest else True}
+    further = {**getattr(model, "further", {}), "ordinal": ordinal}
+    return {"further": further, "categorical": rest} if isinstance(model, Mixed) else {"further": further}
+
+
+def as_rival(model: Model, rival: Model) -> Model | None:
+    """The user's items in one class, with the traits that `rival` has of the plain answers."""
+    shape = {"covariance": "diagonal-equal"} if model.continuous else {}
+    unstated = {"select_items": False, "fixed": {}, "priors": model.priors.without_classes, **WITHOUT_TRAITS}
+    single = changed(model, n_classes=1, **shape, **unstated)
+    if single is None or (ordered := like(single, rival)) is None:
+        return None
+    has_style = rival.response_style and "ordinal" in ordered.roles
+    return changed(ordered, skewed_trait=rival.skewed_trait, response_style=has_style)
+
+
+def differences(model: Model, asked: Model) -> dict[str, Any]:
+    """What a form has that the model asked for has not, for the trail."""
+    pairs = [list(pair) for pair in model.dependent if pair not in asked.dependent]
+    features = {
+        "overlap": bool(pairs),
+        "order": not set(model.roles.get("ordinal") or ()) <= set(asked.roles.get("ordinal") or ()),
+        "trait": model.traits != asked.traits,
+        "outliers": model.family == "student" != asked.family,
+        "skew": model.family == "skewed" != asked.family,
+    }
+    return {"features": [name for name, differs in features.items() if differs], "pairs": pairs}
+
+
+def best_asked(pool: ModelPool, n_classes: int) -> Contender | None:
+    """By BIC. A class that has collapsed onto tied values has a likelihood that means nothing, so it comes last."""
+    fits = [fit for fit in pool.asked if fit.n_classes == n_classes]
+    return lowest_bic(*(fit for fit in fits if not fit.has_collapsed)) or lowest_bic(*fits)
+
+
+def best_density(pool: ModelPool, n_classes: int, winner: Model | None) -> Contender | None:
+    """For numbers, whose margins the plain answers hide: also with tails or skew, where the fits show any."""
+    asked = best_asked(pool, n_classes)
+    stated = [each.model for each in pool.candidates if each.problem and each.model.n_classes == n_classes]
+    stated = [model for model in stated if model.family == "gaussian" and model.continuous]
+    models: list[Model | None] = []
+    if stated and _has_outliers(pool, n_classes):
+        models += [changed(model, family="student", select_items=False) for model in stated]
+    if asked and n_classes > 1:
+        if winner and not asked.model.correlated:
+            models.append(like(asked.model, winner))
+        # Skew and a trait together would take a fine grid, and far longer than all the rest.
+        diagonal = next((model for model in stated if not model.correlated), None)
+        if diagonal and _is_skewed(asked):
+            models.append(changed(diagonal, family="skewed"))
+    fits = [fit for model in filter(None, models) if (fit := pool.get(model)) and not fit.has_collapsed]
+    best = min(fits, key=lambda fit: fit.bic, default=None)
+    if best and (asked is None or asked.has_collapsed or best.hq + POLICY.unasked_charge < asked.hq):
+        return best
+    return asked
+
+
+def best_of_any_covariance(pool: ModelPool, n_classes: int, winner: Model | None) -> Contender | None:
+    """For judging only. Classes must not lose to one Gaussian just because the grid's covariance does not suit them."""
+    fits = [best := best_density(pool, n_classes, winner)]
+    if best and best.model.continuous and n_classes > 1:
+        models = (changed(best.model, covariance=name, **WITHOUT_TRAITS) for name in ("diagonal-equal", "full-equal"))
+        fits += [fit for model in filter(None, models) if (fit := pool.get(model)) and not fit.has_collapsed]
+    return min(filter(None, fits), key=lambda fit: fit.hq, default=None)
+
+
+def _has_outliers(pool: ModelPool, n_classes: int) -> bool:
+    """A wide class of its own hides an outlier, so the fits with fewer classes are asked too."""
+    no_larger = (fit for fit in pool.asked if fit.n_classes <= n_classes)
+    return any(outlying(fit.mixture, fit.point, pool.subsample(fit.sample)).any() for fit in no_larger)
+
+
+def _is_skewed(fit: Contender) -> bool:
+    people, _ = fit.sample.people(_MOST_PEOPLE)
+    classes = mean_memberships(fit.mixture, people, fit.point).argmax(axis=1)
+    scores = np.ma.masked_invalid(fit.mixture.codebook.fold(people).scores)
+    residuals = np.ma.vstack([scores[classes == k] - scores[classes == k].mean(axis=0) for k in np.unique(classes)])
+    skews = stats.mstats.skew(residuals) * np.sqrt(residuals.count(axis=0) / 6)
+    return bool(np.ma.sum(skews**2) > len(skews) + _SKEW_Z * math.sqrt(2 * len(skews)) + _SKEW_Z**2)

@@ -1,0 +1,23 @@
+"""The best model without classes, as a fit of the user's data. Few ask for it, so it is fitted when one does."""
+
+import dataclasses
+from functools import cached_property
+
+from bayesmix.fitting.pipeline import estimate
+from bayesmix.fitting.problem import Problem
+from bayesmix.inference.settings import Settings
+from bayesmix.results.fit import Fit
+
+# One class has no labels to swap, and few local maxima.
+_STARTS = 2
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class UnfittedRival:
+    problem: Problem
+    seed: int
+    n_jobs: int | None
+
+    @cached_property
+    def fit(self) -> Fit:
+        return estimate(self.problem, Settings(self.seed, "em", starts=_STARTS), n_jobs=self.n_jobs, progress=False)[0]

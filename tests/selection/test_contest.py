@@ -1,0 +1,136 @@
+"""The models behind the verdict, against public fits and naive computations."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases import EM, with_gaps
+from sklearn.decomposition import FactorAnalysis
+
+import bayesmix as bm
+from bayesmix.selection.choosing.plain import PlainAnswers, in_bins
+
+SEARCH = {"starts": 10, **EM}
+
+
+def with_severity(n, means, loading, seed=1):
+    rng = np.random.default_rng(seed)
+    classes = rng.choice(len(means), n)
+    noise = loading * rng.normal(size=(n, 1)) + np.sqrt(1 - loading**2) * rng.normal(size=(n, len(means[0])))
+    return pd.DataFrame(np.array(means)[classes] + noise).add_prefix("q"), classes
+
+
+@pytest.fixture(scope="module")
+def likert():
+    scores, classes = with_severity(500, [[-1] * 8, [1] * 4 + [-1] * 4, [-1] * 4 + [1] * 4], 0.55)
+    data = with_gaps(scores.apply(np.digitize, bins=[-1.3, -0.3, 0.7]), 0.03)
+    return bm.compare(bm.LCA.grid(4), data, **SEARCH), data, classes
+
+
+def test_severity_gets_a_trait_inside_the_classes_and_no_further_class(likert):
+    result, data, classes = likert
+    assert result.table.head(4)["abic"].idxmin() == 3
+    assert (result.verdict, result.best.label) == ("classes", "LCA(3, ordinal, 1 trait)")
+    assert result.detours == ("order", "trait") and result.table["recommended"].tolist() == [False] * 4 + [True]
+    assert pd.crosstab(classes, result.best.predict(data)).max(axis=1).sum() > 0.85 * len(data)
+
+
+def test_the_table_holds_the_maxima_of_the_public_models_and_their_scores(likert):
+    result, data, _ = likert
+    rows = result.considered.set_index("model")
+    fits = {
+        "3 classes with a trait inside (ordered answers)": result.best,
+        "one continuous trait (ordered answers)": bm.LCA(1, ordinal=True, traits=1).fit(data, **SEARCH),
+        "3 classes": result["LCA(3)"],
+    }
+    for name, fit in fits.items():
+        assert rows.at[name, "loglik"] == pytest.approx(fit.criteria["loglik"], abs=1)
+        assert rows.at[name, "n_params"] == fit.criteria["n_params"]
+    charged = rows.index.str.contains("inside")
+    by_hand = -2 * rows["loglik"] + 2 * rows["n_params"] * np.log(np.log(500)) + 10 * charged
+    np.testing.assert_allclose(rows["score"], by_hand)
+    assert f"by {result.rivals['score'].min() - by_hand.min():.1f} in HQ" in result.finding
+
+
+def test_the_rival_is_a_fit_with_trait_scores_and_is_kept(likert, tmp_path):
+    result, data, _ = likert
+    assert result.rival.criteria["loglik"] == pytest.approx(result.rivals.nsmallest(1, "score")["loglik"].item(), abs=2)
+    result.save(tmp_path / "saved.nc")
+    for kept in (bm.load(tmp_path / "saved.nc"), pickle.loads(pickle.dumps(result))):
+        pd.testing.assert_frame_equal(kept.rival.trait_scores(data), result.rival.trait_scores(data))
+        pd.testing.assert_frame_equal(kept.evidence, result.evidence)
+        pd.testing.assert_frame_equal(kept.considered, result.considered)
+        assert kept.trail == result.trail
+
+
+def test_the_rival_of_scores_is_a_factor_model():
+    data, _ = with_severity(400, [[0] * 5], 0.7)
+    result = bm.compare(bm.LPA.grid(2), data, **SEARCH)
+    factor = FactorAnalysis(1, svd_method="lapack", tol=1e-8).fit(data)
+    assert result.best.label == "LPA(1, full-equal)"
+    assert result.rival.criteria["loglik"] == pytest.approx(factor.score_samples(data).sum(), abs=0.01)
+
+
+def test_the_figure_shows_the_dip_that_the_rival_misses():
+    data = bm.simulate.latent_classes(3000, [0.5, 0.5], np.array([[0.75] * 14, [0.25] * 14]), seed=1)
+    result = bm.compare(bm.LCA.grid(2), data, **SEARCH)
+    table = result.evidence
+    np.testing.assert_allclose(table[["people", "classes", "rival"]].sum(), 100)
+    errors = table[["classes", "rival"]].sub(table["people"], axis=0).abs().sum()
+    assert errors["classes"] < errors["rival"] / 2
+    drawn = [line.get_ydata() for line in bm.plot.evidence(result).lines]
+    np.testing.assert_allclose(drawn, table[["classes", "rival"]].T)
+
+
+def test_no_margin_changes_the_contest_of_scores():
+    scores, _ = with_severity(300, [[0, 0, 0, 0], [2, 2, -2, 0]], 0)
+    plain, bent = (bm.compare(bm.LPA.grid(3), data, **SEARCH) for data in (scores, np.exp(scores / 2)))
+    pd.testing.assert_frame_equal(plain.considered, bent.considered)
+    assert (plain.best.model.n_classes, bent.best.model.n_classes, bent.best.model.family) == (2, 2, "skewed")
+
+
+def test_bins_are_equal_keep_ties_together_and_count_people():
+    numbers = np.r_[np.zeros(30), np.arange(1, 31), np.nan]
+    codes = in_bins(numbers, np.ones(61))
+    assert len(set(codes[:30])) == 1 and codes[-1] == -1 and np.bincount(codes[30:60])[3:].tolist() == [10, 10, 10]
+    values, counts = np.unique(numbers[:60], return_counts=True)
+    assert in_bins(values, counts).tolist() == codes[29:60].tolist()
+
+
+@pytest.mark.parametrize(("kept", "repeats"), [(0, 1), (1, 4)])
+def test_waves_count_once_if_nobody_changes_an_answer(kept, repeats):
+    answers = np.random.default_rng(1).integers(2, size=(4, 1000, 8))
+    data = pd.DataFrame(np.hstack([answers[0 if kept else wave] for wave in range(4)]))
+    problem = bm.LTA(2, waves=np.arange(32).reshape(4, 8).tolist()).prepare(data)
+    assert PlainAnswers(problem).repeats == pytest.approx(repeats, abs=0.02)
+
+
+def test_answers_that_persist_over_waves_make_no_classes():
+    rng = np.random.default_rng(1)
+    waves = [rng.integers(2, size=(400, 8))]
+    for _ in range(3):
+        waves.append(np.where(rng.random((400, 8)) < 0.9, waves[-1], rng.integers(2, size=(400, 8))))
+    models = bm.LTA.grid(3, waves=np.arange(32).reshape(4, 8).tolist())
+    result = bm.compare(models, pd.DataFrame(np.hstack(waves)), **SEARCH)
+    assert result.picks["bic"] == "LTA(3)" and (result.verdict, result.best.label) == ("one population", "LTA(1)")
+
+
+@pytest.mark.parametrize("n_items", [1, 2, 5])
+def test_a_gap_along_one_scale_is_classes(n_items):
+    data, _ = with_severity(300, [[0] * n_items, [7] * n_items], 0.7)
+    result = bm.compare(bm.LPA.grid(3), data, **SEARCH)
+    assert (result.verdict, result.best.model.n_classes) == ("classes", 2)
+
+
+def test_the_points_of_a_scale_are_no_gaps_and_two_items_prove_no_classes():
+    scores, _ = with_severity(600, [[0, 0]], 0.7)
+    for data in (scores.round(), np.exp(scores)):
+        assert bm.compare(bm.LPA.grid(3), data, **SEARCH).verdict != "classes"
+
+
+def test_classes_beyond_the_grid_are_classes_and_the_grid_is_to_be_extended():
+    data = bm.simulate.latent_classes(800, [0.25] * 4, 0.1 + 0.8 * np.eye(4).repeat(3, axis=1), seed=1)
+    result = bm.compare(bm.LCA.grid(2), data, **SEARCH)
+    assert (result.verdict, result.best.label) == ("classes", "LCA(2)")
+    assert "prefers 4 classes" in result.reason and "extend the grid" in result.reason
