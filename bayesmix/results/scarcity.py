@@ -59,7 +59,10 @@ def _regressions(mixture: Mixture, rows: Rows) -> Iterator[tuple[str, Design, np
     codebook, start = mixture.codebook, 0
     for item, design in () if codebook.visits else codebook.direct:
         end = start + len(design.terms) - 1
-        has_answer = codebook.fold(rows).observed[:, codebook.whole.names.index(item)]
+        if item in codebook.copies:
+            has_answer = rows.observed[:, codebook.names.index(item)]
+        else:
+            has_answer = codebook.fold(rows).observed[:, codebook.whole.names.index(item)]
         yield DIRECT, design, np.column_stack([np.ones(len(rows)), rows.direct[:, start:end]]), has_answer
         start = end
 
