@@ -204,3 +204,18 @@ def test_people_are_drawn_only_when_given(fit, data):
 
     assert len(bm.plot.curves(fit, ax=Figure()).lines) == 2
     assert len(bm.plot.curves(fit, data, people=30, ax=Figure()).lines) == 32
+
+
+def test_a_comparison_sets_curves_against_one_skewed_population():
+    visits, search = (
+        {"outcome": "score", "person": "person", "time": "time"},
+        {"starts": 5, "seed": 1, "progress": False},
+    )
+    one = bm.simulate.trajectories(300, [1.0], [[10, 0.5]], range(4), intercept_sd=0.5, seed=1)
+    one["score"] += np.random.default_rng(1).lognormal(1, 0.7, 300)[one["person"] - 1]
+    two = bm.simulate.trajectories(300, [0.7, 0.3], [[10, 0], [12, 1.8]], range(4), seed=1)
+    models = bm.Growth.grid(2, **visits, random="intercept")
+    skewed, real = (bm.compare(models, data, "em", checks=False, **search) for data in (one, two))
+    assert skewed.verdict != "classes" and skewed.best.model.n_classes == 1 and skewed.rival.model.skewed_trait
+    assert (real.verdict, real.best.model.n_classes) == ("classes", 2)
+    assert real.evidence["people"].sum() == pytest.approx(100)
