@@ -157,7 +157,7 @@ class Model(Stated):
         )
 
     def rivals(self) -> list[Self]:
-        """The models without classes that `compare` sets against this one, where the usual ones will not do."""
+        # The models without classes that `compare` sets against this one, where the usual ones will not do.
         if not self.traits:
             return []
         single = self.changed(n_classes=1, located=False, fixed={}, priors=self.priors.without_classes)
@@ -165,7 +165,7 @@ class Model(Stated):
         return [single, single.changed(skewed_trait=True), *further]
 
     def elaborations(self) -> list[Self]:
-        """The models with as many classes and more variation inside them, which `compare` then tries too."""
+        # The models with as many classes and more variation inside them, which `compare` then tries too.
         return []
 
     def describe(self) -> list[str]:

@@ -7,14 +7,14 @@ from bayesmix.errors import as_sentence, counted, in_words
 from bayesmix.results.fit import Fit
 from bayesmix.results.predictive import SUBSAMPLE
 from bayesmix.selection.choosing.policy import POLICY
-from bayesmix.selection.choosing.trail import Move, classes, features
+from bayesmix.selection.choosing.trail import LEFT_TO_BIC, Move, classes, features
 from bayesmix.selection.comparing.comparison import Comparison
 from bayesmix.selection.comparing.table import had_short_run
 
 _VERDICTS = {
     "classes": "That comparison supported the classes.",
     "unclear": "That comparison left it unclear whether there are distinct classes.",
-    "continuum": "So people differ by degree, and the classes are to be read as a summary.",
+    "continuum": "So people differ by degree, and any classes are to be read as a summary.",
     "one population": "The data did not support more than one class.",
 }
 _COVARIANCES = {
@@ -84,13 +84,14 @@ def _move(move: Move, fit: Fit) -> str | None:
         return str(facts["text"])
     match move.rule:
         case "ruled out":
-            return f"{facts['first_choice']} was chosen at first, but its full fit ruled it out, and we chose again."
+            return f"{facts['first_choice']} was chosen at first, but its full fit was unusable, so we chose again."
         case "weights":
             return _WEIGHTS_TEST.format("unrelated", "left out of")
         case "informative weights":
             return _WEIGHTS_TEST.format("related", "used in")
         case "lowest BIC":
-            return f"{model} had the lowest BIC{_BASES[facts['criterion']]}."
+            among = " of the models that we had specified" if facts["is_restricted"] else ""
+            return f"{model} had the lowest BIC{among}{_BASES[facts['criterion']]}."
         case "classes":
             return _classes(move)
         case "upper classes":
@@ -102,8 +103,8 @@ def _move(move: Move, fit: Fit) -> str | None:
             return f"Only with {features(facts, fit.label_of)} could that many classes be fitted soundly."
         case "form":
             return (
-                f"With {features(facts, fit.label_of)}, it had a lower HQ than {facts['replaced']}, by "
-                f"{facts['lead']:,.1f}, and so {model} took its place."
+                f"With {features(facts, fit.label_of)}, it had a lower {facts['criterion']} than "
+                f"{facts['replaced']}, by {facts['lead']:,.1f}, and so {model} took its place."
             )
         case "ties":
             tied = in_words(map(fit.label_of, facts["tied"]))
@@ -128,15 +129,16 @@ def _classes(move: Move) -> str | None:
 
 def _verdict(comparison: Comparison, move: Move) -> list[str]:
     facts, basis = move.facts, move.facts["basis"]
-    if basis == "known":
-        return []
-    sentences = [_contest(facts, comparison.table["n"].max())] if "n" in facts else []
+    is_judged = any(each.rule == "classes" for each in comparison.trail)
+    if basis in ("known", "too few"):
+        cause = "Some people's class was known" if basis == "known" else "There were fewer than three items"
+        how = [f"The BIC gave {classes(facts['n_classes'])}."] if is_judged else []
+        return [f"{cause}, so we did not test whether there are classes at all.", *how]
+    sentences = [_contest(facts)] if "n" in facts else []
     if basis == "own" and len(comparison.rivals):
         sentences.append(
             f"By the BIC, we set them against models without classes: {in_words(comparison.rivals['model'])}."
         )
-    if basis == "too few":
-        return ["With fewer than three items, we did not test whether there are classes at all."]
     if basis == "gaps":
         sentences.append(f"Along their discriminant axes, the people fell into {facts['n_apart']} separate groups.")
     elif "lead" in facts:
@@ -145,12 +147,12 @@ def _verdict(comparison: Comparison, move: Move) -> list[str]:
         gap = f"{abs(facts['lead']):,.1f} {side}"
         sentences.append(f"{on} best model without classes, {facts['rival']}, was {gap} the best with classes.")
     sentences.append(_VERDICTS[str(comparison.verdict)])
-    if any(each.rule == "classes" for each in comparison.trail) and facts["n_classes"] > 1:
+    if is_judged and facts["n_classes"] > 1:
         sentences.append(_how_many(facts))
     return sentences
 
 
-def _contest(facts: dict[str, Any], n_people: float) -> str:
+def _contest(facts: dict[str, Any]) -> str:
     sentence = (
         "To judge whether there are classes, and how many, we compared by the HQ models of the answers alone that had "
         "classes, with or without a continuous trait inside (Lubke & Muthén, 2005), and models that had up to four "
@@ -162,21 +164,20 @@ def _contest(facts: dict[str, Any], n_people: float) -> str:
         sentence += f" Deviances were divided by {facts['inflation']:.2f}, as in a quasi-likelihood."
     if facts["where"]:
         sentence += f" It was judged {facts['where']}."
-    elif facts["n"] < n_people:
+    if facts["is_subsampled"]:
         sentence += f" It used {facts['n']:,} of the people, drawn at random."
     return sentence
 
 
 def _how_many(facts: dict[str, Any]) -> str:
     found = classes(facts["n_classes"])
-    if "most_identified" in facts:
-        return (
-            f"The answers alone identified no more than {classes(facts['most_identified'])}, and the BIC gave {found}."
-        )
-    if "in_bins" in facts:
+    if "by_bic" in facts:
+        return f"We took the {found} that the BIC gave, since {LEFT_TO_BIC[facts['by_bic']]}."
+    if "in_bins" in facts and facts["basis"] == "plain":
         return f"The bins gave {classes(facts['in_bins'])}, of which the scores themselves bore out {found}."
     if "runner_up" in facts:
-        return f"It gave {found}, with {facts['runner_up']} next, {facts['runner_up_behind']:,.1f} behind."
+        subject = "Among the models without a trait, it" if facts["is_without_traits"] else "It"
+        return f"{subject} gave {found}, with {facts['runner_up']} next, {facts['runner_up_behind']:,.1f} behind."
     return f"It gave {found}."
 
 

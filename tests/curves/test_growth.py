@@ -185,7 +185,6 @@ def test_rivals_and_elaborations():
     assert len(bm.Growth.grid(3, **LONG)) == 9 and len(bm.Growth.grid(3, **LONG, family="binary")) == 6
 
 
-@pytest.mark.swallows("ValueError")
 def test_the_command_writes_of_people_and_curves(data, tmp_path, capsys):
     data.to_csv(tmp_path / "visits.csv", index=False)
     options = "--outcome score --person person --time time --random slope --max-classes 2 --method em --rule bic"

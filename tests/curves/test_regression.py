@@ -52,7 +52,6 @@ def test_a_skewed_residual_is_a_rival_that_explains_false_classes():
     assert skewed < model.fit(table, "em", **QUICK).criteria["bic"] < plain
 
 
-@pytest.mark.swallows("ValueError")
 def test_a_plan_in_toml(data, tmp_path):
     data.head(300).assign(wage=data["wage"].clip(upper=40)).to_csv(tmp_path / "wages.csv", index=False)
     (tmp_path / "plan.toml").write_text(

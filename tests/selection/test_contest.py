@@ -134,3 +134,30 @@ def test_classes_beyond_the_grid_are_classes_and_the_grid_is_to_be_extended():
     result = bm.compare(bm.LCA.grid(2), data, **SEARCH)
     assert (result.verdict, result.best.label) == ("classes", "LCA(2)")
     assert "prefers 4 classes" in result.reason and "extend the grid" in result.reason
+
+
+def test_a_free_item_does_not_leave_the_other_groups_out_of_the_contest():
+    data = bm.simulate.latent_classes(360, [1 / 3] * 3, 0.15 + 0.7 * np.eye(3).repeat(3, axis=1), seed=1)
+    models = bm.LCA.grid(3, groups="g", free=["item_1"])
+    result = bm.compare(models, data.assign(g=np.arange(360) % 6), checks=False, **SEARCH)
+    assert result.best.model.n_classes == 3 and (result.considered["n"] == 360).all()
+
+
+def test_the_verdict_under_weights_is_the_same_by_any_rule():
+    data = bm.simulate.latent_classes(400, [0.5, 0.5], np.array([[0.75] * 6, [0.25] * 6]), seed=1)
+    search = {"weights": np.random.default_rng(1).lognormal(size=400), "checks": False, **SEARCH}
+    default, by_bic = (bm.compare(bm.LCA.grid(2), data, rule=rule, **search) for rule in ("evidence", "bic"))
+    assert default.finding == by_bic.finding and "chosen without them" not in by_bic.reason
+
+
+def test_scores_that_repeat_each_other_are_named_and_keep_their_rival():
+    scores, _ = with_severity(300, [[0] * 5, [2, 2, -2, 1, 0]], 0)
+    scores["again"] = scores["q4"] + np.random.default_rng(2).normal(0, 0.3, 300)
+    result = bm.compare(bm.LPA.grid(3, covariance="diagonal-equal"), scores, checks=False, **SEARCH)
+    assert result.best.model.n_classes == 2 and "'q4' with 'again'" in result.reason and result.rival is not None
+
+
+def test_a_trait_model_that_was_asked_for_is_recommended_for_a_continuum():
+    data = with_severity(400, [[0] * 8], 0.75)[0].apply(np.digitize, bins=[-1, 0, 1])
+    trait = bm.LCA(1, ordinal=True, traits=1)
+    assert bm.compare([*bm.LCA.grid(2), trait], data, checks=False, **SEARCH).best.label == trait.label

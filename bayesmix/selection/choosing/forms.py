@@ -29,8 +29,9 @@ def changed(model: Model, **changes: Any) -> Model | None:
 def like(model: Model, winner: Model) -> Model | None:
     """The user's model with what the `winner` of the plain answers has: pairs, ordered answers and a trait."""
     ordered = winner.roles.get("ordinal") or ()
-    pairs = [pair for pair in winner.dependent if not {pair, pair[::-1]} & set(model.dependent)]
     stated = model.roles.get("ordinal") or ()
+    pairs = [pair for pair in winner.dependent if set(pair) <= {*stated, *(model.categorical or ())}]
+    pairs = [pair for pair in pairs if not {pair, pair[::-1]} & set(model.dependent)]
     # An ordinal pair has a single association, which cannot say that one item repeats the other.
     ordinal = [name for name in stated if not any(name in pair for pair in pairs)]
     ordinal += [name for name in model.categorical or () if name in ordered]
@@ -67,6 +68,7 @@ def differences(model: Model, asked: Model) -> dict[str, Any]:
         "trait": model.traits != asked.traits,
         "outliers": model.family == "student" != asked.family,
         "skew": model.family == "skewed" != asked.family,
+        "variances": model.covariance == "diagonal-equal" != asked.covariance and model.family == asked.family,
     }
     return {"features": [name for name, differs in features.items() if differs], "pairs": pairs}
 
@@ -85,6 +87,8 @@ def best_density(pool: ModelPool, n_classes: int, winner: Model | None) -> Conte
     models: list[Model | None] = []
     if stated and _has_outliers(pool, n_classes):
         models += [changed(model, family="student", select_items=False) for model in stated]
+    if stated and asked is None:
+        models.append(changed(stated[0], covariance="diagonal-equal"))
     if asked and n_classes > 1:
         if winner and not asked.model.correlated:
             models.append(like(asked.model, winner))

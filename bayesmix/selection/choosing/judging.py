@@ -56,14 +56,13 @@ class Judgement:
 def judge(pool: ModelPool) -> Judgement:
     fit = lowest_bic(*(fit for fit in pool.asked if fit.n_classes > 1)) or pool.asked[0]
     if fit.mixture.codebook.known:
-        return dataclasses.replace(_by_own_models(pool, fit.model), verdict="classes", basis="known")
+        judgement = _by_own_models(pool, fit.model)
+        return (
+            dataclasses.replace(judgement, verdict="classes", basis="known") if judgement.n_classes > 1 else judgement
+        )
     if fit.model.rivals():
         return _by_own_models(pool, fit.model)
-    most = min(MOST_PATTERNS, max(_LEAST_PATTERNS, _MOST_CELLS // len(fit.model.items)))
-    # An item that tells nothing of the classes, or that a covariate acts on, would only blur the contest.
-    aside = {*fit.mixture.assumptions.common, *fit.model.direct}
-    problem = dataclasses.replace(fit.problem, sample=pool.subsample(fit.sample, most))
-    answers = PlainAnswers(problem, left_out=aside if len(aside) <= len(fit.model.items) - _FEWEST_ITEMS else ())
+    answers = PlainAnswers(dataclasses.replace(fit.problem, sample=pool.subsample(fit.sample, _most_patterns(fit))))
     if len(answers.names) < _FEWEST_ITEMS:
         judgement = _by_own_models(pool, fit.model)
         if judgement.verdict == "classes" or not answers.binned:
@@ -71,6 +70,10 @@ def judge(pool: ModelPool) -> Judgement:
     else:
         judgement = _by_plain_answers(pool, fit, answers)
     return _with_gaps(pool, _within_densities(pool, judgement)) if answers.binned else judgement
+
+
+def _most_patterns(fit: Contender) -> int:
+    return min(MOST_PATTERNS, max(_LEAST_PATTERNS, _MOST_CELLS // len(fit.model.items)))
 
 
 def _by_own_models(pool: ModelPool, model: Model) -> Judgement:
@@ -98,8 +101,9 @@ def _by_plain_answers(pool: ModelPool, fit: Contender, answers: PlainAnswers) ->
     sizes = _recommendable(standings, has_one_gaussian).by_size
     facts = {"n": answers.sample.n, "where": answers.where, "n_binned": len(answers.binned)}
     facts["inflation"] = standings.fits[0].inflation if standings.fits else 1.0
+    facts["is_subsampled"] = len(fit.sample) > _most_patterns(fit)
     judgement = Judgement(verdict, next(iter(sizes), 1), standings, sizes, "plain", space, facts)
-    return _with_what_links_people(pool, judgement, space)
+    return _with_the_users_models(pool, judgement, space)
 
 
 def _recommendable(standings: Standings, has_one_gaussian: bool) -> Standings:
@@ -113,16 +117,23 @@ def _recommendable(standings: Standings, has_one_gaussian: bool) -> Standings:
     return Standings([fit for fit in standings.fits if fit.n_classes > 1 or not fit.model.traits])
 
 
-def _with_what_links_people(pool: ModelPool, judgement: Judgement, space: Space) -> Judgement:
-    """Waves, groups and covariates can identify more classes than one person's answers at one time do."""
-    lowest, winner = lowest_bic(*pool.asked), judgement.winner
-    if lowest is None or lowest.n_classes <= judgement.n_classes or space.answers.binned:
+def _with_the_users_models(pool: ModelPool, judgement: Judgement, space: Space) -> Judgement:
+    """BIC's number stands where the user's models have something that the plain answers lack."""
+    lowest, verdict, winner = lowest_bic(*pool.asked), judgement.verdict, judgement.winner
+    if lowest is None or lowest.n_classes == judgement.n_classes:
         return judgement
-    plain = space.answers.model((), winner.dependent if winner else ())
-    if space.can_fit(plain.changed(n_classes=judgement.n_classes + 1)):
+    codebook, has_more = lowest.mixture.codebook, lowest.n_classes > judgement.n_classes
+    one_more = space.answers.model((), winner.dependent if winner else ()).changed(n_classes=judgement.n_classes + 1)
+    if lowest.n_classes == 1 and lowest.model.traits and verdict != "classes":
+        cause = "own trait"
+    elif has_more and lowest.model.select_items and verdict == "classes" and not space.answers.binned:
+        cause = "selection"
+    elif has_more and (codebook.is_structured or codebook.variables) and not space.can_fit(one_more):
+        # Waves, groups and covariates can identify more classes than one person's answers at one time do.
+        cause, verdict = "identification", "classes" if verdict == "classes" else "unclear"
+    else:
         return judgement
-    verdict = "classes" if judgement.verdict == "classes" else "unclear"
-    facts = judgement.facts | {"most_identified": judgement.n_classes}
+    facts = judgement.facts | {"by_bic": cause}
     return dataclasses.replace(judgement, verdict=verdict, n_classes=lowest.n_classes, facts=facts)
 
 

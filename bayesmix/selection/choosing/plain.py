@@ -26,7 +26,7 @@ class PlainAnswers:
     """`problem` has the whole sample, or the part of it that is to be judged.
 
     Attributes:
-        names: the items, without those that are `left_out` or have one answer.
+        names: the items, without those that have one answer.
         sizes: each one's number of answers.
         binned: those that were numbers.
         lumpy: those of them of which more than a bin's people share the lowest or the highest value.
@@ -36,7 +36,7 @@ class PlainAnswers:
         where: how the rows were had from groups, schools or waves, in words; empty if there are none.
     """
 
-    def __init__(self, problem: Problem, left_out: Collection[Name] = ()) -> None:
+    def __init__(self, problem: Problem) -> None:
         codebook, sample, self._summary = problem.mixture.codebook, problem.sample, problem.summary
         rows, whole = codebook.fold(sample.rows), codebook.whole
         self.sizes, columns, orderable = {}, {}, []
@@ -52,20 +52,18 @@ class PlainAnswers:
             columns[score.name] = in_bins(numbers, sample.counts)
             if _has_lump(numbers, sample.counts):
                 self.lumpy.append(score.name)
-        # With free items, pooling would turn the differences between groups or waves into classes.
-        kept, self.where = np.ones(len(rows), bool), " and ".join(f"{kind}s" for kind in rows.places)
+        self.where = " and ".join(f"{kind}s" for kind in rows.places)
         self.where = self.where and f"with the {self.where} pooled"
-        if codebook.copies:
+        if free := {item for item, _ in codebook.copies.values()}:
+            # Pooling a free item would turn the differences between groups or waves into classes.
             level = codebook.level_of(rows)
-            kept = level == np.bincount(level, sample.counts * rows.observed.any(axis=1)).argmax()
-            self.where = f"in the largest {' and '.join(codebook.level_axes)} alone"
+            is_largest = level == np.bincount(level, sample.counts * rows.observed.any(axis=1)).argmax()
+            columns |= {name: np.where(is_largest, columns[name], -1) for name in free}
+            largest = f"in the largest {' and '.join(codebook.level_axes)} alone"
+            self.where = largest if free == set(columns) else f"{self.where}, and the free items {largest}"
         for name, codes in columns.items():
-            given = np.unique(codes[kept & (codes >= 0)])
-            if len(given) > 1 and name not in left_out:
-                columns[name], self.sizes[name] = (
-                    np.where(kept & (codes >= 0), given.searchsorted(codes), -1),
-                    len(given),
-                )
+            if len(given := np.unique(codes[codes >= 0])) > 1:
+                columns[name], self.sizes[name] = np.where(codes >= 0, given.searchsorted(codes), -1), len(given)
         self.names = list(self.sizes)
         self.binned = [item.name for item in whole.continuous if item.name in self.sizes]
         self.orderable = [name for name in (*orderable, *self.binned) if self.sizes.get(name, 0) > 2]

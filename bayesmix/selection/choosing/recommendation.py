@@ -1,5 +1,6 @@
 """Which model to recommend, and the trail of moves that led to it."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -64,47 +65,69 @@ def recommend(
     pool = ModelPool(candidates, prepare, settings, n_jobs)
     if not pool.asked:
         return Recommendation(rule, None, why_none=NONE_ELIGIBLE)
-    sample, trail = pool.asked[0].sample, list[Move]()
-    if sample.is_weighted and rule != "bic":
-        # The choice is more precise without the weights, if they say nothing of it.
-        unweighted = ModelPool(candidates, prepare, settings, n_jobs, weighted=False)
-        if unweighted.asked:
-            choice, judgement = _choose(unweighted, rule, (Move("weights"),), attempt)
-            if not are_informative(choice.fit, sample):
-                return _recommendation(unweighted, rule, choice, judgement, attempt)
-            trail.append(Move("informative weights"))
-    return _recommendation(pool, rule, *_choose(pool, rule, tuple(trail), attempt), attempt)
-
-
-def _recommendation(
-    pool: ModelPool, rule: str, choice: _Choice, judgement: Judgement | None, attempt: Attempts
-) -> Recommendation:
+    judged_in, judgement, moves = _judge(pool, prepare, attempt)
+    if rule == "bic" or judgement is None:
+        choice = _by_bic(pool, moves[-1:])
+    else:
+        choice = _by_judgement(judged_in, judgement, moves)
     size = choice.model.n_classes
     if judgement is None:
         return Recommendation(rule, choice.model, choice.trail, None, range(size, size + 1))
-    verdict = state(pool, judgement, choice.model, attempt)
+    verdict = state(judged_in, judgement, choice.model, attempt)
     return Recommendation(rule, choice.model, choice.trail, verdict, _plausible(pool, judgement, size))
 
 
-def _choose(pool: ModelPool, rule: str, trail: Trail, attempt: Attempts) -> tuple[_Choice, Judgement | None]:
-    lowest = lowest_bic(*(fit for fit in pool.asked if fit.n_classes >= pool.sizes[0])) or pool.asked[0]
-    choice = _Choice(lowest, lowest.model, trail)
-    judgement = attempt("Fitting the models without classes", judge, pool)
-    choice = choice.then("verdict", **facts_of(judgement)) if judgement else choice.then("no verdict")
-    if rule == "bic" or judgement is None:
-        sound = lowest_bic(*(fit for fit in pool.asked if not fit.has_collapsed)) if lowest.has_collapsed else lowest
-        return choice.then("lowest BIC", sound or lowest, criterion=_bic_name(pool)), judgement
-    choice = _in_its_best_form(pool, _with_upper_classes(pool, _sized(pool, choice, judgement)), judgement)
-    if lowest.has_collapsed:
-        choice = choice.then("ties", tied=lowest.mixture.on_bound(lowest.point), has_collapsed=choice.fit.has_collapsed)
-    return _with_dummies(choice, judgement), judgement
+def _judge(
+    pool: ModelPool, prepare: Callable[[Model], Problem], attempt: Attempts
+) -> tuple[ModelPool, Judgement | None, Trail]:
+    """Without the sampling weights if they say nothing of the classes, which is more precise."""
+    sample, moves, title = pool.asked[0].sample, list[Move](), "Fitting the models without classes"
+    if sample.is_weighted:
+        unweighted = ModelPool(pool.candidates, prepare, pool.settings, pool.n_jobs, weighted=False)
+        if unweighted.asked:
+            if (judgement := attempt(title, judge, unweighted)) is None:
+                return pool, None, (Move("no verdict"),)
+            fit = forms.best_asked(unweighted, judgement.n_classes) or _lowest(unweighted)
+            if not are_informative(fit, sample):
+                return unweighted, judgement, (Move("weights"), Move("verdict", None, facts_of(judgement)))
+            moves.append(Move("informative weights"))
+    if (judgement := attempt(title, judge, pool)) is None:
+        return pool, None, (Move("no verdict"),)
+    return pool, judgement, (*moves, Move("verdict", None, facts_of(judgement)))
+
+
+def _lowest(pool: ModelPool) -> Contender:
+    """By BIC, with at least as many classes as were asked for."""
+    return lowest_bic(*(fit for fit in pool.asked if fit.n_classes >= pool.sizes[0])) or pool.asked[0]
+
+
+def _by_bic(pool: ModelPool, trail: Trail) -> _Choice:
+    best = _lowest(pool)
+    if best.has_collapsed:
+        sound = (fit for fit in pool.asked if fit.n_classes >= pool.sizes[0] and not fit.has_collapsed)
+        best = lowest_bic(*sound) or best
+    facts = {"criterion": _bic_name(pool), "is_restricted": _lowest(pool) is not lowest_bic(*pool.asked)}
+    return _with_ties(pool, _Choice(best, best.model, trail).then("lowest BIC", best, **facts))
+
+
+def _by_judgement(pool: ModelPool, judgement: Judgement, trail: Trail) -> _Choice:
+    if (choice := _sized(pool, judgement, trail)) is None:
+        return _by_bic(pool, trail)
+    choice = _in_its_best_form(pool, _with_upper_classes(pool, choice), judgement)
+    return _with_advice(_with_ties(pool, choice), judgement)
+
+
+def _with_ties(pool: ModelPool, choice: _Choice) -> _Choice:
+    if not (lowest := _lowest(pool)).has_collapsed:
+        return choice
+    return choice.then("ties", tied=lowest.mixture.on_bound(lowest.point), has_collapsed=choice.fit.has_collapsed)
 
 
 def _bic_name(pool: ModelPool) -> str:
     return "design-adjusted BIC" if pool.asked[0].sample.is_complex else "BIC" if pool.weighted else "unweighted BIC"
 
 
-def _sized(pool: ModelPool, choice: _Choice, judgement: Judgement) -> _Choice:
+def _sized(pool: ModelPool, judgement: Judgement, trail: Trail) -> _Choice | None:
     """The best model with the judged number of classes or, failing that, with the best number that can be had."""
     wanted, ranked = judgement.n_classes, [size for size in judgement.sizes if size > 1]
     by_distance = sorted(pool.sizes, key=lambda size: abs(size - wanted))
@@ -113,8 +136,8 @@ def _sized(pool: ModelPool, choice: _Choice, judgement: Judgement) -> _Choice:
         if fit:
             n_models = sum(each.n_classes == size for each in pool.asked)
             facts = {"n_classes": size, "wanted": wanted, "was_asked": wanted in pool.sizes, "n_models": n_models}
-            return choice.then("classes", fit, **facts, criterion=_bic_name(pool))
-    return choice.then("lowest BIC", choice.fit, criterion=_bic_name(pool))
+            return _Choice(fit, fit.model, trail).then("classes", fit, **facts, criterion=_bic_name(pool))
+    return None
 
 
 def _best_form(pool: ModelPool, judgement: Judgement, size: int) -> Contender | None:
@@ -144,28 +167,39 @@ def _in_its_best_form(pool: ModelPool, choice: _Choice, judgement: Judgement) ->
     stated = [each.model for each in pool.candidates if each.model.n_classes == size and not each.added]
     if stated and not any(fit.n_classes == size for fit in pool.asked):
         # No model that was asked for is usable, so the choice is a form already.
-        facts = {"replaced": None, **forms.differences(asked.model, stated[0])}
+        facts: dict[str, Any] = {"replaced": None, **forms.differences(asked.model, stated[0])}
         return choice.then("form", asked, **facts)
     fit, model, lead = asked, None, 0.0
     if space is None or space.answers.binned:
         found = _best_form(pool, judgement, size)
         if found and found not in pool.asked:
-            fit, model, lead = found, found.model, asked.hq - found.hq
+            fit, model = found, found.model
+            lead = asked.hq - found.hq if space else asked.bic - found.bic
     elif (winner := judgement.sizes.get(size)) and (size >= judgement.n_classes or not winner.model.traits):
         # With too few classes a trait would stand for the others. The contest has measured the lead already.
         plain = space.get(space.answers.model(space.answers.ordered, asked.model.dependent).changed(n_classes=size))
         form = space.get(cast(Mixed, winner.model).changed(located=False))
-        lead = (plain.hq - form.hq) if plain and form else 0.0
+        lead = _inflated(plain, winner).hq - _inflated(form, winner).hq if plain and form else 0.0
         model = forms.like(asked.model, winner.model) if lead > POLICY.unasked_charge else None
     if model is not None:
         model = model.changed(upper_classes=asked.model.upper_classes)
     if model is None or model == asked.model or not pool.allows(model):
         return choice
-    facts = {"replaced": asked.model.label, "lead": lead, **forms.differences(model, asked.model)}
+    # The likelihood of a collapsed fit is no measure.
+    facts = {"replaced": None if asked.has_collapsed else asked.model.label, "criterion": "HQ" if space else "BIC"}
+    facts |= {"lead": lead, **forms.differences(model, asked.model)}
     return _Choice(fit, model, (*choice.trail, Move("form", model.label, facts)))
 
 
-def _with_dummies(choice: _Choice, judgement: Judgement) -> _Choice:
+def _inflated(fit: Contender, like: Contender) -> Contender:
+    return dataclasses.replace(fit, inflation=like.inflation)
+
+
+def _with_advice(choice: _Choice, judgement: Judgement) -> _Choice:
+    found = judgement.winner.dependent if judgement.winner and judgement.space else ()
+    numbers = [list(pair) for pair in found if judgement.space and set(pair) & set(judgement.space.answers.binned)]
+    if numbers and not choice.model.correlated:
+        choice = choice.then("overlapping numbers", pairs=numbers)
     for dummies in PairTables(judgement.space.answers).dummies() if judgement.space else ():
         if dummies.are_complete or any(set(pair) <= set(dummies.names) for pair in choice.model.dependent):
             choice = choice.then("dummies", items=list(dummies.names))

@@ -11,6 +11,12 @@ _FEATURES = {
     "trait": "a trait inside the classes",
     "outliers": "t distributions for the outliers",
     "skew": "a transformation for the skew",
+    "variances": "common variances",
+}
+LEFT_TO_BIC = {
+    "own trait": "a model with a trait and no classes was asked for",
+    "selection": "the models select their items",
+    "identification": "one person's answers at one time cannot identify that many",
 }
 # Only saved comparisons have "correlation".
 DETOURS = ("weights", "overlap", "ties", "correlation", *_FEATURES)
@@ -64,7 +70,7 @@ def _reason(move: Move) -> str | None:
     model, facts = move.model, move.facts
     match move.rule:
         case "ruled out":
-            return f"{facts['first_choice']} was the first choice, but its full fit ruled it out."
+            return f"{facts['first_choice']} was the first choice, but its full fit failed or ruled it out."
         case "weights":
             return (
                 "The weights are unrelated to people's answers within a class, so the number of classes was chosen "
@@ -73,7 +79,10 @@ def _reason(move: Move) -> str | None:
         case "verdict":
             return _how_many(facts)
         case "lowest BIC":
-            return f"{model} has the lowest {facts['criterion']} of the fits that are identified and not degenerate."
+            which = "were asked for and are" if facts["is_restricted"] else "are"
+            return (
+                f"{model} has the lowest {facts['criterion']} of the fits that {which} identified and not degenerate."
+            )
         case "classes":
             return _which(model, facts)
         case "upper classes":
@@ -83,7 +92,8 @@ def _reason(move: Move) -> str | None:
         case "form" if facts["replaced"] is None:
             return f"Only with {features(facts)} can that many classes be fitted soundly."
         case "form":
-            return f"With {features(facts)}, it fits better than {facts['replaced']}, by {facts['lead']:,.1f} in HQ."
+            by = f"{facts['lead']:,.1f} in {facts['criterion']}"
+            return f"With {features(facts)}, it fits better than {facts['replaced']}, by {by}."
         case "criterion":
             return f"The rule asked for was {facts['criterion']}: {model} has {facts['how']}."
     return None
@@ -91,15 +101,14 @@ def _reason(move: Move) -> str | None:
 
 def _how_many(facts: dict[str, Any]) -> str | None:
     found = classes(facts["n_classes"])
-    if "most_identified" in facts:
-        return (
-            f"One person's answers cannot identify more than {classes(facts['most_identified'])}, so BIC chose {found}."
-        )
+    if "by_bic" in facts:
+        return f"BIC chose {found}, since {LEFT_TO_BIC[facts['by_bic']]}."
     if "in_bins" in facts and facts["basis"] == "plain":
         return f"In bins the scores suggest {classes(facts['in_bins'])}, but as numbers only {found}."
     if "runner_up" in facts:
         second = f"{classes(facts['runner_up'])} are {facts['runner_up_behind']:,.1f} behind"
-        return f"Of the models with classes, {facts['criterion']} prefers {found}; {second}."
+        which = "with classes and no trait" if facts["is_without_traits"] else "with classes"
+        return f"Of the models {which}, {facts['criterion']} prefers {found}; {second}."
     return None
 
 
@@ -110,7 +119,7 @@ def _which(model: str | None, facts: dict[str, Any]) -> str | None:
         cause = "could be recommended" if facts["was_asked"] else "was asked for"
         sentences.append(f"No model with {wanted} {cause}, and the next best number is {facts['n_classes']}.")
     if facts["n_models"] > 1:
-        sentences.append(f"Of those with {found}, {model} has the lowest {facts['criterion']}.")
+        sentences.append(f"Of the models asked for with {found}, {model} has the lowest {facts['criterion']}.")
     return " ".join(sentences)
 
 
@@ -120,6 +129,9 @@ def _advice(move: Move) -> str | None:
             f"{listing(move.facts['items'])} never occur together, like dummies of one question. If they are, replace "
             "them by that question as one item."
         )
+    if move.rule == "overlapping numbers":
+        pairs = in_words(f"{a!r} with {b!r}" for a, b in move.facts["pairs"])
+        return f"The association of {pairs} goes beyond the classes. Leave one of them out, or use a full covariance."
     if move.rule == "ties":
         which = "and so has this one" if move.facts["has_collapsed"] else "and was passed over"
         return (

@@ -52,11 +52,17 @@ def facts_of(judgement: Judgement) -> dict[str, Any]:
     if judgement.basis in ("plain", "own", "known") and len(scores) > 1 and next(iter(scores)) == judgement.n_classes:
         (_, best), (size, second), *_ = scores.items()
         facts |= {"runner_up": size, "runner_up_behind": second - best}
+        facts["is_without_traits"] = judgement.basis == "plain" and judgement.verdict == "continuum"
     return facts
 
 
 def _name(judgement: Judgement, model: Model) -> str:
-    return in_plain_words(model) if judgement.basis == "plain" else model.label
+    if judgement.basis != "plain" or judgement.space is None:
+        return model.label
+    ordinal, answers = model.roles.get("ordinal") or (), judgement.space.answers
+    name = in_plain_words(model)
+    has_free_lumps = ordinal and any(item in answers.orderable and item not in ordinal for item in answers.lumpy)
+    return name.replace("ordered answers", "ordered answers but for lumps") if has_free_lumps else name
 
 
 def _grounds(verdict: str, facts: dict[str, Any], groups: str) -> str:
@@ -69,7 +75,7 @@ def _grounds(verdict: str, facts: dict[str, Any], groups: str) -> str:
             return f"with fewer than three items, {groups} cannot be told from the shape of one distribution."
     if "lead" not in facts:
         return f"no model with {groups} could be set against one without."
-    if "most_identified" in facts and verdict != "classes":
+    if facts.get("by_bic") == "identification" and verdict != "classes":
         return "one person's answers at one time are too few to test for a continuum."
     size, rival = f"{abs(facts['lead']):,.1f} in {facts['criterion']}", facts["rival"]
     where = f" That was judged {facts['where']}." if facts.get("where") else ""

@@ -39,7 +39,7 @@ def conclude(
         sizes = {candidate.model.n_classes for candidate in candidates if not candidate.added}
         if len(allowed) > 1:
             reasons.append(f"The evidence allows K = {allowed[0]} to {allowed[-1]}.")
-        if n_classes == max(sizes) and len(sizes) > 1 and not (verdict and verdict.name == "continuum"):
+        if n_classes == max(sizes) and len(sizes) > 1 and not _has_looked_further(recommendation, n_classes):
             reasons.append(f"K = {n_classes} is the largest tried, so more classes may fit better: extend the grid.")
         reasons += _left_out(candidates)
         reasons += cautions(fit, check)
@@ -61,6 +61,14 @@ def conclude(
         plausible=recommendation.plausible,
         trail=recommendation.trail,
     )
+
+
+def _has_looked_further(recommendation: Recommendation, n_classes: int) -> bool:
+    """Whether the rule tried more classes than the grid has, and did not want them."""
+    wanted = next((move.facts["wanted"] for move in recommendation.trail if move.rule == "classes"), None)
+    if wanted is None or (verdict := recommendation.verdict) is None:
+        return False
+    return verdict.name == "continuum" or wanted <= n_classes < verdict.considered["n_classes"].max()
 
 
 def _left_out(candidates: list[Candidate]) -> list[str]:
