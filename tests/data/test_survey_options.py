@@ -142,7 +142,7 @@ def test_a_models_missing_reaches_order_and_ticks(data, saved, tmp_path):
     frame.loc[:4], frame.loc[5:9] = "k.A.", "-9"
     file, model = saved(frame), bm.LCA(2, missing=["k.A.", -9])
     clean = codebook(bm.LCA(2), right := bm.read(file, order=scale, ticks="t*", split="p", missing=model.missing))
-    options = f"--order {','.join(scale)} --ticks t* --split p --missing k.A.,-9 --out".split()
+    options = f"--order {','.join(scale)} --ticks t* --split p --missing k.A.,-9 --rule bic --out".split()
     assert main(["lca", file, *QUICK, *options, str(tmp_path / "out")]) == 0
     assert bm.load(tmp_path / "out/fit.nc").mixture.codebook.items == clean.items
     assert main(["predict", str(tmp_path / "out/fit.nc"), file, "--ticks", "t*", "--split", "p"]) == 0

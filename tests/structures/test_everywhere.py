@@ -31,7 +31,7 @@ def as_lta(model, **settings):
     roles = {role: True for role, names in model.roles.items() if names != ()} if model.items is None else {}
     roles = roles or {role: list(names) for role, names in model.roles.items() if names != ()}
     roles.pop("categorical", None)
-    shape = {"covariance": model.covariance, "family": model.family}
+    shape = {"covariance": model.covariance, "family": model.family, "censored": model.censored}
     return bm.LTA(2, person="id", time="wave", **roles, **shape, **settings)
 
 
@@ -43,7 +43,8 @@ def test_every_family_in_every_structure(family):
     half, pooled = half[data.index], model.fit(data, **options)
     grouped = model.changed(groups="g", free="all").fit(data.assign(g=half), **options)
     # A t's df is common to the groups, as it is to the classes.
-    if "student" not in family:
+    # A transformation is straightened at a point that the pooled z-scores set.
+    if "student" not in family and family != "skewed":
         apart = [model.fit(data[half == g], **options).criteria for g in (0, 1)]
         assert grouped.criteria["loglik"] == pytest.approx(sum(own["loglik"] for own in apart), abs=0.02)
         assert grouped.criteria["n_params"] == sum(own["n_params"] for own in apart)
