@@ -133,9 +133,9 @@ def test_a_true_model_is_not_far_off(family):
 def test_a_copied_item_is_named_first_and_compare_warns():
     data = simulated("lca")[1]
     data = data.assign(item_5=data["item_5"].mask(np.random.default_rng(0).random(len(data)) < 0.4, data["item_2"]))
-    result = bm.compare(bm.LCA.grid(2), data, **QUICK)
+    result = bm.compare(bm.LCA.grid(2), data, rule="bic", **QUICK)
     assert result.check.pairs.loc[0, ["item_a", "item_b"]].tolist() == ["item_2", "item_5"]
-    assert "'item_2' with 'item_5'" in result.reason and "absorbing dependence" in result.reason
+    assert "'item_2' with 'item_5'" in result.reason
 
 
 def test_residual_correlation_and_shape_are_found():

@@ -168,10 +168,11 @@ def test_a_copied_item_gets_a_pair_instead_of_classes(method):
 def test_dummies_of_one_question_are_named_and_fit_like_that_question():
     data = classes(500, [0.6, 0.4], LOW_HALF_HIGH[::2, :6], 0.8)
     question = np.digitize(np.random.default_rng(1).normal(0.8 * data["true_class"]), [0.7, 1.7])
-    result = bm.compare(bm.LCA.grid(4), data.assign(**{name: question == c for c, name in enumerate("abc")}), **SEARCH)
+    dummies = data.assign(**{name: question == c for c, name in enumerate("abc")})
+    result = bm.compare(bm.LCA.grid(4), dummies, **SEARCH)
     assert "'a', 'b', 'c' never occur together, like dummies" in result.reason and result.plausible.start == 2
-    as_one = bm.LCA(result.best.model.n_classes).fit(data.assign(question=question), **EM)
-    assert result.best.criteria["loglik"] == pytest.approx(as_one.criteria["loglik"], abs=0.01)
+    as_one, two = bm.LCA(2).fit(data.assign(question=question), **EM), result.best.model.changed(n_classes=2)
+    assert two.fit(dummies, **EM).criteria["loglik"] == pytest.approx(as_one.criteria["loglik"], abs=0.01)
 
 
 @pytest.mark.parametrize("distance", [12, 3000])

@@ -158,7 +158,9 @@ def _within_densities(pool: ModelPool, judgement: Judgement) -> Judgement:
         n_classes -= 1
     standings = Standings(list(filter(None, map(best, (1, *range(n_classes, start + 1))))), lambda fit: fit.hq)
     if standings.lead < POLICY.classes_margin:
-        verdict = "one population" if standings.lead <= -POLICY.rival_margin else "unclear"
+        # Where the bins favour classes, the scores must speak clearly against them.
+        margin = POLICY.rival_margin if judgement.standings.lead > 0 else POLICY.classes_margin
+        verdict = "one population" if standings.lead <= -margin else "unclear"
         size = min(next(iter(standings.by_size)), judgement.n_classes)
         return dataclasses.replace(judgement, verdict=verdict, n_classes=size, standings=standings, basis="scores")
     if n_classes == start or judgement.n_classes == 1:
