@@ -14,11 +14,11 @@ MODELS = Path(__file__).parents[1] / "models"
 CHOICES = {
     "carcinoma": "LCA(3)",
     "cheating": "Log odds against class Rarely cheat",
-    "cheating-one-step": "LCA(2, ~ GPA) has the lowest BIC",
+    "cheating-one-step": "LCA(2, ~ GPA) is recommended",
     "chemistry": "exam",
-    "gss82": "LCA(3) has the lowest BIC",
-    "iris": "LPA(2, full-varying) has the lowest BIC",
-    "values": "LCA(2) has the lowest BIC",
+    "gss82": "LCA(3) is recommended",
+    "iris": "LPA(3, full-varying) is recommended",
+    "values": "LCA(2) is recommended",
     "wine": "Item relevance",
 }
 
@@ -45,9 +45,8 @@ def test_the_main_job_prints_an_analysis_and_no_noise(tmp_path):
         "--quiet",
     ]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert all(
-        words in done.stdout for words in ("LCA(3) has the lowest BIC", "Adjusted Rand index", "k-means", "k-medians")
-    )
+    printed = " ".join(done.stdout.split())
+    assert all(words in printed for words in ("LCA(3) is recommended", "Adjusted Rand index", "k-means", "k-medians"))
     assert done.stderr == ""
     assert all((tmp_path / name).stat().st_size for name in USUAL_OUTPUTS)
 
@@ -60,7 +59,7 @@ def test_every_example_runs(path, capsys):
         )
         == 0
     )
-    assert CHOICES[path.stem] in capsys.readouterr().out
+    assert CHOICES[path.stem] in " ".join(capsys.readouterr().out.split())
 
 
 def test_membership_keeps_every_row_and_column_and_predict_repeats_it(survey, tmp_path):

@@ -22,6 +22,8 @@ _REACH = 0.35
 # A pair is tried if the root of its G-squared stands this far above those of its items' other pairs.
 _STANDING_OUT, _MOST_PAIRS = 2.0, 6
 _CHANCE_SDS = 3
+# With fewer items, the others cannot tell a pair that overlaps from a class.
+_FEWEST_FOR_PAIRS = 5
 
 
 def hold_contest(space: Space, most_classes: int, stated: Sequence[Pair]) -> Standings:
@@ -61,6 +63,8 @@ def _ladder(space: Space, form: Mixed, most_classes: int) -> list[Contender]:
 
 def _with_overlap(space: Space, most_classes: int, pairs: list[Pair]) -> list[Pair]:
     answers, tables = space.answers, PairTables(space.answers)
+    if len(answers.names) < _FEWEST_FOR_PAIRS:
+        return pairs
 
     suspects = [dummies.pairs for dummies in tables.dummies()]
     suspects += [[pair] for pair in tables.standing_out(_STANDING_OUT)[:_MOST_PAIRS]]
