@@ -38,7 +38,7 @@ def test_criteria_reproduce_the_chemistry_table():
 
 def test_carcinoma_and_gss82_choose_three_classes(carcinoma):
     assert carcinoma.best.model.n_classes == 3 and carcinoma.picks["bic"] == "LCA(3)"
-    assert "LCA(3) has the lowest BIC" in carcinoma.reason and "largest tried" not in carcinoma.reason
+    assert "LCA(3) is recommended" in carcinoma.reason and "largest tried" not in carcinoma.reason
     gss82 = bm.compare(bm.LCA.grid(4), bm.datasets.load("gss82"), "gibbs", seed=1)
     assert gss82.best.model.n_classes == 3 and gss82.best.diagnostics.converged
     # The recommended model is run longer, and so is LOO's leader.

@@ -84,8 +84,13 @@ def best_density(pool: ModelPool, n_classes: int, winner: Model | None) -> Conte
     asked = best_asked(pool, n_classes)
     stated = [each.model for each in pool.candidates if each.problem and each.model.n_classes == n_classes]
     stated = [model for model in stated if model.family == "gaussian" and model.continuous]
+    if n_classes == 1:
+        # Heavy tails would otherwise stand in for the correlations that one diagonal class lacks.
+        stated = [model for model in stated if model.correlated] or stated
     models: list[Model | None] = []
-    if stated and _has_outliers(pool, n_classes):
+    # A t cannot select items, so it takes the place of a selection only where that has failed.
+    is_selected = asked is not None and asked.model.select_items and n_classes > 1
+    if stated and not is_selected and _has_outliers(pool, n_classes):
         models += [changed(model, family="student", select_items=False) for model in stated]
     if stated and asked is None:
         models.append(changed(stated[0], covariance="diagonal-equal"))
