@@ -22,8 +22,8 @@ _REACH = 0.35
 # A pair is tried if the root of its G-squared stands this far above those of its items' other pairs.
 _STANDING_OUT, _MOST_PAIRS = 2.0, 6
 _CHANCE_SDS = 3
-# With fewer items, the others cannot tell a pair that overlaps from a class.
-_FEWEST_FOR_PAIRS = 5
+# Fewer items cannot tell a class from a pair that overlaps or, unless they are ordered, from a trait inside.
+_FEWEST_FOR_DEPENDENCE = 5
 
 
 def hold_contest(space: Space, most_classes: int, stated: Sequence[Pair]) -> Standings:
@@ -63,7 +63,7 @@ def _ladder(space: Space, form: Mixed, most_classes: int) -> list[Contender]:
 
 def _with_overlap(space: Space, most_classes: int, pairs: list[Pair]) -> list[Pair]:
     answers, tables = space.answers, PairTables(space.answers)
-    if len(answers.names) < _FEWEST_FOR_PAIRS:
+    if len(answers.names) < _FEWEST_FOR_DEPENDENCE:
         return pairs
 
     suspects = [dummies.pairs for dummies in tables.dummies()]
@@ -147,6 +147,8 @@ class _Contest:
         return [ordered, best] if ordered != best and self._is_in_reach(scores[ordered]) else [best]
 
     def _trait_inside(self, form: Mixed, most: int) -> None:
+        if len(form.items) < _FEWEST_FOR_DEPENDENCE and "ordinal" not in form.roles:
+            return
         former = math.inf
         for size in range(2, max(most, 2) + 1):
             if (score := self._try(form, n_classes=size, traits=1)) >= former:

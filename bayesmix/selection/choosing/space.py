@@ -11,7 +11,7 @@ from bayesmix.inference.climb import Climber
 from bayesmix.inference.draws import total_log_likelihoods
 from bayesmix.inference.em import guess_with_traits, random_starts
 from bayesmix.inference.identification import unidentified
-from bayesmix.inference.quadrature import has_grid, quadrature_error, refine
+from bayesmix.inference.quadrature import has_grid, refine
 from bayesmix.models import Mixed
 from bayesmix.models.stated import WITHOUT_TRAITS
 from bayesmix.selection.choosing.plain import PlainAnswers
@@ -42,7 +42,7 @@ class Space:
                         self._known[model] = self._unless_degenerate(Contender(problem, point, fit.loglik))
 
     def get(self, model: Mixed) -> Contender | None:
-        """None if the model is not identified, has a class of hardly anyone, or a trait that only stands for more classes."""
+        """None if the model is not identified, or has a class of hardly anyone."""
         if model not in self._known:
             problem = self.answers.problem(model)
             self._known[model] = self._unless_degenerate(self._fit(problem)) if self.can_fit(model) else None
@@ -61,9 +61,6 @@ class Space:
         if not np.isfinite(found.loglik):
             # Its opponents must not win by default.
             raise FloatingPointError(f"{found.model.label} has no finite log-likelihood.")
-        if found.n_classes > 1 and quadrature_error(found.mixture, found.sample, found.point) > POLICY.unasked_charge:
-            # A loading has run off, so that the grid's nodes act as further classes.
-            return None
         is_sound = found.point["share"].min() * found.sample.n >= POLICY.fewest_people
         return dataclasses.replace(found, inflation=self.answers.repeats) if is_sound else None
 
