@@ -18,7 +18,7 @@ def test_a_model_is_immutable_and_prints_its_priors():
 
 def test_grids():
     assert [model.n_classes for model in bm.LCA.grid(3)] == [1, 2, 3]
-    assert len(set(bm.LPA.grid(6, items=["a"]))) == 24
+    assert len(set(bm.LPA.grid(6, items=["a", "b"]))) == 24 and len(bm.LPA.grid(6, items=["a"])) == 12
     assert {model.covariance for model in bm.LPA.grid(2, covariance="full-equal")} == {"full-equal"}
     assert {model.covariance for model in bm.LPA.grid(2, select_items=True)} == {
         "diagonal-equal",

@@ -144,7 +144,7 @@ class Regression(Curved):
         n_classes: the number of classes, K.
         formula: the outcome's column and its predictors, as in "wage ~ education + experience".
         family: "gaussian", "binary", "ordinal", "poisson", "negative_binomial", either of those two after
-            "zero_inflated_", "two_part", or "skewed" for a score that is normal after a transformation.
+            `zero_inflated_`, "two_part", or "skewed" for a score that is normal after a transformation.
         residual: "class" (the default) or "common", for a Gaussian outcome's residual SD.
         censored: a Gaussian outcome's floor and ceiling, as in `(0, None)`.
         skewed_trait: let a Gaussian outcome's residual have a skewed part, common to the classes.

@@ -25,7 +25,7 @@ def survey(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def analyses(survey):
-    result = bm.compare(bm.LCA.grid(3, ITEMS), survey, "gibbs", draws=200, starts=10, **QUICK)
+    result = bm.compare(bm.LCA.grid(3, ITEMS), survey, "gibbs", rule="bic", draws=200, starts=10, **QUICK)
     return result, {
         "covariates": bm.covariates(result.best, survey, "C(sex) * age", draws=20, **QUICK),
         "outcomes": [bm.outcomes(result.best, survey, own, covariates="age", draws=20) for own in ("exam", "truant")],

@@ -32,7 +32,8 @@ def test_a_rule_recommends_the_lowest_of_its_criterion(rule):
     result = bm.compare(fits(), DATA, rule=rule, **UNCHECKED)
     assert result.best is min(fits(), key=lambda fit: fit.criteria[rule]) and result.rule == rule
     assert result.best.model.n_classes == (2 if rule == "aic" else 3) and list(result.fits) == fits()
-    assert f"We chose by {rule.upper()}, and {result.best.label} had the lowest" in " ".join(methods(gather(result)))
+    said = " ".join(methods(gather(result)))
+    assert "We chose by" in said and f", and {result.best.label} had the lowest {rule.upper()}" in said
 
 
 def test_the_one_standard_error_rule_takes_fewer_classes(tmp_path):

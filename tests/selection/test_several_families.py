@@ -34,9 +34,9 @@ def test_a_direct_effect_on_an_item_asked_of_one_group_is_unidentified():
     assert "'item_1'" in model.fit(data, starts=5, **EM).diagnostics.flags["unidentified"]
 
 
-def test_one_correlated_t_is_a_rival_to_student_profiles():
+def test_one_correlated_t_makes_no_student_profiles():
     rng = np.random.default_rng(1)
     scores = (rng.normal(size=(400, 1)) + rng.normal(size=(400, 4))) * np.sqrt(4 / rng.chisquare(4, (400, 1)))
     models = bm.LPA.grid(2, covariance="full-varying") + bm.LPA.grid(2, covariance="diagonal-equal", family="student")
     result = bm.compare(models, pd.DataFrame(scores), starts=10, **EM)
-    assert result.verdict != "classes" and "fits worse than one multivariate t" in result.finding
+    assert result.verdict == "one population" and result.best.model.n_classes == 1 and result.best.model.correlated
