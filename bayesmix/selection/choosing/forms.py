@@ -88,8 +88,9 @@ def best_density(pool: ModelPool, n_classes: int, winner: Model | None) -> Conte
         # Heavy tails would otherwise stand in for the correlations that one diagonal class lacks.
         stated = [model for model in stated if model.correlated] or stated
     models: list[Model | None] = []
-    # A t cannot select items, so it takes the place of a selection only where that has failed.
-    is_selected = asked is not None and asked.model.select_items and n_classes > 1
+    # A t cannot select items, so it takes the place of a selection only if that found no classes.
+    lowest = lowest_bic(*pool.asked)
+    is_selected = lowest is not None and lowest.model.select_items and lowest.n_classes > 1
     if stated and not is_selected and _has_outliers(pool, n_classes):
         models += [changed(model, family="student", select_items=False) for model in stated]
     if stated and asked is None:
