@@ -23,7 +23,7 @@ from bayesmix.native import aligned_zeros
 _CELLS_AT_ONCE = 2_000_000
 
 # A loading that a maximum has sent far out must not leave 0/0.
-_LEAST_ODDS = 1e-300
+_LEAST_ODDS, _MOST_LOG_ODDS = 1e-300, 200.0
 
 
 class _Batch:
@@ -53,7 +53,7 @@ class _Batch:
             (base @ (1.0 * counts(self.answers[:, None], self.answers)) + np.float64(IMPOSSIBLE)) ** stretch
             for counts in (np.less, np.less_equal, np.greater_equal, np.greater)
         )
-        odds = np.exp(amounts * stretch)
+        odds = np.exp((amounts * stretch).clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS))
         return abs(odds * (at_most * at_least - below * above)) / ((at_most + odds * above) * (below + odds * at_least))
 
 
