@@ -131,19 +131,20 @@ def class_regressions(
     pulls = chances @ np.linalg.inv((memberships * total) @ chances + np.diag(priors))
     solutions, influences, leverage, overlap = [], [], np.zeros(len(total)), 1.0
     for of_class, pull, ridge in zip(memberships, pulls.T, priors / (memberships @ total + priors)):
-        products = (terms.T * (total * pull)) @ terms
+        weighted_terms = terms.T * (total * pull)
+        products = weighted_terms @ terms
         # The covariates are standardised, so this is the least part of their variance that the class has.
         least = np.linalg.eigvalsh(products[1:, 1:] - np.outer(products[0, 1:], products[0, 1:]))[0]
         if abs(least) < 1e-9:
             raise DataError("A covariate does not vary within some class, which so has no slope on it. Leave it out.")
         inverse, overlap = np.linalg.inv(products + ridge * np.eye(len(products))), min(overlap, least)
-        solutions.append(inverse @ (terms.T * (total * pull)) @ (outcome - overall))
-        scores = ((terms @ inverse)[..., None] * (outcome - overall - terms @ solutions[-1])[:, None]).reshape(
-            len(total), -1
-        )
+        solutions.append(inverse @ weighted_terms @ (outcome - overall))
+        sensitivities, residuals = terms @ inverse, outcome - overall - terms @ solutions[-1]
+        scores = (sensitivities[..., None] * residuals[:, None]).reshape(len(total), -1)
         # A person's influence includes their part in the classification table.
-        influences.append(pull[:, None] * (scores - chances @ ((pulls.T * total) @ scores)))
-        leverage += weights.sampling * of_class * pull * np.einsum("ij,ij->i", terms @ inverse, terms)
+        through_table = chances @ ((pulls.T * total) @ scores)
+        influences.append(pull[:, None] * (scores - through_table))
+        leverage += weights.sampling * of_class * pull * np.einsum("ij,ij->i", sensitivities, terms)
     covariance = weights.spread.covariance(np.hstack(influences) / np.sqrt(1 - leverage.clip(0, 0.99))[:, None])
     found = np.array(solutions)
     is_mean = np.broadcast_to(np.arange(terms.shape[1])[:, None] == 0, found.shape).ravel()

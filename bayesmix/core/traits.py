@@ -126,7 +126,10 @@ def _grid(n_axes: int, n_along: int) -> Grid:
         return Grid(np.empty((4, 0)), np.full(4, 1 / 4))
     line, spacing = np.linspace(-1, 1, n_along, retstep=True)
     nodes = np.stack(np.meshgrid(*[line] * n_axes, indexing="ij"), axis=-1).reshape(-1, n_axes)
-    nodes = nodes[np.linalg.norm(nodes, axis=1) <= 1 + spacing / 2] * (0.65 + 1.3 * math.log(n_along))
+    is_in_ball = np.linalg.norm(nodes, axis=1) <= 1 + spacing / 2
+    # In SDs. A finer grid also reaches further into the tails.
+    radius = 0.65 + 1.3 * math.log(n_along)
+    nodes = nodes[is_in_ball] * radius
     weights = np.exp(-(nodes**2).sum(axis=1) / 2)
     weights /= weights.sum()
     # Cutting off the tails has cost a little variance.

@@ -144,9 +144,9 @@ class NormalCurves(Block):
             normals[..., 0] = self._skewed(point)[:, None, None]
         at_nodes = normals @ root
         means = (chances[..., None] * at_nodes).sum(axis=0)
-        variances = (chances[..., None] * (at_nodes - means) ** 2).sum(axis=0) + (covariances @ root * root).sum(
-            axis=-2
-        )
+        between_nodes = (chances[..., None] * (at_nodes - means) ** 2).sum(axis=0)
+        within_nodes = (covariances @ root * root).sum(axis=-2)
+        variances = between_nodes + within_nodes
         return means.swapaxes(0, 1), variances.swapaxes(0, 1)
 
     def draw_normals(self, point: Params, rows: Rows, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:

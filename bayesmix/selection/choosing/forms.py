@@ -1,6 +1,7 @@
 """The best model of the user's own data with a given number of classes: one that was asked for, or a form of it."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -62,13 +63,15 @@ def as_rival(model: Model, rival: Model) -> Model | None:
 def differences(model: Model, asked: Model) -> dict[str, Any]:
     """What a form has that the model asked for has not, for the trail."""
     pairs = [list(pair) for pair in model.dependent if pair not in asked.dependent]
+    new_family = None if model.family == asked.family else model.family
+    new_covariance = None if model.covariance == asked.covariance else model.covariance
     features = {
         "overlap": bool(pairs),
         "order": not set(model.roles.get("ordinal") or ()) <= set(asked.roles.get("ordinal") or ()),
         "trait": model.traits != asked.traits,
-        "outliers": model.family == "student" != asked.family,
-        "skew": model.family == "skewed" != asked.family,
-        "variances": model.covariance == "diagonal-equal" != asked.covariance and model.family == asked.family,
+        "outliers": new_family == "student",
+        "skew": new_family == "skewed",
+        "variances": new_covariance == "diagonal-equal" and new_family is None,
     }
     return {"features": [name for name, differs in features.items() if differs], "pairs": pairs}
 
@@ -102,8 +105,7 @@ def best_density(pool: ModelPool, n_classes: int, winner: Model | None) -> Conte
         diagonal = next((model for model in stated if not model.correlated), None)
         if diagonal and _is_skewed(asked):
             models.append(changed(diagonal, family="skewed"))
-    fits = [fit for model in filter(None, models) if (fit := pool.get(model)) and not fit.has_collapsed]
-    best = min(fits, key=lambda fit: fit.bic, default=None)
+    best = lowest_bic(*_sound_fits(pool, models))
     if best and (asked is None or asked.has_collapsed or best.hq + POLICY.unasked_charge < asked.hq):
         return best
     return asked
@@ -114,8 +116,12 @@ def best_of_any_covariance(pool: ModelPool, n_classes: int, winner: Model | None
     fits = [best := best_density(pool, n_classes, winner)]
     if best and best.model.continuous and n_classes > 1:
         models = (changed(best.model, covariance=name, **WITHOUT_TRAITS) for name in ("diagonal-equal", "full-equal"))
-        fits += [fit for model in filter(None, models) if (fit := pool.get(model)) and not fit.has_collapsed]
+        fits += _sound_fits(pool, models)
     return min(filter(None, fits), key=lambda fit: fit.hq, default=None)
+
+
+def _sound_fits(pool: ModelPool, models: Iterable[Model | None]) -> list[Contender]:
+    return [fit for model in filter(None, models) if (fit := pool.get(model)) and not fit.has_collapsed]
 
 
 def _has_outliers(pool: ModelPool, n_classes: int) -> bool:
