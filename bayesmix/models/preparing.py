@@ -57,6 +57,7 @@ def prepare(model: Stated, frame: pd.DataFrame, sources: dict[str, Any], shared:
     if isinstance(mixture.codebook, Copies):
         sample = dataclasses.replace(sample, rows=mixture.codebook.spread(sample.rows))
         mixture.codebook.require_answers(sample.rows, sample.counts)
+    mixture.structure.require_estimable(sample.rows)
     return Problem(model, mixture.anchored(sample), sample, summary)
 
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesmix.core.latents import Per
-from bayesmix.core.params import GROUP, STEP, Dims, Params
+from bayesmix.core.params import GROUP, MOBILITY, STEP, WAVE, Dims, Params
 from bayesmix.data.people.rows import Rows
-from bayesmix.errors import listing
+from bayesmix.errors import DataError, listing
 from bayesmix.structures.layers import Background
-from bayesmix.structures.rules import Logit
+from bayesmix.structures.rules import Logit, Rule
 
 # Log odds, for a predictor's standard deviation or between an indicator's two values, that take separation to reach.
 _SEPARATED = 10.0
@@ -39,6 +39,27 @@ def too_few_schools(rows: Rows, n_upper: int, n_classes: int) -> str | None:
     if n_upper > 1 and (sizes.max() < 3 or n_tallies < n_upper * n_classes):
         return f"units of at most {sizes.max()} people cannot tell {n_upper} upper classes apart"
     return None
+
+
+def require_moves_seen(moves: Rule, rows: Rows) -> None:
+    """Items that identify the classes at each wave may still say nothing of the moves between them."""
+    if MOBILITY in moves.coords and rows.n_waves < 3:
+        raise DataError("It takes three waves to tell a stayer from a mover who happened to stay. Leave out stayers=.")
+    if GROUP not in moves.latent.given or not moves.n_params:
+        return
+    is_seen = (rows.observed.any(axis=1) | (rows.known >= 0).any(axis=1)).reshape(-1, rows.n_waves)
+    for g, label in enumerate(moves.coords[GROUP]):
+        of_group = is_seen[rows.group[:: rows.n_waves, 0] == g]
+        if not (of_group.sum(axis=1) > 1).any():
+            raise DataError(
+                f"Nobody in the group {label!r} has answers at two waves, so its transitions are unknown. Merge it "
+                "with another group, or leave it out."
+            )
+        if STEP in moves.latent.given and not (is_answered := of_group.any(axis=0)).all():
+            raise DataError(
+                f"Nobody in the group {label!r} has an answer at wave {moves.coords[WAVE][is_answered.argmin()]}, so "
+                "its transitions there are unknown. Use stationary=True, or leave out that wave or groups=."
+            )
 
 
 def open_slopes(logit: Logit, people: Background) -> str | None:

@@ -313,6 +313,11 @@ class Structure(Block):
         # A treatment that nobody has at the first wave still has its effect on the moves.
         return reasons[-1] if reasons and all(reasons) else None
 
+    def require_estimable(self, rows: Rows) -> None:
+        """Refuse a design that says nothing of some transitions."""
+        if moves := self.rule_of(NEXT_CLASS):
+            faults.require_moves_seen(moves, rows)
+
     def require_valid(self, rows: Rows) -> None:
         if not (self.latents[-1].forbidden and rows.known.size):
             return

@@ -1,5 +1,6 @@
 """Slopes by parents, upper covariates, stayers, forbidden moves and free means, against real data and known truths."""
 
+import contextlib
 import functools
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy import special, stats
 from structured import WAVES, YES, answers, covers, drawn, in_schools, in_waves
 
 import bayesmix as bm
-from bayesmix.engines.kernel import Kernel
+from bayesmix.engines.kernel import Kernel, unit_scores
 
 TOBACCO = ["ECIGT", "ECIGAR", "ESLT", "EELCIGT", "EHOOKAH"]
 BY_SCHOOL_LEVEL = {"items": TOBACCO, "groups": "high_school", "covariates": "female"}
@@ -229,3 +230,26 @@ def test_naming_the_schools_as_psus_does_not_count_their_clustering_twice():
     implied, named = (model.fit(data, strata="stratum", **psu, **EM, starts=3) for psu in ({}, {"psu": "school"}))
     assert named.criteria["design_effect"] == implied.criteria["design_effect"] == 1
     pd.testing.assert_frame_equal(named.shares, implied.shares)
+
+
+@pytest.mark.parametrize(
+    ("options", "n_waves", "unasked", "refusal"),
+    [
+        ({"stayers": True}, 2, [], "three waves"),
+        ({"stayers": True}, 3, [], None),
+        ({"groups": "cohort"}, 3, WAVES[2], "group 'old' has an answer at wave 3"),
+        ({"groups": "cohort", "stationary": True}, 3, WAVES[2], None),
+        ({"groups": "cohort", "stationary": True}, 3, WAVES[1] + WAVES[2], "group 'old' has answers at two waves"),
+    ],
+)
+def test_a_design_is_refused_where_the_information_on_its_moves_is_singular(options, n_waves, unasked, refusal):
+    data = in_waves(300).assign(cohort=["old", "young"] * 150)
+    data.loc[data["cohort"] == "old", unasked] = np.nan
+    model = bm.LTA(2, waves=WAVES[:n_waves], **options)
+    single = model.changed(n_classes=1).prepare(data)
+    mixture = model.mixture(single.mixture.codebook)
+    theta = np.random.default_rng(0).normal(size=mixture.n_params)
+    rank = np.linalg.matrix_rank(unit_scores(mixture, single.sample.rows, theta), tol=1e-7)
+    assert (rank < len(theta)) == bool(refusal)
+    with pytest.raises(bm.DataError, match=refusal) if refusal else contextlib.nullcontext():
+        model.prepare(data)
