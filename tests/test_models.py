@@ -20,6 +20,7 @@ def test_grids():
     assert [model.n_classes for model in bm.LCA.grid(3)] == [1, 2, 3]
     assert len(set(bm.LPA.grid(6, items=["a", "b"]))) == 24 and len(bm.LPA.grid(6, items=["a"])) == 12
     assert {model.covariance for model in bm.LPA.grid(2, covariance="full-equal")} == {"full-equal"}
+    assert bm.LPA.grid(2, ["a", "b"], "full-equal") == [bm.LPA(k, ["a", "b"], "full-equal") for k in (1, 2)]
     assert {model.covariance for model in bm.LPA.grid(2, select_items=True)} == {
         "diagonal-equal",
         "diagonal-varying",
@@ -34,6 +35,7 @@ def test_grids():
         (lambda: bm.LPA(2, covariance="VVV"), "'diagonal-equal', 'diagonal-varying'"),
         (lambda: bm.LPA(2, covariance="full-equal", select_items=True), "or diagonal Gaussian"),
         (lambda: bm.Mixed(2, ["a"], ["a"]), "'a' more than once"),
+        (lambda: bm.Regression(2, "y ~ x", priors=bm.Priors(answers={"y": {1: {0: 5}}})), "answers=. does not apply"),
         (lambda: bm.Priors(lkj=0), "positive"),
     ],
 )
@@ -57,3 +59,7 @@ def test_one_continuous_item_has_no_correlations_to_compare():
     result = bm.compare(bm.Mixed.grid(2, continuous=[data.columns[2]]), data, "em", seed=1, starts=5, progress=False)
     assert result.table["covariance"].tolist() == ["diagonal-equal"] * 2 + ["diagonal-varying"] * 2
     assert result.verdict == "classes"
+
+
+def test_none_names_no_items_of_a_mixed_model():
+    assert bm.Mixed(2, categorical=None, continuous=["a", "b"]) == bm.Mixed(2, continuous=["a", "b"])

@@ -10,6 +10,7 @@ from bayesmix.data.codebook import Codebook
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.data.repeated import Repeated
+from bayesmix.errors import DataError
 from bayesmix.families.effects import Normals
 from bayesmix.native import Fields, fill, layout, matrix, step
 
@@ -53,7 +54,9 @@ class Slopes(Normals):
     """
 
     def __init__(self, codebook: Codebook, n_classes: int, unit: float, prior_sd: float) -> None:
-        design, self._n_classes = codebook.direct[0][1], n_classes
+        (outcome, design), self._n_classes = codebook.direct[0], n_classes
+        if len(design.terms) == 1:
+            raise DataError(f"The formula has no predictor of {outcome!r}. Add one, or fit LPA or Mixed to that item.")
         self.terms, self.unscaling = list(design.terms), design.unscale(np.eye(len(design.terms)))
         if isinstance(codebook, Repeated):
             time, degree = codebook.visits.time_name, len(design.terms) - 1

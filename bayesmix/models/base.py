@@ -1,6 +1,7 @@
 """What all model specifications share. They are immutable, printable, and ready to `build` in PyMC or to `fit`."""
 
 import dataclasses
+import inspect
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -117,6 +118,7 @@ class Model(Stated):
         require_count("max_classes", max_classes, most=MAX_CLASSES)
         uppers, covariances = settings.pop("upper_classes", None), settings.pop("covariance", None)
         largest = cls(max_classes, *arguments, **settings)
+        covariances = inspect.signature(cls).bind(max_classes, *arguments).arguments.get("covariance", covariances)
         variants: list[dict[str, Any]] = [{}]
         if covariances is None and largest.continuous != ():
             is_diagonal = largest.select_items or largest.shifts_scores or len(largest.continuous or ()) == 1

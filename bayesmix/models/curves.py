@@ -55,6 +55,8 @@ class Curved(Model, CurveOptions):
             raise ValueError(f"{kind} needs its outcome's limits stated, as in censored=(0, 100), not bounded=True.")
         if unused := [name for name in FOR_SEVERAL_ITEMS if getattr(self, name)]:
             raise ValueError(f"{kind} has one outcome, so {unused[0]}= does not apply to it. Leave it out.")
+        if self.priors.answers:
+            raise ValueError(f"In a {kind} the predictors give the probabilities, so Priors(answers=) does not apply.")
         if self.family == "censored" and not self.censored:
             raise ValueError('family="censored" needs the limits, as in censored=(0, 100) or censored=(0, None).')
         if (self.censored or self.residual) and self.family not in _SCORES:
@@ -123,7 +125,7 @@ class Curved(Model, CurveOptions):
 
     def _alone(self) -> Self:
         """In one class. What is stated by class has no meaning there."""
-        priors = dataclasses.replace(self.priors, answers={}, means={})
+        priors = dataclasses.replace(self.priors, means={})
         if priors.has_shares_by_class:
             priors = dataclasses.replace(priors, shares=None)
         return self.changed(n_classes=1, priors=priors, residual=None if self.residual != "wave" else "wave")

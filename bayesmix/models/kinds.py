@@ -137,8 +137,9 @@ class Mixed(Model):
     ) -> None:
         further = split_families("Mixed", settings, list(declared(Model)), further_families())
         further = {name: items for name, stated in further.items() if (items := as_names(stated))}
-        fields = {"categorical": categorical, "continuous": continuous, "covariance": covariance, "family": family}
-        for name, value in (fields | {"further": Statements(further)}).items():
+        fields = {"covariance": covariance, "family": family, "further": Statements(further)}
+        items = {"categorical": categorical, "continuous": continuous}
+        for name, value in (fields | {role: () if names is None else names for role, names in items.items()}).items():
             object.__setattr__(self, name, value)
         super().__init__(n_classes, **settings)
         if not self.items:

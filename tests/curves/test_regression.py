@@ -93,3 +93,9 @@ def test_a_slope_that_rests_on_a_handful_is_withheld(data):
     rare.loc[rare.index[rare["true_class"] == 2][:3], "rare"] = True
     shared = bm.outcomes("true_class", rare, "wage", covariates="rare", by_class=True, correction="none").shareable
     assert shared.slopes["estimate"].isna().tolist() == [False, True] and shared.slope_tests.empty
+
+
+@pytest.mark.parametrize("formula", ["wage ~ 1", "wage ~ age - age"])
+def test_a_formula_needs_a_predictor(data, formula):
+    with pytest.raises(bm.DataError, match="no predictor of 'wage'"):
+        bm.Regression(2, formula).fit(data, "em", **QUICK)
