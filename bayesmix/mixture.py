@@ -11,9 +11,9 @@ import numpy as np
 from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import Block, Listing, Steps
 from bayesmix.core.latents import ONE_CLASS_A_PERSON, Latent
-from bayesmix.core.params import CLASS, GROUP, WAVE, Layout, Outline, Params, Variables
+from bayesmix.core.params import CLASS, GROUP, Layout, Outline, Params, Variables
 from bayesmix.core.simplex import NO_MARGIN
-from bayesmix.core.symmetry import kinds_by_traits
+from bayesmix.core.symmetry import kinds_by_features
 from bayesmix.core.traits import Traits
 from bayesmix.curves.blocks import CurveBlocks
 from bayesmix.data.codebook import Codebook
@@ -77,7 +77,7 @@ class Mixture:
         families, codebook, assumptions = [], self.codebook, self.assumptions.with_copies(self.codebook.copies)
         for family, names in self.ordered_members:
             wanted = set(names)
-            fitted = [name for name in codebook.names if codebook.copies.get(name, (name,))[0] in wanted]
+            fitted = [name for name in codebook.names if assumptions.origin(name) in wanted]
             families.append(family(*codebook.select(fitted if codebook.copies else names), assumptions))
             if family.name in self.outlines:
                 families[-1].outline = self.outlines[family.name]
@@ -145,13 +145,14 @@ class Mixture:
     @cached_property
     def likelihood_kinds(self) -> np.ndarray:
         """Classes of one kind can trade places without changing the likelihood."""
-        return kinds_by_traits(self.n_classes, (trait for block in self.blocks for trait in block.class_constraints()))
+        constraints = (array for block in self.blocks for array in block.class_constraints())
+        return kinds_by_features(self.n_classes, constraints)
 
     @cached_property
     def kinds(self) -> np.ndarray:
         """Classes of one kind can trade places without changing the posterior."""
-        priors = (trait for block in self.blocks for trait in block.class_priors())
-        return kinds_by_traits(self.n_classes, [self.likelihood_kinds, *priors])
+        priors = (array for block in self.blocks for array in block.class_priors())
+        return kinds_by_features(self.n_classes, [self.likelihood_kinds, *priors])
 
     @cached_property
     def least_class_size(self) -> float:
@@ -241,11 +242,9 @@ class Mixture:
         return np.concatenate([block.unconstrain(point, margin) for block in self.blocks], axis=-1)
 
     def start(self, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator) -> Params:
+        starts = self.layout.zeros(len(sharpness))
         # A class that leans on one seed at every level starts out alike in all.
-        starts, seeds = (
-            self.layout.zeros(len(sharpness)),
-            self.codebook.spread(self.codebook.fold(seeds), everywhere=True),
-        )
+        seeds = self.codebook.spread(self.codebook.fold(seeds), everywhere=True)
         for part in (self.structure, self.items):
             part.start(starts, seeds, sharpness, sample, rng)
         return starts
@@ -296,9 +295,8 @@ class Mixture:
             first = rows[impossible][:1]
             answers = self.codebook.decode(first).iloc[0].dropna()
             stated = (name for name in answers.index if self.assumptions.stated("fixed", name))
-            facts = [f"{name}={answers[name]}" for name in stated] + [
-                f"class {k + 1}" for k in first.known[0] if k >= 0
-            ]
+            facts = [f"{name}={answers[name]}" for name in stated]
+            facts += [f"class {k + 1}" for k in first.known[0] if k >= 0]
             raise DataError(
                 f"Some rows have {listing(facts)}, which none of the model's {self.n_classes} classes allows. "
                 "Correct those rows, or change fixed= or known=."
@@ -310,29 +308,17 @@ class Mixture:
         point = self.marginal(point) if self.traits and self.traits.gaussians else point
         return [name for family in self.families for name in family.on_bound(point, slack)]
 
-    def level_shares(self, params: Params) -> np.ndarray:
-        """... x levels x classes."""
-        axes = self.codebook.level_axes
-        shares = params["group_share"] if GROUP in axes else params["wave_share"] if axes else params["share"]
-        if WAVE in self.codebook.axes and WAVE not in axes:
-            shares = shares.mean(axis=-2)
-        return shares.reshape(*params.batch, -1, self.n_classes)
-
     @cached_property
     def fits_each_level_a_covariance(self) -> bool:
-        """Whether each class has a whole covariance of its own at each level, and so needs enough people at each."""
-        is_structured = self.assumptions.latents != ONE_CLASS_A_PERSON
+        """Whether each class has a whole covariance at each level, and so needs enough people at each."""
         full = (family for family in self.families if isinstance(family, Gaussian) and family.correlated)
-        return is_structured and any(family.varying and (family.levels >= 0).any() for family in full)
+        return self.structure.has_level_shares and any(family.varying and (family.levels >= 0).any() for family in full)
 
     def class_sizes(self, point: Params, n: float) -> np.ndarray:
         """Levels x classes: how many of `n` rows each spread rests on. Unless spreads go by level, there is one."""
-        if not self.fits_each_level_a_covariance:
-            return n * point["share"][None]
-        codebook, shares = self.codebook, self.level_shares(point)
-        parts = np.array(codebook.groups.shares if codebook.groups and GROUP in codebook.level_axes else [1.0])
-        n_repeats = len(shares) // len(parts)
-        return n * shares * parts.repeat(n_repeats)[:, None] / n_repeats
+        if self.fits_each_level_a_covariance:
+            return self.structure.level_sizes(point, n)
+        return n * point["share"][None]
 
     def is_degenerate(self, point: Params, n: float) -> bool:
         """Whether a class is too small for its own spread, or sits on the ties of an item with many values."""

@@ -124,9 +124,9 @@ def _pack(shared: list[Tensor], words: Tensor, reals: Tensor) -> tuple[tuple[np.
 
 def _recall(inputs: list[Tensor], outputs: list[Tensor]) -> Function:
     types = [variable.type for variable in (*inputs, *outputs)]
-    for own_inputs, own_outputs, function in _remembered:
-        same_types = types == [variable.type for variable in (*own_inputs, *own_outputs)]
-        if same_types and equal_computations(outputs, own_outputs, inputs, own_inputs):
+    for known_inputs, known_outputs, function in _remembered:
+        same_types = types == [variable.type for variable in (*known_inputs, *known_outputs)]
+        if same_types and equal_computations(outputs, known_outputs, inputs, known_inputs):
             return function
     announce_compilation("Compiling PyMC code (seconds, or a minute if it is new to this machine) ...")
     function = pm.compile(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn

@@ -48,8 +48,8 @@ class Layout:
         dims: dict[str, Dims] = {}
         coords: Coords = {}
         for part in parts:
-            for name in dims.keys() & part.dims.keys():
-                raise ValueError(f"Two parts of the model have a variable named {name!r}. Rename one.")
+            if repeated := dims.keys() & part.dims.keys():
+                raise ValueError(f"Two parts of the model have a variable named {min(repeated)!r}. Rename one.")
             dims, coords = dims | part.dims, coords | part.coords
         return cls(dims, coords)
 

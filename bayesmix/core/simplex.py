@@ -33,6 +33,12 @@ def are_probabilities(values: np.ndarray, starts: np.ndarray | list[int]) -> boo
     return bool((values >= 0).all() and np.allclose(np.add.reduceat(values, starts, axis=-1), 1, rtol=0, atol=1e-6))
 
 
+def draw_from(odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Positions along the last axis, drawn in proportion to its entries."""
+    thresholds = odds.cumsum(axis=-1)
+    return (rng.random((*odds.shape[:-1], 1)) * thresholds[..., -1:] > thresholds[..., :-1]).sum(axis=-1)
+
+
 @helper
 def from_sticks(theta: np.ndarray, at: int, probabilities: np.ndarray, cells: np.ndarray, room: float) -> None:
     for c in range(len(cells) - 1):

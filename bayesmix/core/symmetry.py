@@ -9,9 +9,9 @@ import numpy as np
 _MOST_ORDERS = 24
 
 
-def kinds_by_traits(n_classes: int, traits: Iterable[np.ndarray]) -> np.ndarray:
+def kinds_by_features(n_classes: int, features: Iterable[np.ndarray]) -> np.ndarray:
     """Classes are of one kind if they agree in every array, each of which has a first axis of classes."""
-    arrays = [np.nan_to_num(np.reshape(trait, (n_classes, -1)), nan=np.inf) for trait in traits]
+    arrays = [np.nan_to_num(np.reshape(feature, (n_classes, -1)), nan=np.inf) for feature in features]
     first: dict[bytes, int] = {}
     return np.array([first.setdefault(b"".join(a[k].tobytes() for a in arrays), k) for k in range(n_classes)])
 

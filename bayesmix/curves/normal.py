@@ -42,9 +42,9 @@ class WaveSpreads(Normals):
 
     def unidentified(self, rows: Rows) -> str | None:
         silent = np.flatnonzero(np.isnan(rows.scores).all(axis=0))
-        return (
-            f"nobody has an answer at time {self._waves[silent[0]]:g}, to give its residual SD" if len(silent) else None
-        )
+        if len(silent):
+            return f"nobody has an answer at time {self._waves[silent[0]]:g}, to give its residual SD"
+        return None
 
 
 class Given(NamedTuple):
@@ -97,9 +97,8 @@ class NormalCurves(Block):
         precisions, first_normal = seen[:, None] / sds**2, int(self._grid is not None)
         log_peaks = -arrays.log(sds * self._scale * math.sqrt(2 * math.pi))
         if self.family.skew:
-            log_peaks = (
-                log_peaks + arrays.log(stretching((scores - self._center) / self._scale, params["skew"][0]))[:, None]
-            )
+            stretches = stretching((scores - self._center) / self._scale, params["skew"][0])
+            log_peaks = log_peaks + arrays.log(stretches)[:, None]
         if self._effects:
             loadings = (self._terms(rows) @ params[LOADING])[:, None]
         if self._effects and self._grid:
@@ -108,10 +107,8 @@ class NormalCurves(Block):
         if self._n_effects == first_normal:
             return Given(log_densities - distances / 2, distances, None, None)
         found = regress(residuals, precisions[None], loadings[..., first_normal:], arrays)
-        log_densities, distances = (
-            log_densities + arrays.log(arrays.linalg.det(found.covariances)) / 2,
-            distances - found.explained,
-        )
+        log_densities = log_densities + arrays.log(arrays.linalg.det(found.covariances)) / 2
+        distances = distances - found.explained
         return Given(log_densities - distances / 2, distances, found.means, found.covariances)
 
     def _skewed(self, params: Any) -> Any:
@@ -127,9 +124,8 @@ class NormalCurves(Block):
     def _axes(self, point: Params, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each node's chance, nodes x rows x classes, and there the means and variances of the independent normals."""
         found, first_normal = self.given(point, rows), int(self._grid is not None)
-        chances = special.softmax(
-            found.log_densities + (np.log(self._grid.weights)[:, None, None] if self._grid else 0), 0
-        )
+        log_weights = np.log(self._grid.weights)[:, None, None] if self._grid else 0
+        chances = special.softmax(found.log_densities + log_weights, axis=0)
         means = np.zeros((*chances.shape, self._n_effects))
         covariances = np.zeros((1, *chances.shape[1:], self._n_effects, self._n_effects))
         if found.means is not None:

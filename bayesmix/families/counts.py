@@ -65,26 +65,27 @@ class Counts(Elementwise):
             self.lump = Parameter(f"{self.name}_extra_zeros", LOGIT)
 
     @property
-    def _added(self) -> list[str]:
+    def _trait_dispersions(self) -> list[str]:
         """Traits disperse a whole class's Poisson counts. That is no parameter, and zero except from `average`."""
         return [f"{self.name}_trait_dispersion"] if self.is_loaded.any() and not self.spread else []
 
     @property
     def _dispersion(self) -> str | None:
-        return self.spread.name if self.spread else next(iter(self._added), None)
+        return self.spread.name if self.spread else next(iter(self._trait_dispersions), None)
 
     @cached_property
     def outline(self) -> Outline:
         outline = super().outline
-        dims = outline.layout.dims | dict.fromkeys(self._added, (CLASS, self.item_dim))
+        dims = outline.layout.dims | dict.fromkeys(self._trait_dispersions, (CLASS, self.item_dim))
         return Outline(Layout(dims, outline.layout.coords), outline.n_params)
 
     def define(self, rows: Rows | None) -> Tensors:
         params = super().define(rows)
-        return params | dict.fromkeys(self._added, params[self.location.name].zeros_like())
+        return params | dict.fromkeys(self._trait_dispersions, params[self.location.name].zeros_like())
 
     def reported(self, params: Params) -> Variables:
-        return {name: variable for name, variable in super().reported(params).items() if name not in self._added}
+        variables = super().reported(params)
+        return {name: variable for name, variable in variables.items() if name not in self._trait_dispersions}
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> ContinuousItem:

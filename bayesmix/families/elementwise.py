@@ -60,7 +60,9 @@ class Parameter:
 
     def theta(self, value: np.ndarray, margin: float) -> np.ndarray:
         free = self.free_value(value, margin)
-        return np.log(free) if self.link == SPREAD else special.logit(free) if self.link == LOGIT else free
+        if self.link == SPREAD:
+            return np.log(free)
+        return special.logit(free) if self.link == LOGIT else free
 
     def define_free(self, name: str, dims: Dims, first: np.ndarray, second: np.ndarray) -> Tensor:
         import pymc as pm
@@ -156,7 +158,8 @@ class Elementwise(DensityFamily):
             if len(items := np.flatnonzero(is_owner & (differs == by_class))):
                 suffix = "_common" if parameter.by_class and not by_class else ""
                 dim = self.item_dim if len(items) == n_items else f"{parameter.name}{suffix}_item"
-                yield _FREE_NAMES[parameter.link].format(parameter.name) + suffix, (CLASS, dim)[not by_class :], items
+                name = _FREE_NAMES[parameter.link].format(parameter.name) + suffix
+                yield name, (CLASS, dim) if by_class else (dim,), items
 
     @cached_property
     def outline(self) -> Outline:

@@ -90,7 +90,7 @@ class Family(Block):
     has_keyword: ClassVar[bool] = True
     # What to try when a check finds that two of its items depend on each other.
     pair_remedy: ClassVar[str] = ""
-    # The same for an item that has another shape, by the findings in `selection.marginals`.
+    # The same for an item that has another shape, by the findings in `selection.checks.marginals`.
     shape_remedies: ClassVar[Mapping[str, str]] = {}
     # Whether `complete` allows for any dependence between its items. If not, Metropolis steps correct it.
     completes_exactly: ClassVar[bool] = False
@@ -231,7 +231,7 @@ class Family(Block):
         return
 
     def firmer_priors(self) -> list[tuple[Priors, str]]:
-        """What to try in turn if the chains dissolve a class for lack of people, each with its setting in words."""
+        """What to try in turn if the chains empty a class that has few people, each with its setting in words."""
         return []
 
     def class_priors(self) -> list[np.ndarray]:

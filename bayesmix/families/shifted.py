@@ -13,6 +13,7 @@ import numpy as np
 from bayesmix.core.block import IMPOSSIBLE, Binding, Block, Tensor, Tensors, Workspace
 from bayesmix.core.params import Layout, Params
 from bayesmix.core.shifts import Shifts
+from bayesmix.core.simplex import draw_from
 from bayesmix.data.people.rows import Rows
 from bayesmix.families import lookup
 from bayesmix.families.clusters import Cluster, Member
@@ -179,11 +180,11 @@ class ShiftedTables(Block):
                 for batch in self._batches
             ]
             for batch, of_batch in zip(self._batches, chances):
-                drawn[part, batch.columns] = _draw_from(of_batch, rng)
+                drawn[part, batch.columns] = draw_from(of_batch, rng)
             for cluster in self.clusters:
                 joint = cluster.joint(point, self._of_members(cluster, chances)) + IMPOSSIBLE
                 agrees = cluster.agreement(codes[part, cluster.columns])
-                drawn[part, cluster.columns] = cluster.cells[_draw_from(joint * agrees, rng)]
+                drawn[part, cluster.columns] = cluster.cells[draw_from(joint * agrees, rng)]
         return drawn
 
     def generate(
@@ -213,8 +214,3 @@ class ShiftedTables(Block):
                 table = into.at(part)[batch.family.table_name]
                 is_log = batch.family.keeps_logs
                 table[..., batch.in_table[batch.is_answer]] = np.log(averaged + IMPOSSIBLE) if is_log else averaged
-
-
-def _draw_from(odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    thresholds = odds.cumsum(axis=-1)
-    return (rng.random((*odds.shape[:-1], 1)) * thresholds[..., -1:] > thresholds[..., :-1]).sum(axis=-1)

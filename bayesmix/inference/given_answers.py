@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix.core.params import CLASS, NODE, Params
+from bayesmix.core.simplex import draw_from
 from bayesmix.data.people.rows import Rows
 from bayesmix.engines.kernel import Kernel
 from bayesmix.mixture import Mixture
-from bayesmix.structures.layers import draw_from
 from bayesmix.traits.gaussian import ClosedForm, Regression, regress_on_answers
 
 

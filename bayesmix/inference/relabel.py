@@ -78,7 +78,7 @@ class _Panel:
             sample = sample.unlinked() if part is None else part.of(mixture, sample)
 
         def as_judged(params: Params) -> Params:
-            shares = None if part is None else mixture.level_shares(params)[..., part.levels, :].mean(axis=-2)
+            shares = None if part is None else mixture.structure.level_shares(params)[..., part.levels, :].mean(axis=-2)
             return mixture.measured(params, shares) if is_apart else params
 
         weights = sample.weights

@@ -74,7 +74,7 @@ class Curved(Model, CurveOptions):
     @property
     def residual_by(self) -> str | None:
         # What the residual SD goes by, for an outcome that has one.
-        return self.residual or self._usual_residual if self.family in _SCORES else None
+        return (self.residual or self._usual_residual) if self.family in _SCORES else None
 
     @property
     def curve_assumptions(self) -> dict[str, bool]:
@@ -128,7 +128,7 @@ class Curved(Model, CurveOptions):
         priors = dataclasses.replace(self.priors, means={})
         if priors.has_shares_by_class:
             priors = dataclasses.replace(priors, shares=None)
-        return self.changed(n_classes=1, priors=priors, residual=None if self.residual != "wave" else "wave")
+        return self.changed(n_classes=1, priors=priors, residual="wave" if self.residual == "wave" else None)
 
     def _other_shapes(self) -> list[Self]:
         """The same with an outcome that may be skewed, or with counts that may be overdispersed."""
@@ -308,7 +308,8 @@ class Growth(Curved, GrowthOptions):
     def _kinds(self) -> tuple[str | None, ...]:
         """The random effects that it can have. Two waves cannot tell a random slope from the residual."""
         has_slopes = self.is_normal and (self.times is None or len(self.times) > 2)
-        return RANDOM[int(self.skewed_trait) : 3 if has_slopes else 2]
+        kinds = RANDOM if has_slopes else (None, "intercept")
+        return tuple(filter(None, kinds)) if self.skewed_trait else kinds
 
     @property
     def items(self) -> tuple[Name, ...]:

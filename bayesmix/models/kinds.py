@@ -137,9 +137,9 @@ class Mixed(Model):
     ) -> None:
         further = split_families("Mixed", settings, list(declared(Model)), further_families())
         further = {name: items for name, stated in further.items() if (items := as_names(stated))}
-        fields = {"covariance": covariance, "family": family, "further": Statements(further)}
-        items = {"categorical": categorical, "continuous": continuous}
-        for name, value in (fields | {role: () if names is None else names for role, names in items.items()}).items():
+        for role, names in {"categorical": categorical, "continuous": continuous}.items():
+            object.__setattr__(self, role, () if names is None else names)
+        for name, value in {"covariance": covariance, "family": family, "further": Statements(further)}.items():
             object.__setattr__(self, name, value)
         super().__init__(n_classes, **settings)
         if not self.items:
@@ -155,10 +155,8 @@ class Mixed(Model):
 
 
 def model_from_dict(saved: dict[str, Any]) -> Model:
-    kind, items = (
-        {kind.__name__: kind for kind in (LCA, LPA, Mixed, LTA, Regression, Growth)}[saved["kind"]],
-        saved["items"],
-    )
+    kind = {kind.__name__: kind for kind in (LCA, LPA, Mixed, LTA, Regression, Growth)}[saved["kind"]]
+    items = saved["items"]
     if unknown := items.keys() - {"categorical", "continuous", *further_families()}:
         raise UnknownPart(
             f"This fit has items of the family {listing(unknown)}. Import the code that defines it, then load."
@@ -172,5 +170,7 @@ def model_from_dict(saved: dict[str, Any]) -> Model:
     if kind is LTA:
         settings |= {role: names for role, names in items.items() if role != "categorical"}
         return LTA(saved["n_classes"], saved["all_items"], **settings)
-    (only,) = [items] if kind is Mixed else ({"items": names} for names in items.values())
-    return kind(saved["n_classes"], **only, **settings)
+    if kind is Mixed:
+        return Mixed(saved["n_classes"], **items, **settings)
+    (names,) = items.values()
+    return kind(saved["n_classes"], names, **settings)

@@ -32,22 +32,19 @@ def prepare(model: Stated, frame: pd.DataFrame, sources: dict[str, Any], shared:
     model = _with_items(model, frame, [source_column(frame, source) for source in sources.values()])
     learners = tuple((name, family.learn) for family, names in model.members for name in names)
     missing = _declared(model, frame)
-    key = (learners, model.covariates, model.keep, model.known, tuple(model.formulas_by_item.items()), missing)
-    key += (model.groups, model.nested_in, model.arrangement, model.upper_covariates)  # type: ignore[assignment]
-    stated = key
+    # The arguments of `Codebook.learn`.
+    coding = (learners, model.covariates, model.keep, model.known, tuple(model.formulas_by_item.items()), missing)
+    structure = (model.groups, model.nested_in, model.arrangement, model.upper_covariates)
     words = model.rows or checks.noun('attrs["rows"]', frame.attrs.get("rows"))
-    key += (words,)  # type: ignore[assignment]
-    if model.visits:
-        key += (model.visits, model.degree, model.residual == "wave")  # type: ignore[assignment, attr-defined]
+    key = coding, structure, words, _visit_options(model)
     if key not in shared:
         per_row = row_weights(frame, **sources)
         refuse_codes_within_scales(without_declared(frame, missing), model.missing, answer_columns(model))
-        with (model.visits.as_waves if model.visits else model.arrangement or Waves()).naming_every_column():
-            codebook = (
-                _learn_visits(model, frame, per_row, missing)
-                if model.visits
-                else Codebook.learn(frame, per_row, *stated)
-            )
+        with _waves_of(model).naming_every_column():
+            if model.visits:
+                codebook = _learn_visits(model, frame, per_row, missing)
+            else:
+                codebook = Codebook.learn(frame, per_row, *coding, *structure)
         rows, per_row = codebook.read(frame, per_row)
         sample = Sample.collapse(rows, per_row)
         summary = DataSummary.describe(frame, codebook, rows, sample, per_row, sources, missing, words)
@@ -59,6 +56,16 @@ def prepare(model: Stated, frame: pd.DataFrame, sources: dict[str, Any], shared:
         mixture.codebook.require_answers(sample.rows, sample.counts)
     mixture.structure.require_estimable(sample.rows)
     return Problem(model, mixture.anchored(sample), sample, summary)
+
+
+def _waves_of(model: Stated) -> Waves:
+    """How the table holds an LTA's waves or a growth model's visits."""
+    return model.visits.as_waves if model.visits else model.arrangement or Waves()
+
+
+def _visit_options(model: Any) -> tuple[Any, ...]:
+    """What else a growth model's encoding depends on."""
+    return (model.visits, model.degree, model.residual == "wave") if model.visits else ()
 
 
 def _learn_visits(model: Any, frame: pd.DataFrame, weights: RowWeights, missing: Declared) -> Codebook:
@@ -79,9 +86,7 @@ def _learn_visits(model: Any, frame: pd.DataFrame, weights: RowWeights, missing:
 
 def answer_columns(model: Stated) -> list[Name]:
     """The table's columns of answers: the items, or in wide data every wave's."""
-    arrangement = model.visits.as_waves if model.visits else model.arrangement
-    waves = arrangement.columns if arrangement else ()
-    return [name for wave in waves for name in wave] or list(model.items)
+    return [name for wave in _waves_of(model).columns for name in wave] or list(model.items)
 
 
 def _declared(model: Stated, frame: pd.DataFrame) -> Declared:

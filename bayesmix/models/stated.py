@@ -96,10 +96,16 @@ class Stated(SharedOptions):
         return not self.limit_option and self.family != "skewed"
 
     @property
+    def _family_of_scores(self) -> str:
+        """The name under which the family of its continuous items is registered."""
+        if self.family != "gaussian":
+            return f"{self.family} {self.covariance}"
+        return f"censored {self.covariance}" if self.limit_option else str(self.covariance)
+
+    @property
     def members(self) -> list[tuple[type[Family], Any]]:
         """Each family with its items."""
-        shape = {"gaussian": "censored" if self.limit_option else ""}.get(str(self.family), self.family)
-        named = {"continuous": f"{shape} {self.covariance}".strip()}
+        named = {"continuous": self._family_of_scores}
         return [(families()[named.get(role, role)], names) for role, names in self.roles.items() if names != ()]
 
     def other_columns(self, frame: pd.DataFrame) -> list[Name]:

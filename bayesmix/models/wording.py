@@ -12,7 +12,7 @@ from bayesmix.models.stated import Stated
 
 
 def label_of(model: Stated) -> str:
-    has_scores, priors = model.continuous != (), model.priors
+    has_scores = model.continuous != ()
     others = [role for role in model.roles if role not in ("categorical", "continuous")]
     free = "all" if model.free == "all" else " + ".join(_free_parts(model))
     moves = ", ".join(f"{a + 1} to {b + 1}" for a, b in model.latents()[-1].forbidden)
@@ -29,33 +29,38 @@ def label_of(model: Stated) -> str:
         "stationary": getattr(model, "stationary", False),
         "stayers": getattr(model, "stayers", False),
         f"never {moves}": moves,
-        f"by {model.groups}": model.groups is not None,
-        f"{model.upper_classes} upper {'class' if model.upper_classes == 1 else 'classes'}": model.upper_classes,
-        f"upper ~ {_bare(model.upper_covariates)}": model.upper_covariates,
+        **_grouping_parts(model),
         " by ".join([f"{free} free", *model.free_by]): model.free,
         "selected items": model.select_items,
         "fixed": model.fixed,
-        "known": model.known is not None,
-        "priors by class": priors.answers or priors.means or priors.has_shares_by_class,
+        **_knowledge_parts(model),
         **{f"{a} with {b}": True for a, b in model.dependent},
         **{f"{item} on {_bare(formula)}": True for item, formula in model.direct.items()},
-        f"~ {_bare(model.covariates)}": model.covariates,
-        f"slopes by {in_words(model.slopes_by)}": model.slopes_by,
+        **_covariate_parts(model),
     }
     return f"{type(model).__name__}({', '.join(part for part, applies in parts.items() if applies)})"
 
 
 def structure_parts(model: Stated) -> dict[Any, Any]:
     """Each part of a label on how people come by their class, and whether it applies."""
+    return _grouping_parts(model) | _knowledge_parts(model) | _covariate_parts(model)
+
+
+def _grouping_parts(model: Stated) -> dict[str, Any]:
     return {
         f"by {model.groups}": model.groups is not None,
         f"{model.upper_classes} upper {'class' if model.upper_classes == 1 else 'classes'}": model.upper_classes,
         f"upper ~ {_bare(model.upper_covariates)}": model.upper_covariates,
-        "known": model.known is not None,
-        "priors by class": model.priors.answers or model.priors.means or model.priors.has_shares_by_class,
-        f"~ {_bare(model.covariates)}": model.covariates,
-        f"slopes by {in_words(model.slopes_by)}": model.slopes_by,
     }
+
+
+def _knowledge_parts(model: Stated) -> dict[str, Any]:
+    by_class = model.priors.answers or model.priors.means or model.priors.has_shares_by_class
+    return {"known": model.known is not None, "priors by class": by_class}
+
+
+def _covariate_parts(model: Stated) -> dict[str, Any]:
+    return {f"~ {_bare(model.covariates)}": model.covariates, f"slopes by {in_words(model.slopes_by)}": model.slopes_by}
 
 
 def _traits(model: Stated) -> str:

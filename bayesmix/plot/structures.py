@@ -70,7 +70,7 @@ def groups(
         require_choice("Each level", label, known)
     places = [known.index(label) for label in levels or known[:MOST_LEVELS]]
     drawn = [fit_panels(Shown.of(fit, items, collapse, at), kind, standardize, False) for at in places]
-    shares = mixture.level_shares(fit.params).mean(axis=0)
+    shares = mixture.structure.level_shares(fit.params).mean(axis=0)
     labels = [class_labels(fit.classes, shares[at]) for at in places]
     across = all(fit_across(content.names) for content in drawn[0])
     if across:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core.params import CLASS, Params, evenly_spaced
+from bayesmix.core.simplex import draw_from
 from bayesmix.data.limits import require_memory
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
@@ -17,7 +18,6 @@ from bayesmix.inference.bootstrap import bootstrap_refits, simulated_refits
 from bayesmix.inference.draws import BLOCK_CELLS
 from bayesmix.progress import progress_bar
 from bayesmix.results import rows, scoring
-from bayesmix.structures.layers import draw_from
 from bayesmix.tasks import Stream, derive_seed, resolve_seed
 
 if TYPE_CHECKING:

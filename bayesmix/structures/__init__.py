@@ -1,1 +1,1 @@
-"""How people come by their classes. Each structure is one file."""
+"""How people come by their classes: a rule for each latent variable, and the passes through them."""

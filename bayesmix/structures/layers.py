@@ -121,9 +121,3 @@ def _contract(flow: Any, leads_to: np.ndarray) -> Any:
     """Sum over the last two axes of `flow` and the first two of `leads_to`."""
     leading = [flow.shape[axis] for axis in range(flow.ndim - 2)]
     return flow.reshape((*leading, leads_to[..., 0].size)) @ leads_to.reshape(-1, leads_to.shape[-1])
-
-
-def draw_from(odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each row, a column drawn in proportion to its entries."""
-    thresholds = np.cumsum(odds, axis=1)
-    return (rng.random((len(odds), 1)) * thresholds[:, -1:] > thresholds[:, :-1]).sum(axis=1)

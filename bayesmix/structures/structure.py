@@ -31,7 +31,7 @@ from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.errors import DataError
 from bayesmix.structures import faults, independent, schools, sweep
-from bayesmix.structures.layers import Background, Layer, draw_from, go_down, go_up, unroll
+from bayesmix.structures.layers import Background, Layer, go_down, go_up, unroll
 from bayesmix.structures.rule_steps import draw_tables, rule_constants
 from bayesmix.structures.rules import Logit, Nodes, Rule, Table
 from bayesmix.structures.summaries import Population, summarise, summary_dims
@@ -121,6 +121,29 @@ class Structure(Block):
             for name in self._summary_dims:
                 chunk[name][:] = found[name].reshape(chunk[name].shape)
 
+    @property
+    def has_level_shares(self) -> bool:
+        """Whether its shares go by whatever free items do. Those of a measurement model do not."""
+        return self._codebook.level_axes.keys() <= self.sizes.keys()
+
+    def level_shares(self, params: Params) -> np.ndarray:
+        """... x levels x classes, where a level is a group, a wave or both, as for free items."""
+        axes = self._codebook.level_axes
+        if GROUP in axes:
+            shares = params["group_share"]
+            if WAVE in self.sizes and WAVE not in axes:
+                shares = shares.mean(axis=-2)
+        else:
+            shares = params["wave_share" if axes else "share"]
+        return shares.reshape(*params.batch, -1, self.n_classes)
+
+    def level_sizes(self, point: Params, n_rows: float) -> np.ndarray:
+        """Levels x classes: the rows expected in each."""
+        shares = self.level_shares(point)
+        parts = self.population_of_groups().weights if GROUP in self._codebook.level_axes else np.ones(1)
+        n_repeats = len(shares) // len(parts)
+        return n_rows * shares * parts.repeat(n_repeats)[:, None] / n_repeats
+
     def define(self, rows: Rows) -> Tensors:
         import pymc as pm
         import pytensor.tensor as pt
@@ -195,10 +218,10 @@ class Structure(Block):
             school = rows.unit_of[:: self.n_waves]
             by_school = np.column_stack([np.bincount(school, each) for each in logs.T])
             by_school += np.log(self._upper_chances(point, people, school) + 1e-300)
-            nodes = draw_from(np.exp(by_school - by_school.max(axis=1, keepdims=True)), rng)[school]
+            nodes = simplex.draw_from(np.exp(by_school - by_school.max(axis=1, keepdims=True)), rng)[school]
             drawn[UPPER_CLASS] = nodes.repeat(self.n_waves)
         for layer, ways in zip(layers, odds):
-            states = draw_from(ways[np.arange(n_people), nodes], rng)
+            states = simplex.draw_from(ways[np.arange(n_people), nodes], rng)
             nodes = layer.children[nodes, states]
             if layer.wave is None:
                 drawn[layer.rule.latent.dim] = states.repeat(self.n_waves)
