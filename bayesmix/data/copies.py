@@ -116,7 +116,8 @@ class Copies(Codebook):
 
     def require_answers(self, rows: Rows, counts: np.ndarray) -> None:
         """A copy's estimates would give away the answers of a few people, and say nothing of any others."""
-        for name, n_people in zip(self.names, counts @ rows.observed):
+        has_answered = rows.observed.reshape(-1, rows.n_waves, len(self.names)).any(axis=1)
+        for name, n_people in zip(self.names, counts[:: rows.n_waves] @ has_answered):
             if name in self.origins and n_people < FEWEST_IN_GROUP:
                 item, level = self.origins[name]
                 who = f"Fewer than {FEWEST_IN_GROUP} people" if n_people else "Nobody"

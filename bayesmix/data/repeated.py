@@ -58,24 +58,20 @@ class Repeated(Codebook):
         # The outcome is learned from the people whom the rest of the model can place.
         placed = Codebook.learn(people, weights, [(_ANSWERED.name, lambda *_: _ANSWERED)], keep=keep, **structure)
         weights = weights.among(placed.encode(people, weights.total == 0).usable)
-        by_visit = RowWeights(weights.counts.repeat(schedule.n_visits), weights.sampling.repeat(schedule.n_visits))
-        by_visit = by_visit.among(is_answered)
+        counts, sampling = weights.counts.repeat(schedule.n_visits), weights.sampling.repeat(schedule.n_visits)
+        by_visit = RowWeights(counts, sampling, n_waves=schedule.n_visits).among(is_answered)
         item = learn(screened(answers, [name], by_visit.counts, keep, codes_of(missing, columns)), name, by_visit, keep)
-        is_used = by_visit.counts > 0
-        times = schedule.times.ravel()[is_used]
-        most_visits = int(is_used.reshape(schedule.times.shape).sum(axis=1).max())
-        _require_times(visits, degree, times, most_visits)
-        formula, table = f"poly(`{visits.time_name}`, {degree})", pd.DataFrame({visits.time_name: times})
-        powers = Design.learn(
-            formula, table, by_visit.total[is_used], [*keep, *(visits.waves if visits.columns else ())]
-        )
+        times = np.where(by_visit.counts.reshape(schedule.times.shape) > 0, schedule.times, np.nan)
+        _require_times(visits, degree, times)
+        formula, table = f"poly(`{visits.time_name}`, {degree})", pd.DataFrame({visits.time_name: times.ravel()})
+        powers = Design.learn(formula, table, by_visit.total, [*keep, *(visits.waves if visits.columns else ())])
         learned = placed.changed(
             categorical=(item,) if isinstance(item, CategoricalItem) else (),
             continuous=() if isinstance(item, CategoricalItem) else (item,),
             direct=((name, powers),),
             missing=with_those_read(frame, missing, [*columns, *others]),
         )
-        return cls.of(learned, visits.described(times, by_visit.counts[is_used], most_visits))
+        return cls.of(learned, visits.described(times, weights.counts))
 
     @cached_property
     def _of_people(self) -> Codebook:
@@ -153,13 +149,14 @@ def _of_people(schedule: Schedule, names: Sequence[Name], is_answered: np.ndarra
     return schedule.by_person(names).assign(**{str(_ANSWERED.name): np.where(has_answer, 1.0, np.nan)})
 
 
-def _require_times(visits: Visits, degree: int, times: np.ndarray, most_visits: int) -> None:
-    if most_visits < 2:
+def _require_times(visits: Visits, degree: int, times: np.ndarray) -> None:
+    is_seen = ~np.isnan(times)
+    if is_seen.sum(axis=1).max() < 2:
         raise DataError(
             "Nobody has an answer at two visits, so no one's course is seen. If each row holds all of a person's "
             "visits, list their columns and give times=. For people who were each seen once, use Regression."
         )
-    if (n_times := len(np.unique(times))) <= degree:
+    if (n_times := len(np.unique(times[is_seen]))) <= degree:
         where = "the waves with answers are" if visits.columns else f"column {visits.time!r} has"
         raise DataError(
             f"A curve of degree {degree} needs {degree + 1} different times, but {where} only "

@@ -45,8 +45,10 @@ def unscaled(design, frame):
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_matrix_is_formulaics(people, formula):
     design = Design.learn(formula, people)
-    expected = formulaic.model_matrix(formula, people, context={})
-    assert design.terms == tuple(expected.columns)
+    assert design.terms == tuple(formulaic.model_matrix(formula, people, context={}).columns)
+    # The ages run from 16.7 to 60.02, and a spline ends at round numbers.
+    bounded = formula.replace("df=5", "df=5, lower_bound=15, upper_bound=65")
+    expected = formulaic.model_matrix(bounded, people, context={})
     np.testing.assert_allclose(unscaled(design, people), expected, atol=1e-8)
 
 

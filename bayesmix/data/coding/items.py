@@ -149,7 +149,7 @@ class ContinuousItem:
         standardized: whether encoded values are z-scores, or stay in the user's units.
         labels, scores: ordered labels and the number for each. Without them, labels take their file's codes.
         coded: whether an answer that is a number is its own score, as among a file's codes.
-        floor, ceiling: the lowest and the highest value, if enough people share it that it is nobody's own answer.
+        floor, ceiling: the lowest and the highest value, if enough people share it that it gives nobody away.
     """
 
     name: Name
@@ -275,11 +275,10 @@ def _limits(distinct: np.ndarray, values: np.ndarray, weights: RowWeights) -> tu
     if distinct.size <= 2:
         # No score would lie between the limits, to give the item a scale.
         return None, None
-    people = [weights.counts[(values == end) & (weights.total > 0)].sum() for end in distinct[[0, -1]]]
-    return (
-        float(distinct[0]) if people[0] >= FEWEST_IN_GROUP else None,
-        float(distinct[-1]) if people[1] >= FEWEST_IN_GROUP else None,
+    floor, ceiling = (
+        float(end) if weights.n_people(values == end) >= FEWEST_IN_GROUP else None for end in distinct[[0, -1]]
     )
+    return floor, ceiling
 
 
 def _resolution(distinct: np.ndarray, frequency: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """An outcome that was measured at people's visits, in a long table or a wide one."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +25,7 @@ class Visits:
 
     Attributes:
         waves: the times that everyone shares. Without them, each person's visits are simply taken in order.
-        span: the range of the times, short of the few most extreme visits.
+        span: the range of the times, short of the few people who were seen first and last.
         usual: the times at which a simulated person is seen.
     """
 
@@ -60,13 +61,20 @@ class Visits:
             )
         return replace(self, waves=tuple(times.tolist()))
 
-    def described(self, times: np.ndarray, counts: np.ndarray, most_visits: int) -> Self:
-        """From the visits that are fitted, and the people that each stands for. No one person's time is kept."""
-        part = min((FEWEST_IN_GROUP - 0.5) / counts.sum(), 0.1)
-        low, high = np.quantile(times, [part, 1 - part], weights=counts, method="inverted_cdf").tolist()
-        usual, which = np.unique(times, return_inverse=True)
-        if len(usual) > most_visits or np.bincount(which, counts).min() < FEWEST_IN_GROUP:
-            usual = np.linspace(low, high, most_visits)
+    def described(self, times: np.ndarray, counts: np.ndarray) -> Self:
+        """From people x visits, NaN where none is fitted, and each person's count. No one person's time is kept."""
+        is_seen = ~np.isnan(times)
+        n_visits = is_seen.sum(axis=1)
+        usual, which = np.unique(times[is_seen], return_inverse=True)
+        people = np.bincount(which, counts.repeat(n_visits))
+        times, counts = times[n_visits > 0], counts[n_visits > 0]
+        low, high = _lowest_of_several(np.nanmin(times, 1), counts), -_lowest_of_several(-np.nanmax(times, 1), counts)
+        if high > low:
+            # A time that few people share is rounded, by under 2% of the span.
+            digits = 1 - math.floor(math.log10((high - low) / 3))
+            low, high = (end if people[usual == end] >= FEWEST_IN_GROUP else round(end, digits) for end in (low, high))
+        if len(usual) > n_visits.max() or people.min() < FEWEST_IN_GROUP:
+            usual = np.linspace(low, high, n_visits.max())
         return replace(self, span=(low, high), usual=self.waves or tuple(usual.tolist()))
 
     @property
@@ -145,6 +153,12 @@ class Schedule(NamedTuple):
     def weights(self, weights: RowWeights) -> RowWeights:
         """The table's, as each person's."""
         return self.stack.weights(weights).take(np.arange(0, self.times.size, self.n_visits))
+
+
+def _lowest_of_several(values: np.ndarray, counts: np.ndarray) -> float:
+    """The lowest value that `FEWEST_IN_GROUP` people reach, or half of them in a tiny sample."""
+    part = min((FEWEST_IN_GROUP - 0.5) / counts.sum(), 0.5)
+    return float(np.quantile(values, part, weights=counts, method="inverted_cdf"))
 
 
 def _times(frame: pd.DataFrame, name: Name) -> np.ndarray:

@@ -202,7 +202,7 @@ class Stack:
                     survey, strata=strata, sizes=np.bincount(survey.strata[people], weights.counts[people])
                 )
         counts, sampling = self.by_person(weights.counts, "count"), self.by_person(weights.sampling, "weight")
-        return RowWeights(counts, sampling, survey)
+        return RowWeights(counts, sampling, survey, n_waves=self.rows.shape[1])
 
     def notes(self, variables: Sequence[str]) -> list[str]:
         """On columns that may be paired wrongly, and on covariates that were carried between waves."""

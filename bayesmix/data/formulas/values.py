@@ -90,8 +90,15 @@ def _bs(
             ranks = np.column_stack([ends - weights[order], ends - np.minimum(weights[order], 1)]).ravel()
             wanted = np.linspace(0, ranks[-1], df - degree + 2)[1:-1]
             knots = np.interp(wanted, ranks, np.repeat(x[order], 2)).tolist()
-        state["knots"] = np.pad([x.min(), *sorted(knots), x.max()], degree, mode="edge").tolist()
+        low, high = _round_range(x)
+        state["knots"] = np.pad([low, *sorted(knots), high], degree, mode="edge").tolist()
     return BSpline.design_matrix(x, state["knots"], degree, extrapolate=True).toarray()[:, 1:]
+
+
+def _round_range(x: np.ndarray) -> tuple[float, float]:
+    """Round numbers around the values. A spline's curves are the same, and a saved fit has nobody's extreme value."""
+    step = 10 ** np.floor(np.log10(np.ptp(x) or 1)) / 2
+    return min(np.floor(x.min() / step) * step, x.min()), max(np.ceil(x.max() / step) * step, x.max())
 
 
 _LEARNED: dict[str, Callable[..., np.ndarray]] = {

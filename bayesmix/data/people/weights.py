@@ -1,6 +1,6 @@
 """Frequency counts, sampling weights and the survey design, checked once for every analysis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,11 +16,15 @@ type WeightSource = Name | np.ndarray | pd.Series | list[float] | None
 
 @dataclass(frozen=True)
 class RowWeights:
-    """How many people each row stands for, the sampling weight of each of them, and any strata and PSUs."""
+    """How many people each row stands for, the sampling weight of each of them, and any strata and PSUs.
+
+    A person has `n_waves` consecutive rows.
+    """
 
     counts: np.ndarray
     sampling: np.ndarray
     survey: Survey | None = None
+    n_waves: int = 1
 
     @property
     def total(self) -> np.ndarray:
@@ -35,9 +39,15 @@ class RowWeights:
         relative = self.sampling / self.sampling[counts > 0].max()
         # Single precision drops the rounding error of a rescaling, which would change every draw.
         relative = relative.astype(np.float32).astype(float)
-        return RowWeights(counts, relative * (counts.sum() / (counts * relative).sum()), self.survey)
+        return replace(self, counts=counts, sampling=relative * (counts.sum() / (counts * relative).sum()))
+
+    def n_people(self, holds: np.ndarray) -> float:
+        """The people who have weight in at least one of these rows."""
+        counts = np.where(holds & (self.sampling > 0), self.counts, 0)
+        return float(counts.reshape(-1, self.n_waves).max(axis=1).sum())
 
     def take(self, rows: np.ndarray) -> "RowWeights":
+        """These rows, each as another person's."""
         return RowWeights(self.counts[rows], self.sampling[rows], self.survey and self.survey.take(rows))
 
     @property
