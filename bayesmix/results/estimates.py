@@ -84,7 +84,8 @@ class Estimates:
         return bool(self.draws or self.probes)
 
     @property
-    def _lacks_unselected(self) -> bool:
+    def lacks_unselected(self) -> bool:
+        # Whether unselected items have only their overall values, for want of a second run with every item free.
         has_second_run = self.draws and UNSELECTED in self.draws.stats
         return bool(self.mixture.assumptions.common and self.has_intervals and not has_second_run)
 
@@ -107,7 +108,7 @@ class Estimates:
     def shares(self) -> pd.DataFrame:
         """Each class's share of the population, over all groups or waves: estimate, sd, lower, upper."""
         spread = self._uncertainty
-        return tables.by_class(spread.summary(spread.params["share"], PROBABILITY), self.classes)
+        return pd.DataFrame(spread.summary(spread.params["share"], PROBABILITY), self.classes)[tables.SUMMARY_COLUMNS]
 
     @property
     def profiles(self) -> pd.DataFrame:
@@ -167,7 +168,7 @@ class Estimates:
     ) -> pd.DataFrame:
         named = dict(zip(("item", *columns), map(list, zip(*labels))))
         table = tables.by_class_and_label(spread.summary(values, within), self.classes, named)
-        if self._lacks_unselected:
+        if self.lacks_unselected:
             # The interval of a value held equal in all classes says nothing of any one class.
             table.loc[table["item"].isin(self.mixture.assumptions.common), ["sd", "lower", "upper"]] = np.nan
         return table

@@ -1,8 +1,7 @@
 """The result of fitting one model, by any method."""
 
 import dataclasses
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -24,9 +23,8 @@ from bayesmix.inference.advi import WALKER
 from bayesmix.inference.draws import Draws
 from bayesmix.inference.settings import Settings
 from bayesmix.inference.standard_errors import Probes
-from bayesmix.inference.unselected import UNSELECTED
 from bayesmix.mixture import Mixture
-from bayesmix.results import membership, rows, saved, scoring, tables
+from bayesmix.results import membership, printout, rows, saved, scoring, tables
 from bayesmix.results.diagnostics import Diagnostics
 from bayesmix.results.fitted_people import FittedPeople
 from bayesmix.results.names import Portrait
@@ -42,8 +40,6 @@ from bayesmix.storage.output import PathLike
 if TYPE_CHECKING:
     import pymc as pm
     import xarray as xr
-
-_MOST_PAIRS_PRINTED = 66
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -436,59 +432,7 @@ class Fit(Structured, Displayed):
     @property
     def caveats(self) -> list[str]:
         """What to keep in mind when reading the intervals."""
-        return list(map(self.noun, self._caveats()))
-
-    def _caveats(self) -> Iterator[str]:
-        mixture, codebook = self.mixture, self.mixture.codebook
-        if not self.has_intervals:
-            yield (
-                "This EM fit has point estimates only: it is too large for standard errors, or was saved without them."
-            )
-        elif self.model.select_items:
-            yield "Intervals are conditional on the selection of items."
-        if self.draws and UNSELECTED in self.draws.stats:
-            yield (
-                "Scoring treats unselected items as common to all classes; their profiles come from a second run with "
-                "every item free."
-            )
-        if self._lacks_unselected:
-            yield (
-                "Unselected items show their overall values, with no intervals: the classes may still differ a little "
-                "on them."
-            )
-        if self.model.n_classes > 1 and len(codebook.copies) == len(codebook.names):
-            yield "Every item is free, so classes are matched only by likeness, and need not mean the same throughout."
-        if mixture.items.predictor:
-            yield "Profiles are those of people with average covariates."
-        if mixture.assumptions.traits.count and not mixture.curves:
-            yield "Profiles are averaged over the traits."
-        if not self.has_built_likelihood:
-            yield (
-                "The changes in PyMC bear on people's answers or classes, so the shares and profiles are parameters of "
-                "the changed model, and need not describe the people of a class."
-            )
-        if self.is_changed and math.isnan(self.criteria["loo"]) and not math.isnan(self.criteria["pareto_k"]):
-            yield (
-                "LOO and WAIC are left out: they are unreliable where each person's own effect is sampled, not "
-                "integrated out."
-            )
+        return list(map(self.noun, printout.caveats(self)))
 
     def sections(self) -> list[Section]:
-        head = f"{self.label}, fitted by {self.method.upper()} ({self.engine} engine, seed {self.settings.seed})."
-        sections: list[Section] = [" ".join([head, *self.caveats]), *self.data_summary.sections()]
-        profiles, codebook = self.without_complements(self.profiles_by_copy), self.mixture.codebook
-        sections += [self.averaged("Class shares"), tables.without_blanks(self.shares), *self.structure_sections()]
-        if self.mixture.curves:
-            sections += [part for titled in self.curve_tables().values() for part in titled.sections()]
-        else:
-            sections += tables.marked(self.marks)
-        sections += [self.profiles_title, tables.wide(profiles, "class", self.are_answers(profiles))]
-        if np.any(profiles.get("boundary", False)):
-            sections.append(tables.ON_BOUNDARY)
-        if self.has_correlations and math.comb(len(codebook.continuous), 2) <= _MOST_PAIRS_PRINTED:
-            sections += ["Correlations within a class", tables.wide(self.correlations, "class", False)]
-        sections += self.regression_sections()
-        sections += tables.titled(self.listings)
-        if self.model.select_items:
-            sections += ["Item relevance", self.relevance]
-        return [*sections, *self.diagnostics.sections()]
+        return printout.sections(self)

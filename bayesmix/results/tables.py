@@ -64,10 +64,6 @@ def summarise(draws: np.ndarray, level: float) -> Summary:
     return dict(zip(SUMMARY_COLUMNS, figures))
 
 
-def by_class(summary: Summary, classes: pd.Index) -> pd.DataFrame:
-    return pd.DataFrame(summary, index=classes)[SUMMARY_COLUMNS]
-
-
 def by_class_and_label(summary: Summary, classes: pd.Index, labels: dict[str, list]) -> pd.DataFrame:
     """A long table of classes x labels, whose leading columns are `class` and those of `labels`."""
     repeated = {name: pd.Series(values * len(classes), dtype=object).infer_objects() for name, values in labels.items()}
@@ -83,18 +79,6 @@ def without_blanks(table: pd.DataFrame) -> pd.DataFrame:
     """For reading, without the columns that say nothing."""
     says = (table.notna() & (table != "")).any()
     return table.loc[:, says & ((table.columns != "boundary") | np.any(table.get("boundary", False)))]
-
-
-def titled(listings: dict[str, pd.DataFrame]) -> list[Section]:
-    return [
-        part for name, table in listings.items() for part in (LISTING_TITLES.get(name, name), without_blanks(table))
-    ]
-
-
-def marked(marks: pd.Series) -> list[Section]:
-    """A sentence for each class."""
-    sentences = [f"Class {name} is marked by {text}." for name, text in marks.items() if text]
-    return ["\n".join(sentences)] if sentences else []
 
 
 def cells(table: pd.DataFrame, is_probability: np.ndarray | bool, decimals: np.ndarray | int = 3) -> list[str]:
