@@ -32,6 +32,7 @@ from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.people.weights import WeightSource
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing, require_choice, require_count
+from bayesmix.progress import showing_progress
 from bayesmix.results import withheld
 from bayesmix.results.fit import Fit
 from bayesmix.results.scarcity import are_scarce, are_scarce_terms, scarce_directions
@@ -249,7 +250,7 @@ def covariates(
     design, matrix, people = people.with_design(formula, predictors)
     classes, n_waves = people.classes, people.n_waves
     position = _reference_position(reference, classes)
-    with single_threaded_blas():
+    with showing_progress(progress), single_threaded_blas():
         first_step = None if correction == "none" else FirstStep(fit, frame, people, draws, seed, n_jobs, progress)
         if is_lta:
             found, moves = regress_chain(fit, frame, people, design, matrix, slopes_by, first_step, rng, level)

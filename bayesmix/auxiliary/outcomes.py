@@ -27,6 +27,7 @@ from bayesmix.data.formulas.design import Design, formula_columns
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.people.weights import WeightSource
 from bayesmix.errors import DataError, require_choice, require_count
+from bayesmix.progress import showing_progress
 from bayesmix.results.fit import Fit
 from bayesmix.results.source import chosen_level
 from bayesmix.results.tables import with_odds_ratios
@@ -123,7 +124,7 @@ def outcomes(
         people, paths = by_assigned_pattern(people)
     adjusters = adjusters[people.used]
     outcome = OutcomeColumn.read(table[people.used], column, kind, people.weights.counts, people.keep)
-    with single_threaded_blas():
+    with showing_progress(progress), single_threaded_blas():
         if correction == "none":
             analysis = with_known_classes(people, outcome, adjusters, level, by_class)
             analysis = analysis if by_class else with_odds(analysis, people, outcome, adjusters)

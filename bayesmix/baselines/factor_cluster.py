@@ -16,6 +16,7 @@ from bayesmix.data.frames import Name, Table
 from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import DataError, require_choice, require_count
+from bayesmix.progress import showing_progress
 from bayesmix.results.tables import LEVEL, ends, require_level
 from bayesmix.tasks import derive_seed, resolve_seed, run_tasks, single_threaded_blas
 
@@ -101,7 +102,7 @@ def factor_cluster(
         require_count("n_factors", n_factors)
     require_level(level)
     seed = resolve_seed(seed)
-    with single_threaded_blas():
+    with showing_progress(progress), single_threaded_blas():
         label = "Imputing" if progress else None
         completed = complete(data, imputations, items, keep, derive_seed(seed, _IMPUTING), n_jobs, label)
         correlations = np.array([np.corrcoef(values, rowvar=False) for values in completed.values])

@@ -19,6 +19,7 @@ from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.data.people.weights import WeightSource, row_weights, source_column
 from bayesmix.display import Displayed, Section
 from bayesmix.errors import require_choice, require_count
+from bayesmix.progress import showing_progress
 from bayesmix.tasks import derive_seed, resolve_seed, run_tasks, single_threaded_blas
 
 # The silhouette and the gap use a random sample of this many people when there are more.
@@ -94,7 +95,7 @@ def scan(
     items = choose_items(frame, items, skip=[source_column(frame, counts), source_column(frame, weights)])
     template = KMeans() if method == "kmeans" else KMedians(median=median)
     template.set_params(n_clusters=max_clusters, items=items, standardize=standardize, n_init=starts, keep=keep)
-    with single_threaded_blas():
+    with showing_progress(progress), single_threaded_blas():
         encoded = template.encode(frame, items, row_weights(frame, counts, weights))
         cloud, sizes = encoded.cloud, range(1, max_clusters + 1)
         label = _METHOD_NAMES[method] if progress else None

@@ -16,7 +16,7 @@ from bayesmix.engines.kernel import Kernel
 from bayesmix.errors import DataError, require_count
 from bayesmix.inference.bootstrap import bootstrap_refits, simulated_refits
 from bayesmix.inference.draws import BLOCK_CELLS
-from bayesmix.progress import progress_bar
+from bayesmix.progress import progress_bar, showing_progress
 from bayesmix.results import rows, scoring
 from bayesmix.tasks import Stream, derive_seed, resolve_seed
 
@@ -73,8 +73,10 @@ class Scorer:
         except DataError:
             # Refits to other people's answers would move the classes, so the answers are simulated.
             size = fit.data_summary.n / fit.criteria.get("design_effect", 1)
-            return simulated_refits(fit.mixture, Sample.collapse(self.rows), fit.point, size, *running)
-        return bootstrap_refits(fit.mixture, sample, fit.point, *running)
+            with showing_progress(self._progress):
+                return simulated_refits(fit.mixture, Sample.collapse(self.rows), fit.point, size, *running)
+        with showing_progress(self._progress):
+            return bootstrap_refits(fit.mixture, sample, fit.point, *running)
 
     def spaced(self) -> np.ndarray:
         """The positions of `n_draws` points, or of all."""

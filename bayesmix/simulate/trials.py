@@ -11,6 +11,7 @@ import pandas as pd
 
 import bayesmix
 from bayesmix.errors import require_count
+from bayesmix.progress import showing_progress
 from bayesmix.storage.output import PathLike
 from bayesmix.tasks import derive_seed, run_tasks
 
@@ -47,8 +48,10 @@ def run_trials(
         if (wanted := [method for method in methods if _key(condition, replication, method) not in journal.rows])
     ]
     run, label = functools.partial(_run, trial, seed), "Data sets" if progress else None
-    for rows in run_tasks(run, tasks, n_jobs=n_jobs, label=label, where="processes", ordered=False):
-        journal.add(rows)
+    # The bar moves only when a data set is done.
+    with showing_progress(progress):
+        for rows in run_tasks(run, tasks, n_jobs=n_jobs, label=label, where="processes", ordered=False):
+            journal.add(rows)
     return pd.DataFrame(
         condition | {"replication": replication, "method": method} | journal.rows[_key(condition, replication, method)]
         for condition, replication in data_sets

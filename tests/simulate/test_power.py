@@ -1,5 +1,7 @@
 """Planning a sample's size, against what theory says of clear and of absent classes."""
 
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from combined import case
 from scipy import stats
 
 import bayesmix as bm
+from bayesmix import progress
 from bayesmix.cli import main
 from bayesmix.simulate import planning
 
@@ -63,3 +66,15 @@ def test_people_with_a_row_for_each_visit_are_simulated_and_scored_whole(is_resa
     result = bm.power(fit.at_level(0.5), [100], 1, like=like, max_classes=2, rule="bic", method="em", **running)
     assert result.rows["accuracy"].tolist() == [1.0] and "50% intervals" in result.sections()[0]
     assert result.rows["share_width"][0] == pytest.approx(2 * 0.674 * (0.6 * 0.4 / 100) ** 0.5, rel=0.1)
+
+
+def test_the_time_is_shown_while_one_data_set_is_analysed(monkeypatch, capsys):
+    def trial(*_):
+        deadline = time.monotonic() + 30
+        while "Working [" not in capsys.readouterr().err and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return [{"was_shown": time.monotonic() < deadline}]
+
+    monkeypatch.setattr(progress, "_LONGEST_SILENCE", 0)
+    monkeypatch.setattr(planning, "_trial", trial)
+    assert bm.power(**CLEAR, sizes=[50], datasets=1, n_jobs=1).rows["was_shown"].all()

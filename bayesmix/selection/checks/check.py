@@ -14,6 +14,7 @@ from bayesmix.data.people.sample import Sample
 from bayesmix.display import Displayed, Section, bullets
 from bayesmix.errors import counted, listing, require_count
 from bayesmix.families.family import Family
+from bayesmix.progress import showing_progress
 from bayesmix.results.fit import Fit
 from bayesmix.results.tables import ends
 from bayesmix.selection.checks import marginals
@@ -115,6 +116,7 @@ def check(
     level: float | None = None,
     seed: int | None = None,
     n_jobs: int | None = None,
+    progress: bool = True,
 ) -> Check:
     """Compare the data, with any missing answers drawn from the fit, with `replicates` data sets from the fit.
 
@@ -129,6 +131,7 @@ def check(
         level: that of the replicates' ranges; the fit's if None.
         seed: the fit's own if None.
         n_jobs: cores to use; all if None.
+        progress: show progress on standard error when the work is long.
 
     Example:
         >>> data = bm.datasets.load("carcinoma")
@@ -138,7 +141,8 @@ def check(
     """
     require_count("replicates", replicates, least=50)
     seed = fit.settings.seed if seed is None else seed
-    return check_sample(fit.at_level(level), fit.patterns(data), replicates, seed, n_jobs)
+    with showing_progress(progress):
+        return check_sample(fit.at_level(level), fit.patterns(data), replicates, seed, n_jobs)
 
 
 def check_quickly(fit: Fit, sample: Sample, n_jobs: int | None) -> Check:
