@@ -20,6 +20,7 @@ from bayesmix.results.fit import Fit
 from bayesmix.results.names import one_to_one
 from bayesmix.results.rows import sources_of
 from bayesmix.results.scoring import modal_codes
+from bayesmix.results.source import require_fit
 
 _SAMPLES = ("main", "hold-out")
 # The nominal chance of a warning where both samples are of one population. Wald tests are liberal in small ones.
@@ -131,8 +132,8 @@ def holdout(fit: Fit, data: Table, *, n_jobs: int | None = None, progress: bool 
         >>> round(bm.holdout(fit, data.iloc[1::2]).same_class, 1)
         1.0
     """
-    if not (isinstance(fit, Fit) and isinstance(fit.model, Model)):
-        raise TypeError(f"holdout needs a fit, such as a comparison's .best, not a {type(fit).__name__}.")
+    require_fit("holdout", fit)
+    assert isinstance(fit.model, Model)
     if fit.is_changed:
         raise ValueError("A model changed in PyMC cannot be fitted again here. Fit your own to the hold-out sample.")
     if len(fit.classes) == 1:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import has_fit_parameter
 
 from bayesmix.data.coding.answers import factorize_answers
 from bayesmix.data.frames import column
@@ -48,6 +49,8 @@ def partition(name: str, method: Any, frame: pd.DataFrame, weights: RowWeights) 
 def _estimator_labels(estimator: Any, frame: pd.DataFrame, weights: RowWeights) -> np.ndarray:
     if not hasattr(estimator, "n_features_in_"):
         weighted = {"sample_weight": weights.total} if np.ptp(weights.total) > 0 else {}
+        if weighted and not has_fit_parameter(estimator, "sample_weight"):
+            raise DataError(f"{type(estimator).__name__} takes no counts or weights. Fit it first, or pass its labels.")
         return clone(estimator).fit_predict(frame, **weighted)
     if not hasattr(estimator, "predict"):
         return estimator.labels_

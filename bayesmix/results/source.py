@@ -36,9 +36,14 @@ class Source:
 
     @classmethod
     def of_labels(cls, origin: Any, classes: pd.Index) -> Self:
-        is_column = isinstance(origin, str | int)
-        return cls(
-            f"the labels in {f'column {origin!r}' if is_column else f'a {type(origin).__name__}'}", None, classes
+        place = f"column {origin!r}" if isinstance(origin, str | int) else f"a {type(origin).__name__}"
+        return cls(f"the labels in {place}", None, classes)
+
+
+def require_fit(caller: str, given: object) -> None:
+    if not isinstance(given, Fit):
+        raise TypeError(
+            f"{caller} needs a fit, not this {type(given).__name__}. Use model.fit(data), or the .best of a comparison."
         )
 
 

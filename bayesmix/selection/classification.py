@@ -14,6 +14,7 @@ from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.draws import mean_memberships, over_row_blocks
 from bayesmix.results.criteria import confusion, relative_entropy
 from bayesmix.results.fit import Fit
+from bayesmix.results.source import require_fit
 from bayesmix.results.tables import summarise
 
 _ENTROPY_DRAWS, _ENTROPY_PATTERNS = 400, 5000
@@ -94,6 +95,7 @@ def classification(fit: Fit, data: Table, *, level: float | None = None, n_jobs:
         >>> bm.classification(fit, data).classes["avepp"].round(2).tolist()
         [1.0, 1.0]
     """
+    require_fit("classification", fit)
     return classify_sample(fit.at_level(level), fit.patterns(data), n_jobs)
 
 

@@ -15,6 +15,7 @@ from bayesmix.errors import DataError
 from bayesmix.inference.draws import total_log_likelihoods
 from bayesmix.results.fit import Fit
 from bayesmix.results.psis import scalable
+from bayesmix.results.source import require_fit
 
 SENSITIVE = 0.05
 # In posterior SDs. A normal prior moves an estimate this far only if it is at least two SDs from what the data say.
@@ -62,6 +63,7 @@ def sensitivity(fit: Fit, data: Table) -> Sensitivity:
     import arviz_stats
     import xarray as xr
 
+    require_fit("sensitivity", fit)
     sample = fit.patterns(data)
     if fit.draws is None or fit.is_approximate:
         raise ValueError('Power-scaling needs exact posterior draws. Refit with method="nuts" or "gibbs".')

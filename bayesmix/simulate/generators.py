@@ -19,6 +19,7 @@ from bayesmix.errors import require_count
 from bayesmix.mixture import Mixture
 from bayesmix.models import Model
 from bayesmix.results.fit import Fit
+from bayesmix.results.source import require_fit
 from bayesmix.tasks import Stream, derive_seed, resolve_seed
 
 TRUE_CLASS = "true_class"
@@ -36,6 +37,7 @@ def from_fit(fit: Fit, n: int | None = None, *, like: Table | None = None, seed:
         >>> bm.simulate.from_fit(fit, 500, seed=1).shape
         (500, 8)
     """
+    require_fit("from_fit", fit)
     rng = np.random.default_rng(seed)
     values = fit.params.at(rng.integers(fit.params.count))
     size = fit.criteria["n"] / fit.criteria.get("n_units", fit.criteria["n"])
@@ -67,6 +69,8 @@ def prior_predictive(model: Model, data: Table, draws: int = 20, *, seed: int | 
 def _from_priors(model: Model, like: Table, count: int, seed: int) -> Iterator[pd.DataFrame]:
     from bayesmix.definition import draw_prior
 
+    if not isinstance(model, Model):
+        raise TypeError(f"Data from the priors need a model, such as a fit's .model, not this {type(model).__name__}.")
     problem, rng = model.prepare(like), np.random.default_rng(derive_seed(seed, Stream.SIMULATED_PEOPLE))
     labels = pd.RangeIndex(1, model.n_classes + 1)
     for point in draw_prior(problem.mixture, problem.sample, count, derive_seed(seed, Stream.PRIOR_DRAWS)).each():
@@ -169,7 +173,10 @@ def draw_classes(n: int, shares: ArrayLike, n_classes: int, rng: np.random.Gener
 
 
 def _table(answers: np.ndarray, classes: np.ndarray, items: Sequence[Name] | None) -> pd.DataFrame:
-    items = list(items or (f"item_{j + 1}" for j in range(answers.shape[1])))
+    n_items = answers.shape[1]
+    items = [f"item_{j + 1}" for j in range(n_items)] if items is None else list(items)
+    if len(items) != n_items:
+        raise ValueError(f"items= must name {n_items} items, not {len(items)}.")
     table = pd.DataFrame(answers, columns=items).assign(**{TRUE_CLASS: classes + 1})
     table.attrs = {"items": items, "not_items": [TRUE_CLASS]}
     return table
@@ -212,7 +219,9 @@ def latent_profiles(
     items: Sequence[Name] | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
-    """Gaussian scores around `means` (classes x items); `sds` and `correlations` are common or one a class.
+    """Gaussian scores around `means` (classes x items).
+
+    `sds` is one number, one for each item, or classes x items. `correlations` is one matrix, or one for each class.
 
     Example:
         >>> bm.simulate.latent_profiles(100, [0.7, 0.3], [[0, 0], [3, 2]], seed=1).shape
@@ -222,8 +231,31 @@ def latent_profiles(
     centers = np.atleast_2d(np.asarray(means, dtype=float))
     n_classes, n_items = centers.shape
     classes = draw_classes(n, shares, n_classes, rng)
-    roots = np.linalg.cholesky(np.eye(n_items) if correlations is None else np.asarray(correlations, dtype=float))
+    class_sds, matrices = spreads_by_class(sds, correlations, n_classes, n_items)
     noise = rng.standard_normal((n, n_items))
-    for k, root in enumerate(np.broadcast_to(roots, (n_classes, n_items, n_items))):
+    for k, root in enumerate(np.linalg.cholesky(matrices)):
         noise[classes == k] = noise[classes == k] @ root.T
-    return _table(centers[classes] + noise * np.broadcast_to(sds, centers.shape)[classes], classes, items)
+    return _table(centers[classes] + noise * class_sds[classes], classes, items)
+
+
+def spreads_by_class(
+    sds: ArrayLike, correlations: ArrayLike | None, n_classes: int, n_items: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The SDs as classes x items, and the correlations as classes x items x items."""
+    try:
+        class_sds = np.broadcast_to(sds, (n_classes, n_items))
+    except ValueError:
+        raise ValueError(f"sds must be a number, one for each of {n_items} items, or classes x items.") from None
+    matrices = np.eye(n_items) if correlations is None else np.asarray(correlations, dtype=float)
+    shape = (n_classes, n_items, n_items)
+    if not (
+        matrices.shape in (shape, shape[1:], (1, *shape[1:]))
+        and np.allclose(matrices, matrices.mT)
+        and np.allclose(matrices.diagonal(axis1=-2, axis2=-1), 1)
+        and (np.linalg.eigvalsh(matrices) > 0).all()
+    ):
+        raise ValueError(
+            f"correlations must be a {n_items} x {n_items} matrix, or one for each class: symmetric and positive "
+            "definite, with ones on the diagonal."
+        )
+    return class_sds, np.broadcast_to(matrices, shape)

@@ -18,10 +18,10 @@ from bayesmix.inference.settings import METHODS
 from bayesmix.models import LCA, LPA, Model
 from bayesmix.results.fit import Fit
 from bayesmix.results.rows import any_counts
-from bayesmix.results.source import Source, chosen_level
+from bayesmix.results.source import Source, chosen_level, require_fit
 from bayesmix.selection.comparing.compare import compare
 from bayesmix.selection.comparing.rules import PREDICTIVE_RULES, RULES
-from bayesmix.simulate.generators import TRUE_CLASS, from_fit, latent_classes, latent_profiles
+from bayesmix.simulate.generators import TRUE_CLASS, from_fit, latent_classes, latent_profiles, spreads_by_class
 from bayesmix.simulate.power_result import Power
 from bayesmix.simulate.trials import Condition, Row, run_trials
 from bayesmix.storage.output import PathLike
@@ -119,19 +119,15 @@ def _stated(
     if means is None:
         return functools.partial(latent_classes, shares=shares, probabilities=probabilities), LCA(np.size(shares))
     n_classes, n_items = np.atleast_2d(means).shape
-    roots = np.broadcast_to(sds, (n_classes, n_items))[:, None] * (
-        np.eye(n_items) if correlations is None else correlations
-    )
-    covariance = (
-        f"{'diagonal' if correlations is None else 'full'}-{'equal' if (roots == roots[0]).all() else 'varying'}"
-    )
+    is_equal = all((stated == stated[0]).all() for stated in spreads_by_class(sds, correlations, n_classes, n_items))
+    covariance = f"{'diagonal' if correlations is None else 'full'}-{'equal' if is_equal else 'varying'}"
     simulate = functools.partial(latent_profiles, shares=shares, means=means, sds=sds, correlations=correlations)
     return simulate, LPA(n_classes, covariance=covariance)
 
 
 def _fitted(fit: Fit, like: pd.DataFrame | None) -> tuple[functools.partial[pd.DataFrame], Model]:
-    if not isinstance(fit, Fit) or not isinstance(fit.model, Model):
-        raise TypeError(f"power needs a fit, such as a comparison's best, not a {type(fit).__name__}.")
+    require_fit("power", fit)
+    assert isinstance(fit.model, Model)
     if fit.is_changed:
         raise ValueError(
             "A model changed in PyMC cannot be fitted again here. Use simulate.study with your own method."

@@ -76,9 +76,10 @@ def study(
     elif taken := levels.keys() & _TAKEN_NAMES:
         raise ValueError(f"A factor cannot be named {listing(sorted(taken))}, as a column of the results is.")
     conditions = [dict(zip(levels, values)) for values in itertools.product(*levels.values())]
-    for condition in conditions if generator is None else ():
-        require_count("n", condition["n"], least=20)
-        masking_parameters(*list(condition.values())[1:])
+    if generator is None:
+        for condition in conditions:
+            require_count("n", condition["n"], least=20)
+            masking_parameters(*list(condition.values())[1:])
     names, given = _methods(methods, has_oracle=generator is None)
     trial = functools.partial(contest, generator or masking, given)
     design = "masking" if out is None or not (generator or given) else _fingerprint(generator, given)
@@ -103,6 +104,7 @@ def _methods(methods: Any, has_oracle: bool) -> tuple[list[str], dict[str, Metho
     available = [name for name in METHODS if has_oracle or name != "oracle"]
     if methods is None:
         return [name for name in DEFAULT_METHODS if name in available], {}
+    methods = [methods] if isinstance(methods, str) or callable(methods) else methods
     if isinstance(methods, Mapping):
         return list(methods), dict(methods)
     names, given = [], dict[str, Method]()

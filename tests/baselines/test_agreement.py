@@ -53,3 +53,9 @@ def test_labels_are_matched_by_index_and_blanks_leave_their_pairs():
     assert bm.agreement({"a": labels, "b": labels[::-1], "c": [5, 5, 6, 6, 5]}).ari.eq(1).all(axis=None)
     with pytest.raises(bm.DataError, match="5 labels"):
         bm.agreement({"a": labels, "b": [1, 2]})
+
+
+def test_an_estimator_that_takes_no_weights_is_refused_under_them():
+    data = bm.datasets.load("carcinoma")
+    with pytest.raises(bm.DataError, match="LatentClasses takes no counts or weights"):
+        bm.agreement({"lca": bm.LatentClasses(), "first": "A"}, data, weights=np.linspace(1, 2, len(data)))

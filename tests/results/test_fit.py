@@ -111,3 +111,9 @@ def test_chains_in_different_modes_and_divergences_are_reported():
     )
     assert {"modes", "divergences"} <= diagnostics.flags.keys() and not diagnostics.converged
     assert "modes" not in fit.diagnostics.flags
+
+
+@pytest.mark.parametrize("analysis", ["check", "classification", "sensitivity", "invariance", "holdout"])
+def test_an_analysis_says_that_it_needs_a_fit(analysis):
+    with pytest.raises(TypeError, match=f"{analysis} needs a fit, not this LCA"):
+        getattr(bm, analysis)(bm.LCA(2), bm.datasets.load("carcinoma"))

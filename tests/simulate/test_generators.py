@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,3 +44,25 @@ def test_prior_predictive_data_keep_the_gaps_and_covariates():
     draws = bm.prior_predictive(bm.LCA(2, CATEGORICAL, covariates="age"), data, 200, seed=1)
     pd.testing.assert_frame_equal(draws.loc[3][[*CATEGORICAL, "age"]].isna(), data[[*CATEGORICAL, "age"]].isna())
     np.testing.assert_allclose(draws["mood"].value_counts(normalize=True), 1 / 3, atol=0.05)
+
+
+def test_items_may_be_named_by_a_tables_columns():
+    data = bm.simulate.latent_classes(10, [0.5, 0.5], [[0.1, 0.2], [0.9, 0.8]], items=pd.Index(["a", "b"]))
+    assert list(data) == ["a", "b", "true_class"]
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        {"correlations": [[1, 0.5], [0, 1]]},
+        {"correlations": [[4, 1], [1, 4]]},
+        {"correlations": [[1, 2], [2, 1]]},
+        {"correlations": 0.3},
+        {"sds": [1, 2, 3]},
+    ],
+    ids=["a triangle", "covariances", "impossible", "a number", "too many"],
+)
+def test_spreads_that_would_be_misread_are_refused(stated):
+    for simulate in (functools.partial(bm.simulate.latent_profiles, 10), bm.power):
+        with pytest.raises(ValueError, match=f"{next(iter(stated))} must be"):
+            simulate(shares=[0.5, 0.5], means=[[0, 0], [3, 3]], **stated)

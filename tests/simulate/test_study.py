@@ -80,3 +80,8 @@ def test_a_generator_and_methods_of_ones_own(tmp_path):
     assert (tmp_path / trials.JOURNAL).read_bytes() == journal
     sizes["n"] = 50
     assert bm.simulate.study(scores, **design, replications=1, out=tmp_path, n_jobs=1).rows["people"].max() == 50
+
+
+def test_one_method_needs_no_list():
+    rows = bm.simulate.study(**PART, **FEW | {"methods": "oracle"}).rows
+    assert set(rows["method"]) == {"oracle"}

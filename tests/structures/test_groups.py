@@ -178,3 +178,11 @@ def test_invariance_runs_only_a_model_to_report_for_longer(monkeypatch):
     result = bm.invariance(fit, data, progress=False)
     assert lengthened[result.best.model] and not lengthened[result.fits["pooled"].model]
     assert result.chosen != "free" and not lengthened[result.fits["free"].model]
+
+
+def test_invariance_keeps_a_fit_whose_means_alone_are_free():
+    data = bm.simulate.latent_profiles(300, [0.5, 0.5], [[0] * 3, [4] * 3], seed=1).iloc[:, :3]
+    twice = pd.concat([data.assign(sex="female"), data.assign(sex="male")], ignore_index=True)
+    fit = bm.LPA(2, list(data), groups="sex", free={"item_1": "means"}).fit(twice, **EM, starts=5)
+    counts = bm.invariance(fit, twice, n_jobs=1, progress=False).table["n_params"]
+    assert counts["partly free"] == counts["invariant"] + 2 == fit.criteria["n_params"]

@@ -16,6 +16,7 @@ from bayesmix.errors import counted, listing, require_count
 from bayesmix.families.family import Family
 from bayesmix.progress import showing_progress
 from bayesmix.results.fit import Fit
+from bayesmix.results.source import require_fit
 from bayesmix.results.tables import ends
 from bayesmix.selection.checks import marginals
 from bayesmix.selection.checks.around_curves import CurveCheck
@@ -139,6 +140,7 @@ def check(
         >>> bm.check(fit, data, replicates=99).has_dependent_pairs
         False
     """
+    require_fit("check", fit)
     require_count("replicates", replicates, least=50)
     seed = fit.settings.seed if seed is None else seed
     with showing_progress(progress):

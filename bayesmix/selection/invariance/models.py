@@ -23,7 +23,7 @@ from bayesmix.progress import showing_progress
 from bayesmix.results.fit import Fit
 from bayesmix.results.predictive import RELIABLE_K
 from bayesmix.results.rows import sources_of
-from bayesmix.results.source import Source
+from bayesmix.results.source import Source, require_fit
 from bayesmix.selection.comparing.table import unmixed
 from bayesmix.selection.invariance.item_tests import Solution, nested_test, test_items
 from bayesmix.tasks import single_threaded_blas
@@ -97,8 +97,7 @@ def invariance(
         >>> bm.invariance(fit, data, "sex").items.query("differs").index.tolist()
         ['q2']
     """
-    if not isinstance(fit, Fit):
-        raise TypeError(f"invariance needs a fit, such as a comparison's .best, not a {type(fit).__name__}.")
+    require_fit("invariance", fit)
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, not {level!r}.")
     model, frame = _invariant_model(fit, groups), as_frame(data)
@@ -122,23 +121,13 @@ def invariance(
     with showing_progress(progress):
         problem, fits = with_free(()), {}
         if GROUP in problem.mixture.codebook.level_axes and WAVE not in problem.mixture.codebook.level_axes:
-            placed = frame[
-                factorize_answers(column(problem.mixture.codebook.without_missing(frame), model.groups))[0] >= 0
-            ]
-            codes = {
-                name: declared for name, declared in by_column(model.missing).items() if str(name) != str(model.groups)
-            }
-            slopes_by = [parent for parent in model.slopes_by if parent != GROUP]
-            # Without any word an LTA's slopes would go by origin, and the model be no special case of the next.
-            if model.slopes_by and not slopes_by and STEP in model.latents()[-1].given:
-                slopes_by = [STEP]
-            pooled = model.changed(groups=None, missing=codes, free_by=(), slopes_by=slopes_by)
-            fits["pooled"] = fitted(pooled.prepare(placed, **sources), may_be_reported=False)
+            group_of = factorize_answers(column(problem.mixture.codebook.without_missing(frame), model.groups))[0]
+            fits["pooled"] = fitted(_pooled(model).prepare(frame[group_of >= 0], **sources), may_be_reported=False)
         fits["invariant"] = fitted(problem)
         with single_threaded_blas():
             items = test_items(_solution(fits["invariant"], problem.sample), level, n_jobs)
         differing, testable = items.index[items["differs"]].tolist(), items["p"].dropna()
-        stated = [] if differing or fit.model.free == "all" else list(fit.model.free)
+        stated = () if differing or fit.model.free == "all" else fit.model.free
         if 0 < len(differing or stated) < len(testable):
             fits["partly free"] = fitted(with_free(differing or stated))
         chosen = "invariant" if not differing else "partly free" if "partly free" in fits else "free"
@@ -164,6 +153,16 @@ def _invariant_model(fit: Fit, groups: Name | None) -> Model:
     if model.groups is None or model.arrangement is None:
         return model
     return model.changed(free_by=(model.free_by or WAVE) if groups is None else GROUP)
+
+
+def _pooled(model: Model) -> Model:
+    """The special case of a model in which its groups are alike."""
+    codes = {name: declared for name, declared in by_column(model.missing).items() if str(name) != str(model.groups)}
+    slopes_by = [parent for parent in model.slopes_by if parent != GROUP]
+    # With none named, an LTA's slopes would go by origin, which is no special case.
+    if model.slopes_by and not slopes_by and STEP in model.latents()[-1].given:
+        slopes_by = [STEP]
+    return model.changed(groups=None, missing=codes, free_by=(), slopes_by=slopes_by)
 
 
 def _solution(fit: Fit, sample: Sample) -> Solution:
