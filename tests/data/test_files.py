@@ -98,6 +98,24 @@ def test_blank_respondents_stay(read_text):
     assert frame.attrs["notes"][0] == "Skipped 1 empty row below the table."
 
 
+@pytest.mark.parametrize("below", ["", ",\n,\n"])
+def test_a_last_respondent_without_answers_stays_in_a_long_file(read_text, below):
+    scores = pd.DataFrame(np.random.default_rng(0).normal(size=(1200, 2)).round(2), columns=["a", "b"])
+    scores.iloc[-1] = np.nan
+    text = scores.to_csv(index=False, na_rep="NA") + below
+    pd.testing.assert_frame_equal(read_text(text), scores)
+    assert len(read_text(text, as_written=True)) == len(scores)
+
+
+def test_boxes_can_be_listed_for_a_pattern_of_columns(read_text):
+    boxes = read_text('id,pets_now\n1,"Cat,Dog, large"\n2,Cat\n', split={"pets_*": ["Cat", "Dog, large", "Fish"]})
+    assert (boxes == "Ticked").sum()[1:].to_dict() == {
+        "pets_now - Cat": 2,
+        "pets_now - Dog, large": 1,
+        "pets_now - Fish": 0,
+    }
+
+
 def test_markers_words_and_ids(read_text):
     text = "id,long,a,b\n007,12345678901234567891,None,1\n8,2,NA,refused\n9,3,N/A,.\n"
     frame = read_text(text, missing=["Refused", 77])

@@ -28,7 +28,9 @@ _MOST_BOXES = 100
 
 def as_boxes(frame: pd.DataFrame, ticks: Ticks, split: Split, blanks: MissingValues, notes: list[str]) -> pd.DataFrame:
     """The table with its tick boxes as items. It comes with the codes that `blanks` declares, and leaves without."""
-    lists = {name: split.get(name) if isinstance(split, Mapping) else None for name in named(split, frame.columns)}
+    lists: dict[Hashable, Sequence[object] | None] = dict.fromkeys(named(split, frame.columns))
+    if isinstance(split, Mapping):
+        lists = {name: options for wanted, options in split.items() for name in named([wanted], frame.columns)}
     boxes = [] if ticks is True else named(ticks or (), frame.columns)
     if ticks is True:
         boxes = [name for name, values in frame.items() if name not in lists and _looks_like_box(values, blanks)]
@@ -42,9 +44,8 @@ def as_boxes(frame: pd.DataFrame, ticks: Ticks, split: Split, blanks: MissingVal
             ticked, strays = _listed(answers, lists[name]) if name in lists else _ticked(answers)
             # What is neither a tick nor a blank stays, for a model's `missing` to remove or the model to refuse.
             places, labels = factorize_answers(answers)
-            stray = np.array([len(BOX) + strays.index(label) if label in strays else 0 for label in labels] + [0])[
-                places
-            ]
+            stray_codes = [len(BOX) + strays.index(label) if label in strays else 0 for label in labels]
+            stray = np.array([*stray_codes, 0])[places]
             for box, codes in ticked.items():
                 states = pd.Categorical.from_codes(np.where(declined, -1, np.maximum(codes, stray)), [*BOX, *strays])
                 columns.append(pd.Series(states, frame.index, name=box))

@@ -93,6 +93,9 @@ class DelimitedText:
             whole = [at for at in measured if not any(mark in cell for cell in sample[at] - MISSING_MARKERS)]
             if whole and self._may_have_lost_digits(start, table[whole], table.drop(columns=measured)):
                 table = parsed([at for at in measured if at not in whole])
+            # Among numbers, a last respondent who is NA throughout would pass for an empty row below the table.
+            if measured and table.iloc[-1].isna().all():
+                table = parsed([])
         except pd.errors.ParserError as error:
             self._checked_lines(header, width)
             raise DataError(f"{self.name} cannot be read as a table ({str(error).strip()}). Export it again.") from None

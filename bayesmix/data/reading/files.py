@@ -91,7 +91,8 @@ def read(
     if header_row is not None:
         require_count("header_row", header_row)
     stated_encoding = None if encoding == _DEFAULT_ENCODING else encoding
-    for option, value in zip(_TAKEN_BY, (stated_encoding, sheet, separator, decimal, header_row, names)):
+    layout = {"separator": separator, "decimal": decimal, "header_row": header_row, "names": names}
+    for option, value in {"encoding": stated_encoding, "sheet": sheet, **layout}.items():
         if value is not None and kind not in _TAKEN_BY[option]:
             raise DataError(f"{file.name} is read as {kind}, where {option}={value!r} has no effect. Leave it out.")
     try:
@@ -101,7 +102,8 @@ def read(
     notes: list[str] = []
     declared = MissingValues(missing, kept_markers(keep))
     # In a tick box a blank is an answer, so declared codes must stay apart from blanks until the boxes are read.
-    blanks = MissingValues((), declared.keep) if ticks or split or as_written else declared
+    blanks = MissingValues((), declared.keep) if ticks or split else declared
+    recoding = None if as_written else blanks
     if kind in ("text", "Excel"):
         if isinstance(names, str):
             names = names.replace(",", " ").split()
@@ -121,18 +123,18 @@ def read(
         # Qualtrics writes decimal points, and "1,2" for two ticked boxes.
         decimal = decimal or ("." if header.questions and separator == "," else None)
         lists = named(split, table.columns)
-        frame = typed_table(table, separator, decimal, parsed_mark, lists, None if as_written else blanks, notes)
+        frame = typed_table(table, separator, decimal, parsed_mark, lists, recoding, notes)
         frame.attrs = {"questions": header.questions} if header.questions else {}
         if header.has_row_names and not as_written:
             frame = frame.set_index(frame.columns[0]).rename_axis(None)
     else:
         with _refusing_damage(file, kind):
             if kind == "Parquet":
-                frame = _read_parquet(file, None if as_written else blanks)
+                frame = _read_parquet(file, recoding)
             elif kind == "R":
-                frame = read_r(file, sheet, stated_encoding, None if as_written else blanks)
+                frame = read_r(file, sheet, stated_encoding, recoding)
             else:
-                frame = read_labelled(file, kind, stated_encoding, None if as_written else blanks)
+                frame = read_labelled(file, kind, stated_encoding, recoding)
         frame = qualtrics.without_previews(frame, notes, by_code=False).reset_index(drop=True)
     if frame.empty:
         raise DataError(f"{file.name} has no rows of data. Export it again.")
