@@ -113,6 +113,33 @@ def test_a_misspelt_setting_is_named(tmp_path, capsys):
     assert "Did you mean 'max_classes'" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("above", "below", "words"),
+    [
+        ("title = 2024", "", 'as in title = "2024"'),
+        ('baselines = "no"', "", "must be True or False"),
+        ("outcomes = 3", "", "[[outcomes]] must be a table"),
+        ("", 'title = "Slides"', "above the file's first [table]"),
+        ("", "n_classes = []", "n_classes must be a whole number"),
+        ("", "n_classes = 2\nupper_classes = 2", "nested_in="),
+        ("", '[[outcomes]]\ncolumn = ["A", "B"]', "takes one column"),
+    ],
+)
+def test_a_slip_in_a_plan_is_named_before_any_fit(above, below, words, tmp_path, capsys):
+    (tmp_path / "plan.toml").write_text(f'{above}\n[data]\nexample = "carcinoma"\n[model]\nkind = "lca"\n{below}')
+    assert main(["run", str(tmp_path / "plan.toml")]) == 1
+    printed = capsys.readouterr()
+    assert words in printed.err and not printed.out
+
+
+def test_a_file_and_a_folder_are_not_taken_for_each_other(survey, capsys):
+    assert main(["lca", "carcinoma", "--out", str(survey)]) == 1
+    assert "is a file, but --out names a folder" in capsys.readouterr().err
+    (folder := survey.with_name("folder.csv")).mkdir()
+    with pytest.raises(IsADirectoryError, match="it is a folder"):
+        bm.write(pd.DataFrame({"a": [1]}), folder)
+
+
 def test_the_input_is_never_overwritten(survey, capsys):
     source = survey.rename(survey.with_name("profiles.csv"))
     assert main(["lca", str(source), "--out", str(source.parent)]) == 1

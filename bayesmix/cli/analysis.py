@@ -78,8 +78,10 @@ class Findings(Displayed):
 
     def sections(self) -> list[Section]:
         headings = [text for text in (self.plan.title, self.data.attrs.get("description")) if text]
-        table, verdict = self.comparison.sections(), int(bool(self.comparison.finding))
-        sections = [*table[:verdict], *headings, *table[verdict:]]
+        sections = self.comparison.sections()
+        # A verdict is read first.
+        at = 1 if self.comparison.finding else 0
+        sections = [*sections[:at], *headings, *sections[at:]]
         for result in filter(None, (self.best, self.agreement, self.covariates, *self.outcomes, self.holdout)):
             sections += self.attempt("Printing a result", result.sections) or []
         if self.invariance:
@@ -150,13 +152,20 @@ class Findings(Displayed):
 
 
 def _tables_of(model: Any) -> list[str]:
+    """The names of the tables that a fit of this model will have, besides the usual ones."""
     dims = {dim for latent in model.latents() for dim in (latent.dim, *latent.given)}
-    regressions = [TABLE_NAMES[latent.dim] for latent in model.latents() if latent.formula and model.n_classes > 1]
-    tests = ["covariate_tests"] if regressions else []
-    further = ["loadings"] if model.within_classes.n_scales else []
+    tables = [name for dim, names in _TABLES.items() if dim in dims for name in names]
+    if model.n_classes > 1 and (regressions := [TABLE_NAMES[each.dim] for each in model.latents() if each.formula]):
+        tables += [*regressions, "covariate_tests"]
+    if model.within_classes.n_scales:
+        tables.append("random_effects" if model.curve_assumptions else "loadings")
     if model.curve_assumptions:
-        further = list(itertools.compress(_OF_CURVES, [True, further, model.residual_by, model.visits]))
-    return [*(name for dim, names in _TABLES.items() if dim in dims for name in names), *regressions, *tests, *further]
+        tables.append("slopes")
+        if model.residual_by:
+            tables.append("residual_sds")
+        if model.visits:
+            tables.append("curves")
+    return tables
 
 
 def read_source(source: dict[str, Any], as_written: bool = False, missing: MissingCodes = ()) -> pd.DataFrame:
@@ -210,7 +219,7 @@ def with_membership(
 
 
 def _by_table_row(membership: pd.DataFrame, stack: Stack) -> pd.DataFrame:
-    """A wide table's rows get every wave's columns, and a long one's those of their part wave."""
+    """A wide table's rows get every wave's columns, and a long one's those of their own wave."""
     if stack.waves.columns:
         by_wave = (membership.iloc[at :: len(stack.waves.labels)] for at in range(len(stack.waves.labels)))
         return pd.concat(

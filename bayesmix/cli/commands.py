@@ -11,9 +11,10 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import bayesmix
 from bayesmix.cli.parser import FAMILY_OPTIONS, POWER_FLAGS, STUDY_FACTORS, make_parser
@@ -21,6 +22,9 @@ from bayesmix.options import of_runs
 from bayesmix.options.flags import as_outcome, with_negative_lists
 from bayesmix.options.kinds import declared
 from bayesmix.options.of_models import CurveOptions, GrowthOptions, SharedOptions, WaveOptions
+
+if TYPE_CHECKING:
+    from bayesmix.cli.plan import Plan
 
 _OF_ITEMS = ("items", "covariance", "family", *FAMILY_OPTIONS)
 _OF_CURVES = ("outcome", "formula", *declared(CurveOptions), *declared(GrowthOptions))
@@ -58,44 +62,56 @@ def _outcomes(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     return [outcome | {"wave": wave} for outcome in outcomes for wave in arguments.wave]
 
 
-def _analyse(arguments: argparse.Namespace) -> int:
-    if sys.stderr.isatty() and not arguments.quiet:
-        # Loading the libraries and a large file takes a moment. In a log, an error stays the only line.
-        print("Reading the data ...", file=sys.stderr, flush=True)
-    from dataclasses import replace
-
-    from bayesmix.cli import analysis
+def _plan_of_flags(arguments: argparse.Namespace) -> "Plan":
     from bayesmix.cli.plan import Plan
-    from bayesmix.progress import showing_progress
 
-    if arguments.command == "run":
-        plan = Plan.from_toml(arguments.plan)
-    else:
-        model = {"kind": arguments.command, **_given(arguments, _MODELLING)}
-        if len(model.get("upper_classes", ())) == 1:
-            (model["upper_classes"],) = model["upper_classes"]
-        afterwards = {"formula": arguments.predictors} if arguments.predictors else {}
-        if afterwards and arguments.command == "lta" and "slopes_by" in model:
-            afterwards["slopes_by"] = model["slopes_by"] if "covariates" in model else model.pop("slopes_by")
-        plan = Plan(
-            data=_source(arguments),
-            model=model,
-            covariates=afterwards,
-            outcomes=_outcomes(arguments),
-            invariance={} if getattr(arguments, "invariance", False) else None,
-        )
+    model = {"kind": arguments.command, **_given(arguments, _MODELLING)}
+    if len(model.get("upper_classes", ())) == 1:
+        (model["upper_classes"],) = model["upper_classes"]
+    covariates = {"formula": arguments.predictors} if arguments.predictors else {}
+    if covariates and arguments.command == "lta" and "slopes_by" in model:
+        covariates["slopes_by"] = model["slopes_by"] if "covariates" in model else model.pop("slopes_by")
+    return Plan(
+        data=_source(arguments),
+        model=model,
+        covariates=covariates,
+        outcomes=_outcomes(arguments),
+        invariance={} if getattr(arguments, "invariance", False) else None,
+    )
+
+
+def _overridden(plan: "Plan", arguments: argparse.Namespace) -> "Plan":
+    """With the flags for fitting and writing up, which `run` has too."""
     # The file's reason was given for the file's choice.
     choice = plan.choose if arguments.choose is None else {"model": arguments.choose}
     if arguments.reason is not None and not choice:
         raise ValueError("--reason goes with --choose, which names the model to report.")
-    labels, baselines = plan.labels | (arguments.labels or {}), plan.baselines or arguments.baselines
-    plan = replace(plan, choose=choice | _given(arguments, ["reason"]), labels=labels, baselines=baselines)
-    plan = replace(plan, **_given(arguments, ["holdout"]))
-    frame = analysis.read_source(plan.data, missing=plan.model.get("missing"))
-    running: dict[str, Any] = {"progress": False} if arguments.quiet else {}
+    fit = plan.fit | _given(arguments, _FITTING)
+    if arguments.quiet:
+        fit["progress"] = False
     if arguments.jobs is not None:
-        running["n_jobs"] = arguments.jobs
-    plan = replace(plan, fit=plan.fit | _given(arguments, _FITTING) | running)
+        fit["n_jobs"] = arguments.jobs
+    return replace(
+        plan,
+        fit=fit,
+        choose=choice | _given(arguments, ["reason"]),
+        labels=plan.labels | (arguments.labels or {}),
+        baselines=plan.baselines or arguments.baselines,
+        holdout=arguments.holdout or plan.holdout,
+    )
+
+
+def _analyse(arguments: argparse.Namespace) -> int:
+    if sys.stderr.isatty() and not arguments.quiet:
+        # Loading the libraries and a large file takes a moment. In a log, an error stays the only line.
+        print("Reading the data ...", file=sys.stderr, flush=True)
+    from bayesmix.cli import analysis
+    from bayesmix.cli.plan import Plan
+    from bayesmix.progress import showing_progress
+
+    plan = Plan.from_toml(arguments.plan) if arguments.command == "run" else _plan_of_flags(arguments)
+    plan = _overridden(plan, arguments)
+    frame = analysis.read_source(plan.data, missing=plan.model.get("missing"))
     with showing_progress(plan.fit.get("progress", True)):
         findings = analysis.run(plan, frame, arguments.out)
     print(findings)

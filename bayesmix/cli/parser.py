@@ -38,7 +38,10 @@ STUDY_FACTORS = {
 
 
 def _numbers(text: str) -> list[float]:
-    return [float(number) for number in text.split(",")]
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"takes numbers with commas between them, not {text!r}") from None
 
 
 _BY_CLASS = {"type": _numbers, "nargs": "+", "metavar": "X,X"}

@@ -26,6 +26,7 @@ from bayesmix.data.reading.files import read
 from bayesmix.errors import require_choice, require_count, suggestion
 from bayesmix.models import LCA, LPA, LTA, Growth, Mixed, Model, Regression, further_families
 from bayesmix.models.preparing import answer_columns
+from bayesmix.options.checks import switch
 from bayesmix.options.kinds import declared
 from bayesmix.selection.comparing.compare import compare
 from bayesmix.selection.comparing.comparison import Comparison
@@ -40,6 +41,8 @@ KINDS: dict[str, type[Model]] = {
     "regression": Regression,
 }
 DEFAULT_MAX_CLASSES = 5
+# In TOML, a setting that follows a table belongs to that table.
+_PLAIN_SETTINGS = ("title", "class_names", "baselines", "holdout")
 
 
 def _keywords(function: Any, *but: str) -> list[str]:
@@ -52,7 +55,8 @@ def _require_known(table: Any, where: str, known: Iterable[str], required: str |
     known = list(known)
     for key in table:
         if key not in known:
-            raise ValueError(f"{where} has no setting {key!r}. {suggestion(key, known)}")
+            fix = "Put it above the file's first [table]." if key in _PLAIN_SETTINGS else suggestion(key, known)
+            raise ValueError(f"{where} has no setting {key!r}. {fix}")
     if required is not None and required not in table:
         raise ValueError(f"{where} needs the setting {required!r}.")
 
@@ -115,9 +119,14 @@ class Plan:
             _require_known(self.covariates, "[covariates]", _keywords(covariates, "fit", "data"), "formula")
         for outcome in self.outcomes:
             _require_known(outcome, "[[outcomes]]", _keywords(outcomes, "fit", "data"), "column")
+            if isinstance(outcome["column"], list):
+                raise ValueError("[[outcomes]] takes one column. Repeat the table for each outcome.")
         if self.choose:
             _require_known(self.choose, "[choose]", _keywords(Comparison.choose, "self", "data"), "model")
         as_texts(self.labels)
+        if not isinstance(self.title, str | None):
+            raise ValueError(f'title must be text in quotes, as in title = "{self.title}".')
+        switch("baselines", self.baselines)
         if not isinstance(self.holdout, Path | None):
             raise ValueError('holdout must name a file, as in holdout = "second_half.csv".')
         if self.invariance is not None:
@@ -128,16 +137,19 @@ class Plan:
     @classmethod
     def from_toml(cls, path: Path) -> "Plan":
         """The paths of data files and a saved fit are taken from the TOML file's own folder."""
+        if not path.is_file():
+            raise FileNotFoundError(f"There is no file {path}.")
         try:
             tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         except UnicodeDecodeError as error:
             raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
         except tomllib.TOMLDecodeError as error:
-            hint = " Write paths with / or in 'single quotes'." * ("\\" in str(error) or "hex" in str(error))
+            is_backslash = "\\" in str(error) or "hex" in str(error)
+            hint = " Write paths with / or in 'single quotes'." if is_backslash else ""
             raise ValueError(f"{path} is not valid TOML: {error}.{hint}") from error
         _require_known(tables, path.name, _keywords(cls), "data")
         _require_known(tables, path.name, _keywords(cls), "model")
-        if isinstance(tables.get("outcomes"), dict):
+        if not isinstance(tables.get("outcomes", []), list):
             tables["outcomes"] = [tables["outcomes"]]
         if isinstance(tables.get("choose"), int | str):
             tables["choose"] = {"model": tables["choose"]}
@@ -199,12 +211,12 @@ class Plan:
         if "max_classes" in settings:
             raise ValueError("Give n_classes or max_classes, not both.")
         sizes = settings.pop("n_classes")
-        sizes = sizes if isinstance(sizes, list) else [sizes]
-        if isinstance(settings.get("upper_classes"), int):
+        sizes = sizes if isinstance(sizes, list) and sizes else [sizes]
+        if "nested_in" in settings and isinstance(settings.get("upper_classes"), int):
             settings["upper_classes"] = [settings["upper_classes"]]
         for size in sizes:
             require_count("n_classes", size, most=MAX_CLASSES)
-        return [model for model in kind.grid(max(sizes, default=1), **settings) if model.n_classes in sizes]
+        return [model for model in kind.grid(max(sizes), **settings) if model.n_classes in sizes]
 
     def _followed_up(self, frame: pd.DataFrame) -> list[Any]:
         """The covariates' and outcomes' columns, looked up now so that a misspelling does not cost a whole run."""

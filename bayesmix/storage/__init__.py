@@ -1,1 +1,1 @@
-"""The saved format: its container, its schema, and the migration of earlier versions."""
+"""What goes to disk: the saved format with its migrations, folders of results, and spreadsheets."""

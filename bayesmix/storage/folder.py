@@ -27,6 +27,8 @@ class ResultsFolder:
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Refuse at once a folder that another run is using, or in which this one would replace a file."""
+        if self.path.is_file():
+            raise NotADirectoryError(f"{self.path} is a file, but --out names a folder for the results.")
         self._require_replaceable()
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / ".bayesmix.lock")

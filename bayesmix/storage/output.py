@@ -19,6 +19,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {target}: the folder {target.parent} does not exist.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot write {target}: it is a folder. Name a file in it.")
     _clear_leftovers(target)
     scratch = target.with_name(f".bayesmix-{os.getpid()}-{uuid.uuid4().hex[:8]}.{target.name}")
     try:
