@@ -26,14 +26,14 @@ def number(value: float) -> str:
 
 
 def probability(value: float) -> str:
-    """Also a p."""
+    """Format a probability or a p value."""
     if math.isnan(value):
         return ""
     return "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def p_is(value: float) -> str:
-    """For a sentence."""
+    """A p value within a sentence."""
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 

@@ -1,4 +1,4 @@
-"""The package's own error, and the wording shared by messages about a wrong name."""
+"""The package's errors, and the wording that messages and warnings share."""
 
 import difflib
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""The options that all models have, and those of waves. `Model` and `LTA` inherit and document them."""
+"""The options that all models have, and those of waves and curves. The models inherit and document them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -191,9 +191,21 @@ class ContinuousItem:
             screening.refuse_identifier(name, distinct, _n_answers(weights, used), role)
         center = np.average(distinct, weights=frequency)
         scale = np.sqrt(np.average((distinct - center) ** 2, weights=frequency))
-        described = float(center), float(scale), _resolution(distinct, frequency), distinct.size
-        labelling, limits = (tuple(scores), tuple(scores.values()), coded), _limits(distinct, values, weights)
-        return cls(name, *described, refused, standardized, *labelling, *limits)
+        floor, ceiling = _limits(distinct, values, weights)
+        return cls(
+            name,
+            float(center),
+            float(scale),
+            resolution=_resolution(distinct, frequency),
+            n_values=distinct.size,
+            refused_codes=refused,
+            standardized=standardized,
+            labels=tuple(scores),
+            scores=tuple(scores.values()),
+            coded=coded,
+            floor=floor,
+            ceiling=ceiling,
+        )
 
     @property
     def unit(self) -> float:

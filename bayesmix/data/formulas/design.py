@@ -51,8 +51,6 @@ class Design:
         quoted = quote_columns(formula, [str(name) for name in frame.columns])
         parsed = parse(quoted)
         weights = np.ones(len(frame)) if weights is None else np.asarray(weights, dtype=float)
-        if weights.shape != (len(frame),) or not (np.isfinite(weights) & (weights >= 0)).all():
-            raise DataError(f"The weights must be {len(frame)} numbers of zero or more, one for each row.")
         table = _variables_table(frame, parsed.variables)
         used = _complete(table) & (weights > 0)
         _require_rows(used, parsed.variables)

@@ -14,9 +14,9 @@ from bayesmix.data.people.sample import Sample
 
 
 class ItemFigures(NamedTuple):
-    """Of one answer to an item at a wave (from 0), or with no `answer` of a numeric item. None is withheld.
+    """The figures of a numeric item, or of one `answer` to any other, at a wave (from 0). A withheld one is None.
 
-    `n` and `n_given` count the answers to the item, and of this kind. `mean` is weighted, and a share for an answer.
+    `n` counts all answers to the item, and `n_given` this one. `mean` is weighted, and is a share for an answer.
     """
 
     item: Name

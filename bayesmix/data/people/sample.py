@@ -145,10 +145,10 @@ class Sample:
         rows = self.rows.unlinked()
         used = rows.answered if kept is None else rows.answered & kept
         patterns, place = rows.distinct(used)
-        totals = (
+        counts, weights, squared = (
             np.bincount(place[used], by_row[used]) for by_row in (self.counts, self.weights, self.squared_weights)
         )
-        return Sample(patterns, next(totals), next(totals), next(totals), cluster_effect=self.cluster_effect)
+        return Sample(patterns, counts, weights, squared, cluster_effect=self.cluster_effect)
 
     def thinned(self, most: int, rng: np.random.Generator) -> "Sample":
         """At most about `most` rows, in whole units, whose weights estimate the whole sample's without bias."""

@@ -85,10 +85,10 @@ class DataSummary(Displayed):
             labels |= {str(visits.columns[0]): visits.stem} if visits.stem else {}
         if (arrangement := codebook.waves or visits) and arrangement.person is not None:
             # The usual sentences speak of rows, of which each person has several here.
-            causes = ("have no answer", "lack a covariate at every wave")
+            causes = ("no answer", "a covariate missing at every wave")
             if visits:
-                causes = ("have no answer at any visit", "lack a covariate")
-            notes += [f"{n:,} people {cause}, and are not in N." for n, cause in zip(lacking, causes) if n]
+                causes = ("no answer at any visit", "a covariate missing")
+            notes += [f"N leaves out {_people(n)} with {cause}." for n, cause in zip(lacking, causes) if n]
             lacking = [0, 0]
         noun = Noun(words).sparing(codebook, frame.attrs.get("notes"))
         return cls(
@@ -126,6 +126,10 @@ class DataSummary(Displayed):
 
     def sections(self) -> list[Section]:
         return [" ".join(self.sentences)]
+
+
+def _people(n: int) -> str:
+    return "1 person" if n == 1 else f"{n:,} people"
 
 
 def _visits_note(sample: Sample) -> str:

@@ -130,13 +130,12 @@ class Spread:
     def covariance_in_parts(self, parts: Iterable[np.ndarray]) -> np.ndarray:
         """The same for consecutive blocks of the values, which need never be in memory together."""
         at, covariance = 0, np.zeros(())
-        totals = {sign: np.zeros(()) for sign, matrix in ((1, self.added), (-1, self.removed)) if matrix is not None}
+        matrices = {sign: matrix for sign, matrix in ((1, self.added), (-1, self.removed)) if matrix is not None}
+        totals = dict.fromkeys(matrices, np.zeros(()))
         for values in parts:
             block, at = slice(at, at + len(values)), at + len(values)
             covariance = covariance + (values.T * self.squares[block]) @ values
-            totals = {
-                s: total + (self.added if s > 0 else self.removed)[:, block] @ values for s, total in totals.items()
-            }
+            totals = {sign: total + matrices[sign][:, block] @ values for sign, total in totals.items()}
         return sum((sign * total.T @ total for sign, total in totals.items()), covariance)
 
     def resampled(self, rng: np.random.Generator) -> np.ndarray:
