@@ -11,13 +11,7 @@ from scipy.special import softmax
 
 from bayesmix.auxiliary.log_odds import Regression, log_odds_table
 from bayesmix.auxiliary.logit import FLAT_PRIOR_SD, UNBOUNDED, Logit
-from bayesmix.auxiliary.measurement import (
-    DEFAULT_DRAWS,
-    LEAST_DRAWS,
-    Evidence,
-    FirstStep,
-    analysis_seed,
-)
+from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, FirstStep, analysis_seed
 from bayesmix.auxiliary.moves import Moves, regress_chain, stated_slopes
 from bayesmix.auxiliary.panel import predictors_by_wave
 from bayesmix.auxiliary.people import People, problem_sections, reworded, tally_sentence

@@ -7,13 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.auxiliary.measurement import (
-    DEFAULT_DRAWS,
-    LEAST_DRAWS,
-    Evidence,
-    FirstStep,
-    analysis_seed,
-)
+from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, FirstStep, analysis_seed
 from bayesmix.auxiliary.moderation import equality_tests, scarce_slopes, slope_table
 from bayesmix.auxiliary.outcome_column import KINDS, OutcomeColumn, has_value
 from bayesmix.auxiliary.outcome_means import Analysis, by_bch, with_known_classes, with_odds

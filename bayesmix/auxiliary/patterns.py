@@ -47,11 +47,8 @@ class PatternEvidence:
         sample = Sample.collapse(mixture.codebook.encode(frame), people.at_each_wave(people.given.among(people.used)))
         chain, structure = HeldItems(mixture, sample, start), mixture.structure
         self._point = chain.params(chain.mode(chain.start, Priors().coefficient_sd))
-        self._layers, self._population, self._by_wave = (
-            structure.person_layers,
-            structure.population_of_groups(),
-            by_wave,
-        )
+        self._layers, self._population = structure.person_layers, structure.population_of_groups()
+        self._by_wave = by_wave
         self._shape = -1, people.n_waves, structure.n_states
         self.paths = commonest_paths(self._layers, self._point, self._population, MOST_PATTERNS)
         self.paths = self.paths[~are_few(self._memberships(by_wave.central)[0] @ people.weights.counts)]

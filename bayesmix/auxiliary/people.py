@@ -185,12 +185,12 @@ class People:
 
 
 def tally_sentence(n: int, n_dropped: int, n_unclassified: int, lacking: str) -> str:
-    parts = {
-        f"N = {n:,}.": True,
-        f"Left out for lack of {lacking}: {n_dropped:,}.": n_dropped,
-        f"Without a class: {n_unclassified:,}.": n_unclassified,
-    }
-    return " ".join(part for part, applies in parts.items() if applies)
+    sentence = f"N = {n:,}."
+    if n_dropped:
+        sentence += f" Left out for lack of {lacking}: {n_dropped:,}."
+    if n_unclassified:
+        sentence += f" Without a class: {n_unclassified:,}."
+    return sentence
 
 
 def reworded(problems: list[str], source: object, *texts: object) -> list[str]:

@@ -136,10 +136,8 @@ class Curves(Regressions):
         if isinstance(curves.family, Scores):
             sds, title = self.residual_sds, "Residual SD"
             if not curves.family.varying:
-                sds, title = (
-                    sds[sds["class"] == self.classes[0]].drop(columns="class"),
-                    f"{title}, common to the classes",
-                )
+                sds = sds[sds["class"] == self.classes[0]].drop(columns="class")
+                title += ", common to the classes"
             sds = sds if len(sds) > 1 else sds.assign(parameter="sd")[["parameter", *sds]]
             found["residual_sds"] = tables.Titled(title, sds)
         return found

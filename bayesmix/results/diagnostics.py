@@ -98,10 +98,7 @@ class Diagnostics(Displayed):
             figures["divergences"] = self.divergences
         if self.quadrature_error:
             figures["quadrature error"] = self.quadrature_error
-        return [
-            pd.DataFrame([figures]),
-            bullets(self.problems) or _SOUND,
-        ]
+        return [pd.DataFrame([figures]), bullets(self.problems) or _SOUND]
 
 
 def diagnose(
@@ -239,8 +236,8 @@ def _solution_flags(maximum: Maximum, sample: Sample, answering: np.ndarray) -> 
             f"Only one of {maximum.n_starts} EM starts reached the best log-likelihood, so a better one may "
             "exist. Raise starts=, or use fewer classes."
         )
-    for problem in mixture.structure.problems(values):
-        flags["separation"] = problem
+    if problems := mixture.structure.problems(values):
+        flags["separation"] = " ".join(problems)
     return flags
 
 

@@ -188,10 +188,8 @@ class Estimates:
 
     def _answers(self) -> tuple[Uncertainty, list[tuple[CategoricalItem, np.ndarray]]]:
         """Each categorical item with its probabilities: points x classes x answers."""
-        (spread, labels, values), items = (
-            self._profile(),
-            {item.name: item for item in self.mixture.codebook.categorical},
-        )
+        spread, labels, values = self._profile()
+        items = {item.name: item for item in self.mixture.codebook.categorical}
         firsts = {name: at for at, (name, _) in reversed(list(enumerate(labels))) if name in items}
         starts = [(items[name], at) for name, at in sorted(firsts.items(), key=lambda pair: pair[1])]
         return spread, [(item, values[..., at : at + len(item.categories)]) for item, at in starts]

@@ -131,9 +131,8 @@ class Scorer:
         """`evidence` for each class at each node of a trait, which ties a person's waves together."""
         (kernel, answers_of), mixture = self._answers, self.fit.mixture
         chances = kernel.node_chances(mixture.measured(point, 1 / mixture.n_classes))
-        return (chances / mixture.structure.node_weights[:, None, None]).reshape(-1, kernel.n_rows)[
-            :, answers_of[taken]
-        ]
+        by_state = (chances / mixture.structure.node_weights[:, None, None]).reshape(-1, kernel.n_rows)
+        return by_state[:, answers_of[taken]]
 
 
 def each_person(encoded: Rows, counts: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -30,11 +30,14 @@ from bayesmix.results.specification import Extension, Specification
 from bayesmix.storage import container, schema
 from bayesmix.storage.schema import pick
 
+if TYPE_CHECKING:
+    from bayesmix.results.fit import Fit
+
 _PROBED = ("probe",)
 TINY_CLASS = "one of its classes rests on fewer than five people, whose answers its estimates would give away"
 
 
-def has_tiny_class(fit: Any) -> bool:
+def has_tiny_class(fit: "Fit") -> bool:
     """Whether some class rests on so few people, at the maximum or in any chain, that the fit must not be saved."""
     codebook, thin = fit.mixture.codebook, set(map(tuple, fit.diagnostics.thin_cells))
     if codebook.copies:
@@ -71,7 +74,7 @@ def describe_codebook(codebook: Codebook) -> dict[str, Any]:
     } | ({"visits": pick(codebook.visits, schema.VISITS)} if codebook.visits else {})
 
 
-def to_groups(fit: Any, name: str) -> container.Groups:
+def to_groups(fit: "Fit", name: str) -> container.Groups:
     """Parameters are stored as the kernel uses them, so scores come back to the last bit."""
     if has_tiny_class(fit):
         raise DataError(
@@ -110,6 +113,7 @@ def to_groups(fit: Any, name: str) -> container.Groups:
         groups[f"{name}/posterior"] = container.group(_named(fit.draws.params), SAMPLED)
         groups[f"{name}/sample_stats"] = container.group(fit.draws.labelled_stats, SAMPLED)
     if fit.extension is not None:
+        assert fit.draws is not None
         if personal := [key for key in fit.extension.by_person if key in fit.draws.model_variables]:
             message = f"A saved fit holds nothing about single people, so it leaves out {listing(personal)}."
             warnings.warn(
@@ -205,11 +209,9 @@ def _read_probes(node: Any, mixture: Mixture, df: float) -> Probes:
 def from_group(node: Any, rebuild_model: Callable[[dict[str, Any]], Specification]) -> dict[str, Any]:
     """The fields of the `Fit`."""
     saved = schema.checked(container.description(node), schema.FIT)
-    model, codebook, settings = (
-        rebuild_model(saved["model"]),
-        _read_codebook(saved["codebook"]),
-        Settings(**saved["settings"]),
-    )
+    model = rebuild_model(saved["model"])
+    codebook = _read_codebook(saved["codebook"])
+    settings = Settings(**saved["settings"])
     _require(bool(codebook.visits) == (saved["model"]["kind"] == "Growth"), "visits")
     if visits := codebook.visits:
         _require(

@@ -57,7 +57,9 @@ def _regressions(mixture: Mixture, rows: Rows) -> Iterator[tuple[str, Design, np
         for used in _with_the_same_slopes(logit.latent, rows):
             yield logit.latent.dim, logit.design, matrix, used
     codebook, start = mixture.codebook, 0
-    for item, design in () if codebook.visits else codebook.direct:
+    if codebook.visits:
+        return
+    for item, design in codebook.direct:
         end = start + len(design.terms) - 1
         if item in codebook.copies:
             has_answer = rows.observed[:, codebook.names.index(item)]

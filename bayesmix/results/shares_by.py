@@ -39,9 +39,8 @@ def shares_by(scorer: Scorer, name: Name, correction: str) -> pd.DataFrame:
     weights = RowWeights(counts, weights.sampling[people], weights.take(people).survey)
     # A cell is a value at a wave. A wave without answers is no evidence of its class.
     is_counted = (value_of >= 0) & (scorer.rows.observed.any(axis=1) | (not is_corrected))
-    cell_of = np.where(is_counted, value_of * codebook.n_waves + np.arange(len(value_of)) % codebook.n_waves, -1)[
-        people
-    ]
+    wave_of = np.arange(len(value_of)) % codebook.n_waves
+    cell_of = np.where(is_counted, value_of * codebook.n_waves + wave_of, -1)[people]
     cells = pd.Series(cell_of).groupby(cell_of).indices
     cells.pop(-1, None)
     if not cells:

@@ -105,10 +105,8 @@ class Structured(Curves):
         """For `groups=`: a class's share of `group` less its share of `against`, with its sign's probability or p."""
         self._require(GROUP)
         spread, parts = self._uncertainty, []
-        shares, (groups, *others) = (
-            spread.params["group_share"],
-            map(self.axis, self.mixture.layout.dims["group_share"]),
-        )
+        shares = spread.params["group_share"]
+        groups, *others = map(self.axis, self.mixture.layout.dims["group_share"])
         for g in range(len(groups) - 1):
             gaps = shares[:, [g], None] - shares[:, None, g + 1 :]
             summary = spread.summary(gaps, (-1, 1)) | spread.signs(gaps)

@@ -1,6 +1,6 @@
 """A fit's draws as the labelled xarray trees that ArviZ and PyMC read."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -15,12 +15,15 @@ from bayesmix.inference.unselected import UNSELECTED, described
 from bayesmix.results.psis import scalable
 from bayesmix.tasks import Stream, derive_seed, stop_if_abandoned
 
+if TYPE_CHECKING:
+    from bayesmix.results.fit import Fit
+
 # Replicated answers are thinned to about this many cells, but never to fewer draws a chain than a plot needs.
 _REPLICATED_CELLS, _LEAST_REPLICATES, _PRIOR_DRAWS = 20_000_000, 50, 500
 _ANSWERS = ("person", "column")
 
 
-def _dataset(fit: Any, variables: Variables, batch: tuple[int, ...]) -> xr.Dataset:
+def _dataset(fit: "Fit", variables: Variables, batch: tuple[int, ...]) -> xr.Dataset:
     leading = dict(zip(SAMPLED, map(np.arange, batch)))
     labels = fit.mixture.layout.coords | (fit.extension.coords | fit.extension.private_coords if fit.extension else {})
     labels |= dict.fromkeys((CLASS, NEXT_CLASS), fit.classes.to_list())
@@ -29,11 +32,11 @@ def _dataset(fit: Any, variables: Variables, batch: tuple[int, ...]) -> xr.Datas
     return xr.Dataset(arrays, coords=leading | coords)
 
 
-def _variables(fit: Any, params: Params) -> Variables:
+def _variables(fit: "Fit", params: Params) -> Variables:
     return fit.mixture.reported(params) | fit.mixture.free(params)
 
 
-def as_tree(fit: Any) -> xr.DataTree:
+def as_tree(fit: "Fit") -> xr.DataTree:
     groups = {}
     if draws := fit.draws:
         # A user's model has its own free variables, which need not be those of `build`.
@@ -48,13 +51,14 @@ def as_tree(fit: Any) -> xr.DataTree:
     return xr.DataTree.from_dict(groups)
 
 
-def with_people(fit: Any, people: Rows, positions: np.ndarray, log_likelihoods: np.ndarray | None) -> xr.DataTree:
+def with_people(fit: "Fit", people: Rows, positions: np.ndarray, log_likelihoods: np.ndarray | None) -> xr.DataTree:
     """`idata` with the groups that need the data. `positions` are the people's rows in the user's table.
 
     `log_likelihoods`, draws x units, are those of a user's own `log_joint`, from which nothing can be simulated.
     """
     from bayesmix.definition import draw_prior, log_priors
 
+    assert fit.draws is not None
     mixture, params, tree = fit.mixture, fit.draws.params, fit.idata.copy()
     n_chains, n_draws = params.batch
     cells = len(people) * len(mixture.codebook.names) * people.n_visits
@@ -84,12 +88,10 @@ def with_people(fit: Any, people: Rows, positions: np.ndarray, log_likelihoods: 
     if fit.is_changed:
         tree["log_prior"] = _dataset(fit, _scalable({"all": ((), fit.draws.stats["log_prior"])}, rng), params.batch)
         return tree
-    tree["log_prior"] = _dataset(
-        fit, _scalable(log_priors(mixture, people[: people.n_waves], params), rng), params.batch
-    )
-    prior = draw_prior(mixture, Sample.collapse(people), _PRIOR_DRAWS, int(rng.integers(2**31))).reshaped(
-        1, _PRIOR_DRAWS
-    )
+    by_variable = log_priors(mixture, people[: people.n_waves], params)
+    tree["log_prior"] = _dataset(fit, _scalable(by_variable, rng), params.batch)
+    seed = int(rng.integers(2**31))
+    prior = draw_prior(mixture, Sample.collapse(people), _PRIOR_DRAWS, seed).reshaped(1, _PRIOR_DRAWS)
     tree["prior"] = _dataset(fit, _variables(fit, prior), prior.batch)
     tree["prior_predictive"] = replicated(prior, n_chains * n_replicates)
     return tree
@@ -99,7 +101,7 @@ def _scalable(log_priors: Variables, rng: np.random.Generator) -> Variables:
     return {name: (dims, scalable(values, rng)) for name, (dims, values) in log_priors.items()}
 
 
-def _answers(fit: Any, people: Rows) -> np.ndarray:
+def _answers(fit: "Fit", people: Rows) -> np.ndarray:
     """Categories by their position, numbers in their own units, and NaN where missing."""
     scores = (
         item.decode(column) for item, column in zip(fit.mixture.codebook.continuous * people.n_visits, people.scores.T)

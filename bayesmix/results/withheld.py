@@ -47,7 +47,9 @@ def describing(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
     """A table of what the fit's classes are like, such as its profiles."""
     table, is_thin = without_classes(table, small_classes(fit)), np.zeros(len(table), bool)
     thin = {(fit.classes[k], name) for k, name in fit.diagnostics.thin_cells}
-    for column in table.filter(["item", "other_item"]) if thin else ():
+    if not thin:
+        return table
+    for column in table.filter(["item", "other_item"]):
         names = _as_fitted(fit, table, column)
         # What is common to the classes rests on all their people.
         classes = [[label] for label in table["class"]] if "class" in table else [fit.classes] * len(table)
@@ -84,9 +86,8 @@ def of_belonging(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
     if "term" in rows:
         subject = NEXT_CLASS if "to" in rows else CLASS if "class" in rows else UPPER_CLASS
         is_few |= rows["term"].isin(scarce_terms(fit, subject))
-        is_few |= rows.filter(["class", "to"]).isin(list(small)).any(axis=1) | (
-            "class" in rows and fit.classes[0] in small
-        )
+        is_reference_small = "class" in rows and fit.classes[0] in small
+        is_few |= rows.filter(["class", "to"]).isin(list(small)).any(axis=1) | is_reference_small
     return blanked(table, is_few)
 
 

@@ -139,10 +139,8 @@ def _tables(memberships: np.ndarray, sample: Sample) -> tuple[pd.DataFrame, pd.D
 
 
 def _entropy_draws(fit: Fit, sample: Sample, n_jobs: int | None) -> np.ndarray:
-    values, part = (
-        fit.params.spread_out(_ENTROPY_DRAWS),
-        sample.thinned(_ENTROPY_PATTERNS, np.random.default_rng(0)),
-    )
+    values = fit.params.spread_out(_ENTROPY_DRAWS)
+    part = sample.thinned(_ENTROPY_PATTERNS, np.random.default_rng(0))
 
     def each_rows(kernel: Kernel) -> np.ndarray:
         memberships = kernel.memberships(values)

@@ -156,10 +156,8 @@ def _resampled(codebook: Codebook, frame: pd.DataFrame, n: int, rng: np.random.G
     units = list(frame.groupby(unit).indices.values())
     n_people = len(frame) if person is None else frame[person].nunique()
     chosen = [units[at] for at in rng.integers(len(units), size=max(1, round(n * len(units) / n_people)))]
-    drawn, copy = (
-        frame.iloc[np.concatenate(chosen)].reset_index(drop=True),
-        np.arange(len(chosen)).repeat(list(map(len, chosen))),
-    )
+    drawn = frame.iloc[np.concatenate(chosen)].reset_index(drop=True)
+    copy = np.arange(len(chosen)).repeat(list(map(len, chosen)))
     for name in {person, unit} - {None}:
         drawn[name] = drawn.groupby([copy, drawn[name]]).ngroup() + 1
     return drawn

@@ -20,7 +20,7 @@ from bayesmix.results.source import require_fit
 from bayesmix.results.tables import ends
 from bayesmix.selection.checks import marginals
 from bayesmix.selection.checks.around_curves import CurveCheck
-from bayesmix.selection.checks.discrepancies import Discrepancies, calibrate
+from bayesmix.selection.checks.discrepancies import TESTED, Discrepancies, calibrate
 from bayesmix.selection.checks.overall import OverallTest
 from bayesmix.selection.checks.pairs import affordable_widths
 from bayesmix.tasks import Stream, current_task, derive_seed, run_tasks
@@ -169,7 +169,7 @@ def check_sample(
     def measure(index: int) -> tuple[Any, ...]:
         current_task().advance(0.8 / replicates)
         values = draws[index % len(draws)]
-        replicate = real.replicate(values, 1, index)
+        replicate = real.replicate(values, TESTED, index)
         return *real.of_replicate(values, replicate), whole.is_worse(values, replicate, index)
 
     threads = n_jobs if len(people) * len(fit.mixture.codebook.items) > 50_000 else 1
@@ -234,11 +234,8 @@ def _pair_problems(fit: Fit, pairs: pd.DataFrame) -> list[str]:
         return []
     named = ", ".join(f"{a!r} with {b!r}" for a, b in worst)
     more = f", and {counted(len(dependent) - 3, 'more pair')}" if len(dependent) > 3 else ""
-    return [
-        " ".join(
-            [f"The classes do not explain the association of {named}{more}.", *_remedies(fit, worst, len(dependent))]
-        )
-    ]
+    finding = f"The classes do not explain the association of {named}{more}."
+    return [" ".join([finding, *_remedies(fit, worst, len(dependent))])]
 
 
 def _between_rows(people: Rows) -> dict[str, str]:

@@ -1,7 +1,5 @@
 """Statistics of the real people and of replicates, and how extreme the real ones are among them."""
 
-import itertools
-
 import numpy as np
 
 from bayesmix.core.params import Params
@@ -14,6 +12,8 @@ from bayesmix.selection.checks.residuals import Residuals
 from bayesmix.tasks import Stream, derive_seed
 
 _CENTRING_DRAWS = 20
+# The random streams within `Stream.REPLICATES`.
+_CENTRING, TESTED, _COMPLETING = range(3)
 # An item that the classes determine leaves only rounding errors, which must not be tested.
 _NEGLIGIBLE = 1e-4
 # Below this, undoing a correlation's dilution would mostly magnify the noise of simulation.
@@ -34,13 +34,14 @@ class Discrepancies:
         self._mixture, self._seed, self.weights, codebook = fit.mixture, seed, weights, fit.mixture.codebook
         self.completion, self.pairs = Completion(fit.mixture, people), Pairs(codebook.whole, codebook.fold(people))
         self.ends = marginals.crowded_ends(fit.mixture, people)
-        centring = list(
-            itertools.islice(itertools.cycle(fit.params.spread_out(_CENTRING_DRAWS).each()), _CENTRING_DRAWS)
+        draws = list(fit.params.spread_out(_CENTRING_DRAWS).each())
+        centring = [draws[at % len(draws)] for at in range(_CENTRING_DRAWS)]
+        replicates = (
+            self._residuals(values, self.replicate(values, _CENTRING, at)) for at, values in enumerate(centring)
         )
-        replicates = (self._residuals(values, self.replicate(values, 0, at)) for at, values in enumerate(centring))
         features = (self.pairs.of_people(self.pairs.features(residuals), residuals) for residuals in replicates)
         self._typical = sum(map(self.pairs.correlations, features)) / len(centring)
-        self._observe(centring if self.completion.has_gaps else centring[: fit.params.count], cluster_effect)
+        self._observe(centring if self.completion.has_gaps else draws, cluster_effect)
 
     def _residuals(self, values: Params, people: Rows) -> Residuals:
         return Residuals(self._mixture, values, people, self.weights)
@@ -49,7 +50,7 @@ class Discrepancies:
         pairs, has_gaps = self.pairs, self.completion.has_gaps
         (cells, shared, total), marginal, between = np.zeros((3, len(pairs.is_asked))), [], list[np.ndarray]()
         for at, values in enumerate(draws):
-            rng = self._rng(2, at)
+            rng = self._rng(_COMPLETING, at)
             twins = [self._residuals(values, self.completion.draw(values, rng)) for _ in range(2 if has_gaps else 1)]
             marginal += [(marginals.shapes(twin, self.ends), marginals.lopsidedness(twin)) for twin in twins]
             features = [pairs.features(twin) for twin in twins]

@@ -20,6 +20,8 @@ from bayesmix.selection.checks.discrepancies import Discrepancies
 from bayesmix.tasks import Stream, derive_seed
 
 _COMPLETIONS = 20
+# The random streams within `Stream.COMPLETIONS`.
+_AT_MAXIMUM, _AT_DRAW = range(2)
 
 
 class OverallTest:
@@ -60,7 +62,8 @@ class OverallTest:
     @cached_property
     def _least(self) -> np.ndarray:
         """Of the checked people at their maximum, averaged over completions."""
-        samples = (self._real(self._fit.point, 0, at) for at in range(_COMPLETIONS if self._completion.has_gaps else 1))
+        count = _COMPLETIONS if self._completion.has_gaps else 1
+        samples = (self._real(self._fit.point, _AT_MAXIMUM, at) for at in range(count))
         return np.mean([self._at_refitted_maximum(sample) for sample in samples], axis=0)
 
     def is_worse(self, values: Params, replicate: Rows, index: int) -> np.ndarray:
@@ -70,7 +73,7 @@ class OverallTest:
         simulated = Sample.collapse(replicate, self._weights)
         # A design widens the draws, which would count against the real people alone.
         if self._fit.draws and not self._sample.is_complex:
-            return self._fit_of(values, simulated) >= self._fit_of(values, self._real(values, 1, index))
+            return self._fit_of(values, simulated) >= self._fit_of(values, self._real(values, _AT_DRAW, index))
         # The real data are judged at their own maximum, so without draws a replicate must be too.
         return self._at_refitted_maximum(simulated) >= self._least / self._sample.cluster_effect
 

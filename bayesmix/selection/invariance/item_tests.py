@@ -100,13 +100,8 @@ def test_items(invariant: Solution, level: float, n_jobs: int | None) -> pd.Data
     table = pd.DataFrame(np.nan, pd.Index(names, name="item"), [*figures_of(invariant.sample), "p_adjusted"])
     waiting = list(names)
     while waiting:
-        tried = dict(
-            zip(
-                waiting,
-                run_tasks(functools.partial(_freeing, invariant, current), waiting, n_jobs=n_jobs, where="here"),
-            )
-        )
-        freed = {name: solution for name, solution in tried.items() if solution is not None}
+        tried = list(run_tasks(functools.partial(_freeing, invariant, current), waiting, n_jobs=n_jobs, where="here"))
+        freed = {name: solution for name, solution in zip(waiting, tried) if solution is not None}
         tests = sorted(
             ((nested_test(current, solution), name) for name, solution in freed.items()),
             key=lambda named_test: (named_test[0]["p"], -named_test[0]["statistic"]),
