@@ -178,15 +178,16 @@ def _n_inside(values: pd.Series, separator: str) -> int:
 
 def _as_utf8(file: Path, encoding: str) -> bytes:
     remedy = "Save it as 'CSV UTF-8', or name its encoding, such as encoding='cp1252' or 'utf-16' (--encoding)."
+    refusal = f"{file.name} is not {'UTF-8' if encoding == 'utf-8-sig' else encoding} text"
     try:
         content = file.read_bytes()
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{file.name} is not {encoding} text (line {line}). {remedy}") from None
+        raise DataError(f"{refusal} (line {line}). {remedy}") from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise DataError(f"{file.name} is not {encoding} text: line {line} holds a NUL character. {remedy}")
+        raise DataError(f"{refusal}: line {line} holds a NUL character. {remedy}")
     # Each copy of a large file costs a good part of parsing it, so none is made without need.
     content = content if codecs.lookup(encoding).name.startswith("utf-8") else text.encode()
     if b"\r" in content:
