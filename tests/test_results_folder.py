@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import filelock
 import joblib
+import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
@@ -240,3 +241,14 @@ def test_files_are_staged_in_private_only_where_they_do_not_stay_so(tmp_path, mo
     monkeypatch.setattr(os, "mkdir", lambda path, mode: modes.append(mode) or mkdir(path, mode))
     with ResultsFolder(tmp_path, "a test", []).replacing():
         assert (0o700 in modes) == is_private
+
+
+def test_a_winner_that_the_comparison_added_has_its_tables_written(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    classes, trait = rng.integers(2, size=(400, 1)), rng.normal(size=(400, 1))
+    scores = classes * np.tile([3, -3], 3) + trait + rng.normal(0, 0.6, (400, 6))
+    pd.DataFrame(scores, columns=list("abcdef")).to_csv(file := tmp_path / "scores.csv", index=False)
+    grid = ["--max-classes", "2", "--covariance", "diagonal-equal", "--jobs", "1"]
+    assert main(["lpa", str(file), *grid, *EM, "--out", str(out := tmp_path / "out")]) == 0
+    assert bm.load(out / "fit.nc").model.traits == 1 and "loadings.csv" in capsys.readouterr().out
+    assert pd.read_csv(out / "loadings.csv")["item"].tolist() == list("abcdef")

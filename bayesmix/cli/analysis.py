@@ -273,6 +273,10 @@ def run(plan: Plan, frame: pd.DataFrame, out: Path | None = None) -> Findings:
         if isinstance(source, Path) and source.resolve() == (out / "fit.nc").resolve() and not saves_names:
             findings.attempt.failures.append(f"{out} is left as it was, since its fit.nc holds the classes' names.")
             return findings
+        if best is not None:
+            # The winner may be a model that the comparison added, with tables that the plan's models lack.
+            needed = {*files, *(f"{name}.csv" for name in _tables_of(best.model))}
+            folder = dataclasses.replace(folder, names=[name for name in OUTPUTS if name in needed])
         written = findings.attempt(f"Writing to {out}", findings.write, folder, as_written)
     return dataclasses.replace(findings, written=written or ())
 
