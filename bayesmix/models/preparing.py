@@ -54,6 +54,8 @@ def prepare(model: Stated, frame: pd.DataFrame, sources: dict[str, Any], shared:
     if isinstance(mixture.codebook, Copies):
         sample = dataclasses.replace(sample, rows=mixture.codebook.spread(sample.rows))
         mixture.codebook.require_answers(sample.rows, sample.counts)
+    if codebook.visits and getattr(model, "residual", None) == "wave":
+        codebook.visits.require_shared(sample.rows.by_visit.observed.reshape(len(sample), -1), sample.counts)
     mixture.structure.require_estimable(sample.rows)
     return Problem(model, mixture.anchored(sample), sample, summary)
 

@@ -49,6 +49,19 @@ def test_a_free_item_needs_five_people_in_a_group_not_five_answers(panel):
         model.prepare(panel)
 
 
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_a_residual_sd_by_wave_needs_five_people_at_each(panel, is_wide):
+    def prepare(n_at_last):
+        data = panel[(panel["wave"] < WAVES - 1) | (panel["id"] < n_at_last)]
+        if is_wide:
+            return bm.Growth(1, list(as_wide(data)), times=range(WAVES), residual="wave").prepare(as_wide(data))
+        return bm.Growth(1, "a", person="id", time="wave", residual="wave").prepare(data)
+
+    assert prepare(5).mixture.codebook.visits.waves == tuple(range(WAVES))
+    with pytest.raises(bm.DataError, match="Fewer than 5 people have an answer at time 4,"):
+        prepare(4)
+
+
 def test_a_curve_ends_short_of_the_oldest_people_and_at_nobody_s_age(panel):
     starts = np.random.default_rng(1).uniform(10, 14, N)
     starts[0] = 40.123

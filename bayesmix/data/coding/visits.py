@@ -61,6 +61,15 @@ class Visits:
             )
         return replace(self, waves=tuple(times.tolist()))
 
+    def require_shared(self, is_answered: np.ndarray, counts: np.ndarray) -> None:
+        """From people x waves. A wave's own residual SD would give away the scores of a few people."""
+        for time, n_people in zip(self.waves, counts @ is_answered):
+            if 0 < n_people < FEWEST_IN_GROUP:
+                raise DataError(
+                    f"Fewer than {FEWEST_IN_GROUP} people have an answer at time {time:g}, so it cannot have a "
+                    "residual SD of its own. Merge it with another wave, or leave residual= out."
+                )
+
     def described(self, times: np.ndarray, counts: np.ndarray) -> Self:
         """From people x visits, NaN where none is fitted, and each person's count. No one person's time is kept."""
         is_seen = ~np.isnan(times)
