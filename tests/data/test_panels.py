@@ -410,3 +410,11 @@ def test_r_files(tmp_path):
 def test_an_option_that_the_format_ignores_is_refused(name, option):
     with pytest.raises(bm.DataError, match=f"{next(iter(option))}=.* has no effect"):
         bm.read(shared_path(f"inputs/{name}"), **option)
+
+
+def test_the_note_on_non_answers_counts_every_visit():
+    person, visit = np.divmod(np.arange(120), 4)
+    answers = pd.Categorical.from_codes((person + visit) % 3, ["No", "Not sure", "Yes"], ordered=True)
+    data = pd.DataFrame({"id": person, "visit": visit, "agrees": answers})
+    problem = bm.Growth(1, "agrees", person="id", time="visit", family="ordinal").prepare(data)
+    assert "'Not sure' (40 answers)" in problem.summary.notes[0]

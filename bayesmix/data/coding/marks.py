@@ -78,7 +78,7 @@ class CodesError(DataError):
         values = _together(self.codes)
         return (
             f"{self.finding} If that means no answer, pass {declaring(self.codes, self.is_item)}. If it is a real "
-            f"answer, pass keep={values!r} ({_option('keep', values)})."
+            f"answer, pass keep={values!r} ({_option('keep', values)}) when you fit."
         )
 
 

@@ -70,7 +70,7 @@ class DataSummary(Displayed):
             by_row[:: rows.n_waves] for by_row in (rows.answered, rows.usable, rows.is_placed, weights.total > 0)
         )
         id_notes, repeats = _id_notes(frame, codebook, usable & counts, sources)
-        notes += [*_non_answer_notes(codebook, sample), *_score_notes(codebook), *id_notes]
+        notes += [*_non_answer_notes(codebook, sample.by_visit), *_score_notes(codebook), *id_notes]
         notes += doubts(frame, codebook, sample)
         notes += _structure_notes(codebook, sample, int((answered & ~placed & counts).sum()))
         if weightless := int((~counts).sum()):
