@@ -1,10 +1,12 @@
 import dataclasses
+import json
 
 import pandas as pd
 import pytest
 from reference import dataset
 
 import bayesmix as bm
+from bayesmix.models import model_from_dict
 
 
 def test_a_model_is_immutable_and_prints_its_priors():
@@ -63,3 +65,19 @@ def test_one_continuous_item_has_no_correlations_to_compare():
 
 def test_none_names_no_items_of_a_mixed_model():
     assert bm.Mixed(2, categorical=None, continuous=["a", "b"]) == bm.Mixed(2, continuous=["a", "b"])
+
+
+def test_an_lta_takes_other_waves():
+    waves = [["a1", "b1"], ["a2", "b2"], ["a3", "b3"]]
+    later = bm.LTA(2, waves=waves[1:], ordinal=True)
+    assert bm.LTA(2, waves=waves, ordinal=True).changed(waves=waves[1:]) == later
+    long = bm.LTA(2, ["a", "b"], person="id", time="wave", ordinal=True)
+    assert long.changed(waves=waves[1:], person=None, time=None) == later
+
+
+def test_free_by_needs_free_items_except_in_the_copy_that_invariance_tests():
+    design = {"waves": [["a1", "b1"], ["a2", "b2"]], "groups": "sex", "free_by": "group"}
+    with pytest.raises(ValueError, match="free_by= says what the items in free= differ by"):
+        bm.LTA(2, **design)
+    invariant = bm.LTA(2, free="all", **design).changed(free=())
+    assert model_from_dict(json.loads(json.dumps(invariant.to_dict()))).free_by == invariant.free_by == ("group",)

@@ -45,3 +45,11 @@ def test_flags_and_toml_give_the_model_that_python_does(tmp_path):
     for folder in ("flags", "toml"):
         assert bm.load(tmp_path / folder / "fit.nc").model == bm.LTA(2, ITEMS, stayers=True, **options)
         assert {"common_patterns.csv", "stayer_shares.csv"} <= {path.name for path in (tmp_path / folder).iterdir()}
+
+
+def test_free_by_without_free_is_only_for_a_test_of_invariance(tmp_path, capsys):
+    people(10, 12, 2).to_csv(file := tmp_path / "long.csv", index=False)
+    flags = "--items a,b,c,d,e --person id --time wave --n-classes 2 --groups sex --free-by group --method em"
+    command = ["lta", str(file), *flags.split(), "--starts", "3", "--jobs", "1", "--quiet"]
+    assert main(command) == 1 and "free_by= says" in capsys.readouterr().err
+    assert main([*command, "--invariance"]) == 0 and "pooled" in capsys.readouterr().out

@@ -71,12 +71,17 @@ def _plan_of_flags(arguments: argparse.Namespace) -> "Plan":
     covariates = {"formula": arguments.predictors} if arguments.predictors else {}
     if covariates and arguments.command == "lta" and "slopes_by" in model:
         covariates["slopes_by"] = model["slopes_by"] if "covariates" in model else model.pop("slopes_by")
+    invariance: dict[str, Any] | None = {} if getattr(arguments, "invariance", False) else None
+    # With no item free, --free-by says only what the test compares.
+    if invariance is not None and "groups" in model and "free" not in model and model.get("free_by") == ["group"]:
+        invariance["groups"] = model["groups"]
+        del model["free_by"]
     return Plan(
         data=_source(arguments),
         model=model,
         covariates=covariates,
         outcomes=_outcomes(arguments),
-        invariance={} if getattr(arguments, "invariance", False) else None,
+        invariance=invariance,
     )
 
 

@@ -25,7 +25,7 @@ from bayesmix.models.conflicts import COVARIANCES, refuse_conflicts
 from bayesmix.models.preparing import Encodings, prepare
 from bayesmix.models.stated import WITHOUT_TRAITS, Stated
 from bayesmix.models.wording import label_of, lines_of
-from bayesmix.options.checks import as_names
+from bayesmix.options.checks import Words, as_names
 from bayesmix.options.kinds import declared
 from bayesmix.progress import showing_progress
 from bayesmix.results.fit import Fit
@@ -83,6 +83,7 @@ class Model(Stated):
     def __post_init__(self) -> None:
         require_count("n_classes", self.n_classes, most=MAX_CLASSES)
         object.__setattr__(self, "n_classes", int(self.n_classes))
+        is_newly_stated = not isinstance(self.free_by, Words)
         for name, option in declared(self).items():
             object.__setattr__(self, name, option.kind.check(name, getattr(self, name)))
         for name in self._item_fields:
@@ -94,6 +95,8 @@ class Model(Stated):
             require_count("upper_classes", count, most=MAX_CLASSES)
             object.__setattr__(self, "upper_classes", count if self.n_classes > 1 else 1)
         self._refuse_conflicts()
+        if is_newly_stated and self.free_by and not self.free:
+            raise ValueError('free_by= says what the items in free= differ by. Name some, or pass free="all" (--free).')
 
     def _refuse_conflicts(self) -> None:
         refuse_conflicts(self)
@@ -153,6 +156,9 @@ class Model(Stated):
             >>> bm.LCA(3).changed(groups="sex").label
             'LCA(3, by sex)'
         """
+        # A copy may have `free_by` and no free item: `invariance` tests its items along that axis.
+        if "free_by" in settings:
+            settings["free_by"] = declared(self)["free_by"].kind.check("free_by", settings["free_by"])
         return dataclasses.replace(self, **settings)
 
     def as_one_gaussian(self) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from bayesmix.core.latents import Chain, Latent, list_latents
 from bayesmix.core.statements import Statements
@@ -88,6 +88,12 @@ class LTA(Model, WaveOptions):
         limits = checks.limits("censored", settings.get("censored"))
         settings["censored"] = {self._as_items([name])[0]: pair for name, pair in limits.items()}
         super().__init__(n_classes, **settings)
+
+    def changed(self, **settings: Any) -> Self:
+        # In wide data the first wave names the items.
+        if settings.get("waves") is not None:
+            settings.setdefault("items", None)
+        return super().changed(**settings)
 
     def _as_items(self, names: Any) -> tuple[Name, ...]:
         """Any wave's column stands for its item."""

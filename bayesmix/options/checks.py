@@ -19,6 +19,10 @@ class Moves(tuple[tuple[int, int], ...]):
     """Pairs of classes that have been checked. Smaller models of a grid keep them, and use those that they have."""
 
 
+class Words(tuple[str, ...]):
+    """Choices that have been checked, as those of a copied or a saved model have."""
+
+
 def _plain(value: Any) -> Any:
     """A NumPy number or text as Python's."""
     return value.item() if getattr(value, "shape", None) == () else value
@@ -94,11 +98,11 @@ def times(option: str, stated: Any) -> tuple[float, ...] | None:
 def some_of(*choices: str) -> Check:
     def check(option: str, stated: Any) -> tuple[str, ...]:
         if stated is None:
-            return ()
+            return Words()
         words = list(stated) if isinstance(stated, list | tuple | set) else [stated]
         for word in words:
             require_choice(option, word, choices)
-        return tuple(choice for choice in choices if choice in words)
+        return Words(choice for choice in choices if choice in words)
 
     return check
 

@@ -77,7 +77,7 @@ def _load_priors(saved: dict[str, Any]) -> Any:
 
 
 def some_of(*choices: str) -> Kind:
-    return Kind(checks.some_of(*choices), flags.values(), list_of({"enum": list(choices)}))
+    return Kind(checks.some_of(*choices), flags.values(), list_of({"enum": list(choices)}), load=checks.Words)
 
 
 def one_of(*choices: str, flag: Mapping[str, Any] | None = None) -> Kind:
