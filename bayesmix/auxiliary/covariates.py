@@ -208,8 +208,8 @@ def covariates(
         reference: the class that the others are compared with; the first if None.
         slopes_by: for an LTA, what the slopes differ by, as in the model: "origin" (the default), "step" alone, which
             is Mplus's usual form, "group", "upper_class", or several.
-        correction: "two-step" (Bakk and Kuha 2018) fits the logit with the measurement model held at each of
-            several draws, and pools. "none" takes each person's most probable class as known.
+        correction: "two-step" (Bakk and Kuha 2018) fits the logit with the measurement model held, and allows
+            for that model's uncertainty. "none" takes each person's most probable class as known.
         level: that of the intervals; the fit's if None.
         seed: follows from the fit's seed if None.
         counts, weights: frequencies and sampling weights; those of the fit if None.
@@ -341,12 +341,13 @@ def _two_step(
     logit: Logit, evidence: Evidence, prior_sd: float, rng: np.random.Generator
 ) -> tuple[Estimate, np.ndarray, np.ndarray]:
     """The pooled parameters, the terms that rest on the prior, and the people's class probabilities."""
-    center = logit.fit(evidence.central, prior_sd).point
+    averaged = evidence.averaged()
+    center = logit.fit(averaged, prior_sd).point
     modes = (logit.fit(drawn, prior_sd, center, tolerance=1e-3) for drawn in evidence)
     pooled = Estimate.pool(((mode.point, mode.covariance) for mode in modes), len(evidence), rng, logit.df)
-    loose = logit.loose_terms(logit.fit(evidence.central, FLAT_PRIOR_SD, center), prior_sd)
+    loose = logit.loose_terms(logit.fit(averaged, FLAT_PRIOR_SD, center), prior_sd)
     # Each draw's error in the items weakens its slopes, so the draws give only the spread.
-    return pooled.centered(center), loose, logit.memberships(center, evidence.central)
+    return pooled.centered(center), loose, logit.memberships(center, averaged)
 
 
 def _log_odds(

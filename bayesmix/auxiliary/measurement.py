@@ -19,7 +19,7 @@ from bayesmix.data.people.weights import RowWeights
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.bootstrap import bootstrap_refits
 from bayesmix.inference.climb import Climber
-from bayesmix.inference.draws import evidence_by_state, total_log_likelihoods
+from bayesmix.inference.draws import evidence_by_state, mean_memberships, total_log_likelihoods
 from bayesmix.inference.relabel import Labelling
 from bayesmix.mixture import Mixture
 from bayesmix.progress import progress_bar
@@ -29,6 +29,7 @@ from bayesmix.tasks import Stream, derive_seed, resolve_seed, run_tasks
 DEFAULT_DRAWS = 200
 LEAST_DRAWS = 20
 _ONE_NODE = np.ones(1)
+_AVERAGED_DRAWS, _LEAST_SHARE = 1000, 1e-12
 
 
 def analysis_seed(source: object, seed: int | None) -> int:
@@ -39,12 +40,16 @@ def analysis_seed(source: object, seed: int | None) -> int:
 
 
 class FirstStep:
-    """The plausible points of the measurement model, in turn. `central` is the posterior mean, or the maximum."""
+    """The plausible points of the measurement model, in turn.
+
+    `fitted` has the posterior's draws or only the maximum, and `central` is their mean.
+    """
 
     def __init__(
         self, fit: Fit, frame: pd.DataFrame, people: People, draws: int, seed: int, n_jobs: int | None, progress: bool
     ) -> None:
         self.mixture, self.central = fit.mixture.measurement, fit.mixture.measured(fit.params.mean())
+        self.fitted = fit.mixture.measured(fit.params.spread_out(_AVERAGED_DRAWS))
         self._values = _plausible_values(fit, frame, people.at_each_wave(people.given), draws, seed, n_jobs)
         self._label = "Pooling over draws" if progress else None
 
@@ -70,8 +75,19 @@ class Evidence:
     ) -> None:
         self._node_weights = node_weights
         patterns, pattern_of = first_step.mixture.codebook.encode(frame).unlinked().distinct(used)
-        self._kernel, self._pattern_of = Kernel(first_step.mixture, patterns), pattern_of[used]
-        self._first_step, self.central = first_step, self._under(first_step.central)
+        self._patterns, self._pattern_of = patterns, pattern_of[used]
+        self._kernel, self._first_step = Kernel(first_step.mixture, patterns), first_step
+        self.central = self._under(first_step.central)
+
+    def averaged(self) -> np.ndarray:
+        """By class, on another scale: the posterior's class probabilities over its shares.
+
+        Any one point of the items, their mean too, is too sure of people's classes, which weakens a predictor's slopes.
+        """
+        values = self._first_step.fitted.copy()
+        values["share"][:] = values["share"].clip(_LEAST_SHARE)
+        memberships = mean_memberships(self._first_step.mixture, self._patterns, values)
+        return (memberships / values.mean()["share"]).T[:, self._pattern_of]
 
     def _under(self, values: Params) -> np.ndarray:
         even = values.copy()

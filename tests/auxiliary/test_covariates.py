@@ -4,7 +4,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from reference import expected
-from scipy.optimize import minimize
+from scipy.optimize import linear_sum_assignment, minimize
 from scipy.special import softmax
 from statsmodels.tools.numdiff import approx_hess
 
@@ -34,44 +34,81 @@ def test_the_correction_recovers_an_effect_that_assignment_shrinks(large_fit, la
     assert slope(bm.covariates(large_fit, large, "x", correction="none"), "x")["upper"] < 0.8
 
 
-def test_slopes_are_those_at_the_posterior_mean_not_the_weaker_average_over_draws():
-    rng = np.random.default_rng(0)
+def overlapping(seed):
+    """Three classes on six binary items, whose log odds on `x` are 0, 1 and -1. The third lies between the others."""
+    rng = np.random.default_rng(seed)
     x = rng.normal(size=500)
     classes = (np.outer(x, [0, 1, -1]) + rng.gumbel(size=(500, 3))).argmax(axis=1)
-    answers = 1 * (rng.random((500, 6)) < np.where(np.arange(6) < np.array([6, 0, 3])[classes, None], 0.78, 0.22))
-    data = pd.DataFrame(answers, columns=list("abcdef")).assign(x=x)
-    # A vague prior, so that plain maximum likelihood is the reference.
-    model = bm.LCA(3, list("abcdef"), priors=bm.Priors(coefficient_sd=100))
-    fit = model.fit(data, "gibbs", seed=1, chains=2, starts=10, n_jobs=1, progress=False)
-    yes = fit.profiles.query("parameter == 1")["estimate"].to_numpy().reshape(3, 1, 6)
-    evidence = np.where(answers, yes, 1 - yes).prod(axis=-1)
+    chances = np.where(np.arange(6) < np.array([[6], [0], [3]]), 0.78, 0.22)
+    return pd.DataFrame(1 * (rng.random((500, 6)) < chances[classes]), columns=list("abcdef")).assign(x=x), chances
+
+
+def likelihoods(data, chances):
+    """Classes x people, after any leading axes of `chances`."""
+    return np.where(data[list("abcdef")].to_numpy(), chances[..., None, :], 1 - chances[..., None, :]).prod(axis=-1)
+
+
+def second_step(x, evidence):
+    """The maximum-likelihood log odds against the first of three classes, and their covariance."""
 
     def deviance(free):
-        logits = np.vstack([np.zeros(2), free.reshape(2, 2)]) @ [np.ones(500), x]
+        logits = np.vstack([np.zeros(2), free.reshape(2, 2)]) @ [np.ones(len(x)), x]
         return -np.log((softmax(logits, axis=0) * evidence).sum(axis=0)).sum()
 
-    direct, table = minimize(deviance, np.zeros(4)).x, bm.covariates(fit, data, "x", draws=40).table
+    found = minimize(deviance, np.zeros(4)).x
+    return found, np.linalg.inv(approx_hess(found, deviance))
+
+
+# A vague prior, so that plain maximum likelihood is the reference.
+VAGUE = bm.LCA(3, list("abcdef"), priors=bm.Priors(coefficient_sd=100))
+BRIEF = {"seed": 1, "chains": 2, "draws": 300, "tune": 200, "starts": 10, "n_jobs": 1, "progress": False}
+
+
+def test_an_em_fit_gives_the_two_step_estimator_with_wider_errors_than_its_second_step():
+    data = overlapping(0)[0]
+    fit = VAGUE.fit(data, "em", **BRIEF)
+    chances = fit.profiles.query("parameter == 1")["estimate"].to_numpy().reshape(3, 6)
+    direct, covariance = second_step(data["x"], likelihoods(data, chances))
+    table = bm.covariates(fit, data, "x", draws=40, n_jobs=1).table
     np.testing.assert_allclose(table["estimate"], direct, atol=1e-3)
-    assert (table["sd"] > np.sqrt(np.diag(np.linalg.inv(approx_hess(direct, deviance))))).all()
+    assert (table["sd"] > np.sqrt(np.diag(covariance))).all()
+
+
+def test_a_posterior_s_evidence_is_its_class_probabilities_over_its_shares():
+    data = overlapping(0)[0]
+    fit = VAGUE.fit(data, "gibbs", **BRIEF)
+    shares = fit.params["share"]
+    joint = shares[..., None] * likelihoods(data, fit.params["probability"][..., 1::2])
+    evidence = (joint / joint.sum(axis=1, keepdims=True)).mean(axis=0) / shares.mean(axis=0)[:, None]
+    direct, covariance = second_step(data["x"], evidence)
+    table = bm.covariates(fit, data, "x", draws=40).table
+    np.testing.assert_allclose(table["estimate"], direct, atol=1e-3)
+    assert (table["sd"] > np.sqrt(np.diag(covariance))).all()
+
+
+def test_a_middle_class_has_the_slope_that_the_true_items_give():
+    gaps = []
+    for seed in range(150):
+        data, chances = overlapping(seed)
+        fit, evidence = VAGUE.fit(data, "gibbs", **BRIEF), likelihoods(data, chances)
+        order = linear_sum_assignment(evidence / evidence.sum(axis=0) @ fit.predict_proba(data), maximize=True)[1]
+        first, _, middle = fit.classes[order]
+        table = bm.covariates(fit, data, "x", reference=first, draws=20).table.set_index(["class", "term"])
+        gaps.append(table.loc[(middle, "x"), "estimate"] - second_step(data["x"], evidence)[0][3])
+    # With the items held at their posterior mean, the gap is about 0.08.
+    assert abs(np.mean(gaps)) < 0.04
 
 
 def test_the_second_step_equals_a_direct_maximisation():
     rng = np.random.default_rng(0)
     design = np.column_stack([np.ones(300), rng.normal(size=300)])
     evidence = rng.dirichlet(np.full(3, 0.2), 300).T
-
-    def deviance(free):
-        logits = np.vstack([np.zeros(2), free.reshape(2, 2)]) @ design.T
-        return -np.log((softmax(logits, axis=0) * evidence).sum(axis=0)).sum()
-
-    direct = minimize(deviance, np.zeros(4)).x
+    direct, covariance = second_step(design[:, 1], evidence)
     logit = Logit(design, RowWeights(np.ones(300), np.ones(300)), 3)
     mode = logit.fit(evidence, FLAT_PRIOR_SD)
     mapping = np.kron([[-1, 1, 0], [-1, 0, 1]], np.eye(2)) @ logit.to_coefficients
     np.testing.assert_allclose(mapping @ mode.point, direct, atol=1e-5)
-    np.testing.assert_allclose(
-        mapping @ mode.covariance @ mapping.T, np.linalg.inv(approx_hess(direct, deviance)), atol=1e-6
-    )
+    np.testing.assert_allclose(mapping @ mode.covariance @ mapping.T, covariance, atol=1e-6)
 
 
 def test_known_classes_give_statsmodels_multinomial_logit(labelled):
