@@ -45,6 +45,12 @@ def severe(means: np.ndarray, loadings: Sequence[float] = (0, 0), skew: float = 
     )
 
 
+def with_scales(means: np.ndarray, count: int) -> Answers:
+    """Classes with a trait inside for each of `count` scales."""
+    inside = scales(count, means.shape[1] // count, loadings=(0.4, 0.7))
+    return lambda rng, classes: means[classes] + inside(rng, classes)
+
+
 def answered(scores: Answers, cuts: Sequence[float], spread: float = 0.4) -> Answers:
     return then(scores, lambda rng, x: np.digitize(x + rng.uniform(-spread, spread, x.shape[1]), cuts))
 
@@ -181,6 +187,9 @@ WITH_CLASSES = {
         600, (0.7, 0.3), answered(severe(np.outer([-0.9, 1.1], np.ones(10)), (0.4, 0.6)), LIKERT)
     ),
     "Severity; 6 scores, N 500": Design(500, THREE_SHARES, severe(1.8 * PROFILES, (0.4, 0.6)), bm.LPA),
+    "Three traits inside; 12 scores, N 500": Design(
+        500, THREE_SHARES, with_scales(2.0 * np.tile(PROFILES, 2), 3), bm.LPA
+    ),
     "Profiles with skew 1; N 500": Design(500, THREE_SHARES, severe(1.8 * PROFILES, skew=1.0), bm.LPA),
     "Profiles with skew .4; N 5,000": Design(5000, THREE_SHARES, severe(1.8 * PROFILES, skew=0.4), bm.LPA),
     "Log-normal profiles; N 500": Design(

@@ -178,6 +178,9 @@ def _how_many(facts: dict[str, Any]) -> str:
         return f"We took the {found} that the BIC gave, since {LEFT_TO_BIC[facts['by_bic']]}."
     if "in_bins" in facts and facts["basis"] == "plain":
         return f"The bins gave {classes(facts['in_bins'])}, of which the scores themselves bore out {found}."
+    if "pooled" in facts:
+        close = f"Of the models within {POLICY.plausible:g} of the best, which had {classes(facts['pooled'])}"
+        return f"{close}, one with {found} had the lowest HQ when fitted to people's whole histories."
     if "runner_up" in facts:
         subject = "Among the models without a trait, it" if facts["is_without_traits"] else "It"
         return f"{subject} gave {found}, with {facts['runner_up']} next, {facts['runner_up_behind']:,.1f} behind."

@@ -84,6 +84,16 @@ def best_asked(pool: ModelPool, n_classes: int) -> Contender | None:
     return lowest_bic(*(fit for fit in fits if not fit.has_collapsed)) or lowest_bic(*fits)
 
 
+def best_like_any(pool: ModelPool, winners: Iterable[Model]) -> Contender | None:
+    """Among the user's models with as many classes as any of these, and their forms that gain the charge."""
+    fits = []
+    for winner in winners:
+        if asked := best_asked(pool, winner.n_classes):
+            forms = _sound_fits(pool, [like(asked.model, winner)])
+            fits += [asked, *(form for form in forms if form.hq + POLICY.unasked_charge < asked.hq)]
+    return min(fits, key=charged_hq, default=None)
+
+
 def best_density(pool: ModelPool, n_classes: int, winner: Model | None) -> Contender | None:
     """For numbers, whose margins the plain answers hide: also with tails, limits or skew, where the fits show any."""
     asked = best_asked(pool, n_classes)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from bayesmix.models import Model
 from bayesmix.selection.choosing.apart import count_apart
 from bayesmix.selection.choosing.contest import hold_contest
-from bayesmix.selection.choosing.forms import best_density, best_of_any_covariance, changed
+from bayesmix.selection.choosing.forms import best_density, best_like_any, best_of_any_covariance, changed
 from bayesmix.selection.choosing.plain import PlainAnswers
 from bayesmix.selection.choosing.policy import POLICY
 from bayesmix.selection.choosing.pool import MOST_PATTERNS, Contender, ModelPool, lowest_bic
@@ -34,6 +33,7 @@ class Judgement:
         basis: what was judged: the "plain" answers, the "scores" themselves, their "gaps", the user's "own" models,
             "too few" items, or "known" classes.
         space: the models of the plain answers, if those were judged at all.
+        over_waves: the user's model, or a form of it, that a person's waves favour among the close ones.
     """
 
     verdict: str
@@ -43,6 +43,7 @@ class Judgement:
     basis: str
     space: Space | None = None
     facts: dict[str, Any] = field(default_factory=dict)
+    over_waves: Contender | None = None
 
     @property
     def winner(self) -> Model | None:
@@ -69,7 +70,9 @@ def judge(pool: ModelPool) -> Judgement:
             judgement = dataclasses.replace(judgement, verdict="unclear", basis="too few")
     else:
         judgement = _by_plain_answers(pool, fit, answers)
-    return _with_gaps(pool, _within_densities(pool, judgement)) if answers.binned else judgement
+    if answers.binned:
+        return _with_gaps(pool, _within_densities(pool, judgement))
+    return _over_the_waves(pool, judgement) if fit.sample.rows.n_waves > 1 else judgement
 
 
 def _most_patterns(fit: Contender) -> int:
@@ -137,6 +140,21 @@ def _with_the_users_models(pool: ModelPool, judgement: Judgement, space: Space) 
     return dataclasses.replace(judgement, verdict=verdict, n_classes=lowest.n_classes, facts=facts)
 
 
+def _over_the_waves(pool: ModelPool, judgement: Judgement) -> Judgement:
+    """Pooling hides that a trait stays while classes change, so the waves decide among the models that are close."""
+    standings = judgement.standings
+    if judgement.basis != "plain" or judgement.verdict not in ("classes", "unclear") or "by_bic" in judgement.facts:
+        return judgement
+    if standings.classes is None or judgement.n_classes == 1 or judgement.n_classes not in pool.sizes:
+        return judgement
+    reach = standings.score(standings.classes) + POLICY.plausible
+    close = [fit.model for fit in standings.fits if fit.n_classes > 1 and standings.score(fit) < reach]
+    if (best := best_like_any(pool, close)) is None:
+        return judgement
+    facts = judgement.facts | ({} if best.n_classes == judgement.n_classes else {"pooled": judgement.n_classes})
+    return dataclasses.replace(judgement, n_classes=best.n_classes, facts=facts, over_waves=best)
+
+
 def _within_densities(pool: ModelPool, judgement: Judgement) -> Judgement:
     """A class must show in the numbers too, whose models can have correlations that one trait does not give."""
     lowest = lowest_bic(*pool.asked)
@@ -148,13 +166,17 @@ def _within_densities(pool: ModelPool, judgement: Judgement) -> Judgement:
     def best(size: int) -> Contender | None:
         return best_of_any_covariance(pool, size, judgement.form_with(size))
 
-    def score(size: int) -> float:
-        return charged_hq(fit) if (fit := best(size)) else math.inf
+    def is_spare(size: int) -> bool:
+        fewer, more = best(size - 1), best(size)
+        if fewer is None or more is None:
+            return fewer is not None
+        # More classes than the user's BIC finds need BIC's support too: HQ would add one for each further trait.
+        return charged_hq(fewer) < charged_hq(more) or (size > lowest.n_classes and fewer.bic < more.bic)
 
     n_classes = start = min(judgement.n_classes if judgement.n_classes > 1 else classes.n_classes, pool.sizes[-1])
     if start == 1 or best(start) is None:
         return judgement
-    while n_classes > 2 and score(n_classes - 1) < score(n_classes):
+    while n_classes > 2 and is_spare(n_classes):
         n_classes -= 1
     standings = Standings(list(filter(None, map(best, (1, *range(n_classes, start + 1))))), lambda fit: fit.hq)
     if standings.lead < POLICY.classes_margin:

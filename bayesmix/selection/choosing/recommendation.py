@@ -142,6 +142,8 @@ def _sized(pool: ModelPool, judgement: Judgement, trail: Trail) -> _Choice | Non
 def _best_form(pool: ModelPool, judgement: Judgement, size: int) -> Contender | None:
     if judgement.space is None:
         return judgement.sizes.get(size)
+    if judgement.over_waves and judgement.over_waves.n_classes == size:
+        return judgement.over_waves
     return forms.best_density(pool, size, judgement.form_with(size)) if judgement.space.answers.binned else None
 
 
@@ -169,7 +171,7 @@ def _in_its_best_form(pool: ModelPool, choice: _Choice, judgement: Judgement) ->
         facts: dict[str, Any] = {"replaced": None, **forms.differences(asked.model, stated[0])}
         return choice.then("form", asked, **facts)
     fit, model, lead = asked, None, 0.0
-    if space is None or space.answers.binned:
+    if space is None or space.answers.binned or judgement.over_waves:
         found = _best_form(pool, judgement, size)
         if found and found not in pool.asked:
             fit, model = found, found.model

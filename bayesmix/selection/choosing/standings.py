@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 
 import pandas as pd
 
@@ -56,11 +57,17 @@ class Standings:
         return all(classes and rival and classes.aic < rival.aic for classes in best)
 
     @property
+    def uncharged_lead(self) -> float:
+        """The charge guards the number of classes, and is no evidence against there being any."""
+        return Standings(self.fits, attrgetter(self.criterion.lower())).lead
+
+    @property
     def verdict(self) -> str:
         if self.lead >= POLICY.classes_margin:
             return "classes"
         if self.rival and self.rival.model.traits:
-            return "continuum" if -self.lead >= POLICY.rival_margin and not self.aic_favours_classes else "unclear"
+            is_far_ahead = -self.uncharged_lead >= POLICY.rival_margin
+            return "continuum" if is_far_ahead and not self.aic_favours_classes else "unclear"
         return "one population" if -self.lead >= POLICY.classes_margin else "unclear"
 
     @property

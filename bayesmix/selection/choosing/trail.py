@@ -106,6 +106,8 @@ def _how_many(facts: dict[str, Any]) -> str | None:
         return f"BIC chose {found}, since {LEFT_TO_BIC[facts['by_bic']]}."
     if "in_bins" in facts and facts["basis"] == "plain":
         return f"In bins the scores suggest {classes(facts['in_bins'])}, but as numbers only {found}."
+    if "pooled" in facts:
+        return f"The pooled waves slightly favour {classes(facts['pooled'])}, but people's histories favour {found}."
     if facts["basis"] == "gaps" and facts["n_classes"] > facts["n_apart"]:
         return f"The criteria prefer {found}, some of which overlap."
     if "runner_up" in facts:

@@ -49,6 +49,7 @@ def facts_of(judgement: Judgement) -> dict[str, Any]:
     facts |= {"n_classes": judgement.n_classes, "n_models": len(standings.fits)}
     if standings.classes and standings.rival:
         facts |= {"rival": _name(judgement, standings.rival.model), "lead": standings.lead}
+        facts["aic_favours_classes"] = standings.aic_favours_classes
     scores = {size: standings.score(fit) for size, fit in judgement.sizes.items() if size > 1}
     if (
         judgement.basis in ("plain", "own", "known", "too few")
@@ -82,7 +83,10 @@ def _grounds(verdict: str, facts: dict[str, Any], groups: str) -> str:
     if verdict == "classes":
         return f"{groups} fit better than any model without them, by {size}. The closest is {rival}.{where}"
     if verdict == "unclear" and facts["basis"] != "scores" and -facts["lead"] >= POLICY.rival_margin:
-        return f"the best model without {groups}, {rival}, leads by {size}, but AIC prefers {groups}.{where}"
+        doubt = f"AIC prefers {groups}"
+        if not facts["aic_favours_classes"]:
+            doubt = f"{groups} with a trait inside come close if they are not charged for it"
+        return f"the best model without {groups}, {rival}, leads by {size}, but {doubt}.{where}"
     if verdict == "unclear":
         side = "ahead" if facts["lead"] < 0 else "behind"
         return f"{groups} fit about as well as the best model without them, {rival}, which is {size} {side}.{where}"
