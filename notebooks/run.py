@@ -14,13 +14,14 @@ from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
+from nbformat import NotebookNode
 from PIL import Image
 from traitlets.config import Config
 
 SECONDS_A_CELL = 900
 
 
-def execute(path):
+def execute(path: Path) -> NotebookNode:
     notebook = nbformat.read(path, as_version=4)
     # Lessons write files, which must not land in the checkout.
     with tempfile.TemporaryDirectory() as folder:
@@ -36,7 +37,7 @@ def execute(path):
     return notebook
 
 
-def remove_standard_error(notebook):
+def remove_standard_error(notebook: NotebookNode) -> str:
     """Take out what went to standard error, such as progress bars, and return its text."""
     text = ""
     for cell in notebook.cells:
@@ -46,7 +47,7 @@ def remove_standard_error(notebook):
     return text
 
 
-def shrink_pictures(notebook):
+def shrink_pictures(notebook: NotebookNode) -> None:
     """A chart has few colours, so a palette keeps its look in about a third of the bytes."""
     for cell in notebook.cells:
         for output in cell.get("outputs", ()):
@@ -56,7 +57,7 @@ def shrink_pictures(notebook):
                 output.data["image/png"] = base64.b64encode(smaller.getvalue()).decode()
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("notebooks", nargs="*", type=Path, help="all lessons by default")
     parser.add_argument("--save", action="store_true", help="rewrite the stored output")

@@ -39,18 +39,21 @@ def curves(
     if fit.mixture.curves is None:
         raise ValueError("This fit has no curves. They come with Growth and Regression; use plot.profiles.")
     require_count("people", people, least=0)
-    frame, variables = None if data is None else as_frame(data), codebook.direct[0][1].variables
+    frame = None if data is None else as_frame(data)
+    variables = codebook.direct[0][1].variables
     name = variables[0] if predictor is None else str(predictor)
     require_choice("predictor", name, variables)
     table = describing(fit, fit.curves(None if codebook.visits else _along(fit, frame, name)))
     labels = class_labels(fit.classes, fit.shares["estimate"])
     ax = panel(ax, size_with_legend(5.6, 3.8, labels))
-    is_numeric = table.iloc[:, 1 + variables.index(name)].dtype.kind in "iuf"
+    along = 1 + variables.index(name)  # the class comes first
+    is_numeric = table.iloc[:, along].dtype.kind in "iuf"
     if frame is not None and people and is_numeric:
         _draw_people(ax, fit, frame, name, people)
     for k, (_, of_class) in enumerate(table.groupby("class", sort=False)):
-        places = of_class.iloc[:, 1 + variables.index(name)]
-        places = places if is_numeric else [plain(str(level), 14) for level in places]
+        places = of_class.iloc[:, along]
+        if not is_numeric:
+            places = [plain(level, 14) for level in places]
         ax.plot(places, of_class["estimate"], color=class_color(k), linewidth=2.2, marker="" if is_numeric else "o")
         ax.fill_between(places, of_class["lower"], of_class["upper"], color=class_color(k), alpha=0.25, linewidth=0)
     outcome, item = fit.label_of(codebook.names[0]), codebook.items[0]

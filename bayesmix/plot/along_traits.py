@@ -16,7 +16,7 @@ from bayesmix.results.fit import Fit
 from bayesmix.results.tables import ends
 from bayesmix.results.withheld import small_classes
 
-MOST_ITEMS, _COLUMNS, _DRAWS = 12, 4, 200
+_MOST_ITEMS, _COLUMNS, _DRAWS = 12, 4, 200
 _NORMALS = np.linspace(-2.5, 2.5, 21)
 
 
@@ -40,43 +40,55 @@ def traits(fit: Fit, trait: str | int | None = None, *, items: Sequence[Name] | 
         raise ValueError("This fit has no traits. They come with traits=.")
     trait = stated.labels[0] if trait is None else trait
     require_choice("trait", trait, stated.labels)
-    d, loadings = list(stated.labels).index(trait), mixture.traits.loadings  # type: ignore[arg-type]
-    for name in items or ():
-        require_choice("items", name, mixture.codebook.whole.names)
-    wanted = [item in items if items else is_free for item, is_free in zip(loadings.items, loadings.is_free[:, d])]
-    names = list(dict.fromkeys(name for (name, _), is_wanted in zip(loadings.labels, wanted) if is_wanted))
-    names = names if items else names[:MOST_ITEMS]
-    places, labels, curves = _curves(fit, fit.params.spread_out(_DRAWS), d)
+    position = list(stated.labels).index(trait)  # type: ignore[arg-type]
+    names = _item_names(fit, position, items)
+    places, labels, curves = _curves(fit, fit.params.spread_out(_DRAWS), position)
     legends = class_labels(fit.classes, fit.shares["estimate"]) if len(fit.classes) > 1 else []
     n_rows = math.ceil(len(names) / _COLUMNS)
     n_columns = math.ceil(len(names) / n_rows)
-    size = size_with_legend(0.4 + 2.1 * n_columns, 0.4 + 1.9 * n_rows, legends or [""])
-    axes, is_shown = panels(ax, n_rows, n_columns, size, sharex=True), ~fit.classes.isin(small_classes(fit))
+    size = size_with_legend(0.4 + 2.1 * n_columns, 0.4 + 1.9 * n_rows, legends)
+    axes = panels(ax, n_rows, n_columns, size, sharex=True)
+    shown_classes = np.flatnonzero(~fit.classes.isin(small_classes(fit))).tolist()
     for panel, name in zip(axes, names):
         columns = [at for at, (item, _) in enumerate(labels) if item == name]
         is_answer = fit.are_answers([labels[at] for at in columns])
-        column = columns[-1] if is_answer.all() else columns[is_answer.argmin()]
-        for k in np.flatnonzero(is_shown).tolist():
+        if is_answer.all():
+            column = columns[-1]
+            panel.set(ylim=(-0.02, 1.02), ylabel=plain(f"P({labels[column][1]})", 20))
+        else:
+            column = columns[is_answer.argmin()]
+            panel.set(ylabel=plain(str(labels[column][1]).replace("_", " ").capitalize(), 20))
+        for k in shown_classes:
             if (k, name) not in map(tuple, fit.diagnostics.thin_cells):
                 values = curves[..., k, column]
                 panel.plot(places[:, k], values.mean(axis=1), color=class_color(k))
                 band = np.quantile(values, ends(fit.level), axis=1)
                 panel.fill_between(places[:, k], *band, color=class_color(k), alpha=0.2, linewidth=0)
         panel.set_title(plain(fit.label_of(name), 24), fontsize="medium")
-        panel.set_ylabel(plain(f"P({labels[column][1]})" if is_answer.all() else str(labels[column][1]).title(), 20))
-        if is_answer.all():
-            panel.set_ylim(-0.02, 1.02)
     for panel in axes[len(names) :]:
         panel.set_visible(False)
+    if not stated.named:
+        trait = f"Trait {trait}" if stated.count > 1 else "Trait"
     for panel in axes[max(len(names) - n_columns, 0) : len(names)]:
-        panel.set_xlabel(plain(trait if stated.named else f"Trait {trait}" if stated.count > 1 else "Trait", 24))
+        panel.set_xlabel(plain(trait, 24))
         panel.tick_params(labelbottom=True)
     if legends:
         legend(axes[n_columns - 1], legends, lambda k: {"color": class_color(k)})
     return one_or_all(axes[: len(names)])
 
 
-def _curves(fit: Fit, draws: Params, d: int) -> tuple[np.ndarray, list[tuple[Name, Any]], np.ndarray]:
+def _item_names(fit: Fit, position: int, items: Sequence[Name] | None) -> list[Name]:
+    """The items asked for, or else the first that load on the trait at this position."""
+    assert fit.mixture.traits
+    loadings = fit.mixture.traits.loadings
+    for name in items or ():
+        require_choice("items", name, fit.mixture.codebook.whole.names)
+    wanted = [item in items for item in loadings.items] if items else loadings.is_free[:, position]
+    names = list(dict.fromkeys(name for (name, _), is_wanted in zip(loadings.labels, wanted) if is_wanted))
+    return names if items else names[:_MOST_ITEMS]
+
+
+def _curves(fit: Fit, draws: Params, position: int) -> tuple[np.ndarray, list[tuple[Name, Any]], np.ndarray]:
     """The trait's values, places x classes; the profiles' labels; and places x draws x classes x labels.
 
     Correlated traits go along with it as far as they do on average.
@@ -84,7 +96,7 @@ def _curves(fit: Fit, draws: Params, d: int) -> tuple[np.ndarray, list[tuple[Nam
     mixture, mean = fit.mixture, draws.mean()
     within = mixture.traits
     assert within
-    normals = _NORMALS[:, None] * within.direction(mean, d)
+    normals = _NORMALS[:, None] * within.direction(mean, position)
     profiles = [mixture.profile_at(draws, at) for at in normals]
-    places = np.broadcast_to(within.values(mean, normals)[..., d], (len(normals), mixture.n_classes))
+    places = np.broadcast_to(within.values(mean, normals)[..., position], (len(normals), mixture.n_classes))
     return places, profiles[0][0], np.array([values for _, values in profiles])

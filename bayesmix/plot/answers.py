@@ -44,7 +44,8 @@ def densities(fit: Fit, data: Table, item: Name, *, ax: Target = None) -> Axes:
     mixture = fit.mixture
     if mixture.codebook.visits:
         raise ValueError("A growth model has another density at each time. Use plot.curves or plot.predictive.")
-    (shown,), (rows, weights) = _items(mixture, [item]), fit.patterns(data).people(_MOST_PEOPLE)
+    (shown,) = _items(mixture, [item])
+    rows, weights = fit.patterns(data).people(_MOST_PEOPLE)
     values, params = _column(mixture, rows, shown), fit.params.spread_out(_DRAWS)
     if not (has_answer := ~np.isnan(values)).any():
         raise DataError(f"Nobody in the data has answered {item!r}.")
@@ -56,15 +57,13 @@ def densities(fit: Fit, data: Table, item: Name, *, ax: Target = None) -> Axes:
         # Midpoints never fall on a bound, where a lump has a probability and no density.
         grid = np.linspace(values.min(), values.max(), 2 * _GRID + 1)[1::2]
     curves = _curves(mixture, params, rows[has_answer].unlinked(), members, shown, grid)
-    labels, extra = (
-        class_labels(fit.classes),
-        {"All classes": key(color=INK, linestyle="--"), "Answers": Patch(color=_OBSERVED)},
-    )
+    labels = class_labels(fit.classes)
+    extra: Entries = {"All classes": key(color=INK, linestyle="--"), "Answers": Patch(color=_OBSERVED)}
     ax = panel(ax, size_with_legend(5.6, 3.8, [*labels, *extra]))
     _draw_observed(ax, shown, values, weights, _edges(shown, values, is_discrete), is_discrete)
-    style: dict[str, Any] = (
-        {"marker": "o", "markersize": 4, "linewidth": 1} if is_discrete and len(grid) <= _MOST_BINS else {}
-    )
+    style: dict[str, Any] = {}
+    if is_discrete and len(grid) <= _MOST_BINS:
+        style = {"marker": "o", "markersize": 4, "linewidth": 1}
     for position, curve in enumerate(curves):
         ax.plot(grid, curve, color=class_color(position), **style)
     ax.plot(grid, curves.sum(axis=0), color=INK, linestyle="--", **style)
@@ -84,12 +83,12 @@ def _curves(
     if isinstance(item, CategoricalItem):
         codes[:, at] = np.tile(grid, len(some))
     else:
-        scores[:, at - codes.shape[1]] = np.tile(
-            (grid - item.center) / item.scale if item.standardized else grid, len(some)
-        )
+        encoded = (grid - item.center) / item.scale if item.standardized else grid
+        scores[:, at - codes.shape[1]] = np.tile(encoded, len(some))
     alone = dataclasses.replace(blank, codes=codes, scores=scores, known=np.full_like(blank.known, -1))
-    kernel, even = Kernel(mixture.measurement, codebook.spread(alone)), mixture.measured(params, 1 / mixture.n_classes)
-    joint = np.exp(kernel.log_likelihoods(even))[:, None] * kernel.memberships(even)
+    kernel = Kernel(mixture.measurement, codebook.spread(alone))
+    equal_shares = mixture.measured(params, 1 / mixture.n_classes)
+    joint = np.exp(kernel.log_likelihoods(equal_shares))[:, None] * kernel.memberships(equal_shares)
     by_person = mixture.n_classes * joint.mean(axis=0).reshape(mixture.n_classes, len(some), len(grid))
     parts = members[some].T + 1e-300
     within = np.einsum("kp,kpg->kg", parts / parts.sum(axis=1, keepdims=True), by_person)
@@ -124,19 +123,22 @@ def predictive(
     """
     require_count("draws", draws, least=2)
     level = chosen_level(level, source)
-    label_of: Callable[[object], str] = source.label_of if isinstance(source, Fit) else str
+    label_of: Callable[[object], str]
     if isinstance(source, Fit):
+        kind, label_of = "Posterior" if source.draws else "Fitted", source.label_of
         seed = source.settings.seed if seed is None else resolve_seed(seed)
         mixture, sample = source.mixture, source.patterns(data)
         points = source.params.at(np.resize(evenly_spaced(source.params.count, draws), draws))
     else:
         from bayesmix.definition import draw_prior
 
+        kind, label_of = "Prior", str
         problem, seed = source.prepare(data), resolve_seed(seed)
         mixture, sample = problem.mixture, problem.sample
         points = draw_prior(mixture, sample, draws, derive_seed(seed, Stream.PRIOR_DRAWS))
     shown = _items(mixture, mixture.codebook.whole.names[:_MOST_ITEMS] if items is None else items)
-    (rows, weights), rng = sample.people(_MOST_PEOPLE), np.random.default_rng(derive_seed(seed, Stream.REPLICATES))
+    rows, weights = sample.people(_MOST_PEOPLE)
+    rng = np.random.default_rng(derive_seed(seed, Stream.REPLICATES))
     weights = weights.repeat(rows.n_visits)
     observed = [_column(mixture, rows, item) for item in shown]
     edges = [_edges(item, values, _is_discrete(mixture, item)) for item, values in zip(shown, observed)]
@@ -147,7 +149,6 @@ def predictive(
             found.append(_heights(_column(mixture, simulated, item), weights, bins))
     across = min(_ACROSS, len(shown))
     down, color = math.ceil(len(shown) / across), class_color(0)
-    kind = "Prior" if isinstance(source, Model) else "Posterior" if source.draws else "Fitted"
     entries: Entries = {
         "Answers": Patch(color=_OBSERVED),
         f"{kind} predictive mean": key(color=color),
@@ -198,11 +199,15 @@ def _edges(item: Item, values: np.ndarray, is_discrete: bool) -> np.ndarray:
     """Each bin holds the same number of the values that the item can take, and numbers get room beyond those seen."""
     if isinstance(item, CategoricalItem):
         return np.arange(len(item.categories) + 1) - 0.5
-    seen, step = values[~np.isnan(values)], 1 if is_discrete else item.resolution
-    low, high = 0 if is_discrete else seen.min(initial=item.center), seen.max(initial=item.center)
-    n_bins = _MOST_BINS if is_discrete else np.clip(2 * np.sqrt(len(seen)), 8, _MOST_BINS)
+    seen = values[~np.isnan(values)]
+    high = seen.max(initial=item.center)
+    if is_discrete:
+        low, step, n_bins, spare_below = 0, 1.0, _MOST_BINS, 0
+    else:
+        low, step, spare_below = seen.min(initial=item.center), item.resolution, 2
+        n_bins = np.clip(2 * np.sqrt(len(seen)), 8, _MOST_BINS)
     width = step * max(1, math.ceil((high - low) / n_bins / step))
-    return low - step / 2 + width * np.arange(0 if is_discrete else -2, math.ceil((high - low + step) / width) + 3)
+    return low - step / 2 + width * np.arange(-spare_below, math.ceil((high - low + step) / width) + 3)
 
 
 def _heights(values: np.ndarray, weights: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -35,7 +35,8 @@ def effects(source: Covariates | Fit, *, moves: bool = False, ax: Target = None)
         >>> ax = bm.plot.effects(bm.covariates(fit, data, "GPA"))
     """
     design, table = _slopes(source, moves)
-    across, labels, words = "to" if moves else "class", class_labels(source.classes), term_words(design, source.labels)
+    across = "to" if moves else "class"
+    labels, words = class_labels(source.classes), term_words(design, source.labels)
     table = table.iloc[np.argsort(pd.Index(design.terms).get_indexer(table["term"]), kind="stable")]
     parents = [name for name in table.loc[:, :across].columns[:-1] if name == "from" or table[name].nunique() > 1]
 

@@ -1,6 +1,8 @@
 """Each class's answers on a shared scale, as stacked bars."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -29,7 +31,8 @@ def stacked_bars(
     names, answers = [plain(item.name) for item in items], [plain(answer, 22) for answer in scale]
     width, height = strips_size(names, len(headings))
     n_columns = int(np.clip(width // (width_of(answers) + 0.7), 1, len(scale)))
-    axes = panels(target, 1, len(headings), (width + 0.3, height + 0.4 - 0.3 * (-len(scale) // n_columns)), sharey=True)
+    legend_height = 0.4 + 0.3 * math.ceil(len(scale) / n_columns)
+    axes = panels(target, 1, len(headings), (width + 0.3, height + legend_height), sharey=True)
     colors = _colors(scale, next(scores_of(item) for item in items if item.categories == scale))
     for ax, heading, of_class in zip(axes, headings, shares):
         for part, start, color in zip(of_class.T, (of_class.cumsum(axis=1) - of_class).T, colors):
@@ -44,12 +47,14 @@ def stacked_bars(
     return axes
 
 
-def _colors(scale: Sequence[Label], scores: Sequence[float]) -> list:
+def _colors(scale: Sequence[Label], scores: Sequence[float]) -> list[Any]:
     """From orange to purple along a scale, and grey off it. Answers of no order get unrelated colours."""
     if not scores:
         return [series_style(at)["color"] for at in range(len(scale))]
     on_scale = np.flatnonzero(~np.isnan(scores))
     ramp = matplotlib.colormaps["PuOr"](np.linspace(0.12, 0.88, len(on_scale)))
-    colors = dict(zip(on_scale[np.argsort(np.take(scores, on_scale), kind="stable")], map(tuple, ramp)))
-    # The middle of that ramp is all but white.
-    return [FAINT if min(colors.get(at, (0,))) > 0.93 else colors.get(at, "#777777") for at in range(len(scale))]
+    colors: list[Any] = ["#777777"] * len(scale)
+    for at, color in zip(on_scale[np.argsort(np.take(scores, on_scale), kind="stable")], ramp):
+        # The middle of that ramp is all but white.
+        colors[at] = FAINT if color.min() > 0.93 else tuple(color)
+    return colors

@@ -1,5 +1,7 @@
 """Markov chains before and after relabelling."""
 
+from typing import Any
+
 import numpy as np
 
 from bayesmix.core.params import Params
@@ -9,6 +11,8 @@ from bayesmix.plot.canvas import Target, legend, panels, size_with_legend
 from bayesmix.plot.style import MUTED, class_style, series_style
 from bayesmix.plot.text import class_labels, plain
 from bayesmix.results.fit import Fit
+
+_CHAIN_MEAN: dict[str, Any] = {"linestyle": "none", "markeredgecolor": "white", "markersize": 8, "zorder": 3}
 
 
 def traces(fit: Fit, item: Name | None = None, parameter: object = None, *, ax: Target = None) -> np.ndarray:
@@ -36,15 +40,8 @@ def traces(fit: Fit, item: Name | None = None, parameter: object = None, *, ax: 
     for panel_ax, (stage, draws, labels, style) in zip(axes, stages):
         for k in range(n_classes):
             panel_ax.plot(places.T, draws[..., k].T, color=style(k)["color"], linewidth=0.5, alpha=0.8)
-            panel_ax.plot(
-                places.mean(axis=1),
-                draws[..., k].mean(axis=1),
-                ls="none",
-                mec="white",
-                ms=8,
-                zorder=3,
-                **style(k),
-            )
+            means = draws[..., k].mean(axis=1)
+            panel_ax.plot(places.mean(axis=1), means, **_CHAIN_MEAN, **style(k))
         for start in places[1:, 0]:
             panel_ax.axvline(start, color=MUTED, linewidth=0.8)
         panel_ax.set_xticks(places.mean(axis=1), [f"Chain {chain + 1}" for chain in range(n_chains)])

@@ -90,7 +90,7 @@ def _stacked(drawn: list[Panel], labels: list[str], target: Target) -> Any:
     size = size_with_legend(sizes[:, 0].max(), sizes[:, 1].sum(), labels)
     axes = panels(target, len(drawn), 1, size, height_ratios=sizes[:, 1] - 0.8)
     for ax, content in zip(axes, drawn):
-        draw_panel(ax, content, across, 6)
+        draw_panel(ax, content, across, n_ticks=6)
         (ax.set_ylabel if across else ax.set_xlabel)(plain(content.quantity, 70))
     legend(axes[0], labels)
     return one_or_all(axes)
@@ -99,11 +99,15 @@ def _stacked(drawn: list[Panel], labels: list[str], target: Target) -> Any:
 def _side_by_side(drawn: list[Panel], labels: list[str], target: Target) -> np.ndarray:
     n_series = len(drawn[0].cube)
     names = drawn[0].names
-    width, height = rows_size(names, n_series, 1.4 * len(drawn)) if n_series > 1 else strips_size(names, len(drawn))
-    size = size_with_legend(width, height + 0.5, labels) if n_series > 1 else (width + 0.3, height + 0.5)
+    if n_series > 1:
+        width, height = rows_size(names, n_series, 1.4 * len(drawn))
+        size = size_with_legend(width, height + 0.5, labels)
+    else:
+        width, height = strips_size(names, len(drawn))
+        size = width + 0.3, height + 0.5
     axes = panels(target, 1, len(drawn), size, sharex=True, sharey=True)
     for ax, content in zip(axes, drawn):
-        draw_panel(ax, content, False, 3)
+        draw_panel(ax, content, across=False, n_ticks=3)
         ax.set_title(content.heading, fontsize="medium")
         ax.tick_params(labeltop=True)
     title = plain(drawn[0].quantity, 70)

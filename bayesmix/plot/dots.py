@@ -65,8 +65,10 @@ def draw_classes(
     positions: Sequence[int] | None = None,
 ) -> None:
     """Each class's dots, set slightly apart, and `joined` by a line if asked."""
-    # Points on a line are told apart by the line, so only their intervals need room.
-    room = 0.22 if not joined else 0.1 if np.isfinite(cube[..., 1]).any() else 0.02
+    room = 0.22
+    if joined:
+        # Points on a line are told apart by the line, so only their intervals need room.
+        room = 0.1 if np.isfinite(cube[..., 1]).any() else 0.02
     step = min(room, 0.7 / len(cube))
     for k, (position, bounds) in enumerate(zip(positions or range(len(cube)), cube)):
         places, style = np.arange(len(names)) + step * (k - (len(cube) - 1) / 2), class_style(position)

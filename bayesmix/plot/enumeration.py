@@ -15,6 +15,7 @@ from bayesmix.plot.canvas import (
     key,
     legend,
     one_or_all,
+    panel,
     panels,
     size_with_legend,
 )
@@ -74,7 +75,7 @@ def criteria(result: Comparison, names: str | Sequence[str] | None = None, *, ax
     return one_or_all(axes)
 
 
-def evidence(result: Comparison, *, ax: Target = None) -> Any:
+def evidence(result: Comparison, *, ax: Target = None) -> Axes:
     """The people along the axis that best separates the classes, beside what the classes and the rival each expect.
 
     Real classes leave bumps or dips that the rival misses. Where the two lines agree, this axis cannot tell them apart.
@@ -92,7 +93,7 @@ def evidence(result: Comparison, *, ax: Target = None) -> Any:
     labels = [plain(re.sub(r" \([a-z][^=]*\)$", "", name), 34) for name in names]
     noun = result.reported.noun if result.reported else str
     extra: Entries = {noun("The people"): key(marker="s", linestyle="none", color=FAINT, markeredgecolor=MUTED)}
-    (axes,) = panels(ax, 1, 1, size_with_legend(5.4, 3.6, [*labels, *extra]))
+    axes = panel(ax, size_with_legend(5.4, 3.6, [*labels, *extra]))
     axes.stairs(table["people"], [*table["from"], table["to"].iloc[-1]], fill=True, facecolor=FAINT, edgecolor=MUTED)
     for position, column in enumerate(("classes", "rival")):
         axes.plot((table["from"] + table["to"]) / 2, table[column], **series_style(position))

@@ -19,6 +19,7 @@ from bayesmix.results.fit import Fit
 from bayesmix.results.membership import Scorer, shared_class
 from bayesmix.results.rows import any_counts
 from bayesmix.results.tables import percent, summarise
+from bayesmix.tasks import Stream, derive_seed
 
 _MOST_PEOPLE, _MOST_PAIRED, _DRAWS_SHOWN = 3000, 600, 400
 _CORNERS = np.array([[0.5, np.sqrt(0.75)], [0, 0], [1, 0]])
@@ -31,7 +32,8 @@ def shown_people(fit: Fit, data: Table, most: int = _MOST_PEOPLE) -> tuple[pd.Da
     ends = (weights.counts * rows.usable).astype(int).cumsum()
     if not ends.any():
         raise DataError("No row of the data has an answer, so there is nobody to plot.")
-    people = np.random.default_rng(0).choice(ends[-1], min(ends[-1], most), replace=False)
+    rng = np.random.default_rng(derive_seed(fit.settings.seed, Stream.CHECKED_PEOPLE))
+    people = rng.choice(ends[-1], min(ends[-1], most), replace=False)
     places = np.searchsorted(ends, np.sort(people), "right")
     # A linked row's class depends on the rest of its unit, and a user's own log_joint knows only the whole table.
     if rows.are_linked or codebook.visits or not fit.has_built_likelihood:
@@ -55,9 +57,9 @@ def membership(fit: Fit, data: Table, *, ax: Target = None) -> Axes:
     people, places, total = shown_people(fit, data)
     table = fit.membership(people, progress=False).iloc[places].sort_values("probability", ascending=False)
     labels, start = class_labels(fit.classes), 0
-    extra: Entries = (
-        {} if fit.draws is None else {f"{percent(fit.level)} interval": Patch(color=MUTED, alpha=0.3, linewidth=0)}
-    )
+    extra: Entries = {}
+    if fit.draws is not None:
+        extra[f"{percent(fit.level)} interval"] = Patch(color=MUTED, alpha=0.3, linewidth=0)
     ax = panel(ax, size_with_legend(6.5, 3.6, [*labels, *extra]))
     for position, label in enumerate(fit.classes):
         members, style = table[table["class"] == label], class_style(position)
@@ -91,8 +93,10 @@ def person(fit: Fit, data: Table, row: Hashable, *, ax: Target = None) -> Axes:
     found = np.flatnonzero(codebook.index(frame).to_flat_index().isin([row]))
     if len(found) != 1:
         raise DataError(f"row must be the index label of one row, but {len(found)} rows have {row!r}.")
-    place, is_linked = found[0], fit.mixture.structure.links_rows or codebook.visits
-    rows, place = (codebook.encode(frame), place) if is_linked else (codebook.encode(frame.iloc[found]), 0)
+    if fit.mixture.structure.links_rows or codebook.visits:
+        rows, place = codebook.encode(frame), found[0]
+    else:
+        rows, place = codebook.encode(frame.iloc[found]), 0
     if not rows.usable[place]:
         raise DataError(f"Row {row!r} has no answer, or lacks a covariate, so it has no class.")
     unit = rows.usable & (rows.unit_of == rows.unit_of[place])

@@ -25,7 +25,7 @@ _MOST_ROWS, _MOST_PANELS = 24, 7
 # An item whose SD is a smaller part of the axis than this would show as a single dot.
 _LEAST_VISIBLE = 0.04
 # More classes than this, over more rows than this, are a tangle in one panel.
-_TANGLE = (4, 12)
+_CLEAR_CLASSES, _CLEAR_ROWS = 4, 12
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Panel:
 
 
 def is_tangled(content: Panel) -> bool:
-    return bool(np.greater(content.cube.shape[:2], _TANGLE).all())
+    return len(content.cube) > _CLEAR_CLASSES and len(content.names) > _CLEAR_ROWS
 
 
 def draw_panel(ax: Axes, content: Panel, across: bool, n_ticks: int) -> None:
@@ -53,24 +53,18 @@ def draw_panel(ax: Axes, content: Panel, across: bool, n_ticks: int) -> None:
     joined = content.joined and not is_tangled(content)
     draw_classes(ax, content.names, content.cube, across=across, joined=joined, positions=positions)
     if content.overall is not None:
-        places = np.arange(len(content.names))
-        ax.hlines(
-            places,
-            content.overall,
-            content.cube[0, :, 0],
-            colors=class_color(content.first_class),
-            alpha=0.3,
-            linewidth=5,
-        )
+        places, color = np.arange(len(content.names)), class_color(content.first_class)
+        ax.hlines(places, content.overall, content.cube[0, :, 0], colors=color, alpha=0.3, linewidth=5)
         ax.plot(content.overall, places, linestyle="none", marker="|", color=INK, markersize=7)
+    axis, set_limits = (ax.yaxis, ax.set_ylim) if across else (ax.xaxis, ax.set_xlim)
     if content.span:
-        margin, locator = 0.04 * np.ptp(content.span), MaxNLocator(6 if n_ticks > 3 else 5, integer=True)
-        (ax.set_ylim if across else ax.set_xlim)(content.span[0] - margin, content.span[1] + margin)
-        (ax.yaxis if across else ax.xaxis).set_major_locator(locator)
+        margin = 0.04 * np.ptp(content.span)
+        set_limits(content.span[0] - margin, content.span[1] + margin)
+        axis.set_major_locator(MaxNLocator(6 if n_ticks > 3 else 5, integer=True))
     if content.is_probability:
-        (ax.set_ylim if across else ax.set_xlim)(-0.05, 1.05)
+        set_limits(-0.05, 1.05)
         ticks = np.linspace(0, 1, n_ticks)
-        (ax.yaxis if across else ax.xaxis).set_ticks(ticks, [f"{tick:g}" for tick in ticks])
+        axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
 
 
 def _chosen(known: Sequence[Name], items: Sequence[Name] | None) -> list[int]:
@@ -105,15 +99,21 @@ class Shown:
 
         chosen = [codebook.items[position] for position in _chosen(codebook.names, items)]
         chosen = [replace(item, name=fit.label_of(item.name)) for item in chosen]
-        categorical, tables = [item for item in chosen if isinstance(item, CategoricalItem)], by_label(fit.profiles)
-        scores = by_label(fit.expected_scores) if collapse is None and any(map(scores_of, categorical)) else {}
+        categorical = [item for item in chosen if isinstance(item, CategoricalItem)]
+        continuous = [item for item in chosen if isinstance(item, ContinuousItem)]
+        tables, scores = by_label(fit.profiles), {}
         if collapse is not None:
-            tables |= (merged := by_label(fit.collapsed(collapse)))
+            merged = by_label(fit.collapsed(collapse))
+            tables |= merged
             categorical = [_collapsed(item, merged[item.name]) if item.name in merged else item for item in categorical]
-        cubes = [{name: as_cube(rows, len(fit.classes)) for name, rows in one.items()} for one in (tables, scores)]
-        leading = {name: rows["parameter"].iloc[0] for name, rows in tables.items()}
+        elif any(map(scores_of, categorical)):
+            scores = by_label(fit.expected_scores)
         return cls(
-            categorical, [item for item in chosen if isinstance(item, ContinuousItem)], cubes[0], cubes[1], leading
+            categorical,
+            continuous,
+            cubes={name: as_cube(rows, len(fit.classes)) for name, rows in tables.items()},
+            scores={name: as_cube(rows, len(fit.classes)) for name, rows in scores.items()},
+            leading={name: rows["parameter"].iloc[0] for name, rows in tables.items()},
         )
 
     @property
@@ -161,11 +161,13 @@ def _scale_panels(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -
     scale = shared_scale(items)
     cube = np.full((len(scale), len(cubes[items[0].name]), len(items), 3), np.nan)
     for place, item in enumerate(items):
-        cube[list(map(scale.index, item.categories)), :, place] = cubes[item.name][:, : len(item.categories)].swapaxes(
-            0, 1
-        )
+        answers = list(map(scale.index, item.categories))
+        cube[answers, :, place] = cubes[item.name][:, : len(answers)].swapaxes(0, 1)
     names = [plain(item.name) for item in items]
-    return [Panel(names, part, "Probability", True, False, plain(category, 14)) for category, part in zip(scale, cube)]
+    return [
+        Panel(names, part, "Probability", is_probability=True, joined=False, heading=plain(category, 14))
+        for category, part in zip(scale, cube)
+    ]
 
 
 def _score_panel(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -> Panel:
@@ -177,14 +179,14 @@ def _score_panel(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) ->
 
 def _probability_panel(items: list[CategoricalItem], cubes: dict[Name, np.ndarray]) -> Panel:
     # A binary item's first category says nothing that its second does not.
-    shown = [slice(int(len(item.categories) == 2), len(item.categories)) for item in items]
+    shown = [slice(1 if len(item.categories) == 2 else 0, len(item.categories)) for item in items]
     rows = [(item.name, category) for item, answers in zip(items, shown) for category in item.categories[answers]]
     cube = np.concatenate([cubes[item.name][:, answers] for item, answers in zip(items, shown)], axis=1)
     if len({category for _, category in rows}) == 1:
         title = f"Probability of answer {rows[0][1]}"
-        return Panel([plain(name) for name, _ in rows], cube, title, True)
+        return Panel([plain(name) for name, _ in rows], cube, title, is_probability=True)
     names = [plain(f"{name}: {category}") for name, category in rows]
-    return Panel(names, cube, "Probability", True, joined=len(rows) == len(items))
+    return Panel(names, cube, "Probability", is_probability=True, joined=len(rows) == len(items))
 
 
 def _number_panel(

@@ -67,11 +67,8 @@ def ellipses(
             continue
         unit = np.column_stack([np.cos(angles), np.cos(angles - np.arccos(correlation))])
         style = class_style(k)
-        ax.add_patch(
-            Polygon(
-                family.as_recorded(mean + sd * unit, point, pair), fill=False, edgecolor=style["color"], linewidth=1.6
-            )
-        )
+        outline = family.as_recorded(mean + sd * unit, point, pair)
+        ax.add_patch(Polygon(outline, fill=False, edgecolor=style["color"], linewidth=1.6))
         ax.plot(*family.as_recorded(mean, point, pair), markersize=9, markeredgecolor="white", **style)
     ax.set(xlabel=plain(fit.label_of(x), 55), ylabel=plain(fit.label_of(y), 45))
     ax.set_title(title, fontsize="medium")

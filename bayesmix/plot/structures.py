@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from bayesmix.core.params import GROUP, WAVE
+from bayesmix.core.params import GROUP, UPPER_CLASS, WAVE
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.errors import require_choice
 from bayesmix.plot.canvas import Target, legend, one_or_all, panel, panels, size_with_legend
@@ -20,8 +20,8 @@ from bayesmix.plot.text import class_labels, plain
 from bayesmix.results import withheld
 from bayesmix.results.fit import Fit
 
-MOST_LEVELS = 8
-# The width of a wave's bars, the gap between them, and the least share that has room for its figure.
+_MOST_LEVELS = 8
+# The width of a wave's bars, the gap between them, and the least share that has room for its label.
 _BAR, _GAP, _LABELLED = 0.2, 0.03, 0.04
 
 
@@ -30,8 +30,7 @@ def _swatch(position: int) -> dict[str, Any]:
 
 
 def _place_name(fit: Fit, place: dict[str, Any]) -> str:
-    groups = fit.mixture.codebook.groups
-    starts = {GROUP: f"{fit.label_of(groups and groups.name)}: ", WAVE: "Wave "}
+    starts = {GROUP: f"{fit.placing_labels.get(GROUP)}: ", WAVE: "Wave "}
     return ", ".join(f"{starts[axis]}{label}" for axis, label in place.items())
 
 
@@ -68,16 +67,15 @@ def groups(
     known: list[Any] = every if len(along) > 1 else [label for (label,) in every]
     for label in levels or ():
         require_choice("Each level", label, known)
-    places = [known.index(label) for label in levels or known[:MOST_LEVELS]]
-    drawn = [fit_panels(Shown.of(fit, items, collapse, at), kind, standardize, False) for at in places]
+    places = [known.index(label) for label in levels or known[:_MOST_LEVELS]]
+    drawn = [fit_panels(Shown.of(fit, items, collapse, at), kind, standardize, split=False) for at in places]
     shares = mixture.structure.level_shares(fit.params).mean(axis=0)
     labels = [class_labels(fit.classes, shares[at]) for at in places]
     across = all(fit_across(content.names) for content in drawn[0])
     if across:
         width, height = size_with_legend(6.8 if len(drawn[0]) == 1 else 5.0 * len(drawn[0]), 2.5, labels[0])
-        axes = panels(ax, len(places), len(drawn[0]), (width, height * len(places)), sharey="col").reshape(
-            len(places), -1
-        )
+        size = width, height * len(places)
+        axes = panels(ax, len(places), len(drawn[0]), size, sharey="col").reshape(len(places), -1)
     else:
         sizes = np.array([rows_size(content.names, len(fit.classes) + 1, 2.3 * len(places)) for content in drawn[0]])
         size = sizes[:, 0].max(), sizes[:, 1].sum() + 0.6 + 0.25 * len(fit.classes)
@@ -85,11 +83,10 @@ def groups(
         axes = panels(ax, len(drawn[0]), len(places), size, **layout).reshape(-1, len(places)).T
     for at, level_axes, contents, entries in zip(places, axes, drawn, labels):
         for panel_ax, content in zip(level_axes, contents):
-            draw_panel(panel_ax, content, across, 3)
+            draw_panel(panel_ax, content, across, n_ticks=3)
             (panel_ax.set_ylabel if across else panel_ax.set_xlabel)(plain(content.quantity, 24))
-        level_axes[0].set_title(
-            plain(_place_name(fit, dict(zip(along, every[at]))), 50 if across else 24), fontsize="medium"
-        )
+        title = _place_name(fit, dict(zip(along, every[at])))
+        level_axes[0].set_title(plain(title, 50 if across else 24), fontsize="medium")
         legend(level_axes[-1], entries, below=not across)
     return one_or_all(axes.ravel())
 
@@ -113,7 +110,7 @@ def schools(fit: Fit, data: Table | None = None, *, ax: Target = None) -> Any:
         axes = panels(ax, 1, 2, size_with_legend(width + 6, 3.8, labels), width_ratios=[width - 0.6, 6], sharey=True)
     mixes = withheld.of_belonging(fit, fit.composition).groupby(["upper_class", "class"], sort=False)["estimate"].mean()
     mixes = mixes.to_numpy().reshape(len(upper), -1)
-    _stacked_bars(axes[0], np.arange(len(upper)), mixes, 0.8, has_figures=True)
+    _stacked_bars(axes[0], np.arange(len(upper)), mixes, 0.8, is_labelled=True)
     spans = ["" if np.isnan(row.lower) else f"\n[{row.lower:.0%}, {row.upper:.0%}]" for row in upper.itertuples()]
     names = [f"{label}\n{share:.0%}{span}" for (label, share), span in zip(upper["estimate"].items(), spans)]
     axes[0].set_xticks(range(len(upper)), names)
@@ -126,7 +123,7 @@ def schools(fit: Fit, data: Table | None = None, *, ax: Target = None) -> Any:
 
 
 def _each_school(ax: Axes, fit: Fit, data: Table) -> None:
-    frame, name = as_frame(data), fit.mixture.codebook.nested_in
+    frame, name = as_frame(data), fit.placing_labels[UPPER_CLASS]
     units = fit.upper_membership(frame).reset_index(drop=True)
     assigned = units.loc[~withheld.are_few(units["n"]), "upper_class"]
     if assigned.empty:
@@ -141,24 +138,24 @@ def _each_school(ax: Axes, fit: Fit, data: Table) -> None:
     kinds = assigned.to_numpy(int)
     order = np.lexsort((-mixes[:, 0], kinds))
     places = np.arange(len(order)) + (kinds[order] - 1) * max(1, len(order) / 30)
-    _stacked_bars(ax, places, mixes[order], 0.85 if len(order) < 100 else 1, has_figures=False)
+    _stacked_bars(ax, places, mixes[order], 0.85 if len(order) < 100 else 1, is_labelled=False)
     present = np.unique(kinds)
     ticks = [places[kinds[order] == kind].mean() for kind in present]
     ax.set_xticks(ticks, [f"{kind}\n{(kinds == kind).sum():,} units" for kind in present])
-    ax.set(xlabel=plain(f"Each unit of {name}, by its likeliest upper class", 70), xlim=(-1, places[-1] + 1))
+    ax.set(xlabel=plain(f"Each unit ({name}), by its likeliest upper class", 70), xlim=(-1, places[-1] + 1))
 
 
-def _stacked_bars(ax: Axes, places: np.ndarray, shares: np.ndarray, width: float, has_figures: bool) -> None:
+def _stacked_bars(ax: Axes, places: np.ndarray, shares: np.ndarray, width: float, is_labelled: bool) -> None:
     """Class 1 is on top, as in the legend."""
     for k, (heights, bottoms) in enumerate(zip(shares.T, 1 - shares.cumsum(axis=1).T)):
         ax.bar(places, heights, width, bottoms, color=class_color(k), linewidth=0)
-        if has_figures:
+        if is_labelled:
             for place, height, bottom in zip(places, heights, bottoms):
-                _figure(ax, place, bottom, height)
+                _write_share(ax, place, bottom, height)
     ax.tick_params(axis="x", length=0)
 
 
-def _figure(ax: Axes, x: float, bottom: float, share: float) -> None:
+def _write_share(ax: Axes, x: float, bottom: float, share: float) -> None:
     if share >= _LABELLED:
         box = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1}
         ax.text(x, bottom + share / 2, f"{share:.0%}", ha="center", va="center", fontsize="small", bbox=box)
@@ -196,7 +193,7 @@ def flows(fit: Fit, *, ax: Target = None) -> Axes:
             ax.fill_between(x, lower, lower + width, color=class_color(origin), alpha=0.4, linewidth=0)
     for (wave, k), share in np.ndenumerate(shares):
         ax.bar(wave, share, _BAR, tops[wave, k] - share, color=class_color(k))
-        _figure(ax, wave, tops[wave, k] - share, share)
+        _write_share(ax, wave, tops[wave, k] - share, share)
     ax.set_xticks(range(len(shares)), [plain(_place_name(fit, {WAVE: label}), 14) for label in fit.axis(WAVE)])
     ax.set(yticks=[], xlim=(-_BAR, len(shares) - 1 + _BAR))
     ax.tick_params(length=0)

@@ -39,9 +39,9 @@ def study_recovery(rows: pd.DataFrame, *, ax: Target = None) -> np.ndarray:
         for name in map(str, methods)
     ]
     labels = [plain(name, 26) for name in methods]
-    titles = (
-        _FACTORS if _FACTORS.keys() <= set(rows) else {name: plain(name) for name in factors_of(rows) or ["n_classes"]}
-    )
+    titles = _FACTORS
+    if not _FACTORS.keys() <= set(rows):
+        titles = {name: plain(name) for name in factors_of(rows) or ["n_classes"]}
     axes = panels(ax, 1, len(titles), size_with_legend(2.8 * max(len(titles), 2), 4.4, labels), sharey=True)
     for panel_ax, (factor, title) in zip(axes, titles.items()):
         means = ari.groupby([column(rows, factor), method]).mean().unstack().reindex(columns=methods)
@@ -85,4 +85,6 @@ def study_choices(rows: pd.DataFrame, *, ax: Target = None) -> np.ndarray:
 
 
 def _percentage(value: float) -> str:
-    return "" if value == 0 else "<1" if value < 0.5 else f"{value:.0f}"
+    if value == 0:
+        return ""
+    return "<1" if value < 0.5 else f"{value:.0f}"

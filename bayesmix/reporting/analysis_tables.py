@@ -48,10 +48,8 @@ def predictors(result: Covariates, number: str = "") -> Named:
             "odds_ratios": slopes(f"Predictors of class, {against}", result.table, tested("any class", result.omnibus))
         }
     tests = result.moves.tests.set_index("predictor")
-    first, moves = (
-        tested("the first class", tests[tests["on"] == "class"]),
-        tested("any move", tests[tests["on"] == "moves"]),
-    )
+    first = tested("the first class", tests[tests["on"] == "class"])
+    moves = tested("any move", tests[tests["on"] == "moves"])
     either = tested("the first class or any move", result.omnibus)
     return {
         "odds_ratios": slopes(f"Predictors of class at the first wave, {against}", result.table, first),
@@ -69,36 +67,42 @@ def outcome(result: Outcomes) -> Named:
         adjusters = in_words(result.labels.get(column, column) for column in result.adjusted_for)
         notes.append(f"At the average of {adjusters}." if result.by_class else f"Adjusted for {adjusters}.")
     notes.append(result.design)
+    key = str(result.column) if result.wave is None else f"{result.column}_wave{result.wave}"
+    found = {f"outcome_{key}": _means(result, name, notes), f"contrasts_{key}": _contrasts(result, name, notes)}
+    if not result.slopes.empty:
+        found[f"slopes_{key}"] = _slopes(result, name)
+    return found
+
+
+def _means(result: Outcomes, name: str, notes: list[str]) -> Table:
     tests = [
         f"Test of no difference between {result.compared}: {stated_test(test)}."
         for test in result.omnibus.to_dict("records")
     ]
-    title, overall = f"{name}, by {result.grouping}", [*notes, result.rare_patterns, *tests]
+    title, notes = f"{name}, by {result.grouping}", [*notes, result.rare_patterns, *tests]
     if result.kind == "categorical":
-        overall.insert(0, f"Proportions with {percent(result.level)} intervals.")
+        notes.insert(0, f"Proportions with {percent(result.level)} intervals.")
         across, word = ("category", "Answer") if result.paths else ("class", "Class")
-        table = by_class(title, result.table.reset_index(), str, overall, across=across, word=word)
-    else:
-        quantity = f"Proportion {result.categories[-1]}" if result.categories else "Mean"
-        means = result.table.assign(people=result.sizes.round()) if result.paths else result.table
-        table = listed(
-            title, means, str, overall, quantity=quantity, is_probability=bool(result.categories), level=result.level
-        )
-    names = {"difference": "estimate", "effect_size": f"Cohen's {'h' if result.categories else 'd'}"}
+        return by_class(title, result.table.reset_index(), str, notes, across=across, word=word)
+    quantity = f"Proportion {result.categories[-1]}" if result.categories else "Mean"
+    means = result.table.assign(people=result.sizes.round()) if result.paths else result.table
+    return listed(
+        title, means, str, notes, quantity=quantity, is_probability=bool(result.categories), level=result.level
+    )
+
+
+def _contrasts(result: Outcomes, name: str, notes: list[str]) -> Table:
+    headings = {"difference": "estimate", "effect_size": "Cohen's h" if result.categories else "Cohen's d"}
     unshown = ["probability_negative", "probability_positive"]
-    contrasts = result.main_contrasts.drop(columns=unshown).rename(columns=names).reset_index(drop=True)
-    notes.append("Each p is that of one pair, with no allowance for the number of pairs.")
+    contrasts = result.main_contrasts.drop(columns=unshown).rename(columns=headings).reset_index(drop=True)
+    notes = [*notes, "Each p is that of one pair, with no allowance for the number of pairs."]
     if result.correction == "bch":
         notes.append("It is a Wald test's, whereas the interval comes from draws, so the two can disagree near 0.05.")
     between = "the commonest pattern and the others" if result.paths else "classes"
-    key = str(result.column)
     if result.wave is not None:
-        between, key = f"classes at wave {result.wave_label}", f"{key}_wave{result.wave}"
-    pairs = listed(
-        f"{name}: differences between {between}", contrasts, str, notes, quantity="Difference", level=result.level
-    )
-    found = {f"outcome_{key}": table, f"contrasts_{key}": pairs}
-    return found if result.slopes.empty else found | {f"slopes_{key}": _slopes(result, name)}
+        between = f"classes at wave {result.wave_label}"
+    title = f"{name}: differences between {between}"
+    return listed(title, contrasts, str, notes, quantity="Difference", level=result.level)
 
 
 def _slopes(result: Outcomes, name: str) -> Table:
@@ -107,9 +111,8 @@ def _slopes(result: Outcomes, name: str) -> Table:
     if result.categories:
         notes.append("A slope is the change in the proportion for one unit of the predictor.")
     names = {"all together": "all together"} | predictor_words(design, result.labels)
-    if tests := [
-        f"{names[str(of)]}, {stated_test(row.to_dict())}" for of, row in result.slope_tests.dropna().iterrows()
-    ]:
+    tests = [f"{names[str(of)]}, {stated_test(row.to_dict())}" for of, row in result.slope_tests.dropna().iterrows()]
+    if tests:
         notes.append(f"Tests of equal slopes in all classes: {'; '.join(tests)}.")
     slopes = result.slopes.replace({"term": term_words(design, result.labels)}).rename(columns={"term": "predictor"})
     title = f"{name}: each class's slopes" if result.by_class else f"{name}: slopes, common to the {result.compared}"
@@ -119,7 +122,7 @@ def _slopes(result: Outcomes, name: str) -> Table:
 def compared_in(fit: Fit, result: Invariance) -> str:
     """The groups or waves that a test of invariance is about."""
     codebook = result.fits["invariant"].mixture.codebook
-    words = {GROUP: f"groups of {fit.label_of(codebook.groups and codebook.groups.name)}", WAVE: "waves"}
+    words = {GROUP: f"groups defined by {fit.label_of(codebook.groups and codebook.groups.name)}", WAVE: "waves"}
     return in_words(words[axis] for axis in codebook.level_axes)
 
 

@@ -1,6 +1,7 @@
 """A result's DataFrame as a table for a reader: words for headings, and each estimate with its interval."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,9 @@ def odds_ratios(table: pd.DataFrame) -> list[str]:
     decimals = tables.decimals_by_row(ratios - 1, None, 2).clip(2)
 
     def text(value: float, places: int) -> str:
-        return "<0.01" if value < 0.005 else ">1000" if value > 1000 else fixed(value, places)
+        if value < 0.005:
+            return "<0.01"
+        return ">1000" if value > 1000 else fixed(value, places)
 
     def cell(ratio: str, low: str, high: str) -> str:
         return f"{ratio} [{low}, {high}]" if low else ratio
@@ -88,9 +91,12 @@ def odds_ratios(table: pd.DataFrame) -> list[str]:
 def assembled(title: str, columns: Sequence[tuple[str, Sequence[str], bool]], notes: Sequence[str] = ()) -> Table:
     """From each column's heading, cells and whether it holds words. A label that repeats the one above is left out."""
     headings, cells, are_worded = zip(*columns)
-    rows, n_labels = list(map(list, zip(*cells))), int(np.cumprod(are_worded[:-1]).sum())
-    for row, above in zip(rows[:0:-1], rows[-2::-1]):
-        n_same = int(np.cumprod([a == b for a, b in zip(row[: max(n_labels - 1, 0)], above)]).sum())
+    full_rows = list(zip(*cells))
+    rows = list(map(list, full_rows))
+    # The innermost label is always written.
+    n_outer = max(_n_leading(are_worded[:-1]) - 1, 0)
+    for row, above in zip(rows[1:], full_rows):
+        n_same = _n_leading(label == before for label, before in zip(row[:n_outer], above))
         row[:n_same] = [""] * n_same
     figures = [cell for column, is_worded in zip(cells, are_worded) if not is_worded for cell in column]
     notes = list(filter(None, notes))
@@ -99,6 +105,10 @@ def assembled(title: str, columns: Sequence[tuple[str, Sequence[str], bool]], no
     if NO_FIGURE in figures:
         notes.append(f"{NO_FIGURE} {WITHHELD}")
     return Table(title, headings, rows, notes, frozenset(np.flatnonzero(are_worded).tolist()))
+
+
+def _n_leading(conditions: Iterable[bool]) -> int:
+    return len(list(itertools.takewhile(bool, conditions)))
 
 
 def listed(
@@ -127,6 +137,7 @@ def listed(
 
 
 def _column(name: str, values: pd.Series, label_of: Namer) -> tuple[list[str], bool]:
+    """The cells, and whether they hold words."""
     if name in _ITEM_COLUMNS:
         return list(map(label_of, values.tolist())), True
     if values.dtype.kind == "b":
@@ -138,9 +149,13 @@ def _column(name: str, values: pd.Series, label_of: Namer) -> tuple[list[str], b
         return list(map(probability, values)), False
     if name == "occ":
         return [">1000" if value > 1000 else fixed(value, 1) for value in values], False
-    if name in _TO_A_TENTH or (values.dropna() % 1 == 0).all():
-        return [fixed(value, int(name in _TO_A_TENTH)) for value in values], False
-    return [fixed(value, 2) if not 0 < values.abs().max() < 0.1 else number(value) for value in values], False
+    if name in _TO_A_TENTH:
+        return [fixed(value, 1) for value in values], False
+    if (values.dropna() % 1 == 0).all():
+        return [fixed(value, 0) for value in values], False
+    if values.abs().max() < 0.1:
+        return list(map(number, values)), False
+    return [fixed(value, 2) for value in values], False
 
 
 def by_class(

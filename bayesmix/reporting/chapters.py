@@ -1,6 +1,7 @@
 """What each part of the report shows. None of it is a person's row."""
 
 import functools
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -45,41 +46,43 @@ _NO_CHECKS = (
 
 
 def contents(material: Material) -> list[Chapter]:
-    fit, comparison, check = material.fit, material.comparison, material.check
     chapters: list[Chapter] = [("Summary", _summary(material))]
-    if comparison:
-        chapters.append(("Model comparison", _comparison(comparison)))
-    if fit:
-        causes = {_INHERITED: fit.diagnostics.problems, _MISFIT: check and check.problems}
-        doubt = problems(sentence for sentence, applies in causes.items() if applies)
-        chapters += [(_CLASS_HEADINGS.get(material.kind, "Profiles"), _profiles(fit)), _structure(fit, material.data)]
-        for tested in material.invariance:
-            between = f" between the {analysis_tables.compared_in(fit, tested)}" if len(material.invariance) > 1 else ""
-            tables = analysis_tables.item_tests(fit, tested).values()
-            chapters.append((f"Invariance{between}", [Text(tested.finding, "note"), *tables]))
-        if material.quality:
-            chapters.append(("Classification quality", _classification(fit, material.quality)))
-        for model in material.covariates:
-            number = analysis_tables.model_number(model, material)
-            chapters.append((f"Covariates{number}", [*doubt, *_covariates(model, number)]))
-        for outcome in material.outcomes:
-            by = f", by {outcome.grouping}" if fit.mixture.codebook.waves else ""
-            chapters.append((f"Outcome: {fit.label_of(outcome.column)}{by}", [*doubt, *_outcome(outcome)]))
-        if again := material.holdout:
-            found = [Text(again.finding), *problems(again.problems), *holdout_tables(again).values()]
-            chapters.append(("Hold-out sample", found))
-        chapters.append(("Checks", _checks(fit, check)))
-    unasked = material.baselines
-    shown = problems([unasked]) if isinstance(unasked, str) else baselines(unasked) if unasked else []
-    asked = baselines(material.agreement) if material.agreement else []
+    if material.comparison:
+        chapters.append(("Model comparison", _comparison(material.comparison)))
+    if material.fit:
+        chapters += _results(material, material.fit)
     paragraphs = methods(material)
     chapters += [
-        ("Baselines", asked or folded("Agreement with k-means and k-medians", shown)),
+        ("Baselines", _other_methods(material)),
         ("Data", _data(material.described)),
         ("Methods", list(map(Text, paragraphs))),
         ("References", [Text(work, "reference") for work in cited_in(paragraphs)]),
     ]
     return [(heading, [reworded(part, material.noun) for part in parts]) for heading, parts in chapters if parts]
+
+
+def _results(material: Material, fit: Fit) -> Iterator[Chapter]:
+    yield _CLASS_HEADINGS.get(material.kind, "Profiles"), _profiles(fit)
+    yield _structure(fit, material.data)
+    for tested in material.invariance:
+        between = f" between the {analysis_tables.compared_in(fit, tested)}" if len(material.invariance) > 1 else ""
+        yield f"Invariance{between}", [Text(tested.finding, "note"), *analysis_tables.item_tests(fit, tested).values()]
+    if material.quality:
+        yield "Classification quality", _classification(fit, material.quality)
+    doubts = []
+    if fit.diagnostics.problems:
+        doubts.append(_INHERITED)
+    if material.check and material.check.problems:
+        doubts.append(_MISFIT)
+    for model in material.covariates:
+        number = analysis_tables.model_number(model, material)
+        yield f"Covariates{number}", [*problems(doubts), *_covariates(model, number)]
+    for outcome in material.outcomes:
+        by = f", by {outcome.grouping}" if fit.mixture.codebook.waves else ""
+        yield f"Outcome: {fit.label_of(outcome.column)}{by}", [*problems(doubts), *_outcome(outcome)]
+    if again := material.holdout:
+        yield "Hold-out sample", [Text(again.finding), *problems(again.problems), *holdout_tables(again).values()]
+    yield "Checks", _checks(fit, material.check)
 
 
 def _summary(material: Material) -> list[Passage]:
@@ -118,11 +121,11 @@ def _curves(fit: Fit, data: Table | None, intervals: str) -> list[Passage]:
 def _comparison(result: Comparison) -> list[Passage]:
     tables, fit = journal.enumeration(result), result.reported
     others = result.table[(result.table["problems"] != "") & (result.table["model"] != (fit and fit.model.label))]
-    grounds, rivals = [Text(result.grounds, "note")] if fit and result.grounds else [], []
-    if len(considered := result.considered):
-        rivals.append(
-            listed("Models with and without classes", considered.assign(model=considered["model"].map(words)))
-        )
+    grounds = [Text(result.grounds, "note")] if fit and result.grounds else []
+    considered, rivals = result.considered, []
+    if len(considered):
+        considered = considered.assign(model=considered["model"].map(words))
+        rivals.append(listed("Models with and without classes", considered))
     return [
         *grounds,
         tables["enumeration"],
@@ -168,8 +171,8 @@ def _structure(fit: Fit, data: Table | None) -> Chapter:
     passages: list[Passage] = []
     for name, table in tables.items():
         if name == "upper_shares":
-            units = fit.placing_labels[UPPER_CLASS]
-            passages.append(Text(f"Each unit of {units} has an upper class, which gives its mix of classes."))
+            nesting = f"People are nested in units defined by {fit.placing_labels[UPPER_CLASS]}."
+            passages.append(Text(f"{nesting} Each unit has an upper class, which gives its mix of classes."))
             passages.append(picture(fit.averaged("The mix of classes in each upper class"), plot.schools, fit))
         if name == "wave_shares":
             passages.append(picture("Flows between the classes", plot.flows, fit))
@@ -187,10 +190,7 @@ def _classification(fit: Fit, quality: Classification) -> list[Passage]:
     if quality.ml_by_true is not None and quality.basis == "posterior":
         squares["Mean class probabilities at the maximum likelihood"] = quality.ml_by_assigned, "Assigned to"
         squares["Probability of each assignment at the maximum likelihood"] = quality.ml_by_true, "Class"
-    title = "Share of each item's variation that the classes explain"
     small = withheld.small_classes(fit)
-    # The largest difference between two classes would often be that of the small one.
-    separation = quality.separation if small.empty else quality.separation.drop(columns="largest_difference")
     details: list[Passage] = [
         *(matrix(name, rows.drop(small), corner, class_name, probability) for name, (rows, corner) in squares.items()),
         listed(
@@ -199,11 +199,16 @@ def _classification(fit: Fit, quality: Classification) -> list[Passage]:
             is_probability=True,
             level=quality.level,
         ),
-        listed(title, separation, fit.label_of, is_probability=True, level=quality.level),
-        picture("How far each item separates the classes", plot.relevance, quality, label=fit.label_of),
     ]
     # Curves that cross separate their classes, although they are alike at the average visit.
-    details = details[:-2] if fit.mixture.curves else details
+    if not fit.mixture.curves:
+        title = "Share of each item's variation that the classes explain"
+        # The largest difference between two classes would often be that of the small one.
+        separation = quality.separation if small.empty else quality.separation.drop(columns="largest_difference")
+        details += [
+            listed(title, separation, fit.label_of, is_probability=True, level=quality.level),
+            picture("How far each item separates the classes", plot.relevance, quality, label=fit.label_of),
+        ]
     return [*fit_tables.classification(fit, quality).values(), *folded("More on classification", details)]
 
 
@@ -231,6 +236,16 @@ def _checks(fit: Fit, check: Check | None) -> list[Passage]:
         if len(check.pairs) and not fit.mixture.curves:
             details.append(picture("The largest residuals of pairs of items", plot.pairs, check, label=fit.label_of))
     return [*passages, *folded("The figures behind the checks", details)]
+
+
+def _other_methods(material: Material) -> list[Passage]:
+    if material.agreement:
+        return baselines(material.agreement)
+    if material.baselines is None:
+        return []
+    unasked = material.baselines
+    shown = problems([unasked]) if isinstance(unasked, str) else baselines(unasked)
+    return folded("Agreement with k-means and k-medians", shown)
 
 
 def baselines(agreement: "Agreement") -> list[Passage]:

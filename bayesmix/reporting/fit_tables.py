@@ -145,10 +145,8 @@ def _correlations(fit: Fit) -> Table:
 def structure(fit: Fit, data: Data | None) -> Named:
     found = {}
     for name, (title, table, across, quantity) in fit.structure_tables(data).items():
-        table, notes = (
-            with_named_steps(fit.mixture.codebook.axes.get(WAVE, ()), withheld.of_belonging(fit, table)),
-            [interval_note(fit)],
-        )
+        table = with_named_steps(fit.mixture.codebook.axes.get(WAVE, ()), withheld.of_belonging(fit, table))
+        notes = [interval_note(fit)]
         if across == "to":
             notes.append("Each row gives the probability of each class at the next wave.")
             found[name] = by_class(title, _with_fixed_moves(fit, table), str, notes, across="to", word="To class")
@@ -173,7 +171,7 @@ def _with_fixed_moves(fit: Fit, moves: pd.DataFrame) -> pd.DataFrame:
 
 def _with_groups_heading(fit: Fit, named: Named) -> Named:
     """Groups such as 0 and 1 say nothing without their column's name."""
-    heading = {"Group": f"Group of {fit.placing_labels.get(GROUP)}"}
+    heading = {"Group": f"Group ({fit.placing_labels.get(GROUP)})"}
     return {
         name: dataclasses.replace(table, headings=[heading.get(text, text) for text in table.headings])
         for name, table in named.items()
@@ -238,6 +236,7 @@ def classification(fit: Fit, quality: Classification) -> Named:
 
 
 def stated_test(row: Mapping[Any, Any]) -> str:
-    name = {"Wald": "Wald statistic", "chi-square": "chi-square"}.get(row.get("test", "Wald"), row.get("test"))
+    test = row.get("test", "Wald")
+    name = "Wald statistic" if test == "Wald" else test
     df = ", ".join(f"{row[column]:.0f}" for column in ("df", "df_residual") if column in row)
     return f"{name} = {row['statistic']:.2f}, df = {df}, {p_is(row['p'])}"

@@ -8,10 +8,12 @@ from bayesmix.core.priors import Priors
 from bayesmix.errors import counted, in_words
 from bayesmix.reporting import model_prose
 from bayesmix.reporting.analysis_tables import compared_in, model_number
-from bayesmix.reporting.choice_prose import choice, classes
+from bayesmix.reporting.choice_prose import choice
 from bayesmix.reporting.material import Material
+from bayesmix.reporting.prior_prose import priors
 from bayesmix.results.fit import Fit
 from bayesmix.results.tables import percent
+from bayesmix.selection.choosing.trail import classes
 
 _ROLES = {
     "counts": "Rows were counted by the frequencies",
@@ -45,7 +47,7 @@ def _data(material: Material) -> list[str]:
     if codebook.groups:
         where += f" in {len(codebook.groups.labels)} groups"
     if codebook.nested_in is not None:
-        where += f" nested in {fit.criteria['n_units']:,.0f} units of {fit.label_of(codebook.nested_in)}"
+        where += f" nested in {fit.criteria['n_units']:,.0f} units defined by {fit.label_of(codebook.nested_in)}"
     source = " (Lazarsfeld & Henry, 1968)" if material.kind == "profile" else " (Collins & Lanza, 2010)"
     kind = "growth mixture" if codebook.visits and fit.mixture.traits else f"latent {material.kind}"
     models = f"{kind} models" if material.comparison else f"a {kind} model with {classes(fit.model.n_classes)}"
@@ -110,7 +112,7 @@ def _posterior(fit: Fit) -> list[str]:
             how += f", keeping one sweep in {settings.thinning}"
     else:
         how = f"sampled by the No-U-Turn sampler (NUTS; Hoffman & Gelman, 2014), {run}"
-    sentences = [*model_prose.priors(fit), f"Starting from the EM solution, the posterior was {how}."]
+    sentences = [*priors(fit), f"Starting from the EM solution, the posterior was {how}."]
     if fit.model.n_classes > 1:
         sentences.append("Label switching was undone by relabelling the draws (Stephens, 2000).")
     if "design_bic" in fit.criteria:
@@ -150,10 +152,10 @@ def _follow_ups(material: Material) -> list[str]:
     draws = f"{'posterior draws' if fit.draws else 'bootstrap refits'} of the measurement model"
     sentences += _covariates(material, draws) + _outcomes(material.outcomes, fit, draws)
     if corrections := {outcome.correction for outcome in material.outcomes if "odds_ratio" in outcome.contrasts}:
-        priors = {"bch": "under BCH weights", "none": "where the outcome separated the assigned classes"}
+        uses = {"bch": "under BCH weights", "none": "where the outcome separated the assigned classes"}
         sentences.append(
             f"Odds ratios of a binary outcome came from a logistic regression, with a normal prior of SD {PRIOR_SD:g} "
-            f"on its coefficients {in_words(text for name, text in priors.items() if name in corrections)}."
+            f"on its coefficients {in_words(text for name, text in uses.items() if name in corrections)}."
         )
     if holdout := material.holdout:
         sentences.append(
@@ -222,9 +224,11 @@ def _outcomes(outcomes: tuple[Outcomes, ...], fit: Fit, draws: str) -> list[str]
 
 
 def _software(fit: Fit) -> str:
-    used = {"nutpie": fit.method == "nuts", "pymc": "pymc" in fit.versions}
-    names = {"nutpie": "nutpie {}", "pymc": "PyMC {} (Abril-Pla et al., 2023)"}
-    others = [names[name].format(fit.versions[name]) for name in names if used[name] and name in fit.versions]
+    others = []
+    if fit.method == "nuts" and "nutpie" in fit.versions:
+        others.append(f"nutpie {fit.versions['nutpie']}")
+    if "pymc" in fit.versions:
+        others.append(f"PyMC {fit.versions['pymc']} (Abril-Pla et al., 2023)")
     libraries = f" with {in_words(others)}" if others else ""
     return (
         f"The analyses used bayesmix {fit.versions['bayesmix']}{libraries} in Python "

@@ -1,18 +1,14 @@
-"""A fitted model and its priors in sentences."""
+"""A fitted model in sentences."""
 
 import math
 from collections.abc import Iterator
 
-from bayesmix.core.latents import OUTER_CONCENTRATION
 from bayesmix.core.params import CLASS, GROUP, MOBILITY, NEXT_CLASS, STEP, UPPER_CLASS, WAVE
 from bayesmix.core.statements import as_rows
-from bayesmix.core.traits import SHAPE_SD, Traits
-from bayesmix.curves.normal import WAVE_SD
 from bayesmix.data.formulas.design import Design
 from bayesmix.data.formulas.words import predictor_words
 from bayesmix.errors import counted, in_words
-from bayesmix.families.censored import SKEW_SD, Scores
-from bayesmix.families.counts import USUAL_DISPERSION, Counts
+from bayesmix.families.censored import Scores
 from bayesmix.families.family import Family
 from bayesmix.families.gaussian import Gaussian
 from bayesmix.reporting.curve_prose import curves
@@ -109,7 +105,9 @@ def _likelihood(family: Family) -> str:
 def _traits(fit: Fit) -> Iterator[str]:
     mixture, traits = fit.mixture, fit.mixture.assumptions.traits
     if traits.count:
-        kind = "correlated " if len(traits.named) > 1 else "independent " if traits.count > 1 else ""
+        kind = ""
+        if traits.count > 1:
+            kind = "correlated " if len(traits.named) > 1 else "independent "
         who = "Within a class, people" if mixture.n_classes > 1 else "People"
         kept = ", which each kept over the waves" if mixture.codebook.waves else ""
         common = ", with loadings common to the classes" if mixture.n_classes > 1 else ""
@@ -154,7 +152,7 @@ def _latent(fit: Fit, rule: Rule) -> Iterator[str]:
     """How people or units come by one latent variable."""
     latent, codebook = rule.latent, fit.mixture.codebook
     parents = {
-        GROUP: f"group of {fit.placing_labels.get(GROUP)}",
+        GROUP: f"group defined by {fit.placing_labels.get(GROUP)}",
         UPPER_CLASS: "upper class",
         MOBILITY: "kind (mover or stayer)",
         STEP: "step",
@@ -163,7 +161,7 @@ def _latent(fit: Fit, rule: Rule) -> Iterator[str]:
     settings = [parents[dim] for dim in latent.given if dim not in (STEP, CLASS)]
     outer = in_words(settings)
     if len(settings) > 1:
-        outer = f"combination of {outer.removeprefix('group of ')}"
+        outer = f"combination of {outer.removeprefix('group defined by ')}"
     if latent.dim == UPPER_CLASS:
         count = "1 upper class" if rule.n_states == 1 else f"{rule.n_states} upper classes"
         yield f"The units fell into {count} (Vermunt, 2003)."
@@ -188,84 +186,3 @@ def _latent(fit: Fit, rule: Rule) -> Iterator[str]:
         if by := [parents[dim] for dim in latent.slopes_by if dim != STEP or codebook.n_waves > 2]:
             slopes = f", with slopes for each {in_words(by)}"
         yield f"{subject} regressed on {predictors(rule.design, fit)} by multinomial logit in the same model{slopes}."
-
-
-def _of_random_effects(traits: Traits, sd: float) -> str:
-    if traits.count > 1:
-        return f"normal with SD {sd:g} for the entries of the random effects' Cholesky factor"
-    if traits.is_skewed:
-        return f"normal with SD {sd:g} for the scale of the skewed random term"
-    return f"half-normal with scale {sd:g} for the SD of the random intercept"
-
-
-def priors(fit: Fit) -> list[str]:
-    mixture, settings = fit.mixture, fit.mixture.assumptions.priors
-    codebook, names = mixture.codebook, {family.name for family in mixture.families}
-    shares = (
-        ", ".join(f"{one:g}" for one in settings.shares)
-        if isinstance(settings.shares, tuple)
-        else f"{settings.shares:g}"
-    )
-    answers = f"Dirichlet({settings.probabilities:g})" if settings.probabilities else "Dirichlet"
-    usual = ", with concentration 0.5 + (C − 1)m for an answer with overall share m among C answers"
-    if settings.probabilities:
-        usual = ""
-    has_gaussians = any(isinstance(family, Gaussian | Scores) for family in mixture.families)
-    counts = [family for family in mixture.families if isinstance(family, Counts)]
-    tables = [rule.latent.dim for rule in mixture.structure.rules if rule.n_params and not isinstance(rule, Logit)]
-    effect, traits = f"normal with SD {settings.effect_sd:g}", mixture.assumptions.traits
-    terms = "orthonormal polynomials of time" if codebook.visits else "standardised predictors"
-    means, spreads = "the means of standardised items", "their spreads"
-    if mixture.curves:
-        means, spreads = "the class means of the standardised outcome", "its residual SD"
-    elif len(codebook.names) == 1:
-        means, spreads = "the class means of the standardised item", "its spread"
-    parts = {
-        f"Dirichlet({shares}) for the class shares": CLASS in tables,
-        f"zero-sum normal with SD {settings.coefficient_sd:g} for the log odds of standardised predictors": any(
-            logit.n_params for logit in mixture.structure.logits
-        ),
-        f"Dirichlet({OUTER_CONCENTRATION:g}) for the upper classes' shares": UPPER_CLASS in tables,
-        f"Dirichlet({OUTER_CONCENTRATION:g}) for the shares of movers and stayers": MOBILITY in tables,
-        f"Dirichlet({settings.transitions:g}) for the transitions out of each class": NEXT_CLASS in tables,
-        f"{answers} for the answer probabilities{usual}": names & {"categorical", "binary"},
-        f"zero-sum {effect} for the ordinal locations, and Dirichlet({settings.probabilities or 1:g}) for the "
-        "probabilities that the thresholds imply": "ordinal" in names,
-        f"normal with mean 0 and SD {settings.mean_sd:g} for {means}": has_gaussians,
-        f"gamma with mean {settings.sd_mean:g} and shape {settings.sd_shape:g} for {spreads}": has_gaussians,
-        f"LKJ({settings.lkj:g}) for the correlations (Lewandowski et al., 2009)": fit.has_correlations,
-        f"a scaled beta with mean {settings.df_mean:g} for the degrees of freedom": "tails" in fit.listings,
-        f"normal with SD {settings.mean_sd:g} around the log of the item's mean for the counts' log means": counts,
-        f"normal around log({USUAL_DISPERSION:g}) with SD {settings.dispersion_sd:g} for the log dispersions": any(
-            family.is_dispersed for family in counts
-        ),
-        f"normal with SD {settings.mean_sd:g} around the log of the item's mean for the means of log amounts, and "
-        f"gamma with mean {settings.sd_mean:g} and shape {settings.sd_shape:g} for their spreads": "two_part" in names,
-        "uniform for the probabilities of a lump at zero": "two_part" in names or any(family.lump for family in counts),
-        f"normal with mean 0 and SD {SKEW_SD:g} for the transformations' skews": "skews" in fit.listings,
-        f"{effect} for associations and direct effects": mixture.assumptions.dependent or mixture.items.predictor,
-        f"{effect} for the slopes on {terms}": mixture.curves,
-        _of_random_effects(traits, settings.effect_sd): mixture.curves and traits.count,
-        f"zero-sum normal with SD {WAVE_SD:g} for the waves' log residual SDs": mixture.assumptions.sd_by_wave,
-        f"{effect} for the loadings": traits.n_scales and not mixture.curves,
-        f"LKJ({settings.lkj:g}) for the traits' correlations (Lewandowski et al., 2009)": "trait_correlations"
-        in fit.listings,
-        f"zero-sum {effect} for the classes' places": traits.is_located,
-        f"normal with SD {SHAPE_SD:g} for the trait's skew": traits.is_skewed,
-        f"half-normal with scale {SHAPE_SD:g} for the SD of the log response style": traits.has_style,
-    }
-    stated = [
-        f"a concentration of {a:g} for {answer} to {fit.label_of(item)} in class {k}"
-        for item, k, answer, a in as_rows(settings.answers)
-    ]
-    stated += [
-        f"mean {m:g} and SD {sd:g} for the mean of {fit.label_of(item)} in class {k}"
-        for item, k, (m, sd) in as_rows(settings.means)
-    ]
-    used = [text for text, applies in parts.items() if applies]
-    start = "Before the changes in PyMC, the" if fit.is_changed else "The"
-    listed = in_words(used) if len(used) < 3 else f"{'; '.join(used[:-1])}; and {used[-1]}"
-    sentences = [f"{start} priors were {listed}."] if used else []
-    if stated:
-        sentences.append(f"Informative priors had {in_words(stated)}.")
-    return sentences

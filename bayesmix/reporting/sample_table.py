@@ -1,5 +1,6 @@
 """The table that describes the sample and its answers to the items."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -22,13 +23,14 @@ def sample_table(fit: Fit) -> Named:
     if not summary.items:
         return {}
     rows = [*_group_rows(fit), *_item_rows(fit)]
-    for row, above in zip(rows[:0:-1], rows[-2::-1]):
+    # An item's N stands once, beside its first answer.
+    for above, row in itertools.pairwise(rows):
         if row[:2] == above[:2]:
             row[3] = ""
     columns = [(heading, cells, is_worded) for (heading, is_worded), cells in zip(_HEADINGS.items(), zip(*rows))]
     size = f"The sample is {summary.n:,} people"
     if codebook.nested_in is not None:
-        size += f" in {fit.criteria['n_units']:,.0f} units of {fit.placing_labels[UPPER_CLASS]}"
+        size += f" in {fit.criteria['n_units']:,.0f} units defined by {fit.placing_labels[UPPER_CLASS]}"
     notes = [f"{size}.", "N counts the answers at all visits." if codebook.visits else "N counts those with an answer."]
     if "weights" in summary.sources:
         notes.append("The items' percentages, means and SDs are weighted. All other figures are not.")

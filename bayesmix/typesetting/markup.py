@@ -63,7 +63,7 @@ def _caption(title: str) -> str:
 def _floats(grid: Grid) -> str:
     notes = " ".join(grid.notes).translate(_LATEX)
     if not grid.title:
-        whole = Part(list(range(len(grid.headings))), [math.inf] * len(grid.headings), 1, False)
+        whole = Part(list(range(len(grid.headings))), [math.inf] * len(grid.headings), size=1, is_tight=False)
         tabular = "\n".join(_tabular(grid, whole, range(len(grid.rows))))
         return f"{tabular}\n\n{notes}\n" if notes else f"{tabular}\n"
     pieces = [(part, rows) for part in fitted(grid, _PAGE, list(_SIZES), _BREADTH) for rows in _pages(grid, part)]
@@ -84,23 +84,26 @@ def _floats(grid: Grid) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _lines(grid: Grid, part: Part, r: int) -> int:
+def _height(grid: Grid, part: Part, r: int) -> float:
+    """That of a row, in points, once its cells are wrapped."""
     lengths = (
         ems_of(grid.rows[r][c]) * part.size * _BREADTH / (width - PADDING)
         for c, width in zip(part.columns, part.widths)
     )
-    return max(1, math.ceil(max(lengths) - 1e-6))
+    return 1.2 * part.size * max(1, math.ceil(max(lengths) - 1e-6))
 
 
 def _pages(grid: Grid, part: Part) -> Iterator[range]:
     """A page ends, if it can, where a new label begins."""
     start, last_label, height = 0, 0, 0.0
     for r, row in enumerate(grid.rows):
-        last_label, height = r if row[0] else last_label, height + 1.2 * part.size * _lines(grid, part, r)
+        if row[0]:
+            last_label = r
+        height += _height(grid, part, r)
         if height > _HEIGHT and r > start:
             end = last_label if last_label > start else r
             yield range(start, end)
-            start, height = end, sum(1.2 * part.size * _lines(grid, part, carried) for carried in range(end, r + 1))
+            start, height = end, sum(_height(grid, part, carried) for carried in range(end, r + 1))
     yield range(start, len(grid.rows))
 
 

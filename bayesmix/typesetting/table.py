@@ -150,7 +150,9 @@ def _save(tables: Sequence[Table], path: PathLike) -> Path:
             for table in tables:
                 document.add_table(table)
             document.save(scratch)
+        elif kind == ".tex":
+            scratch.write_text("\n".join(map(markup.as_latex, tables)), encoding="utf-8")
         else:
-            texts = map(markup.as_latex, tables) if kind == ".tex" else map(markup.as_markdown, tables, range(1, 999))
+            texts = (markup.as_markdown(table, number) for number, table in enumerate(tables, 1))
             scratch.write_text("\n".join(texts), encoding="utf-8")
     return Path(path).expanduser()

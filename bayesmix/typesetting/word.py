@@ -11,6 +11,16 @@ from bayesmix.typesetting.grid import PADDING, Grid, Part, fitted, unbroken
 # In points. The text block fits both A4 and Letter.
 WIDTH, HEIGHT, _SIZES = 451.0, 500.0, (10.0, 9.0, 8.0)
 _FONT, _KEPT_WHOLE = "Times New Roman", 25
+# Each style's size, and the space before and after it.
+_STYLES = {
+    "Normal": (11, 0, 6),
+    "Title": (18, 0, 12),
+    "Heading 1": (13, 16, 6),
+    "Caption": (11, 12, 4),
+    "Note": (9, 4, 12),
+    "Reference": (11, 0, 4),
+    **{f"Cell {size:g}": (int(size), 1, 1) for size in _SIZES},
+}
 _RULE = 'w:val="single" w:sz="6" w:space="0" w:color="000000"'
 
 
@@ -25,12 +35,7 @@ class Document:
         properties.title, properties.author, properties.comments = title[:255], "", ""
         properties.created = properties.modified = datetime.datetime.now(datetime.UTC)
         section.left_margin = section.right_margin = Pt((612 - WIDTH) / 2)
-        # Each style's size, and the space before and after it.
-        looks = {"Normal": (11, 0, 6), "Title": (18, 0, 12), "Heading 1": (13, 16, 6), "Caption": (11, 12, 4)}
-        looks |= {"Note": (9, 4, 12), "Reference": (11, 0, 4)} | {
-            f"Cell {size:g}": (int(size), 1, 1) for size in _SIZES
-        }
-        for name, (size, before, after) in looks.items():
+        for name, (size, before, after) in _STYLES.items():
             style: Any = styles[name] if name in styles else styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH)
             # A theme's font would override the named one.
             style.element.remove_all("w:rPr")
@@ -67,7 +72,7 @@ class Document:
         from docx.oxml import parse_xml
 
         for at, part in enumerate(fitted(grid, WIDTH, _SIZES, 1.04)):
-            self._add_caption("Table", grid.title, bool(at))
+            self._add_caption("Table", grid.title, is_continued=at > 0)
             self._file.element.body.sectPr.addprevious(parse_xml(_table(grid, part)))
         note = self._file.add_paragraph(style="Note")
         if grid.notes:

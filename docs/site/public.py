@@ -40,11 +40,10 @@ def is_internal(name: str, member: Any) -> bool:
 
 def calls() -> Iterator[Any]:
     """Each function, constructor and method that users call."""
-    for own in listed().values():
-        yield from [own] * (not is_result(own))
-        if inspect.isclass(own) and not issubclass(own, Block):
-            methods = inspect.getmembers(own, inspect.isroutine)
-            kept = (member for name, member in methods if not is_internal(name, member))
-            yield from (
-                getattr(member, "__func__", member) for member in kept if not isinstance(member, cached_property)
-            )
+    for named in listed().values():
+        if not is_result(named):
+            yield named
+        if inspect.isclass(named) and not issubclass(named, Block):
+            for name, member in inspect.getmembers(named, inspect.isroutine):
+                if not is_internal(name, member) and not isinstance(member, cached_property):
+                    yield getattr(member, "__func__", member)

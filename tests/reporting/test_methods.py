@@ -10,7 +10,7 @@ from cases import EM, QUICK
 import bayesmix as bm
 from bayesmix.reporting.material import gather
 from bayesmix.reporting.methods import methods
-from bayesmix.reporting.model_prose import priors
+from bayesmix.reporting.prior_prose import priors
 from bayesmix.results import predictive
 
 SEARCH = EM | {"starts": 10}
@@ -68,6 +68,6 @@ def test_a_single_item_is_named_and_spoken_of_in_the_singular():
     assert methods(gather(growth))[0].startswith(
         "We fitted a growth mixture model with 2 classes to the data of 60 people, with score as the outcome."
     )
-    assert "its residual SD" in priors(growth)[0] and "SD of the random intercept" in priors(growth)[0]
+    assert "its residual SD" in next(priors(growth)) and "SD of the random intercept" in next(priors(growth))
     said = " ".join([methods(gather(single))[0], *priors(single)])
     assert "one continuous item, score," in said and "item was normal, with a variance" in said and "items" not in said

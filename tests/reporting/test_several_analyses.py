@@ -44,7 +44,7 @@ def test_every_analysis_has_its_tables_under_the_reported_names(panel, analyses)
     moves, slope = tables["move_odds_ratios"], analyses["covariates"][0].transition_effects["estimate"][1]
     assert moves.rows[0][:4] == ["1 to 2", "Up", "Down", "age"] and len(moves.rows) == 4
     assert float(moves.rows[0][4].split()[0].replace("−", "-")) == pytest.approx(slope, abs=0.005)
-    assert "(model 2)" in tables["odds_ratios_2"].title and "groups of sex" in tables["invariance_2"].notes[0]
+    assert "(model 2)" in tables["odds_ratios_2"].title and "groups defined by sex" in tables["invariance_2"].notes[0]
     patterns = [row[0] for row in tables["outcome_exam"].rows]
     assert {"Up → Up → Up", "Down → Down → Down"} <= set(patterns)
     assert [row[0] for row in tables["outcome_band"].rows] == patterns
@@ -58,7 +58,7 @@ def test_the_methods_mention_each(panel, analyses, tmp_path):
         "with slopes for each step, were regressed on sex (model 2)",
         "The classes at wave 2 were compared on exam",
         "patterns of classes over the waves were compared on exam and band",
-        "tested between the waves and between the groups of sex",
+        "tested between the waves and between the groups defined by sex",
         "Log odds of each move for each term (model 2)",
     ):
         assert words in page
@@ -105,7 +105,7 @@ def test_the_command_line_and_toml(panel, tmp_path, capsys):
 def test_tables_say_what_is_fixed_and_what_the_groups_are(panel):
     model = panel[1].model.changed(groups="sex", covariates="age", forbidden=[(2, 1)])
     tables = bm.tables(model.fit(panel[0], "em", starts=3, **QUIET))
-    assert tables["transitions"].headings[:3] == ["Group of sex", "Waves", "From class"]
+    assert tables["transitions"].headings[:3] == ["Group (sex)", "Waves", "From class"]
     assert tables["transitions"].rows[1][-2:] == ["0 (fixed)", "1 (fixed)"]
     assert tables["coefficients"].headings[:2] == ["Class", "Predictor"]
     assert "Tests of no effect: age" in " ".join(tables["coefficients"].notes)
