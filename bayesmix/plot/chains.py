@@ -58,5 +58,7 @@ def _quantity(fit: Fit, values: Params, item: Name | None, parameter: object) ->
     labels, quantities = fit.mixture.profile(values)
     for place, (name, of_item) in enumerate(labels):
         if name == item and parameter in (None, of_item):
-            return quantities[..., place], plain(f"{name}: {of_item}", 24)
+            is_answer = fit.are_answers([(name, of_item)])[0]
+            title = f"P({fit.label_of(name)} = {of_item})" if is_answer else f"{fit.label_of(name)}: {of_item}"
+            return quantities[..., place], plain(title, 24)
     raise ValueError(f"The profiles have no {(item, parameter)!r}. They have {listing(labels)}.")

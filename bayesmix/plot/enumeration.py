@@ -59,7 +59,7 @@ def criteria(result: Comparison, names: str | Sequence[str] | None = None, *, ax
         titles = [f"{TITLES[name]} (lower is better)" if name in LOWER_IS_BETTER else TITLES[name] for name in names]
         lines = [[(table[kinds == kind], name) for kind in order] for name in names]
     best = best_rows(result.table)
-    extra: Entries = {"Its choice": key(**CHOSEN)} if best.keys() & set(names) else {}
+    extra: Entries = {"The criterion's choice": key(**CHOSEN)} if best.keys() & set(names) else {}
     if not table["eligible"].all():
         extra["Left out"] = key(marker="o", linestyle="none", color=MUTED, markerfacecolor="white")
     axes = panels(ax, 1, len(lines), size_with_legend(2.4 + 3 * len(lines), 3.8, [*labels, *extra]))
@@ -94,7 +94,8 @@ def evidence(result: Comparison, *, ax: Target = None) -> Axes:
     noun = result.reported.noun if result.reported else str
     extra: Entries = {noun("The people"): key(marker="s", linestyle="none", color=FAINT, markeredgecolor=MUTED)}
     axes = panel(ax, size_with_legend(5.4, 3.6, [*labels, *extra]))
-    axes.stairs(table["people"], [*table["from"], table["to"].iloc[-1]], fill=True, facecolor=FAINT, edgecolor=MUTED)
+    edges = [*table["from"], table["to"].iloc[-1]]
+    axes.stairs(table["people"], edges, fill=True, facecolor=FAINT, edgecolor=MUTED, linewidth=0.8)
     for position, column in enumerate(("classes", "rival")):
         axes.plot((table["from"] + table["to"]) / 2, table[column], **series_style(position))
     axes.set(xlabel="Place on the axis that best separates the classes (SDs)", ylabel=noun("Percent of the people"))

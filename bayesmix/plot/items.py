@@ -20,8 +20,9 @@ from bayesmix.selection.classification import Classification
 def pairs(
     check: Check, most: int = 15, *, level: float = PAIR_LEVEL, label: Callable[[object], str] = str, ax: Target = None
 ) -> Axes:
-    """The `most` largest residuals of a `check`. Pairs with an adjusted p at or below `level` stand out.
+    """The pairs of items with the largest residuals in a `check`.
 
+    It shows `most` of them, and those with an adjusted p at or below `level` stand out.
     `label` gives the text for an item, as a fit's `label_of` does.
 
     Example:

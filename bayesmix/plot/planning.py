@@ -21,17 +21,20 @@ def power(result: Power, *, ax: Target = None) -> np.ndarray:
         >>> classes = dict(shares=[0.6, 0.4], probabilities=[[0.9] * 5, [0.1] * 5])
         >>> axes = bm.plot.power(bm.power(**classes, sizes=[100, 200], datasets=1, n_jobs=1))
     """
-    table, axes = result.table, panels(ax, 1, len(_PANELS), (11, 3.8))
+    table, axes = result.table, panels(ax, 1, len(_PANELS), (10, 4))
     for panel_ax, (title, series) in zip(axes, _PANELS.items()):
         for position, (name, label) in enumerate(series.items()):
             style, reach = series_style(position), 2 * table[f"{name}_se"]
             upper = table[name] + reach if name.endswith("width") else (table[name] + reach).clip(upper=1)
-            panel_ax.vlines(table["n"], (table[name] - reach).clip(0), upper, color=style["color"], linewidth=1)
-            panel_ax.plot(table["n"], table[name], label=label, linestyle="--" if position else "-", **style)
+            # The second series stands a little to the right, or its intervals would hide the first's.
+            places = table["n"] + 0.015 * position * np.ptp(table["n"])
+            panel_ax.vlines(places, (table[name] - reach).clip(0), upper, color=style["color"], linewidth=1)
+            panel_ax.plot(places, table[name], label=label, linestyle="--" if position else "-", **style)
         panel_ax.set(xlabel="Sample size", ylabel=title.format(level=percent(result.level)))
         panel_ax.grid(axis="y", color=FAINT)
         if len(series) > 1:
-            panel_ax.legend(frameon=False)
+            panel_ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1))
     axes[0].set_ylim(-0.03, 1.03)
+    axes[1].set_ylim(top=1.0)
     axes[2].set_ylim(bottom=0)
     return axes
