@@ -10,7 +10,7 @@ import pandas as pd
 from bayesmix.display import class_name, fixed, has_labels, is_chance, number, probability
 from bayesmix.results import tables
 from bayesmix.results.withheld import WITHHELD
-from bayesmix.selection.comparing.table import TITLES
+from bayesmix.selection.comparing.table import LOWER_IS_BETTER, TITLES
 from bayesmix.typesetting.table import Table
 
 type Namer = Callable[[Any], str]
@@ -27,6 +27,8 @@ _WORDS = TITLES | {
     "entropy": "Entropy",
     "p_adjusted": "Adjusted p",
     "chi_square_p": "Chi-square p",
+    "n_classes": "Classes",
+    "score_diff": "Score less the classes'",
     "aic_diff": "AIC less the classes'",
     "abic_diff": "aBIC less the classes'",
     "item_a": "Item",
@@ -45,7 +47,11 @@ _WORDS = TITLES | {
     "b": "Other method",
 }
 _ITEM_COLUMNS = ("item", "other_item", "item_a", "item_b")
-_TO_A_TENTH = ("loglik", "aic", "bic", "abic", "design_bic", "loo", "aic_diff", "abic_diff", "bic_gain")
+_DECIMALS = {
+    **dict.fromkeys(("loglik", *LOWER_IS_BETTER, "score", "score_diff", "aic_diff", "abic_diff", "bic_gain"), 1),
+    "R-hat": 3,
+    "entropy": 3,
+}
 _LABELS = ("class", "against", "group", "upper_class", "wave", "step", "from", "to", "category", "trait")
 _PROBABILITIES = ("model_share", "modal_share", "avepp", "probability")
 NO_FIGURE = "–"
@@ -149,8 +155,8 @@ def _column(name: str, values: pd.Series, label_of: Namer) -> tuple[list[str], b
         return list(map(probability, values)), False
     if name == "occ":
         return [">1000" if value > 1000 else fixed(value, 1) for value in values], False
-    if name in _TO_A_TENTH:
-        return [fixed(value, 1) for value in values], False
+    if name in _DECIMALS:
+        return [fixed(value, _DECIMALS[name]) for value in values], False
     if (values.dropna() % 1 == 0).all():
         return [fixed(value, 0) for value in values], False
     if values.abs().max() < 0.1:

@@ -40,6 +40,8 @@ _MOST_CURVES, _MOST_BARS = 6, 400
 _CLASS_HEADINGS = {"class growth": "Curves", "class regression": "Regressions"}
 _MISFIT = "These results assume that the model fits the data, and the predictive checks found misfit: see Checks."
 _INHERITED = "The warnings about the fit, in the Summary, hold for these results too."
+_HQ = "HQ is the Hannan-Quinn criterion, which weighs misfit against the number of parameters, as BIC does."
+_SCORE = "The score is the criterion that decided. Differences are from the best model with classes; lower is better."
 _NO_CHECKS = (
     "There are no predictive checks or classification tables, since they could not allow for the changes in PyMC."
 )
@@ -92,6 +94,8 @@ def _summary(material: Material) -> list[Passage]:
     stated = f"{fit.label}, fitted by {fit.method.upper()} to {fit.data_summary.n:,} people."
     passages: list[Passage] = [Text((comparison and comparison.finding) or stated, "lead")]
     if comparison:
+        if "HQ" in comparison.finding:
+            passages.append(Text(_HQ))
         if len(comparison.evidence):
             passages.append(
                 picture("The people, and what models with and without classes expect", plot.evidence, comparison)
@@ -125,7 +129,7 @@ def _comparison(result: Comparison) -> list[Passage]:
     considered, rivals = result.considered, []
     if len(considered):
         considered = considered.assign(model=considered["model"].map(words))
-        rivals.append(listed("Models with and without classes", considered))
+        rivals.append(listed("Models with and without classes", considered, notes=[_SCORE]))
     return [
         *grounds,
         tables["enumeration"],

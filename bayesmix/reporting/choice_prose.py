@@ -106,7 +106,7 @@ def _move(move: Move, fit: Fit) -> str | None:
             return f"Only with {features(facts, fit.label_of)} could that many classes be fitted soundly."
         case "form":
             return (
-                f"With {features(facts, fit.label_of)}, it had a lower {facts['criterion']} than "
+                f"With {features(facts, fit.label_of)}, the model had a lower {facts['criterion']} than "
                 f"{facts['replaced']}, by {facts['lead']:,.1f}, and so {model} took its place."
             )
         case "ties":
@@ -157,9 +157,9 @@ def _verdict(comparison: Comparison, move: Move) -> list[str]:
 
 def _contest(facts: dict[str, Any]) -> str:
     sentence = (
-        "To judge whether there are classes, and how many, we compared by the HQ models of the answers alone that had "
-        "classes, with or without a continuous trait inside (Lubke & Muthén, 2005), and models that had up to four "
-        f"traits and no classes. A trait inside the classes was charged {POLICY.unasked_charge:g} more."
+        "To judge whether there are classes, and how many, we ranked models of the answers alone by the HQ. Some had "
+        "classes, with or without a continuous trait inside (Lubke & Muthén, 2005), and the others had up to four "
+        f"traits and no classes. A trait inside the classes added {POLICY.unasked_charge:g} to the criterion."
     )
     if facts["n_binned"]:
         sentence += f" For this, numbers were cut into up to {POLICY.bins} ordered bins of about equal size."

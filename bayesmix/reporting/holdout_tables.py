@@ -9,6 +9,7 @@ from bayesmix.baselines.holdout import Holdout
 from bayesmix.reporting.cells import by_class
 from bayesmix.reporting.fit_tables import Named, interval_note, parameter_words, slope_words
 from bayesmix.results import withheld
+from bayesmix.results.ratings import are_ratings
 from bayesmix.typesetting.table import Table
 
 
@@ -29,6 +30,11 @@ def holdout_tables(result: Holdout, remarks: Sequence[str] = ()) -> Named:
         slopes = result.side_by_side(lambda each: withheld.of_curves(each, each.slopes))
         units = f"They are in {fit.slope_units}."
         return found | {"holdout_slopes": by_sample("Slopes", slope_words(fit, slopes), units, is_probability=False)}
+    codebook = fit.mixture.codebook.whole
+    # A row for every answer in every class would fill pages.
+    if are_ratings(codebook.categorical) and not codebook.continuous:
+        scores = result.side_by_side(lambda each: withheld.describing(each, each.expected_scores))
+        return found | {"holdout_profiles": by_sample("Expected scores", scores, is_probability=False)}
     profiles, options = parameter_words(
         fit, result.side_by_side(lambda each: withheld.describing(each, each.profiles_by_copy))
     )

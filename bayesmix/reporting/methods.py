@@ -47,6 +47,7 @@ def _data(material: Material) -> list[str]:
     if codebook.groups:
         where += f" in {len(codebook.groups.labels)} groups"
     if codebook.nested_in is not None:
+        where += " and" if codebook.groups else ""
         where += f" nested in {fit.criteria['n_units']:,.0f} units defined by {fit.label_of(codebook.nested_in)}"
     source = " (Lazarsfeld & Henry, 1968)" if material.kind == "profile" else " (Collins & Lanza, 2010)"
     kind = "growth mixture" if codebook.visits and fit.mixture.traits else f"latent {material.kind}"

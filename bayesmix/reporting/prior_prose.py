@@ -51,10 +51,8 @@ def _of_categories(fit: Fit) -> Iterator[str]:
                 "share m among C answers"
             )
     if "ordinal" in names:
-        yield (
-            f"zero-sum normal with SD {settings.effect_sd:g} for the ordinal locations, and "
-            f"Dirichlet({settings.probabilities or 1:g}) for the probabilities that the thresholds imply"
-        )
+        yield f"zero-sum normal with SD {settings.effect_sd:g} for the ordinal locations"
+        yield f"Dirichlet({settings.probabilities or 1:g}) for the probabilities that the thresholds imply"
 
 
 def _of_scores(fit: Fit) -> Iterator[str]:
@@ -86,10 +84,8 @@ def _of_counts(fit: Fit) -> Iterator[str]:
     if any(family.is_dispersed for family in counts):
         yield f"normal around log({USUAL_DISPERSION:g}) with SD {settings.dispersion_sd:g} for the log dispersions"
     if has_amounts:
-        yield (
-            f"{around_mean} for the means of log amounts, and gamma with mean {settings.sd_mean:g} and shape "
-            f"{settings.sd_shape:g} for their spreads"
-        )
+        yield f"{around_mean} for the means of log amounts"
+        yield f"gamma with mean {settings.sd_mean:g} and shape {settings.sd_shape:g} for their spreads"
     if has_amounts or any(family.lump for family in counts):
         yield "uniform for the probabilities of a lump at zero"
 

@@ -2,6 +2,8 @@
 
 import datetime
 import io
+import itertools
+import re
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
@@ -21,6 +23,8 @@ _STYLES = {
     "Reference": (11, 0, 4),
     **{f"Cell {size:g}": (int(size), 1, 1) for size in _SIZES},
 }
+# A heading may wrap before "[95% interval]" or "(N = 600)", but not inside it.
+_BRACKETED, _NO_BREAK = re.compile(r"\[\S+ interval\]|\(N = \S+\)"), "\N{NO-BREAK SPACE}"
 _RULE = 'w:val="single" w:sz="6" w:space="0" w:color="000000"'
 
 
@@ -83,17 +87,32 @@ class Document:
         self._file.save(str(path))
 
 
+def _kept_with_next(grid: Grid) -> set[int]:
+    """The rows after which a page may not end: all of a short table, and in a long one those under one label."""
+    if len(grid.rows) <= _KEPT_WHOLE:
+        return set(range(len(grid.rows)))
+    n_labels = next(c for c in itertools.count() if c not in grid.worded)
+    starts = [r for r, row in enumerate(grid.rows) if any(row[: max(n_labels - 1, 0)])]
+    runs = [range(start, end - 1) for start, end in itertools.pairwise([*starts, len(grid.rows)])]
+    return {r for run in runs if len(run) < _KEPT_WHOLE for r in run}
+
+
 def _table(grid: Grid, part: Part) -> str:
     """As XML, since python-docx's own cells take minutes for a table of thousands of rows."""
     from docx.oxml.ns import nsdecls
 
-    widths = [round(20 * width) for width in part.widths]
+    widths, kept = [round(20 * width) for width in part.widths], _kept_with_next(grid)
 
     def cell(r: int | None, c: int, width: int) -> str:
-        text, is_worded = grid.headings[c] if r is None else grid.rows[r][c], c in grid.worded
-        text = unbroken(text, "\N{NO-BREAK SPACE}") if part.is_tight and not is_worded else text
+        is_worded = c in grid.worded
+        if r is None:
+            text = _BRACKETED.sub(lambda found: found[0].replace(" ", _NO_BREAK), grid.headings[c])
+        elif part.is_tight and not is_worded:
+            text = unbroken(grid.rows[r][c], _NO_BREAK)
+        else:
+            text = grid.rows[r][c]
         heading = f'<w:tcBorders><w:bottom {_RULE}/></w:tcBorders><w:vAlign w:val="bottom"/>' if r is None else ""
-        keep = "<w:keepNext/>" if r is None or len(grid.rows) <= _KEPT_WHOLE else ""
+        keep = "<w:keepNext/>" if r is None or r in kept else ""
         style = f'<w:pStyle w:val="Cell{part.size:g}"/>{keep}<w:jc w:val="{"left" if is_worded else "right"}"/>'
         weight = "<w:rPr><w:b/></w:rPr>" if (r, c) in grid.bold else ""
         run = f'<w:r>{weight}<w:t xml:space="preserve">{escape(text)}</w:t></w:r>'

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
+from report_text import report_text
 
 import bayesmix as bm
 from bayesmix.data.formulas.design import Design
@@ -28,7 +29,7 @@ def analyses(survey):
     result = bm.compare(bm.LCA.grid(3, ITEMS), survey, "gibbs", rule="bic", draws=200, starts=10, **QUICK)
     return result, {
         "covariates": bm.covariates(result.best, survey, "C(sex) * age", draws=20, **QUICK),
-        "outcomes": [bm.outcomes(result.best, survey, own, covariates="age", draws=20) for own in ("exam", "truant")],
+        "outcomes": [bm.outcomes(result.best, survey, name, covariates="age", draws=20) for name in ("exam", "truant")],
         "invariance": bm.invariance(result.best, survey, "sex", method="em", progress=False),
         "labels": {"q2": NASTY + "\x07"},
     }
@@ -179,3 +180,29 @@ def test_rating_figures(analyses):
     bars = [[own.get_width() for own in part] for part in bm.plot.profiles(fit, kind="bars", ax=Figure())[1].containers]
     np.testing.assert_allclose(np.transpose(bars).ravel(), fit.profiles.query("`class` == 2")["estimate"])
     assert len(bm.plot.profiles(fit, kind="probabilities", ax=Figure())) == 5
+
+
+def test_a_page_of_word_ends_only_between_labels(tmp_path):
+    rows = [[f"item {j}" if answer == 0 else "", str(answer), "0.5"] for j in range(10) for answer in range(3)]
+    table = Table("Long", ["Item", "Answer", "Share [95% interval]"], rows, worded=frozenset({0, 1}))
+    heading, *body = docx.Document(table.save(tmp_path / "t.docx")).tables[0].rows
+    assert [bool(row.cells[0].paragraphs[0].paragraph_format.keep_with_next) for row in body] == [
+        True,
+        True,
+        False,
+    ] * 10
+    assert heading.cells[2].text == "Share [95%\xa0interval]"
+
+
+def test_a_hold_out_sample_of_ratings_is_compared_by_expected_scores(survey):
+    fit = bm.LCA(3, ITEMS).fit(survey.iloc[:400], "em", starts=5, **QUICK)
+    table = bm.tables(fit, holdout=bm.holdout(fit, survey.iloc[400:], progress=False))["holdout_profiles"]
+    main, other = (np.array([float(row[column].split()[0]) for row in table.rows]) for column in (-2, -1))
+    np.testing.assert_allclose(main, fit.expected_scores["estimate"], atol=0.005)
+    assert 0 < np.abs(main - other).mean() < 0.3
+
+
+def test_the_report_explains_hq_and_gives_r_hat_the_digits_of_its_limit(analyses):
+    result, _ = analyses
+    text = report_text(result)
+    assert "HQ is the Hannan-Quinn criterion" in text and f"| {result.best.diagnostics.r_hat:.3f} |" in text
