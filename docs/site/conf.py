@@ -27,7 +27,8 @@ html_context, html_copy_source, html_math_renderer = {"default_mode": "light"}, 
 html_sidebars = {name: [] for name in ("README", "CHANGELOG", "docs/index", "docs/tutorial", "docs/validation")}
 
 myst_enable_extensions, myst_heading_anchors = ["dollarmath"], 3
-# The lessons have their output stored. The pages' examples are run.
+# The pages' examples are run. The lessons have their output stored, though a cell without any would have them run too.
+nb_execution_excludepatterns = ["*.ipynb"]
 nb_execution_mode, nb_execution_in_temp, nb_execution_timeout = "auto", True, 600
 nb_execution_raise_on_error, nb_execution_show_tb, nb_output_stderr, nb_merge_streams = True, True, "remove", True
 
@@ -54,7 +55,9 @@ def run_examples(app: Any, name: str, source: list[str]) -> None:
 
 def as_mathml(translator: Any, node: nodes.Element) -> None:
     """Browsers draw MathML themselves, so the site needs no script from elsewhere."""
-    translator.body.append(tex2mathml(node.astext(), as_block=isinstance(node, nodes.math_block)))
+    mathml = tex2mathml(node.astext(), as_block=isinstance(node, nodes.math_block))
+    # Chrome would set "p ln N" as one word.
+    translator.body.append(re.sub(r"<mi>(ln|log)</mi>", r'<mo lspace=".1em" rspace=".17em">\1</mo>', mathml))
     raise nodes.SkipNode
 
 
