@@ -14,7 +14,7 @@ from bayesmix.core.params import Layout, Params, Variables
 from bayesmix.core.shifts import ShiftArrays
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
-from bayesmix.native import Compiled, Fields, Record, layout, step
+from bayesmix.native import STRIP, Compiled, Fields, Record, layout, step
 
 type Tensor = Any
 type Tensors = dict[str, Tensor]
@@ -79,8 +79,8 @@ class Ledger:
 
 
 def tile_length(n_rows: int, longest: int = LONGEST_TILE) -> int:
-    """Tiles of nearly equal length, in whole vector registers, waste the least on padding."""
-    return 16 * -(-n_rows // (16 * -(-n_rows // longest)))
+    """Tiles of nearly equal length, in whole strips, waste the least on padding."""
+    return STRIP * -(-n_rows // (STRIP * -(-n_rows // longest)))
 
 
 def in_tiles(array: np.ndarray, size: int) -> np.ndarray:

@@ -12,7 +12,14 @@ import numpy as np
 
 from bayesmix.core.block import TINY_COUNT, Steps
 from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, hand_back, mean_prior, spread_prior, unshift
-from bayesmix.families.matrices import add_products, diagonalise, inverse_cholesky, lower_gram, product, squared_lengths
+from bayesmix.families.matrices import (
+    add_products,
+    cholesky,
+    cross_product,
+    diagonalise,
+    inverse_cholesky,
+    squared_lengths,
+)
 from bayesmix.native import (
     Fields,
     copy,
@@ -22,7 +29,6 @@ from bayesmix.native import (
     index_matrix,
     index_vector,
     inlined,
-    is_finite,
     matrix,
     step,
     vector,
@@ -81,7 +87,7 @@ def _prepare(block: Fields) -> float:
     copy(whiteners, cube(block.covariance))
     for k in range(len(whiteners)):
         vector(block.log_peaks)[k] = -inverse_cholesky(whiteners[k], n) - n * HALF_LOG_TAU
-        lower_gram(whiteners[k], cube(block.precisions)[k], n)
+        cross_product(whiteners[k], whiteners[k], cube(block.precisions)[k], n)
     fill(vector(block.sizes), TINY_COUNT)
     fill(vector(block.pulled), TINY_COUNT)
     fill(matrix(block.sums), 0.0)
@@ -114,7 +120,7 @@ def _invert_block(block: Fields, k: int, i: int, count: int) -> None:
         for b in range(a + 1):
             work[a, b] = source[k, gaps[i, first + a], gaps[i, first + b]]
     matrix(block.corrections)[k, i] = correction - inverse_cholesky(work, size)
-    lower_gram(work, cube(block.inverses)[k * len(gaps) + i], size)
+    cross_product(work, work, cube(block.inverses)[k * len(gaps) + i], size)
 
 
 @inlined
@@ -269,8 +275,8 @@ def _scatter(block: Fields, which: int, out: np.ndarray) -> float:
     sparse_size = _pool(block, which, cube(block.sparse_inverses), vector(block.sparse_sizes), work[1])
     if sparse_size > 0:
         # A sparse row's conditional covariance is covariance - covariance @ inverse @ covariance.
-        product(covariance, work[1], work[2], n)
-        product(work[2], covariance, work[1], n)
+        cross_product(work[1], covariance, work[2], n)
+        cross_product(work[2], covariance, work[1], n)
         for a in range(n):
             for b in range(a + 1):
                 out[a, b] += sparse_size * covariance[a, b] - work[1, a, b]
@@ -296,11 +302,11 @@ def _differentiate(block: Fields) -> float:
     for k in range(_n_covariances(block)):
         # The slope in the root is precision @ (scatter @ precision - size) @ root.
         size = _scatter(block, k, work[0])
-        product(work[0], precisions[k], work[1], n)
+        cross_product(precisions[k], work[0], work[1], n)
         for a in range(n):
             work[1, a, a] -= size
-        product(work[1], roots[k], work[0], n)
-        product(precisions[k], work[0], work[1], n)
+        cross_product(work[1], roots[k], work[0], n)
+        cross_product(precisions[k], work[0], work[1], n)
         first, slots = at + k * ((len(theta) - at) // _n_covariances(block)), index_matrix(block.slots)
         for a in range(n):
             along, length = 0.0, 1.0
@@ -330,7 +336,7 @@ def _raise_to_floors(block: Fields, covariance: np.ndarray) -> None:
         for b in range(n):
             work[1, a, b] = covariance[a, b] / (floors[a] * floors[b])
             work[2, a, b] = work[1, a, b] - (a == b)
-    if is_finite(inverse_cholesky(work[2], n)):
+    if cholesky(work[2], n):
         return
     diagonalise(work[1], work[2], n)
     for m in range(n):

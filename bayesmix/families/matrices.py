@@ -1,12 +1,47 @@
 """Small dense linear algebra for compiled steps, which may neither allocate nor call BLAS.
 
 A function that takes `n` works on the leading `n` x `n` corner of its matrices. One that takes a tile's `vectors`,
-which are items x rows, keeps four sums in registers at once. A tile has a multiple of 16 rows, or one row.
+which are items x rows, goes a strip of rows at a time. A tile has whole strips, or one row.
+
+Indices are unsigned where it counts, because numba checks a signed one for being negative.
 """
 
 import numpy as np
+from numba import uint64
 
-from bayesmix.native import LANES, helper, in_all_lanes, lanes_at, plus_product, set_lanes, sum_of_lanes
+from bayesmix.native import (
+    LANES,
+    STRIP,
+    helper,
+    in_a_strip,
+    in_all_lanes,
+    inlined,
+    lanes_at,
+    plus_product,
+    set_lanes,
+    strip_at,
+    sum_of_lanes,
+    times,
+)
+
+
+@helper
+def cholesky(work: np.ndarray, n: int) -> bool:
+    """Replace a symmetric matrix's lower triangle by its Cholesky factor, with reciprocals on the diagonal.
+
+    The upper triangle is overwritten too. Returns whether the matrix was positive definite.
+    """
+    for j in range(n):
+        pivot = work[j, j]
+        work[j, j] = scale = 1.0 / np.sqrt(pivot)
+        if not pivot > 0:
+            return False
+        # By columns, so that no division waits for another.
+        for i in range(uint64(j + 1), uint64(n)):
+            work[i, j] = work[j, i] = work[i, j] * scale
+            for m in range(uint64(j + 1), i + uint64(1)):
+                work[i, m] -= work[i, j] * work[j, m]
+    return True
 
 
 @helper
@@ -15,16 +50,9 @@ def inverse_cholesky(work: np.ndarray, n: int) -> float:
 
     The result is not finite unless the matrix is positive definite.
     """
-    half_log_determinant = 0.0
-    for i in range(n):
-        for j in range(i + 1):
-            rest = work[i, j]
-            for m in range(j):
-                rest -= work[i, m] * work[j, m]
-            work[i, j] = np.sqrt(rest) if i == j else rest / work[j, j]
-        half_log_determinant += np.log(work[i, i])
-    for i in range(n):
-        work[i, i] = 1.0 / work[i, i]
+    half_log_determinant = 0.0 if cholesky(work, n) else np.nan
+    for i in range(uint64(n)):
+        half_log_determinant -= np.log(work[i, i])
         for j in range(i):
             total = 0.0
             for m in range(j, i):
@@ -34,69 +62,69 @@ def inverse_cholesky(work: np.ndarray, n: int) -> float:
 
 
 @helper
-def product(left: np.ndarray, right: np.ndarray, out: np.ndarray, n: int) -> None:
-    for i in range(n):
-        for j in range(n):
-            out[i, j] = 0.0
-        for m in range(n):
-            factor = left[i, m]
+def cross_product(left: np.ndarray, right: np.ndarray, out: np.ndarray, n: int) -> None:
+    """out = left.T @ right."""
+    if n < LANES:
+        for i in range(n):
             for j in range(n):
-                out[i, j] += factor * right[m, j]
-
-
-@helper
-def lower_gram(lower: np.ndarray, out: np.ndarray, n: int) -> None:
-    """out = lower.T @ lower."""
-    for i in range(n):
-        for j in range(i + 1):
-            total = 0.0
-            for m in range(i, n):
-                total += lower[m, i] * lower[m, j]
-            out[i, j], out[j, i] = total, total
+                out[i, j] = 0.0
+                for m in range(n):
+                    out[i, j] += left[m, i] * right[m, j]
+        return
+    # The last block of each axis overlaps the one before it.
+    for column in range(0, n, LANES):
+        j = uint64(min(column, n - LANES))
+        for row in range(0, n, LANES):
+            i = uint64(min(row, n - LANES))
+            sum0 = sum1 = sum2 = sum3 = in_all_lanes(0.0)
+            for m in range(uint64(n)):
+                factors, lanes = left[m, i:], lanes_at(right[m, j:], 0)
+                sum0 = plus_product(sum0, in_all_lanes(factors[0]), lanes)
+                sum1 = plus_product(sum1, in_all_lanes(factors[1]), lanes)
+                sum2 = plus_product(sum2, in_all_lanes(factors[2]), lanes)
+                sum3 = plus_product(sum3, in_all_lanes(factors[3]), lanes)
+            block = out[i:]
+            set_lanes(block[0, j:], 0, sum0)
+            set_lanes(block[1, j:], 0, sum1)
+            set_lanes(block[2, j:], 0, sum2)
+            set_lanes(block[3, j:], 0, sum3)
 
 
 @helper
 def squared_lengths(lower: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
     """Of `lower` times each row's vector."""
-    width, zero = vectors.shape[1] // LANES, in_all_lanes(0.0)
-    for at in range(0, width, 4):
-        sum0 = sum1 = sum2 = sum3 = zero
-        for a in range(len(vectors)):
-            entry0 = entry1 = entry2 = entry3 = zero
-            for b in range(a + 1):
-                factor, first = in_all_lanes(lower[a, b]), b * width + at
-                entry0 = plus_product(entry0, factor, lanes_at(vectors, first))
-                entry1 = plus_product(entry1, factor, lanes_at(vectors, first + 1))
-                entry2 = plus_product(entry2, factor, lanes_at(vectors, first + 2))
-                entry3 = plus_product(entry3, factor, lanes_at(vectors, first + 3))
-            sum0, sum1 = plus_product(sum0, entry0, entry0), plus_product(sum1, entry1, entry1)
-            sum2, sum3 = plus_product(sum2, entry2, entry2), plus_product(sum3, entry3, entry3)
-        set_lanes(out, at, sum0)
-        set_lanes(out, at + 1, sum1)
-        set_lanes(out, at + 2, sum2)
-        set_lanes(out, at + 3, sum3)
+    width, n = vectors.shape[1] // STRIP, len(vectors)
+    for at in range(width):
+        total = in_a_strip(0.0)
+        # Two entries at once share their loads. Where the items are odd in number, the first has no partner.
+        if n % 2:
+            first = strip_at(vectors, at)
+            total = plus_product(total, in_a_strip(lower[0, 0] ** 2), times(first, first))
+        for a in range(n % 2, n, 2):
+            entry = following = in_a_strip(0.0)
+            for b in range(a + 2):
+                strip = strip_at(vectors, b * width + at)
+                entry = plus_product(entry, in_a_strip(lower[uint64(a), b]), strip)
+                following = plus_product(following, in_a_strip(lower[uint64(a + 1), b]), strip)
+            total = plus_product(plus_product(total, entry, entry), following, following)
+        set_lanes(out, at, total)
     if not width:
         out[0] = 0.0
         for a in range(len(vectors)):
-            entry = 0.0
+            single = 0.0
             for b in range(a + 1):
-                entry += lower[a, b] * vectors[b, 0]
-            out[0] += entry * entry
+                single += lower[a, b] * vectors[b, 0]
+            out[0] += single * single
 
 
-@helper
+@inlined
 def add_products(line: np.ndarray, vectors: np.ndarray, out: np.ndarray, n: int) -> None:
     """out[:n] += vectors[:n] @ line."""
-    width, zero, one = vectors.shape[1] // LANES, in_all_lanes(0.0), in_all_lanes(1.0)
+    width = vectors.shape[1] // STRIP
     for b in range(n):
-        sum0 = sum1 = sum2 = sum3 = zero
-        for at in range(0, width, 4):
-            first = b * width + at
-            sum0 = plus_product(sum0, lanes_at(line, at), lanes_at(vectors, first))
-            sum1 = plus_product(sum1, lanes_at(line, at + 1), lanes_at(vectors, first + 1))
-            sum2 = plus_product(sum2, lanes_at(line, at + 2), lanes_at(vectors, first + 2))
-            sum3 = plus_product(sum3, lanes_at(line, at + 3), lanes_at(vectors, first + 3))
-        total = plus_product(plus_product(sum0, one, sum1), one, plus_product(sum2, one, sum3))
+        total = in_a_strip(0.0)
+        for at in range(width):
+            total = plus_product(total, strip_at(line, at), strip_at(vectors, b * width + at))
         out[b] += sum_of_lanes(total) if width else line[0] * vectors[b, 0]
 
 

@@ -1,4 +1,7 @@
-"""`LANES` floats as one value, which stays in a vector register. A matrix that is `LANES` wide has one in each row."""
+"""`LANES` floats as one value, which stays in a vector register. A matrix that is `LANES` wide has one in each row.
+
+A strip is `STRIP` floats, in as few of the processor's widest registers as hold them. The same arithmetic suits both.
+"""
 
 from typing import Any
 
@@ -10,62 +13,64 @@ from numba.extending import models, register_model
 from bayesmix.native.compiling import inlined
 from bayesmix.native.intrinsics import intrinsic
 
-LANES = 4
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+LANES, STRIP = 4, 16
 
 
 class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("lanes")
+    def __init__(self, width: int) -> None:
+        super().__init__(f"lanes{width}")
+        self.width = width
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), kind.width))
 
 
-def _row(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _row(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(builder.bitcast(array.data, _VECTOR.as_pointer()), [arguments[1]])
+    return builder.gep(builder.bitcast(array.data, context.get_value_type(kind).as_pointer()), [arguments[1]])
 
 
-@intrinsic
-def lanes_at(typing: Any, source: Any, row: Any) -> Any:
+def _loader(width: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_row(context, builder, signature, arguments), align=8)
+        return builder.load(_row(context, builder, signature, arguments, signature.return_type), align=8)
 
-    return _LanesType()(source, types.int64), generate
+    return intrinsic(lambda typing, source, row: (_LanesType(width)(source, types.int64), generate))
+
+
+def _repeater(width: int) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = context.get_value_type(signature.return_type)(ir.Undefined)
+        for lane in range(width):
+            lanes = builder.insert_element(lanes, arguments[0], ir.IntType(64)(lane))
+        return lanes
+
+    return intrinsic(lambda typing, number: (_LanesType(width)(types.float64), generate))
+
+
+lanes_at, strip_at = _loader(LANES), _loader(STRIP)
+in_all_lanes, in_a_strip = _repeater(LANES), _repeater(STRIP)
 
 
 @intrinsic
 def set_lanes(typing: Any, target: Any, row: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _row(context, builder, signature, arguments), align=8)
+        builder.store(arguments[2], _row(context, builder, signature, arguments, value), align=8)
         return context.get_dummy_value()
 
-    return types.void(target, types.int64, _LanesType()), generate
+    return types.void(target, types.int64, value), generate
 
 
 @intrinsic
 def add_to_lanes(typing: Any, target: Any, row: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place = _row(context, builder, signature, arguments)
+        place = _row(context, builder, signature, arguments, value)
         builder.store(builder.fadd(builder.load(place, align=8), arguments[2]), place, align=8)
         return context.get_dummy_value()
 
-    return types.void(target, types.int64, _LanesType()), generate
-
-
-@intrinsic
-def in_all_lanes(typing: Any, number: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = _VECTOR(ir.Undefined)
-        for lane in range(LANES):
-            lanes = builder.insert_element(lanes, arguments[0], ir.IntType(64)(lane))
-        return lanes
-
-    return _LanesType()(types.float64), generate
+    return types.void(target, types.int64, value), generate
 
 
 @intrinsic
@@ -73,7 +78,7 @@ def times(typing: Any, left: Any, right: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.fmul(*arguments)
 
-    return _LanesType()(left, right), generate
+    return left(left, right), generate
 
 
 @intrinsic
@@ -81,16 +86,17 @@ def plus_product(typing: Any, total: Any, left: Any, right: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.fadd(arguments[0], builder.fmul(*arguments[1:], flags=["contract"]), flags=["contract"])
 
-    return _LanesType()(total, left, right), generate
+    return total(total, left, right), generate
 
 
 @intrinsic
 def sum_of_lanes(typing: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first, second, third, fourth = (
-            builder.extract_element(arguments[0], ir.IntType(64)(at)) for at in range(LANES)
-        )
-        return builder.fadd(builder.fadd(first, third), builder.fadd(second, fourth))
+        lanes = arguments[0]
+        while half := lanes.type.count // 2:
+            places = (ir.VectorType(ir.IntType(32), half)(list(range(first, first + half))) for first in (0, half))
+            lanes = builder.fadd(*[builder.shuffle_vector(lanes, lanes, of_half) for of_half in places])
+        return builder.extract_element(lanes, ir.IntType(64)(0))
 
     return types.float64(value), generate
 
