@@ -3,6 +3,7 @@
 ArviZ computes the same one parameter at a time, which takes longer than sampling a model of 40 items.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,27 +21,40 @@ class Mixing:
     ess_bulk: np.ndarray
     ess_tail: np.ndarray
 
-    @property
-    def is_precise(self) -> bool:
-        ess = min(self.ess_bulk.min(), self.ess_tail.min())
-        return bool(self.r_hat.max() <= MOST_R_HAT and ess >= LEAST_ESS)
-
 
 def mixing(draws: np.ndarray) -> Mixing:
     """For chains x draws x parameters. Constant parameters are left out."""
-    half = draws.shape[1] // 2
+    distinct, copy_of = np.unique(_originals(draws), return_inverse=True)
+    return Mixing(*(np.concatenate(figures)[copy_of] for figures in zip(*_in_chunks(draws, distinct))))
+
+
+def is_precise(draws: np.ndarray) -> bool:
+    """It looks no further than the first parameters that are not."""
+    return all(
+        r_hat.max() <= MOST_R_HAT and min(bulk.min(), tail.min()) >= LEAST_ESS
+        for r_hat, bulk, tail in _in_chunks(draws, np.unique(_originals(draws)))
+    )
+
+
+def _originals(draws: np.ndarray) -> list[int]:
+    """For each parameter that varies, the first with the same draws. A common covariance is there many times over."""
     varying = np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 1e-14)
+    first: dict[int, int] = {}
+    return [first.setdefault(hash(draws[..., at].tobytes()), at) for at in varying]
+
+
+def _in_chunks(draws: np.ndarray, parameters: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """R-hat, bulk ESS and tail ESS."""
+    half = draws.shape[1] // 2
     size = max(1, _CELLS_A_CHUNK // (len(draws) * draws.shape[1]))
-    parts = []
-    for at in range(0, len(varying), size):
-        chunk = draws[..., varying[at : at + size]].transpose(2, 0, 1)
+    for at in range(0, len(parameters), size):
+        chunk = draws[..., parameters[at : at + size]].transpose(2, 0, 1)
         split = np.concatenate([chunk[..., :half], chunk[..., -half:]], axis=1)
         ordered = np.sort(chunk.reshape(len(chunk), -1))
         low, median, high = np.quantile(ordered, [0.05, 0.5, 0.95], axis=1)[..., None, None]
         bulk = _normal_scores(split)
         r_hat = np.maximum(_r_hat(bulk), _r_hat(_normal_scores(np.abs(split - median))))
-        parts.append((r_hat, _ess(bulk), np.minimum(_ess(split <= low), _ess(split <= high))))
-    return Mixing(*(np.concatenate(column) for column in zip(*parts)))
+        yield r_hat, _ess(bulk), np.minimum(_ess(split <= low), _ess(split <= high))
 
 
 def _normal_scores(split: np.ndarray) -> np.ndarray:

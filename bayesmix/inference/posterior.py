@@ -13,7 +13,7 @@ from bayesmix.data.people.sample import Sample
 from bayesmix.engines.engine import LOG_PRIOR, Engine
 from bayesmix.engines.kernel import Kernel, pass_cost
 from bayesmix.inference import advi, gibbs, nuts
-from bayesmix.inference.convergence import mixing
+from bayesmix.inference.convergence import is_precise
 from bayesmix.inference.draws import Chains, Draws
 from bayesmix.inference.guide import Guide, find_guide
 from bayesmix.inference.relabel import Labelling
@@ -115,17 +115,17 @@ def _markov_chains(
     orders = np.array([rolled(engine.kinds, 0 if guide else chain) for chain in range(settings.chains)])
     starts = [guide] if guide else [engine.permute(*each) for each in zip(itertools.cycle(origins), orders)]
 
-    def is_precise(chains: Chains) -> bool:
+    def looks_precise(chains: Chains) -> bool:
         """A quick look without relabelling. Labels that switch make the chains look worse."""
         in_order = np.broadcast_to(orders.argsort()[:, None], (*chains.thetas.shape[:2], len(engine.kinds)))
         params = engine.constrain(chains.thetas)
         mixture.structure.complete(params, sample)
-        return mixing(params.permuted(in_order).packed).is_precise
+        return is_precise(params.permuted(in_order).packed)
 
     with contextlib.closing(run_chains(engine, starts, sample.weights.sum(), settings, n_jobs, label)) as stops:
         for chains in stops:
             is_early = settings.is_brief and chains.thetas.shape[1] < DEFAULT_DRAWS
-            if not is_early or is_precise(chains):
+            if not is_early or looks_precise(chains):
                 yield chains
 
 

@@ -4,7 +4,7 @@ import pytest
 from reference import dataset, expected
 
 import bayesmix as bm
-from bayesmix.inference.convergence import mixing
+from bayesmix.inference.convergence import is_precise, mixing
 from bayesmix.inference.relabel import stephens
 
 
@@ -35,7 +35,15 @@ def test_r_hat_and_ess_equal_arviz(n_draws, persistence):
         draws[:, d] += persistence * draws[:, d - 1]
     draws[..., 1] = draws[..., 1].round(1)
     draws[0, :, 2] += 0.5
+    draws[..., 4] = draws[..., 2]
     ours, theirs = mixing(draws), az.from_dict({"posterior": {"x": draws}})
     np.testing.assert_allclose(ours.r_hat, az.rhat(theirs)["x"], rtol=1e-3 if n_draws % 2 else 1e-9)
     np.testing.assert_allclose(ours.ess_bulk, az.ess(theirs)["x"], rtol=1e-3)
     np.testing.assert_allclose(ours.ess_tail, az.ess(theirs, method="tail", prob=(0.05, 0.95))["x"], rtol=1e-3)
+
+
+def test_one_stuck_parameter_among_many_makes_draws_imprecise():
+    draws = np.random.default_rng(0).normal(size=(4, 1000, 60))
+    assert is_precise(draws)
+    draws[0, :, -1] += 1
+    assert not is_precise(draws)

@@ -89,7 +89,7 @@ class Candidate:
             return "in its posterior the trait takes the place of the classes"
         return None
 
-    @property
+    @cached_property
     def lineage(self) -> Model:
         """The same for models that differ only in their number of classes."""
         # One class would lose the number of upper classes.

@@ -12,6 +12,7 @@ from bayesmix.results.criteria import CRITERIA, deciding_bic, design_bic
 from bayesmix.results.fit import Fit
 from bayesmix.results.predictive import RELIABLE_K, deviance_error
 from bayesmix.selection.comparing.candidates import USABLE_ESS, Candidate, Stage, eligible
+from bayesmix.tasks import single_threaded_blas
 
 _OF_THE_MAXIMUM = [criterion.__name__ for criterion in (*CRITERIA, design_bic)]
 LOWER_IS_BETTER = (*_OF_THE_MAXIMUM, "unit_bic", "loo", "waic", "wbic")
@@ -54,7 +55,9 @@ def stacking_weights(pointwise: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
     start = np.full(len(pointwise), 1 / len(pointwise))
     options = {"ftol": 1e-15, "gtol": 1e-10}
-    shares = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-12, 1)] * len(start), options=options).x
+    # On so small a problem, BLAS's threads would only wait for each other.
+    with single_threaded_blas():
+        shares = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-12, 1)] * len(start), options=options).x
     return np.where(shares > 1e-9, shares, 0) / shares.sum()
 
 
@@ -64,12 +67,10 @@ def predecessors(candidates: list[Candidate]) -> dict[int, int]:
     place = {(candidate.lineage, candidate.model.n_classes): position for position, candidate in fitted.items()}
     wanted = {position: (candidate.lineage, candidate.model.n_classes - 1) for position, candidate in fitted.items()}
     # With one class, every number of upper classes is the same model.
-    place |= {
-        key: at
-        for key in wanted.values()
-        for at, candidate in fitted.items()
-        if key[1] == 1 and candidate.model == key[0].changed(n_classes=1)
-    }
+    for lineage, n_classes in wanted.values():
+        if n_classes == 1:
+            single = lineage.changed(n_classes=1)
+            place |= {(lineage, 1): at for at, candidate in fitted.items() if candidate.model == single}
     return {position: place[key] for position, key in wanted.items() if key in place}
 
 
