@@ -66,8 +66,8 @@ def endorsing(patterns: Sequence[Sequence[int]], chance: float) -> Answers:
 
 def normal(means: Any, sds: Any = 1.0, correlation: float = 0.0) -> Answers:
     def draw(rng: Generator, classes: np.ndarray) -> np.ndarray:
-        shared, own = rng.normal(size=(len(classes), 1)), rng.normal(size=(len(classes), np.shape(means)[1]))
-        noise = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
+        shared, unique = rng.normal(size=(len(classes), 1)), rng.normal(size=(len(classes), np.shape(means)[1]))
+        noise = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * unique
         return np.array(means)[classes] + np.broadcast_to(sds, np.shape(means))[classes] * noise
 
     return draw

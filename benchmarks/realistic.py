@@ -32,8 +32,8 @@ def scales(
     count: int, each: int, r: float = 0.0, skew: float = 0.0, loadings: Sequence[float] = (0.55, 0.8)
 ) -> Answers:
     def draw(rng: Generator, classes: np.ndarray) -> np.ndarray:
-        general, own = rng.normal(size=(len(classes), 1)), standard(rng, (len(classes), count), skew)
-        return indicators(rng, np.sqrt(r) * general + np.sqrt(1 - r) * own, each, loadings)
+        general, specific = rng.normal(size=(len(classes), 1)), standard(rng, (len(classes), count), skew)
+        return indicators(rng, np.sqrt(r) * general + np.sqrt(1 - r) * specific, each, loadings)
 
     return draw
 

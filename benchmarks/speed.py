@@ -19,13 +19,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from studies import print_table
+from studies import allow_publishing, publish
 
 import bayesmix as bm
 
 type Row = dict[str, str]
 type Run = dict[str, Any]
 HERE = Path(__file__).parent
+PERFORMANCE = HERE.parent / "docs/performance.md"
 
 
 def classes(seed: int, n: int = 1000, n_items: int = 40) -> pd.DataFrame:
@@ -189,8 +190,9 @@ def commands(bench: Bench) -> Iterator[Row]:
         # A small run compiles what ours needs. PyMC's cache is that of the jobs before, as on a machine in use.
         for runner in () if job.is_cold else runners.values():
             runner({"lca": "carcinoma", "lpa": "iris"}[job.command.split()[0]])
-        peers = {name: own for name, own in job.peers.items() if bench.rscript or not own.startswith("R ")}
-        runners |= {name: functools.partial(bench.peer, own) for name, own in peers.items()}
+        for name, peer_job in job.peers.items():
+            if bench.rscript or not peer_job.startswith("R "):
+                runners[name] = functools.partial(bench.peer, peer_job)
         runs: dict[str, list[Run]] = {name: [] for name in runners}
         for seed in bench.seeds:
             file = bench.write(job.data(seed))
@@ -202,7 +204,7 @@ def commands(bench: Bench) -> Iterator[Row]:
         times = {"First line": "line", "ML table": "table", "Done": "seconds"}
         row = {"Data": job.name, "bayesmix": f"`{job.command}`"}
         row |= {title: seconds(median(ours, name)) for title, name in times.items()}
-        others = [{"Peer": name, **versus(ours, own)} for name, own in runs.items()] or [{}]
+        others = [{"Peer": name, **versus(ours, theirs)} for name, theirs in runs.items()] or [{}]
         yield from (row | others[0], *others[1:])
 
 
@@ -237,7 +239,7 @@ def gibbs(bench: Bench) -> Iterator[Row]:
     }
     for name, make in designs.items():
         runs = [bench.peer("samplers", bench.write(make(seed))) for seed in bench.seeds]
-        yield {"Smallest ESS a second": name, **{own: f"{median(runs, own):.0f}" for own in ("NUTS", "Gibbs")}}
+        yield {"Smallest ESS a second": name, **{each: f"{median(runs, each):.0f}" for each in ("NUTS", "Gibbs")}}
 
 
 def scale(bench: Bench) -> Iterator[Row]:
@@ -252,12 +254,12 @@ def scale(bench: Bench) -> Iterator[Row]:
     tables["100,000 x 10 `full-varying` LPA, K = 4, 10% missing"] = scores.mask(rng.random(scores.shape) < 0.1)
     for name, table in tables.items():
         row = {"Data": name}
-        for method in ("em", "raw_advi"):
+        for title, method in {"EM": "em", "Raw ADVI": "raw_advi"}.items():
             bench.peer(f"large_{method}", bench.write(table.head(500)))
             run = bench.peer(f"large_{method}", bench.write(table))
-            row["EM" if method == "em" else "Raw ADVI"] = (
-                f"{run['seconds']:.0f} s, {run['gb']:.2f} GB" + ", not converged" * (not run["converged"])
-            )
+            row[title] = f"{run['seconds']:.0f} s, {run['gb']:.2f} GB"
+            if not run["converged"]:
+                row[title] += ", not converged"
         yield row
 
 
@@ -271,12 +273,13 @@ def main() -> None:
     parser.add_argument("--rscript", default=shutil.which("Rscript"), help="an Rscript that has poLCA and mclust")
     parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="also time another version of bayesmix")
     parser.add_argument("--datasets", type=int, default=3, help="for each job, of which the median time is given")
+    allow_publishing(parser)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         against, seeds = options.against and options.against.resolve(), range(1, options.datasets + 1)
         bench = Bench(Path(folder), options.patience, options.rscript, against, seeds)
         for name in options.only:
-            print_table(list(parts[name](bench)))
+            publish(f"times-{name}", list(parts[name](bench)), options, PERFORMANCE)
 
 
 if __name__ == "__main__":

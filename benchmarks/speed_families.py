@@ -45,10 +45,10 @@ def main() -> None:
     rows = []
     for family in ("ordinal", "poisson"):
         data = simulate(family)
-        own, nominal = (costs(model, data) for model in (bm.Mixed(4, **{family: list(data)}), bm.LCA(4)))
+        ours, nominal = (costs(model, data) for model in (bm.Mixed(4, **{family: list(data)}), bm.LCA(4)))
         for place, (cost, unit) in enumerate((("gradient", "µs"), ("default fit", "s"))):
-            times = {"own": f"{own[place]:.1f} {unit}", "nominal": f"{nominal[place]:.1f} {unit}"}
-            rows.append({"items": family, "cost": cost, **times, "ratio": f"{own[place] / nominal[place]:.2f}"})
+            times = {"as its family": f"{ours[place]:.1f} {unit}", "nominal": f"{nominal[place]:.1f} {unit}"}
+            rows.append({"items": family, "cost": cost, **times, "ratio": f"{ours[place] / nominal[place]:.2f}"})
     print_table(rows)
 
 

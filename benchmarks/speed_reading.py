@@ -48,7 +48,7 @@ def main() -> None:
             header, *lines = table.add_prefix("q").to_csv(index=False, **style).splitlines()
             lines *= n_blocks
             if "ID" in name:
-                prefix = "R_" * ("text" in name)
+                prefix = "R_" if "text" in name else ""
                 header, lines = f"id,{header}", [f"{prefix}{at},{line}" for at, line in enumerate(lines, 1)]
             file.write_text("\n".join([header, *lines, ""]))
             calls = partial(pd.read_csv, file, **style), partial(bm.read, file)

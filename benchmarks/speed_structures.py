@@ -75,8 +75,10 @@ def steps() -> None:
         for name, (model, n_waves) in models(items).items():
             data = people(4000 // n_waves, n_items, n_waves)
             ratios = np.divide(step_seconds(model, data), step_seconds(bm.LCA(N_CLASSES, items), data))
-            rows.setdefault(name, {})[f"{n_items} items"] = ", ".join(f"{own:.1f}" for own in ratios if own == own)
-    print_table([{"Gradient, EM step": name, **own} for name, own in rows.items()])
+            rows.setdefault(name, {})[f"{n_items} items"] = ", ".join(
+                f"{each:.1f}" for each in ratios if not np.isnan(each)
+            )
+    print_table([{"Gradient, EM step": name, **cells} for name, cells in rows.items()])
 
 
 def growth() -> None:
@@ -100,7 +102,7 @@ def growth() -> None:
             fit()
             measures.append((step_seconds(model, data)[0], seconds, tracemalloc.get_traced_memory()[1]))
             tracemalloc.stop()
-        ratios = (f"{own:.1f}" for own in np.divide(measures[1], measures[0]))
+        ratios = (f"{ratio:.1f}" for ratio in np.divide(measures[1], measures[0]))
         rows.append({"Ten times the": name, **dict(zip(("Gradient", "Fit", "Peak memory"), ratios))})
     print_table(rows)
 
@@ -108,7 +110,7 @@ def growth() -> None:
 def lsay(path: Path) -> None:
     wide = pd.read_csv(path)
     waves = [list(wide)[:5], list(wide)[5:10]]
-    stacked = pd.concat([wide[own].set_axis(waves[0], axis=1) for own in waves], ignore_index=True)
+    stacked = pd.concat([wide[columns].set_axis(waves[0], axis=1) for columns in waves], ignore_index=True)
     fits = {"LTA(4)": (bm.LTA(4, waves=waves), wide), "LCA(4) of the person-waves": (bm.LCA(4), stacked)}
     rows = []
     for name, (model, data) in fits.items():

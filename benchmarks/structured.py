@@ -26,12 +26,12 @@ def drawn(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def answers(kind: str, classes: np.ndarray, rng: np.random.Generator, shifts: np.ndarray | float = 0.0) -> pd.DataFrame:
     """With 5% missing. `shifts` are added to the log odds, or to the means."""
-    own = PROFILES[kind][classes]
+    expected = PROFILES[kind][classes]
     if kind == "continuous":
-        table = rng.normal(own + shifts)
+        table = rng.normal(expected + shifts)
     else:
-        table = 1.0 * (rng.random(own.shape) < special.expit(special.logit(own) + shifts))
-    return pd.DataFrame(table, columns=ITEMS).mask(rng.random(own.shape) < 0.05)
+        table = 1.0 * (rng.random(expected.shape) < special.expit(special.logit(expected) + shifts))
+    return pd.DataFrame(table, columns=ITEMS).mask(rng.random(expected.shape) < 0.05)
 
 
 def model(kind: str, n_classes: int = 3, **settings: object) -> bm.LCA | bm.LPA:
@@ -73,8 +73,8 @@ def in_psus(population: Population, strata: int, each: int, size: int, rng: np.r
 
 def true_classes(fit: bm.Fit, kind: str) -> np.ndarray:
     """The true class that each fitted one stands for."""
-    own = fit.profiles.query("parameter in (1, 'mean')")["estimate"].to_numpy().reshape(3, -1)
-    return linear_sum_assignment(((own[:, None] - PROFILES[kind]) ** 2).sum(axis=-1))[1]
+    fitted = fit.profiles.query("parameter in (1, 'mean')")["estimate"].to_numpy().reshape(3, -1)
+    return linear_sum_assignment(((fitted[:, None] - PROFILES[kind]) ** 2).sum(axis=-1))[1]
 
 
 def coverage(table: pd.DataFrame, truth: np.ndarray) -> float:

@@ -17,7 +17,7 @@ VALIDATION = Path(__file__).parents[1] / "docs/validation.md"
 
 
 def allow_publishing(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--publish", action="store_true", help="also write the tables into docs/validation.md")
+    parser.add_argument("--publish", action="store_true", help="also write the tables into the manual")
 
 
 def options(
@@ -58,16 +58,16 @@ def print_table(rows: list[dict[str, Any]]) -> None:
     print(markdown(rows), flush=True)
 
 
-def publish(name: str, rows: list[dict[str, Any]], settings: argparse.Namespace) -> None:
-    """Print a table. With `--publish`, it and its command also replace the section `name` of docs/validation.md."""
+def publish(name: str, rows: list[dict[str, Any]], settings: argparse.Namespace, file: Path = VALIDATION) -> None:
+    """Print a table. With `--publish`, it and its command also replace the section `name` of `file`."""
     print_table(rows)
     if not settings.publish:
         return
     start, end = f"<!-- study: {name} -->\n", f"<!-- end: {name} -->\n"
-    page = VALIDATION.read_text(encoding="utf-8")
+    page = file.read_text(encoding="utf-8")
     if start not in page or end not in page:
-        raise LookupError(f"{VALIDATION} has no section {name!r}")
+        raise LookupError(f"{file} has no section {name!r}")
     command = shlex.join(["python", f"benchmarks/{Path(sys.argv[0]).name}", *sys.argv[1:]])
     size = f" Replications: {settings.datasets:,}." if "datasets" in settings else ""
     section = f"{start}\n{markdown(rows)}\nFrom `{command}`.{size}\n\n"
-    VALIDATION.write_text(page[: page.index(start)] + section + page[page.index(end) :], encoding="utf-8")
+    file.write_text(page[: page.index(start)] + section + page[page.index(end) :], encoding="utf-8")

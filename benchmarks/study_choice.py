@@ -135,12 +135,25 @@ MECHANISMS = {
         _without(recommendation, "are_informative", lambda *_: True),
         "Weights, design effect 3.9; K 3, N 500",
     ),
+    "People's whole histories": (
+        _without(judging, "_over_the_waves", lambda pool, judgement: judgement),
+        "Transitions and a stable trait; N 600",
+    ),
     "The scores' own densities": (
         _without(judging, "_within_densities", lambda pool, judgement: judgement),
-        "Chemistry correlations; N 269",
+        "Three traits inside; 12 scores, N 500",
     ),
     "Gaps in the scores": (_without(judging, "_with_gaps", lambda pool, judgement: judgement), "Far-apart levels"),
 }
+# Their rates lie so near the lowest that is acceptable that 40 data sets cannot say on which side.
+HARDEST = (
+    "Low, half, high; s .76, N 200",
+    "Low, half, high; .6/.3/.1, s .77, N 300",
+    "Severity, r .1; 12 binary, N 800",
+    "Three levels; 8 binary, N 500",
+    "Transitions and a stable trait; N 600",
+    "The same, 0.8 SD up",
+)
 FAR_APART_LEVELS = Design(300, (0.5, 0.3, 0.2), normal(np.outer([0, 6, 12], np.ones(4)), correlation=0.7), bm.LPA)
 
 
@@ -190,6 +203,7 @@ def main() -> None:
     simple, with_classes = TUNED | FRESH, realistic.WITH_CLASSES
     studies = {
         "realistic": (choice_and_coverage, with_classes | realistic.WITHOUT_CLASSES),
+        "hardest": (choice_and_coverage, {name: (simple | with_classes)[name] for name in HARDEST}),
         "odd": (choice, realistic.WITH_AN_ODD_GROUP),
         "simple": (choice, simple),
         "shares": (coverage, {name: design for name, design in simple.items() if len(design.shares) > 1}),

@@ -119,7 +119,7 @@ CODED = {
 
 def is_refused(values: np.ndarray) -> bool:
     try:
-        refuse_codes([Frequencies(at, *np.unique(own, return_counts=True)) for at, own in enumerate(values.T)])
+        refuse_codes([Frequencies(at, *np.unique(column, return_counts=True)) for at, column in enumerate(values.T)])
     except DataError:
         return True
     return False

@@ -84,7 +84,7 @@ def weak_items(design: Weak, seed: int) -> dict[str, float]:
         data = bm.simulate.latent_classes(design.n, design.shares, truth, seed=seed)
         fit = bm.LCA(k, select_items=True).fit(data, "gibbs", draws=1000, **run, **QUIET)
     shown = fit.profiles.query("parameter in [1, 'mean']")
-    estimate, lower, upper = (shown[own].to_numpy().reshape(k, -1) for own in ("estimate", "lower", "upper"))
+    estimate, lower, upper = (shown[column].to_numpy().reshape(k, -1) for column in ("estimate", "lower", "upper"))
     truth = truth[linear_sum_assignment(((estimate[:, None] - truth) ** 2).sum(axis=-1))[1]]
     table, weak = fit.relevance, slice(8, 12)
     dropped = ~table["selected"].to_numpy()
@@ -121,7 +121,9 @@ def main() -> None:
             rows.append({"Class patterns": patterns, **means})
         publish("selection-masking", rows, settings)
     if "weak" in settings.only:
-        runs = ((name, replicate(functools.partial(weak_items, own), settings, name)) for name, own in WEAK.items())
+        runs = (
+            (name, replicate(functools.partial(weak_items, design), settings, name)) for name, design in WEAK.items()
+        )
         publish("selection-weak", [weak_row(name, results.mean()) for name, results in runs], settings)
 
 

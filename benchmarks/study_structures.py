@@ -84,7 +84,7 @@ def groups(kind: str, sizes: tuple[int, ...], seed: int) -> dict[str, float]:
     shares, (first, second) = GROUPS[: len(sizes), true_classes(fit, kind)], np.triu_indices(len(sizes), 1)
     shifts = np.outer(group == 0, np.eye(8)[5]) * (0.6 if kind == "continuous" else 1.2)
     shifted = answers(kind, classes, rng, shifts).assign(group=group)
-    flagged = [bm.invariance(fit, own, method="em", **QUIET).items["differs"] for own in (data, shifted)]
+    flagged = [bm.invariance(fit, table, method="em", **QUIET).items["differs"] for table in (data, shifted)]
     return {
         "Group differences": coverage(fit.share_differences, shares[first] - shares[second]),
         "Check flags": _flags(fit, data),
@@ -132,7 +132,7 @@ def clusters(kind: str, n_psus: int, size: int, weighted: bool, choosing: bool, 
     if choosing:
         grid = [model(kind, k) for k in range(1, 5)]
         return {"Right": bm.compare(grid, data, seed=seed, **design, **EM).best.model.n_classes == 3}
-    fit, ignoring = (model(kind).fit(data, seed=seed, **own, **CHAINS) for own in (design, {"weights": "weight"}))
+    fit, ignoring = (model(kind).fit(data, seed=seed, **given, **CHAINS) for given in (design, {"weights": "weight"}))
     order = true_classes(fit, kind)
     slopes = bm.covariates(fit, data, "x", draws=50, **QUIET).table.query("term == 'x'")
     return {
@@ -221,8 +221,9 @@ def main() -> None:
     settings = options(__doc__, 200, (*PARTS, "choice"))
     for part in settings.only:
         jobs = {}
-        for own in ("schools", "designs") if part == "choice" else (part,):
-            (one, designs), choosing = PARTS[own], [part == "choice"] * (own in ("schools", "designs"))
+        for structure in ("schools", "designs") if part == "choice" else (part,):
+            one, designs = PARTS[structure]
+            choosing = [part == "choice"] if structure in ("schools", "designs") else []
             jobs |= {name: functools.partial(one, *design, *choosing) for name, design in designs.items()}
         results = {name: replicate(job, settings, name) for name, job in jobs.items()}
         rows = [{"Design": name, **found.apply(percent)} for name, found in results.items()]

@@ -1,4 +1,4 @@
-"""The studies write their own tables into docs/validation.md."""
+"""The studies write their own tables into the manual."""
 
 import argparse
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGE = (ROOT / "docs/validation.md").read_text(encoding="utf-8")
+PAGE = "".join((ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in ("validation", "performance"))
 
 
 def published_names():
@@ -32,16 +32,15 @@ def test_a_study_replaces_its_own_section_and_only_when_asked(tmp_path, monkeypa
     publish, page = runpy.run_path(str(ROOT / "benchmarks/studies.py"))["publish"], tmp_path / "validation.md"
     other = "<!-- study: ab -->\nkept\n<!-- end: ab -->\n"
     page.write_text(f"{other}Design\n<!-- study: a -->\nold\n<!-- end: a -->\nAfter\n")
-    monkeypatch.setitem(publish.__globals__, "VALIDATION", page)
     monkeypatch.setattr(sys, "argv", ["/anywhere/study_a.py", "--only", "two words", "--publish"])
     rows, table = [{"Design": "x", "Right": "9%"}], "| Design | Right |\n| --- | --- |\n| x | 9% |\n"
 
-    publish("a", rows, argparse.Namespace(publish=False, datasets=3))
+    publish("a", rows, argparse.Namespace(publish=False, datasets=3), page)
     assert table in capsys.readouterr().out and "old" in page.read_text()
 
-    publish("a", rows, argparse.Namespace(publish=True, datasets=3))
+    publish("a", rows, argparse.Namespace(publish=True, datasets=3), page)
     source = "From `python benchmarks/study_a.py --only 'two words' --publish`. Replications: 3."
     assert page.read_text() == f"{other}Design\n<!-- study: a -->\n\n{table}\n{source}\n\n<!-- end: a -->\nAfter\n"
 
     with pytest.raises(LookupError, match="no section 'b'"):
-        publish("b", rows, argparse.Namespace(publish=True))
+        publish("b", rows, argparse.Namespace(publish=True), page)

@@ -177,6 +177,8 @@ def test_classes_that_would_predict_better_are_never_called_a_continuum():
     assert Standings([trait, fit(3, 0, hq=125, aic=51)]).verdict == "continuum"
     assert Standings([trait, fit(3, 0, hq=125, aic=49)]).verdict == "unclear"
     assert Standings([trait, fit(2, 1, hq=115, aic=49), fit(3, 0, hq=160, aic=70)]).verdict == "continuum"
+    # Five behind, and fifteen only with the charge for its trait.
+    assert Standings([trait, fit(2, 1, hq=105, aic=49), fit(3, 0, hq=160, aic=70)]).verdict == "unclear"
 
 
 def test_four_diseases_are_no_continuum_of_four_traits():
