@@ -70,7 +70,9 @@ def predecessors(candidates: list[Candidate]) -> dict[int, int]:
     for lineage, n_classes in wanted.values():
         if n_classes == 1:
             single = lineage.changed(n_classes=1)
-            place |= {(lineage, 1): at for at, candidate in fitted.items() if candidate.model == single}
+            for position, candidate in fitted.items():
+                if candidate.model == single:
+                    place[lineage, 1] = position
     return {position: place[key] for position, key in wanted.items() if key in place}
 
 
