@@ -162,7 +162,7 @@ def test_a_copied_item_gets_a_pair_instead_of_classes(method):
     assert result.table.head(4)["bic"].idxmin() > 1 and result.table["recommended"].tolist() == [False] * 4 + [True]
     assert result.best.label == "LCA(2, item_2 with item_5)" and "'item_2' with 'item_5'" in result.reason
     assert result.verdict == "classes" and result.best.method == {"em": "em", "gibbs": "nuts"}[method]
-    assert result.detours == ("overlap",) and "association of item_2 with item_5, it had" in methods_of(result)
+    assert result.detours == ("overlap",) and "association of item_2 with item_5, the model had" in methods_of(result)
 
 
 def test_dummies_of_one_question_are_named_and_fit_like_that_question():

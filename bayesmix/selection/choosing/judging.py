@@ -166,12 +166,16 @@ def _within_densities(pool: ModelPool, judgement: Judgement) -> Judgement:
     def best(size: int) -> Contender | None:
         return best_of_any_covariance(pool, size, judgement.form_with(size))
 
+    # Correlations that differ by class earn class after class by HQ, where a weak class earns just one.
+    runs_away = judgement.n_classes > lowest.n_classes + 1
+
     def is_spare(size: int) -> bool:
         fewer, more = best(size - 1), best(size)
         if fewer is None or more is None:
             return fewer is not None
-        # More classes than the user's BIC finds need BIC's support too: HQ would add one for each further trait.
-        return charged_hq(fewer) < charged_hq(more) or (size > lowest.n_classes and fewer.bic < more.bic)
+        if runs_away and size > lowest.n_classes and fewer.bic < more.bic:
+            return True
+        return charged_hq(fewer) < charged_hq(more)
 
     n_classes = start = min(judgement.n_classes if judgement.n_classes > 1 else classes.n_classes, pool.sizes[-1])
     if start == 1 or best(start) is None:
@@ -184,6 +188,9 @@ def _within_densities(pool: ModelPool, judgement: Judgement) -> Judgement:
         margin = POLICY.rival_margin if judgement.standings.lead > 0 else POLICY.classes_margin
         verdict = "one population" if standings.lead <= -margin else "unclear"
         size = min(next(iter(standings.by_size)), judgement.n_classes)
+        if verdict == "one population" and judgement.standings.lead <= -POLICY.rival_margin:
+            # The bins agree, and their rival is a trait on which people can be scored.
+            return dataclasses.replace(judgement, verdict=verdict, n_classes=size)
         return dataclasses.replace(judgement, verdict=verdict, n_classes=size, standings=standings, basis="scores")
     if n_classes == start or judgement.n_classes == 1:
         return judgement
