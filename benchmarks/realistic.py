@@ -46,14 +46,9 @@ def severe(means: np.ndarray, loadings: Sequence[float] = (0, 0), skew: float = 
 
 
 def with_scales(means: np.ndarray, count: int) -> Answers:
-    """Classes with a trait inside for each of `count` scales. Each class has its own loadings."""
-    inside = scales(count, means.shape[1] // count, loadings=(0.3, 0.8))
-
-    def draw(rng: Generator, classes: np.ndarray) -> np.ndarray:
-        by_class = np.array([mean + inside(rng, classes) for mean in means])
-        return by_class[classes, np.arange(len(classes))]
-
-    return draw
+    """Classes with a trait inside for each of `count` scales, and with their own SDs."""
+    inside = scales(count, means.shape[1] // count, loadings=(0.4, 0.7))
+    return lambda rng, classes: means[classes] + rng.uniform(0.6, 1.4, means.shape)[classes] * inside(rng, classes)
 
 
 def answered(scores: Answers, cuts: Sequence[float], spread: float = 0.4) -> Answers:

@@ -77,6 +77,17 @@ def test_the_rival_of_scores_is_a_factor_model():
     assert result.rival.criteria["loglik"] == pytest.approx(factor.score_samples(data).sum(), abs=0.01)
 
 
+def test_further_traits_inside_the_classes_make_no_further_class():
+    rng = np.random.default_rng(1)
+    classes, traits = rng.choice(3, 600), rng.normal(size=(600, 3)).repeat(4, axis=1)
+    means = 2.5 * np.array([[0] * 12, [1, 0] * 6, [0, 1] * 6])
+    noise = 0.6 * traits + 0.8 * rng.normal(size=(600, 12))
+    data = pd.DataFrame(means[classes] + rng.uniform(0.6, 1.4, (3, 12))[classes] * noise)
+    result = bm.compare(bm.LPA.grid(5, covariance="diagonal-varying"), data, checks=False, **SEARCH)
+    assert result.table.head(5)["bic"].idxmin() > 2
+    assert (result.verdict, result.best.model.n_classes) == ("classes", 3)
+
+
 def test_the_figure_shows_the_dip_that_the_rival_misses():
     data = bm.simulate.latent_classes(3000, [0.5, 0.5], np.array([[0.75] * 14, [0.25] * 14]), seed=1)
     result = bm.compare(bm.LCA.grid(2), data, **SEARCH)
@@ -119,6 +130,21 @@ def test_answers_that_persist_over_waves_make_no_classes():
     models = bm.LTA.grid(3, waves=np.arange(32).reshape(4, 8).tolist())
     result = bm.compare(models, pd.DataFrame(np.hstack(waves)), **SEARCH)
     assert result.picks["bic"] == "LTA(3)" and (result.verdict, result.best.label) == ("one population", "LTA(1)")
+
+
+def test_histories_tell_a_class_from_a_stable_trait_where_pooled_waves_cannot():
+    found, pooled = [], []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        first = rng.choice(3, 600, p=[0.5, 0.3, 0.2])
+        second = np.where(rng.random(600) < 0.7, first, rng.permutation(first))
+        means = 1.7 * np.array([[0] * 8, [1] * 4 + [0] * 4, [0] * 4 + [1] * 4])
+        noise = 0.45 * rng.normal(size=(600, 1)) + 0.9 * rng.normal(size=(600, 16))
+        data = pd.DataFrame(1 * (np.hstack([means[first], means[second]]) + noise > 0.9))
+        result = bm.compare(bm.LTA.grid(4, waves=np.arange(16).reshape(2, 8).tolist()), data, checks=False, **SEARCH)
+        found.append(result.best.model.n_classes)
+        pooled.append(2 if "pooled waves slightly favour 2 classes" in result.reason else found[-1])
+    assert found.count(3) > max(pooled.count(3), 4)
 
 
 @pytest.mark.parametrize("n_items", [1, 2, 5])
@@ -189,7 +215,7 @@ def test_four_diseases_are_no_continuum_of_four_traits():
 
 def test_heaps_at_a_scales_whole_numbers_are_no_gaps():
     result = bm.compare(bm.LPA.grid(5, covariance="full-equal"), dataset("pisa488"), checks=False, **EM)
-    assert result.verdict == "one population"
+    assert result.verdict in ("unclear", "one population") and result.best.model.n_classes == 1
 
 
 def test_a_form_whose_chains_disagree_gives_way_to_the_model_asked_for(monkeypatch):

@@ -16,7 +16,7 @@ from bayesmix.selection.choosing.pool import Contender
 from bayesmix.selection.choosing.space import Space
 from bayesmix.selection.choosing.standings import Standings, charged_hq
 
-_BEYOND_THE_GRID, _MOST_TRAITS, _MOST_REFINED_TRAITS, _LOCATED = 3, 4, 2, (3, 4)
+_BEYOND_THE_GRID, _MOST_REFINED_TRAITS, _LOCATED = 3, 2, (3, 4)
 # A refinement makes up at most this part of what the leader gains over independent items.
 _REACH = 0.35
 # A pair is tried if the root of its G-squared stands this far above those of its items' other pairs.
@@ -160,11 +160,11 @@ class _Contest:
 
     def _rivals(self, form: Mixed) -> None:
         scores = [self._independent]
-        for count in range(1, _MOST_TRAITS + 1):
+        for count in range(1, POLICY.most_traits + 1):
             scores.append(self._try(form, traits=count))
             # Each further trait gains less than the one before.
             gain = scores[-2] - scores[-1]
-            if gain <= 0 or scores[-1] - (_MOST_TRAITS - count) * gain > self._leading + POLICY.rival_margin:
+            if gain <= 0 or scores[-1] - (POLICY.most_traits - count) * gain > self._leading + POLICY.rival_margin:
                 break
         has_ends = any(self._space.answers.sizes[name] > 3 for name in form.roles.get("ordinal") or ())
         for count, score in itertools.islice(enumerate(scores), 1, _MOST_REFINED_TRAITS + 1):

@@ -147,6 +147,22 @@ def best_of_any_covariance(pool: ModelPool, n_classes: int, winner: Model | None
     return min(filter(None, fits), key=charged_hq, default=None)
 
 
+def hq_with_further_traits(pool: ModelPool, n_classes: int) -> float:
+    """For judging only. Where the classes' variances differ, a second trait inside would otherwise pass for a class.
+
+    Each trait is charged for. Only plain Gaussian scores are tried, whose traits need no quadrature.
+    """
+    lowest, asked = math.inf, best_asked(pool, n_classes)
+    if asked is None or not asked.model.can_correlate or len(asked.model.continuous or ()) < len(asked.model.items):
+        return lowest
+    for count in range(2, POLICY.most_traits + 1):
+        fits = _sound_fits(pool, [changed(asked.model, covariance="diagonal-varying", family="gaussian", traits=count)])
+        if not fits or (score := fits[0].hq + count * POLICY.unasked_charge) >= lowest:
+            break
+        lowest = score
+    return lowest
+
+
 def _sound_fits(pool: ModelPool, models: Iterable[Model | None]) -> list[Contender]:
     return [fit for model in filter(None, models) if (fit := pool.get(model)) and not fit.has_collapsed]
 

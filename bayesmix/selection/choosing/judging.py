@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +11,13 @@ import numpy as np
 from bayesmix.models import Model
 from bayesmix.selection.choosing.apart import count_apart
 from bayesmix.selection.choosing.contest import hold_contest
-from bayesmix.selection.choosing.forms import best_density, best_like_any, best_of_any_covariance, changed
+from bayesmix.selection.choosing.forms import (
+    best_density,
+    best_like_any,
+    best_of_any_covariance,
+    changed,
+    hq_with_further_traits,
+)
 from bayesmix.selection.choosing.plain import PlainAnswers
 from bayesmix.selection.choosing.policy import POLICY
 from bayesmix.selection.choosing.pool import MOST_PATTERNS, Contender, ModelPool, lowest_bic
@@ -166,21 +173,19 @@ def _within_densities(pool: ModelPool, judgement: Judgement) -> Judgement:
     def best(size: int) -> Contender | None:
         return best_of_any_covariance(pool, size, judgement.form_with(size))
 
-    # Correlations that differ by class earn class after class by HQ, where a weak class earns just one.
-    runs_away = judgement.n_classes > lowest.n_classes + 1
-
-    def is_spare(size: int) -> bool:
-        fewer, more = best(size - 1), best(size)
-        if fewer is None or more is None:
-            return fewer is not None
-        if runs_away and size > lowest.n_classes and fewer.bic < more.bic:
-            return True
-        return charged_hq(fewer) < charged_hq(more)
+    @functools.cache
+    def score(size: int) -> float:
+        fit, form = best(size), judgement.form_with(size)
+        if fit is None:
+            return math.inf
+        if form and form.traits:
+            return min(charged_hq(fit), hq_with_further_traits(pool, size))
+        return charged_hq(fit)
 
     n_classes = start = min(judgement.n_classes if judgement.n_classes > 1 else classes.n_classes, pool.sizes[-1])
     if start == 1 or best(start) is None:
         return judgement
-    while n_classes > 2 and is_spare(n_classes):
+    while n_classes > 2 and score(n_classes - 1) < score(n_classes):
         n_classes -= 1
     standings = Standings(list(filter(None, map(best, (1, *range(n_classes, start + 1))))), lambda fit: fit.hq)
     if standings.lead < POLICY.classes_margin:
