@@ -32,7 +32,11 @@ class ItemBlocks:
     """
 
     def __init__(self, families: Sequence[Family], codebook: Codebook, assumptions: Assumptions) -> None:
-        self.families, self._n_classes, prior_sd = list(families), assumptions.n_classes, assumptions.priors.effect_sd
+        self.families, self._n_classes, prior_sd = (
+            list(families),
+            assumptions.n_classes,
+            assumptions.priors.effect_scale,
+        )
         for family, following in zip(families, families[1:]):
             following.first_slot = family.slots.stop
         self.n_slots = families[-1].slots.stop

@@ -9,13 +9,14 @@ import numpy as np
 
 from bayesmix.core.statements import Statements, is_number, statements
 
+# The SD that the ordinal locations share is probably between 0.5 and 6: that of a t with these settings.
+LOCATION_DF, LOCATION_SCALE = 2.0, 1.0
 SCALAR_SETTINGS = (
     "mean_sd",
     "sd_mean",
     "sd_shape",
     "lkj",
     "coefficient_sd",
-    "effect_sd",
     "dispersion_sd",
     "df_mean",
     "transitions",
@@ -43,7 +44,8 @@ class Priors:
             left out has `probabilities`.
         means: item -> class -> (mean, sd) of a normal prior in the item's own units, as in `{"bmi": {1: (22, 2)}}`.
             For a count, the prior is the lognormal with that mean and SD.
-        effect_sd: scale of the normal priors on ordinal locations, associations, direct effects and loadings.
+        effect_sd: scale of the normal priors on ordinal locations, associations, direct effects and loadings. If
+            None, 2.5, except that the locations' is learned from all the ordinal items together.
         dispersion_sd: standard deviation of the normal prior on a negative binomial's log dispersion.
         df_mean: mean of the prior on Student-t degrees of freedom, between 2 and 1,000.
         transitions: Dirichlet concentration of the transitions out of each class.
@@ -63,7 +65,7 @@ class Priors:
     coefficient_sd: float = 2.5
     answers: Mapping[Any, Any] = Statements()
     means: Mapping[Any, Any] = Statements()
-    effect_sd: float = 2.5
+    effect_sd: float | None = None
     dispersion_sd: float = 1.5
     df_mean: float = 20.0
     transitions: float = 1.0
@@ -71,8 +73,9 @@ class Priors:
     def __post_init__(self) -> None:
         for name in SCALAR_SETTINGS:
             object.__setattr__(self, name, _positive(name, getattr(self, name)))
-        if self.probabilities is not None:
-            object.__setattr__(self, "probabilities", _positive("probabilities", self.probabilities))
+        for name in ("probabilities", "effect_sd"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, _positive(name, getattr(self, name)))
         if not 2 < self.df_mean < 1000:
             raise ValueError(f"The prior setting df_mean must lie between 2 and 1,000, not {self.df_mean:g}.")
         shares: Any = (1 if self.answers or self.means else 2) if self.shares is None else self.shares
@@ -83,6 +86,11 @@ class Priors:
         means = statements("means", self.means, ("item", "class"), "(mean, sd) with a positive sd", _is_normal)
         object.__setattr__(self, "answers", answers)
         object.__setattr__(self, "means", means)
+
+    @property
+    def effect_scale(self) -> float:
+        # For the effects whose scale is never learned.
+        return self.effect_sd or 2.5
 
     @property
     def without_classes(self) -> "Priors":

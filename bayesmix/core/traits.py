@@ -110,10 +110,10 @@ def describe_traits(traits: Traits, priors: Priors, has_waves: bool) -> list[str
     if traits.is_skewed:
         lines.append(f"the first trait z is skewed to (exp(skew z) - 1) / skew, with skew ~ Normal(0, {SHAPE_SD:g})")
     if traits.is_located:
-        lines.append(f"classes differ only in their place on the scale ~ ZeroSumNormal({priors.effect_sd:g})")
+        lines.append(f"classes differ only in their place on the scale ~ ZeroSumNormal({priors.effect_scale:g})")
     if traits.n_scales:
         lines.append(f"an item shifts by loading x {'trait' if traits.count else 'place'}, alike in all classes")
-        lines.append(f"loading ~ Normal(0, {priors.effect_sd:g}), in log odds, log counts or standardised scores")
+        lines.append(f"loading ~ Normal(0, {priors.effect_scale:g}), in log odds, log counts or standardised scores")
     if traits.has_style:
         lines.append(
             f"a person's cumulative logits are times exp(style x Normal(0, 1)), with style ~ HalfNormal({SHAPE_SD:g})"

@@ -41,7 +41,7 @@ class CurveBlocks(ItemBlocks):
         self.family, self.families, self._n_classes, self.n_slots = family, [family], assumptions.n_classes, 1
         self.predictor, self.clusters, self.traits, self.normal = None, [], None, None
         self.tables = ShiftedTables([Member(family, 0)], []) if isinstance(family, TableFamily) else None
-        self.slopes = Slopes(codebook, self._n_classes, family.shift_unit(0), assumptions.priors.effect_sd)
+        self.slopes = Slopes(codebook, self._n_classes, family.shift_unit(0), assumptions.priors.effect_scale)
         if count := assumptions.traits.count:
             unscaling = self.slopes.unscaling[:count, :count].copy()
             unscaling[0] *= family.shift_unit(0)

@@ -34,7 +34,7 @@ class Root(Normals):
         traits = assumptions.traits
         self._names, self.labels = traits.labels, [(family.names[0], "")] * traits.count
         self.is_free = np.tri(traits.count, dtype=bool) | traits.is_skewed
-        super().__init__(np.eye(self.is_free.size)[:, self.is_free.ravel()], assumptions.priors.effect_sd)
+        super().__init__(np.eye(self.is_free.size)[:, self.is_free.ravel()], assumptions.priors.effect_scale)
 
     @cached_property
     def layout(self) -> Layout:

@@ -2,6 +2,8 @@
 
 The locations sum to zero over the classes, so no class is a reference. The thresholds' prior is that of the
 probabilities at location zero, a Dirichlet broken into sticks. An item that is not relevant has no locations.
+
+By default the locations' SD is learned. A fixed, wide one charges a small class so much for every item that it shrinks.
 """
 
 import math
@@ -16,7 +18,7 @@ from bayesmix.core import simplex
 from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import IMPOSSIBLE, Binding, Listing, Tensor, Tensors, Workspace
 from bayesmix.core.params import CLASS, Coords, Dims, Layout, Outline, Params
-from bayesmix.core.priors import Priors
+from bayesmix.core.priors import LOCATION_DF, LOCATION_SCALE, Priors
 from bayesmix.data.coding.items import CategoricalItem
 from bayesmix.data.coding.kinds import learn_ordered
 from bayesmix.data.frames import Name
@@ -41,10 +43,16 @@ class Ordinal(TableFamily):
         # Classes x one fewer orthonormal contrasts.
         self._basis = np.ascontiguousarray(linalg.helmert(self.n_classes).T)
         self._n_contrasts = int(self.relevant.sum()) * (self.n_classes - 1)
-        self._concentration, self._prior_sd = assumptions.priors.probabilities or 1.0, assumptions.priors.effect_sd
-        self.log_prior_constant = sum(
-            simplex.log_normaliser(np.full(size, self._concentration)) for size in self.sizes
-        ) - self._n_contrasts * math.log(self._prior_sd * math.sqrt(2 * math.pi))
+        self._concentration, self._fixed_sd = assumptions.priors.probabilities or 1.0, assumptions.priors.effect_sd
+        of_thresholds = sum(simplex.log_normaliser(np.full(size, self._concentration)) for size in self.sizes)
+        self.log_prior_constant = of_thresholds + self._log_normaliser_of_locations()
+
+    def _log_normaliser_of_locations(self) -> float:
+        half = self._n_contrasts / 2
+        if self._fixed_sd:
+            return -half * math.log(2 * math.pi * self._fixed_sd**2)
+        gammas = math.lgamma(LOCATION_DF / 2 + half) - math.lgamma(LOCATION_DF / 2)
+        return gammas - half * math.log(math.pi * LOCATION_DF * LOCATION_SCALE**2)
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> CategoricalItem:
@@ -52,9 +60,13 @@ class Ordinal(TableFamily):
 
     @classmethod
     def describe(cls, priors: Priors) -> list[str]:
+        location = f"location ~ ZeroSumNormal({priors.effect_scale:g}) over classes"
+        if priors.effect_sd is None:
+            variance = f"InverseGamma({LOCATION_DF / 2:g}, {LOCATION_DF * LOCATION_SCALE**2 / 2:g})"
+            location = f"location ~ ZeroSumNormal(sd) over classes, with one sd^2 ~ {variance} for all items"
         return [
             "answer | class ~ OrderedLogistic(location, thresholds), with thresholds common to the classes",
-            f"location ~ ZeroSumNormal({priors.effect_sd:g}) over classes",
+            location,
             f"probability at location 0 ~ Dirichlet({priors.probabilities or 1:g})",
         ]
 
@@ -90,6 +102,8 @@ class Ordinal(TableFamily):
         import pymc as pm
         import pytensor.tensor as pt
 
+        from bayesmix.families.pooled_prior import zero_sum_t
+
         item_of, places = np.nonzero(self._has_cut)
         later, concentration = (self.sizes - 1)[item_of] - places, self.constant(self._concentration)
         sticks = pm.Beta("stick", concentration, concentration * later, dims="cut")
@@ -98,7 +112,12 @@ class Ordinal(TableFamily):
         pm.Deterministic("threshold", pt.log(-pt.expm1(log_above)) - log_above, dims="cut")
         locations = pt.zeros((self.n_classes, len(self.items)))
         if self.relevant.any():
-            located = pm.ZeroSumNormal("location_z", self.constant(self._prior_sd), dims=(self._located_dim, CLASS))
+            dims, shape = (self._located_dim, CLASS), (int(self.relevant.sum()), self.n_classes)
+            if self._fixed_sd:
+                located = pm.ZeroSumNormal("location_z", self.constant(self._fixed_sd), dims=dims)
+            else:
+                log_normaliser = self._log_normaliser_of_locations()
+                located = zero_sum_t("location_z", LOCATION_DF, LOCATION_SCALE, log_normaliser, shape, dims)
             locations = locations[:, np.flatnonzero(self.relevant)].set(located.T)
         pm.Deterministic("location", locations, dims=(CLASS, self.item_dim))
 
@@ -128,7 +147,7 @@ class Ordinal(TableFamily):
             **{name: np.zeros(self.sizes.max()) for name in ("cut_odds", "pressures")},
             shifts=np.zeros(self.n_classes),
             concentration=self._concentration,
-            prior_sd=self._prior_sd,
+            fixed_sd=self._fixed_sd or 0.0,
         )
         return Binding(record)
 

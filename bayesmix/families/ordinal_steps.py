@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from bayesmix.core.block import IMPOSSIBLE, Steps
+from bayesmix.core.priors import LOCATION_DF, LOCATION_SCALE
 from bayesmix.families import lookup
 from bayesmix.families.lookup import unpack_counts
 from bayesmix.families.tabulated import TABLE_FIELDS, prepare_table
@@ -19,7 +20,7 @@ from bayesmix.native import LANES, Fields, cube, helper, index_vector, layout, m
 RECORD = layout(
     f"{TABLE_FIELDS} stick threshold location location_z edges relevant basis odds log_rises odds_slopes "
     "people cut_odds shifts pressures",
-    "concentration prior_sd",
+    "concentration fixed_sd",
 )
 _LOG_IMPOSSIBLE = math.log(IMPOSSIBLE)
 # Added to every count, so that an M step stays finite at a boundary.
@@ -85,18 +86,34 @@ def _location_slope(block: Fields, k: int, j: int, first: int, end: int) -> floa
     return slope
 
 
+@helper
+def _prior_of_contrasts(block: Fields, first: int) -> float:
+    """The log prior of theta from `first` on, whose slopes it writes. The SD is learned if `fixed_sd` is 0."""
+    theta, weight, squares = vector(block.theta), vector(block.prior_weight)[0], 0.0
+    for m in range(first, len(theta)):
+        squares += theta[m] ** 2
+    if block.fixed_sd > 0:
+        variance = block.fixed_sd**2
+        log_prior = -0.5 * squares / variance
+    else:
+        count, prior_squares = LOCATION_DF + len(theta) - first, LOCATION_DF * LOCATION_SCALE**2
+        variance = (prior_squares + squares) / count
+        log_prior = -0.5 * count * np.log1p(squares / prior_squares)
+    for m in range(first, len(theta)):
+        vector(block.gradient)[m] = -weight * theta[m] / variance
+    return weight * log_prior
+
+
 @step(RECORD)
 def _differentiate(block: Fields) -> float:
     theta, gradient, basis = vector(block.theta), vector(block.gradient), matrix(block.basis)
     edges, odds, sticks = index_vector(block.edges), vector(block.odds), vector(block.stick)
     concentration = vector(block.prior_weight)[0] * block.concentration
-    precision, log_prior, at = vector(block.prior_weight)[0] / block.prior_sd**2, 0.0, len(odds)
+    at = len(odds)
+    log_prior = _prior_of_contrasts(block, at)
     unpack_counts(block)
     for cut in range(len(odds)):
         gradient[cut] = vector(block.odds_slopes)[cut] = 0.0
-    for m in range(len(odds), len(theta)):
-        gradient[m] = -precision * theta[m]
-        log_prior += 0.5 * gradient[m] * theta[m]
     for j in range(len(edges) - 1):
         first, end = edges[j] - j, edges[j + 1] - j - 1
         n_contrasts = basis.shape[1] if index_vector(block.relevant)[j] else 0

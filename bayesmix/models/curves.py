@@ -193,7 +193,7 @@ class Regression(Curved):
         return {self.formula.strip(): True, "skewed residual": self.skewed_trait} | super()._label_parts()
 
     def _curve_lines(self) -> list[str]:
-        normal = f"Normal(0, {self.priors.effect_sd:g})"
+        normal = f"Normal(0, {self.priors.effect_scale:g})"
         lines = [
             f"the location shifts by slope . standardised [{self.predictors}], with slope ~ {normal} in each class"
         ]
@@ -337,7 +337,7 @@ class Growth(Curved, GrowthOptions):
         return {shape: self.degree > 1, effects: True} | super()._label_parts()
 
     def _curve_lines(self) -> list[str]:
-        normal, time = f"Normal(0, {self.priors.effect_sd:g})", self.visits.time_name
+        normal, time = f"Normal(0, {self.priors.effect_scale:g})", self.visits.time_name
         lines = [
             f"at a visit, the location shifts by slope . orthonormal polynomials of {time} up to degree {self.degree}",
             f"slope ~ {normal} in each class",

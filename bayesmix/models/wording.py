@@ -100,7 +100,7 @@ def lines_of(model: Stated) -> list[str]:
     if model.bounded:
         lines.append("an item is censored at its lowest or highest score, if several people share that")
     lines += describe_traits(model.within_classes, model.priors, model.arrangement is not None)
-    normal = f"Normal(0, {model.priors.effect_sd:g}), common to the classes"
+    normal = f"Normal(0, {model.priors.effect_scale:g}), common to the classes"
     lines += [f"log odds ratio of {a} with {b} ~ {normal}" for a, b in model.dependent]
     lines += [f"effect of standardised [{terms}] on {item} ~ {normal}" for item, terms in model.direct.items()]
     return lines + [

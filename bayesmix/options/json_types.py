@@ -41,7 +41,8 @@ PRIORS = record(
     shares={"anyOf": [POSITIVE, list_of(POSITIVE)]},
     **dict.fromkeys(("mean_sd", "sd_mean", "sd_shape", "lkj", "coefficient_sd"), POSITIVE),
     probabilities=optional(POSITIVE),
-    **dict.fromkeys(("effect_sd", "dispersion_sd", "df_mean", "transitions"), POSITIVE),
+    effect_sd=optional(POSITIVE),
+    **dict.fromkeys(("dispersion_sd", "df_mean", "transitions"), POSITIVE),
     answers=list_of(row(NAME, NAME, NAME, POSITIVE)),
     means=list_of(row(NAME, NAME, row(FINITE, POSITIVE))),
 )

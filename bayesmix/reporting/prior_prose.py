@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from bayesmix.core.latents import OUTER_CONCENTRATION
 from bayesmix.core.params import CLASS, MOBILITY, NEXT_CLASS, UPPER_CLASS
+from bayesmix.core.priors import LOCATION_DF, LOCATION_SCALE
 from bayesmix.core.statements import as_rows
 from bayesmix.core.traits import SHAPE_SD
 from bayesmix.curves.normal import WAVE_SD
@@ -51,7 +52,13 @@ def _of_categories(fit: Fit) -> Iterator[str]:
                 "share m among C answers"
             )
     if "ordinal" in names:
-        yield f"zero-sum normal with SD {settings.effect_sd:g} for the ordinal locations"
+        if settings.effect_sd:
+            yield f"zero-sum normal with SD {settings.effect_sd:g} for the ordinal locations"
+        else:
+            yield (
+                "zero-sum normal for the ordinal locations, whose common variance was scaled inverse chi-square with "
+                f"{LOCATION_DF:g} degrees of freedom and scale {LOCATION_SCALE**2:g}"
+            )
         yield f"Dirichlet({settings.probabilities or 1:g}) for the probabilities that the thresholds imply"
 
 
@@ -94,7 +101,7 @@ def _of_effects(fit: Fit) -> Iterator[str]:
     """Of whatever shifts an item: other items, covariates, time and traits."""
     mixture, assumptions = fit.mixture, fit.mixture.assumptions
     settings, traits = assumptions.priors, assumptions.traits
-    effect = f"normal with SD {settings.effect_sd:g}"
+    effect = f"normal with SD {settings.effect_scale:g}"
     if assumptions.dependent or mixture.items.predictor:
         yield f"{effect} for associations and direct effects"
     if mixture.curves:
@@ -105,7 +112,7 @@ def _of_effects(fit: Fit) -> Iterator[str]:
         elif traits.count and traits.is_skewed:
             yield f"{effect} for the scale of the skewed random term"
         elif traits.count:
-            yield f"half-normal with scale {settings.effect_sd:g} for the SD of the random intercept"
+            yield f"half-normal with scale {settings.effect_scale:g} for the SD of the random intercept"
     elif traits.n_scales:
         yield f"{effect} for the loadings"
     if assumptions.sd_by_wave:

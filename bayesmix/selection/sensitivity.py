@@ -115,11 +115,12 @@ def sensitivity(fit: Fit, data: Table) -> Sensitivity:
 def _weakened(priors: Priors) -> Priors:
     """These priors where they are flat or no stronger than the defaults, and else those."""
     default = Priors()
-    scales = ("mean_sd", "coefficient_sd", "effect_sd", "dispersion_sd")
+    scales = ("mean_sd", "coefficient_sd", "dispersion_sd")
     return replace(
         default,
         shares=np.minimum(priors.shares, default.shares).tolist(),  # type: ignore[arg-type]
         probabilities=priors.probabilities and min(priors.probabilities, 1),
+        effect_sd=priors.effect_sd and max(priors.effect_sd, default.effect_scale),
         answers=from_rows([*keys, min(value, 1)] for *keys, value in as_rows(priors.answers)),
         **{name: min(getattr(priors, name), getattr(default, name)) for name in ("sd_shape", "lkj", "transitions")},
         **{name: max(getattr(priors, name), getattr(default, name)) for name in scales},

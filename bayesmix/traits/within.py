@@ -57,7 +57,7 @@ class WithinClasses(Block):
         if len(traits.named) > 1:
             self.before.append(Correlations([name for name, _ in traits.named], priors.lkj))
         if traits.is_located:
-            self.before.append(Places(self._n_classes, priors.effect_sd))
+            self.before.append(Places(self._n_classes, priors.effect_scale))
         if shapes := [
             (name,) for name, has in (("skew", traits.is_skewed), ("response style", traits.has_style)) if has
         ]:

@@ -1,0 +1,38 @@
+"""The ordinal locations' prior, whose SD is learned."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import linalg, stats
+
+import bayesmix as bm
+
+
+def with_a_weak_class(seed, n=1000):
+    """A tenth of the people are a little higher on 10 of 40 items."""
+    rng, locations = np.random.default_rng(seed), np.zeros((3, 40))
+    locations[1, :20], locations[2, 30:] = 1.7, 1.5
+    classes = rng.choice(3, n, p=[0.6, 0.3, 0.1])
+    return pd.DataFrame(np.digitize(rng.logistic(locations[classes]), [-0.3, 1.4]))
+
+
+def test_the_contrasts_of_all_items_are_one_multivariate_t():
+    locations = bm.LCA(3, [0, 1, 2, 3], ordinal=True).build(with_a_weak_class(1, 100))["location_z"]
+    draws = pm.draw(locations, 2000, random_seed=1)
+    np.testing.assert_allclose(draws.sum(axis=-1), 0, atol=1e-9)
+    contrasts = (draws @ linalg.helmert(3).T).reshape(2000, 8)
+    assert stats.kstest((contrasts**2).mean(axis=1), stats.f(8, 2).cdf).pvalue > 0.001
+    expected = stats.multivariate_t(np.zeros(8), df=2).logpdf(contrasts[0])
+    assert pm.logp(locations, draws[0]).eval() == pytest.approx(expected)
+
+
+def test_a_small_class_keeps_more_of_its_share_than_under_a_wide_prior():
+    brief = {"seed": 1, "chains": 1, "tune": 150, "draws": 200, "starts": 10, "n_jobs": 1, "progress": False}
+
+    def mean_share(priors):
+        model = bm.LCA(3, ordinal=True, priors=priors)
+        return np.mean([model.fit(with_a_weak_class(seed), **brief).shares["estimate"].min() for seed in range(4)])
+
+    learned = mean_share(None)
+    assert learned == pytest.approx(0.1, abs=0.025) and mean_share(bm.Priors(effect_sd=2.5)) < learned - 0.01
