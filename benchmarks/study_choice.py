@@ -125,7 +125,7 @@ MECHANISMS = {
     ),
     "Overdispersion of the ordinal form": (
         _without(contest, "_CHANCE_SDS", math.inf),
-        "Profiles with skew .4; N 5,000",
+        "Far-apart profiles with skew 1; N 2,000",
     ),
     "The effective N of waves": (
         _without(plain, "_repeats", lambda *_: 1.0),
@@ -154,7 +154,12 @@ HARDEST = (
     "Transitions and a stable trait; N 600",
     "The same, 0.8 SD up",
 )
-FAR_APART_LEVELS = Design(300, (0.5, 0.3, 0.2), normal(np.outer([0, 6, 12], np.ones(4)), correlation=0.7), bm.LPA)
+FAR_APART = {
+    "Far-apart levels": Design(300, (0.5, 0.3, 0.2), normal(np.outer([0, 6, 12], np.ones(4)), correlation=0.7), bm.LPA),
+    "Far-apart profiles with skew 1; N 2,000": Design(
+        2000, (0.5, 0.3, 0.2), realistic.severe(2.5 * realistic.PROFILES, skew=1.0), bm.LPA
+    ),
+}
 
 
 def with_and_without(mechanism: str, design: Design, seed: int) -> dict[str, float]:
@@ -222,7 +227,7 @@ def main() -> None:
         rows = [{name: f"{values.mean():.3f} ({values.sem():.3f})" for name, values in found.items()}]
         publish("choice-masking", rows, settings)
     if "mechanisms" in settings.only:
-        designs, rows = simple | studies["realistic"][1] | {"Far-apart levels": FAR_APART_LEVELS}, []
+        designs, rows = simple | studies["realistic"][1] | FAR_APART, []
         for name, (_, design) in MECHANISMS.items():
             found = replicate(functools.partial(with_and_without, name, designs[design]), settings, name)
             rows.append({"Part of the rule": name, "Design": design, **in_percent(found.mean())})

@@ -102,7 +102,7 @@ class Ordinal(TableFamily):
         import pymc as pm
         import pytensor.tensor as pt
 
-        from bayesmix.families.pooled_prior import zero_sum_t
+        from bayesmix.core.pooled_prior import zero_sum_t
 
         item_of, places = np.nonzero(self._has_cut)
         later, concentration = (self.sizes - 1)[item_of] - places, self.constant(self._concentration)
