@@ -65,11 +65,11 @@ def inverse_cholesky(work: np.ndarray, n: int) -> float:
 def cross_product(left: np.ndarray, right: np.ndarray, out: np.ndarray, n: int) -> None:
     """out = left.T @ right."""
     if n < LANES:
-        for i in range(n):
-            for j in range(n):
-                out[i, j] = 0.0
+        for a in range(n):
+            for b in range(n):
+                out[a, b] = 0.0
                 for m in range(n):
-                    out[i, j] += left[m, i] * right[m, j]
+                    out[a, b] += left[m, a] * right[m, b]
         return
     # The last block of each axis overlaps the one before it.
     for column in range(0, n, LANES):

@@ -40,7 +40,7 @@ def _originals(draws: np.ndarray) -> list[int]:
     """For each parameter that varies, the first with the same draws. A common covariance is there many times over."""
     varying = np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 1e-14)
     first: dict[int, int] = {}
-    return [first.setdefault(hash(draws[..., at].tobytes()), at) for at in varying]
+    return [first.setdefault(hash(draws[..., at].tobytes()), at) for at in varying.tolist()]
 
 
 def _in_chunks(draws: np.ndarray, parameters: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
