@@ -85,7 +85,7 @@ def _grounds(verdict: str, facts: dict[str, Any], groups: str) -> str:
     if verdict == "unclear" and facts["basis"] != "scores" and -facts["lead"] >= POLICY.rival_margin:
         doubt = f"AIC prefers {groups}"
         if not facts["aic_favours_classes"]:
-            doubt = f"{groups} with a trait inside come close if they are not charged for it"
+            doubt = f"{groups} with a trait inside fit almost as well"
         return f"the best model without {groups}, {rival}, leads by {size}, but {doubt}.{where}"
     if verdict == "unclear":
         side = "ahead" if facts["lead"] < 0 else "behind"
