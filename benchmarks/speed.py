@@ -216,9 +216,10 @@ def calls(bench: Bench) -> Iterator[Row]:
         for seed, package in itertools.product(bench.seeds, packages):
             if name == FIRST_CALL and package is None:
                 shutil.rmtree(bench.folder / "cache", ignore_errors=True)
-            elif name != FIRST_CALL and "LPA" in call and not runs[package]:
-                bench.call(f"{call}, starts=2, chains=1, tune=20, draws=25", bench.write(make(seed).head(400)), package)
-            runs[package].append(bench.call(call, bench.write(make(seed)), package))
+            elif name != FIRST_CALL and not runs[package]:
+                bench.call(call, bench.write(make(seed).head(400)), package)
+            if not any("stopped" in run for run in runs[package]):
+                runs[package].append(bench.call(call, bench.write(make(seed)), package))
         ours = runs[None]
         row = {"Data": name, "Call": f"`{call})`", "Time": seconds(median(ours, "seconds"))}
         row["Smallest ESS"] = "" if np.isnan(ess := median(ours, "ess")) else f"{ess:.0f}"

@@ -32,6 +32,13 @@ def _is_sequence(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | Mapping | set)
 
 
+def _entries(stated: Any) -> list[Any]:
+    """A lone value counts as one entry, so that the check which refuses it can show it."""
+    if stated is None:
+        return []
+    return list(stated) if isinstance(stated, Iterable) and not isinstance(stated, str) else [stated]
+
+
 def as_names(names: Iterable[Any] | str) -> tuple[Any, ...]:
     if not isinstance(names, Iterable):
         raise TypeError(f"Name the columns in a list, such as ['a', 'b'], not as {names!r}.")
@@ -147,7 +154,7 @@ def limits(option: str, by_item: Any) -> Mapping[Name, tuple[float, float]]:
 
 def pairs(option: str, stated: Any) -> tuple[tuple[Name, ...], ...]:
     found: dict[frozenset[Name], tuple[Name, ...]] = {}
-    for pair in [stated] if isinstance(stated, str) else stated or ():
+    for pair in _entries(stated):
         if not _is_sequence(pair) or len(pair) != 2 or pair[0] == pair[1]:
             raise ValueError(f'{option}= takes pairs of two different items, as in [("a", "b")], not {pair!r}.')
         if frozenset(pair) in found:
@@ -157,7 +164,7 @@ def pairs(option: str, stated: Any) -> tuple[tuple[Name, ...], ...]:
 
 
 def moves(option: str, stated: Any) -> Moves:
-    listed = [] if stated is None else list(stated)
+    listed = _entries(stated)
     for move in listed:
         is_pair = _is_sequence(move) and len(move) == 2 and move[0] != move[1]
         if not (is_pair and all(isinstance(k, numbers.Integral) and int(k) >= 1 for k in move)):

@@ -202,6 +202,7 @@ def test_what_is_no_count_is_named_in_fitting_and_scoring(value, words):
     ("settings", "words"),
     [
         ({"dependent": ("a", "b")}, "takes pairs of two different items"),
+        ({"dependent": 2}, "takes pairs of two different items.*not 2"),
         ({"dependent": [("a", "a")]}, "takes pairs of two different items"),
         ({"dependent": [("a", "b"), ("b", "a")]}, "'b', 'a' twice"),
         ({"dependent": [("a", "bb")]}, "dependent= names 'bb', which is no item. Did you mean 'b'"),

@@ -190,6 +190,7 @@ def test_free_items_go_by_group_by_wave_or_by_both(free_by):
         (lambda: bm.LCA(2, upper_covariates="x"), "needs nested_in="),
         (lambda: bm.LTA(2, waves=WAVES, forbidden=[(3, 1)]), "has 2 classes"),
         (lambda: bm.LTA(2, waves=WAVES, forbidden=[(1, 1)]), "from one class to another"),
+        (lambda: bm.LTA(2, waves=WAVES, forbidden=2), "from one class to another"),
         (lambda: bm.LTA(2, waves=WAVES, free={"a1": "means"}).fit(in_waves()), "only of a continuous item"),
     ],
 )

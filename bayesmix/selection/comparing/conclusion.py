@@ -60,7 +60,7 @@ def conclude(
         finding=finding,
         considered=verdict.considered if verdict else pd.DataFrame(),
         evidence=verdict.evidence if verdict else pd.DataFrame(),
-        without_classes=UnfittedRival(verdict.rival, fits.seed, fits.level, n_jobs)
+        without_classes=UnfittedRival(verdict.rival, fits.seed, fits.level, n_jobs, fits.progress)
         if verdict and verdict.rival
         else None,
         plausible=recommendation.plausible,

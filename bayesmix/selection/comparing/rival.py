@@ -6,6 +6,7 @@ from functools import cached_property
 from bayesmix.fitting.pipeline import estimate
 from bayesmix.fitting.problem import Problem
 from bayesmix.inference.settings import Settings
+from bayesmix.progress import showing_progress
 from bayesmix.results.fit import Fit
 
 # One class has no labels to swap, and few local maxima.
@@ -18,8 +19,10 @@ class UnfittedRival:
     seed: int
     level: float
     n_jobs: int | None
+    progress: bool
 
     @cached_property
     def fit(self) -> Fit:
         settings = Settings(self.seed, "em", starts=_STARTS)
-        return estimate(self.problem, settings, n_jobs=self.n_jobs, progress=False)[0].at_level(self.level)
+        with showing_progress(self.progress):
+            return estimate(self.problem, settings, n_jobs=self.n_jobs, progress=False)[0].at_level(self.level)
