@@ -32,11 +32,8 @@ class ItemBlocks:
     """
 
     def __init__(self, families: Sequence[Family], codebook: Codebook, assumptions: Assumptions) -> None:
-        self.families, self._n_classes, prior_sd = (
-            list(families),
-            assumptions.n_classes,
-            assumptions.priors.effect_scale,
-        )
+        self.families, self._n_classes = list(families), assumptions.n_classes
+        prior_sd = assumptions.priors.effect_scale
         for family, following in zip(families, families[1:]):
             following.first_slot = family.slots.stop
         self.n_slots = families[-1].slots.stop

@@ -253,7 +253,8 @@ def _answering(maximum: Maximum, sample: Sample) -> np.ndarray:
 
 
 def _posterior_flags(maximum: Maximum, sample: Sample, draws: Draws) -> dict[str, str]:
-    mixture, shares, flags = maximum.mixture, draws.params.flat["share"], dict[str, str]()
+    mixture, shares = maximum.mixture, draws.params.flat["share"]
+    flags: dict[str, str] = {}
     if empty := np.flatnonzero(np.quantile(shares, 0.05, axis=0) * sample.n < 1).tolist():
         flags["empty class"] = class_warning(
             some_classes(empty, "Class"), " may hold nobody at all. Use fewer classes."

@@ -59,20 +59,20 @@ def predictive(
         variance = deviations**2 @ weights / max(1 - weights @ weights, 1e-12)
         return np.column_stack([log_sum_exp(log_likelihoods + left_out), fitted - variance, fitted, pareto_k])
 
-    rows, sample = sample.rows, sample.units
-    chosen = np.arange(len(sample))
-    if len(sample) > EXACT_UP_TO:
-        chosen = _subsample(sample, np.random.default_rng(derive_seed(seed, Stream.LOO_SUBSAMPLE)))
+    rows, units = sample.rows, sample.units
+    chosen = np.arange(len(units))
+    if len(units) > EXACT_UP_TO:
+        chosen = _subsample(units, np.random.default_rng(derive_seed(seed, Stream.LOO_SUBSAMPLE)))
     exact = over_row_blocks(summarise, mixture, rows[rows.of_units(chosen)], 2 * values.count, n_jobs, label)
     densities, subsample_error = exact[:, :3], 0.0
-    if len(chosen) < len(sample):
+    if len(chosen) < len(units):
         center = values.mean().flat
         rough = over_row_blocks(lambda kernel: kernel.log_likelihoods(center).T, mixture, rows, 1, n_jobs)
-        densities, subsample_error = _extend(rough, densities, chosen, sample)
-    loo, waic, fitted = sample.weights @ densities
+        densities, subsample_error = _extend(rough, densities, chosen, units)
+    loo, waic, fitted = units.weights @ densities
     totals = (
-        *(-2 * loo, deviance_error(densities[:, 0], sample), fitted - loo),
-        *(-2 * waic, deviance_error(densities[:, 1], sample), fitted - waic),
+        *(-2 * loo, deviance_error(densities[:, 0], units), fitted - loo),
+        *(-2 * waic, deviance_error(densities[:, 1], units), fitted - waic),
         *(np.fmax.reduce(exact[:, 3], initial=approximation_k), subsample_error),
     )
     return Predictive(densities[:, 0], densities[:, 1], dict(zip(COLUMNS, map(float, totals))))

@@ -19,7 +19,7 @@ _MOST_PAIRS = 66
 def caveats(fit: "Fit") -> Iterator[str]:
     mixture, codebook = fit.mixture, fit.mixture.codebook
     if not fit.has_intervals:
-        yield ("This EM fit has point estimates only: it is too large for standard errors, or was saved without them.")
+        yield "This EM fit has point estimates only: it is too large for standard errors, or was saved without them."
     elif fit.model.select_items:
         yield "Intervals are conditional on the selection of items."
     if fit.draws and UNSELECTED in fit.draws.stats:

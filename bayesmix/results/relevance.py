@@ -62,12 +62,16 @@ def _reliability(shares: np.ndarray, entropy: float) -> float:
 
 def _degrees_of_freedom(mixture: Mixture, point: Params) -> np.ndarray:
     """The parameters that each item saves by being common. Items of one family and size save alike."""
-    most, saved, df = mixture.with_common(()).n_params, dict[int, int](), []
+    most, df = mixture.with_common(()).n_params, []
     for family in mixture.families:
-        saved.clear()
+        saved_by_size: dict[int, int] = {}
         sizes = pd.Series([str(item) for item, _ in family.profile(point)[0]]).value_counts()
         for name, is_tested in zip(family.names, family.selectable):
-            if is_tested and (size := sizes[str(name)]) not in saved:
-                saved[size] = most - mixture.with_common([name]).n_params
-            df.append(saved[size] if is_tested else math.nan)
+            if not is_tested:
+                df.append(math.nan)
+                continue
+            size = sizes[str(name)]
+            if size not in saved_by_size:
+                saved_by_size[size] = most - mixture.with_common([name]).n_params
+            df.append(saved_by_size[size])
     return np.array(df)

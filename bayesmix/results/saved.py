@@ -206,18 +206,27 @@ def _read_probes(node: Any, mixture: Mixture, df: float) -> Probes:
     return Probes(points, df)
 
 
+def _require_codebook_of(model: dict[str, Any], codebook: Codebook) -> None:
+    """The codebook has the visits, formulas, groups, schools and waves that the saved model states."""
+    _require(bool(codebook.visits) == (model["kind"] == "Growth"), "visits")
+    if visits := codebook.visits:
+        _require(len(visits.columns) in (0, len(visits.waves)), "visits")
+        _require(len(codebook.names) == len(codebook.direct), "visits")
+        _require(visits.waves or model.get("residual") != "wave", "visits")
+    for formula, design in (("covariates", codebook.design), ("upper_covariates", codebook.upper_design)):
+        _require((model.get(formula) is None) == (design is None), "formula")
+    _require(model.get("groups") == (codebook.groups and codebook.groups.name), "groups")
+    _require(model.get("nested_in") == codebook.nested_in, "schools")
+    _require((model["kind"] == "LTA") == bool(codebook.waves), "waves")
+
+
 def from_group(node: Any, rebuild_model: Callable[[dict[str, Any]], Specification]) -> dict[str, Any]:
     """The fields of the `Fit`."""
     saved = schema.checked(container.description(node), schema.FIT)
     model = rebuild_model(saved["model"])
     codebook = _read_codebook(saved["codebook"])
     settings = Settings(**saved["settings"])
-    _require(bool(codebook.visits) == (saved["model"]["kind"] == "Growth"), "visits")
-    if visits := codebook.visits:
-        _require(
-            len(visits.columns) in (0, len(visits.waves)) and len(codebook.names) == len(codebook.direct), "visits"
-        )
-        _require(visits.waves or saved["model"].get("residual") != "wave", "visits")
+    _require_codebook_of(saved["model"], codebook)
     outlines = {
         family: Outline(Layout(_tuples(outline["dims"]), outline["coords"]), outline["n_params"])
         for family, outline in saved["outlines"].items()
@@ -229,12 +238,6 @@ def from_group(node: Any, rebuild_model: Callable[[dict[str, Any]], Specificatio
     mixture = mixture.with_traits(traits)
     names, margins, extension = saved["class_names"], saved["margins"], saved["extension"]
     _require(sorted(map(str, model.items or ())) == sorted(map(str, codebook.names)), "items")
-    for formula, design in (("covariates", codebook.design), ("upper_covariates", codebook.upper_design)):
-        _require((saved["model"].get(formula) is None) == (design is None), "formula")
-    stated = saved["model"].get("groups"), saved["model"].get("nested_in"), saved["model"]["kind"] == "LTA"
-    _require(
-        stated == (codebook.groups and codebook.groups.name, codebook.nested_in, bool(codebook.waves)), "structure"
-    )
     _require(
         set(saved["common"]) <= set(codebook.names) and (margins is None or len(margins) == len(codebook.names)),
         "selection",
