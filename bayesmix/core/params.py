@@ -30,9 +30,10 @@ def permute(
     `dims` names the array's last axes. `orders` is one order, or one for each entry of the axes before them.
     """
     leading = (1,) * (array.ndim - len(dims) - orders.ndim + 1) + orders.shape[:-1]
-    for axis in (axis for axis, dim in enumerate(dims) if dim in along):
-        shape = [orders.shape[-1] if other == axis else 1 for other in range(len(dims))]
-        array = np.take_along_axis(array, orders.reshape(*leading, *shape), axis - len(dims))
+    for axis, dim in enumerate(dims):
+        if dim in along:
+            shape = [orders.shape[-1] if other == axis else 1 for other in range(len(dims))]
+            array = np.take_along_axis(array, orders.reshape(*leading, *shape), axis - len(dims))
     return array
 
 

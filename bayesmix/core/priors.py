@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesmix.core.statements import Statements, is_number, statements
 
-# The SD that the ordinal locations share is probably between 0.5 and 6: that of a t with these settings.
+# Of the scaled inverse chi-square prior on the ordinal locations' variance. Their SD is probably between 0.5 and 6.
 LOCATION_DF, LOCATION_SCALE = 2.0, 1.0
 SCALAR_SETTINGS = (
     "mean_sd",
@@ -78,7 +78,9 @@ class Priors:
                 object.__setattr__(self, name, _positive(name, getattr(self, name)))
         if not 2 < self.df_mean < 1000:
             raise ValueError(f"The prior setting df_mean must lie between 2 and 1,000, not {self.df_mean:g}.")
-        shares: Any = (1 if self.answers or self.means else 2) if self.shares is None else self.shares
+        shares: Any = self.shares
+        if shares is None:
+            shares = 1 if self.answers or self.means else 2
         by_class = isinstance(shares, list | tuple | np.ndarray) and len(shares) > 0
         shares = tuple(_positive("shares", one) for one in shares) if by_class else _positive("shares", shares)
         object.__setattr__(self, "shares", shares)

@@ -53,7 +53,8 @@ class CurveBlocks(ItemBlocks):
             waves = [WaveSpreads(codebook.visits.waves)] if codebook.visits and assumptions.sd_by_wave else []
             self.blocks = [self.slopes, *before, *waves, family, self.normal]
         else:
-            self.blocks = [self.slopes, ClassPredictor(), *before, family, *filter(None, [self.tables]), *after]
+            tables = [self.tables] if self.tables else []
+            self.blocks = [self.slopes, ClassPredictor(), *before, family, *tables, *after]
 
     def steps_of(self, block: Block) -> Steps:
         if self.normal and block is self.family:
@@ -71,7 +72,10 @@ class CurveBlocks(ItemBlocks):
         """A class leans on one of its seed's visits."""
         chosen = (seeds.by_visit.observed.reshape(len(seeds), -1) + rng.random((len(seeds), seeds.n_visits))).argmax(1)
         seeds = seeds.by_visit[np.arange(len(seeds)) * seeds.n_visits + chosen]
-        for block in dict.fromkeys([*self.blocks, *filter(None, [self.traits])]):
+        blocks = list(self.blocks)
+        if self.traits and self.traits not in blocks:
+            blocks.append(self.traits)
+        for block in blocks:
             block.start(starts, seeds, sharpness, sample.by_visit, rng)
 
     def define_densities(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:

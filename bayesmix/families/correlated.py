@@ -144,9 +144,13 @@ class CorrelatedGaussian(Gaussian):
             "mean_z": (BY_ITEM, params["z_mean"]),
             "spread_z": (self._spread_dims(BY_ITEM), spreads[..., self.has_spread]),
         }
+        n_levels, n_together = self._sets.shape
+        if n_together == 1:
+            return marginals
         factors = roots / spreads[..., None]
-        factors = self._by_level(factors) if len(self._sets) > 1 else factors
-        return marginals | ({"correlation_factor": (self._factor_dims, factors)} if self._sets.shape[1] > 1 else {})
+        if n_levels > 1:
+            factors = self._by_level(factors)
+        return marginals | {"correlation_factor": (self._factor_dims, factors)}
 
     def define(self, rows: Rows | None) -> Tensors:
         import pymc as pm

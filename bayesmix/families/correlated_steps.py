@@ -169,17 +169,18 @@ def _score_gaps(block: Fields, t: int) -> None:
         if end < n_rows and leaders[end] == leaders[first]:
             continue
         count, leader = index_matrix(block.n_missing)[t, first], leaders[first]
-        if count and leader == first:
-            _find_gaps(block, t, first)
-        for k in range(n_classes if count else 0):
+        if count:
             if leader == first:
-                _invert_block(block, k, first, count)
-            if 2 * count > n:
-                _fill_sparse(block, k, first, end, leader, count)
-            else:
-                _fill_gaps(block, k, first, end, leader, count)
-            for i in range(first, end):
-                matrix(block.tile)[k, i] += matrix(block.corrections)[k, leader]
+                _find_gaps(block, t, first)
+            for k in range(n_classes):
+                if leader == first:
+                    _invert_block(block, k, first, count)
+                if 2 * count > n:
+                    _fill_sparse(block, k, first, end, leader, count)
+                else:
+                    _fill_gaps(block, k, first, end, leader, count)
+                for i in range(first, end):
+                    matrix(block.tile)[k, i] += matrix(block.corrections)[k, leader]
         first = end
 
 

@@ -36,7 +36,12 @@ def _require_counts(name: Name, values: np.ndarray) -> None:
     wrong = values[(values < 0) | (values % 1 > 0) | (values > MAX_COUNT)]
     if len(wrong):
         value = wrong[0]
-        kind = "negative" if value < 0 else "a fraction" if value % 1 else f"above the limit of {MAX_COUNT:,}"
+        if value < 0:
+            kind = "negative"
+        elif value % 1:
+            kind = "a fraction"
+        else:
+            kind = f"above the limit of {MAX_COUNT:,}"
         raise DataError(
             f"Column {name!r} must hold counts, but {value:g} is {kind}. If that means no answer, make it missing; "
             "if the column is a measurement, treat it as continuous."

@@ -201,11 +201,8 @@ def _pull_run(block: Fields, run: np.ndarray, k: int) -> None:
     """Add to `slopes`, and hand the slope in the location to the shifts as well."""
     slopes, line, j = cube(block.slopes), vector(block.line), run[ITEM]
     mean, spread, lump = _of_class(block, k, j)
-    first, end, is_dispersed = (
-        np.uint64(run[FIRST_ORDINARY]),
-        np.uint64(run[END_ORDINARY]),
-        block.is_count * block.has_spread,
-    )
+    first, end = np.uint64(run[FIRST_ORDINARY]), np.uint64(run[END_ORDINARY])
+    is_dispersed = block.is_count and block.has_spread
     for s in range(k * block.n_nodes, (k + 1) * block.n_nodes):
         settled, tallies = _settle(block, mean, spread, _shift(block, run, k, s)), _column(cube(block.tallies), s)
         found = _ordinary_slopes(block, run, tallies, settled, lump)
@@ -346,9 +343,10 @@ def _maximise(block: Fields) -> float:
     for k in range(values.shape[1]):
         for j in range(values.shape[2]):
             _pool_location_and_lump(block, k, j)
-    for k in range(0 if block.is_count else values.shape[1]):
-        for j in range(values.shape[2]):
-            _pool_variance(block, k, j)
+    if not block.is_count:
+        for k in range(values.shape[1]):
+            for j in range(values.shape[2]):
+                _pool_variance(block, k, j)
     for at in range(values.size):
         place = index_vector(block.places)[at]
         value, link = pooled[0, place] / pooled[1, place], index_vector(block.links)[place]

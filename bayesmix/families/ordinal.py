@@ -60,8 +60,9 @@ class Ordinal(TableFamily):
 
     @classmethod
     def describe(cls, priors: Priors) -> list[str]:
-        location = f"location ~ ZeroSumNormal({priors.effect_scale:g}) over classes"
-        if priors.effect_sd is None:
+        if priors.effect_sd:
+            location = f"location ~ ZeroSumNormal({priors.effect_sd:g}) over classes"
+        else:
             variance = f"InverseGamma({LOCATION_DF / 2:g}, {LOCATION_DF * LOCATION_SCALE**2 / 2:g})"
             location = f"location ~ ZeroSumNormal(sd) over classes, with one sd^2 ~ {variance} for all items"
         return [

@@ -138,12 +138,13 @@ def _improve(block: Fields, n_cuts: int, is_relevant: int) -> None:
     """Maximise a lower bound in the shifts, then in the odds (Hunter 2004). It is tightest at the lowest answers."""
     people, odds, shifts = matrix(block.people), vector(block.cut_odds), vector(block.shifts)
     pressures = vector(block.pressures)
-    for k in range(len(shifts) if is_relevant else 0):
-        above, pressure = 0.0, 0.0
-        for cut in range(n_cuts):
-            above += people[k, cut + 1]
-            pressure += (people[k, cut] + people[k, cut + 1]) / (odds[cut] + shifts[k])
-        shifts[k] = above / pressure
+    if is_relevant:
+        for k in range(len(shifts)):
+            above, pressure = 0.0, 0.0
+            for cut in range(n_cuts):
+                above += people[k, cut + 1]
+                pressure += (people[k, cut] + people[k, cut + 1]) / (odds[cut] + shifts[k])
+            shifts[k] = above / pressure
     pressure = 0.0
     for cut in range(n_cuts - 1, -1, -1):
         for k in range(len(shifts)):
@@ -189,11 +190,12 @@ def _maximise(block: Fields) -> float:
         for k in range(len(shifts)):
             shifts[k] = np.log(shifts[k])
             mean_location += shifts[k] / len(shifts)
-        for m in range(basis.shape[1] if is_relevant else 0):
-            theta[at] = 0.0
-            for k in range(len(shifts)):
-                theta[at] += basis[k, m] * shifts[k]
-            at += 1
+        if is_relevant:
+            for m in range(basis.shape[1]):
+                theta[at] = 0.0
+                for k in range(len(shifts)):
+                    theta[at] += basis[k, m] * shifts[k]
+                at += 1
         middle, before = np.exp(mean_location), 0.0
         for cut in range(n_cuts):
             theta[first + cut] = np.log(max(odds[cut] - before, 1e-15 * before) / (middle + before))

@@ -153,8 +153,11 @@ def _add_slopes(block: Fields, answer: int, slot: int, context: int, sign: float
     for s in range(len(line)):
         origin_slopes[s] += line[s]
         state_slopes[s] += sign * line[s]
+    # Context 0 shifts nothing.
+    if context == 0:
+        return
     n_nodes = len(line) // n_classes
-    for k in range(n_classes if context else 0):
+    for k in range(n_classes):
         total = 0.0
         for s in range(k * n_nodes, (k + 1) * n_nodes):
             total += line[s]

@@ -75,5 +75,6 @@ def _features(family: Family, rows: Rows) -> np.ndarray:
         if contrasts == [0]:
             columns.append(answers)
         else:
-            columns += [(answers == answer) - 1.0 * (answers == 0) + 0 * answers for answer in contrasts]
+            is_first = np.where(np.isnan(answers), np.nan, answers == 0)
+            columns += [(answers == answer) - is_first for answer in contrasts]
     return np.reshape(columns, (len(columns), len(rows))).T

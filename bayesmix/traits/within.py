@@ -79,12 +79,15 @@ class WithinClasses(Block):
                 f"This model's traits are integrated on a grid, which allows {MOST_ON_A_GRID}, counting a response "
                 "style as one. Only Gaussian items without waves can have more."
             )
-        self.grid, self.gaussians = traits.grid, OnGrid(gaussian) if gaussian else None
+        self.grid = traits.grid
+        if gaussian:
+            self.gaussians = OnGrid(gaussian)
         # A family of numbers scores every state, if only to take a covariate's shift.
         has_logs = bool(tables and tables.clusters) or not all(isinstance(family, TableFamily) for family in families)
         if has_logs:
             self.before.append(NodeWeights(self.grid.weights))
-        self.after = [*filter(None, [self.gaussians]), NodeSum(self.grid.weights, tables, has_logs)]
+        self.after = [self.gaussians] if self.gaussians else []
+        self.after.append(NodeSum(self.grid.weights, tables, has_logs))
 
     def bent(self, params: Any, normals: np.ndarray) -> Any:
         """... x people x 1 x traits: people x axes of standard normals after any skew, for arrays and tensors."""
@@ -204,8 +207,11 @@ class WithinClasses(Block):
         traits, sets = self.traits, self.loadings.sets
         for d in range(traits.count):
             is_symmetric = not (traits.is_located or len(traits.named) > 1 or (traits.is_skewed and d == 0))
-            for number in np.unique(sets) if is_symmetric else [None]:
-                yield d, (sets == number) | (number is None), not is_symmetric
+            if is_symmetric:
+                for number in np.unique(sets):
+                    yield d, sets == number, False
+            else:
+                yield d, np.ones(len(sets), bool), True
 
     def reflect(self, params: Params, like: Params | None = None) -> None:
         """In place, point each trait the way that it does in `like` or, without that, the way of most loadings."""
