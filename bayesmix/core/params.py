@@ -75,6 +75,10 @@ class Layout:
     def zeros(self, *batch: int) -> "Params":
         return Params(self, np.zeros((*batch, self.size)))
 
+    def positions(self, name: str) -> np.ndarray:
+        """Where each entry of a parameter lies among the packed numbers."""
+        return np.arange(self.size)[self.places[name]].reshape(self.shapes[name])
+
     def pack(self, arrays: Mapping[str, np.ndarray], batch: tuple[int, ...] = ()) -> "Params":
         params = self.zeros(*batch)
         for name in self.dims:

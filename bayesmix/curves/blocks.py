@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmix.core.assumptions import Assumptions
-from bayesmix.core.block import Block, Steps, Tensor, Tensors, nothing, nothing_at
+from bayesmix.core.block import IMPOSSIBLE, Block, Steps, Tensor, Tensors, nothing, nothing_at
 from bayesmix.core.params import Params
 from bayesmix.core.shifts import Shifts
 from bayesmix.curves.normal import NormalCurves, WaveSpreads
@@ -115,11 +115,11 @@ class CurveBlocks(ItemBlocks):
         family: Any = self.family
         if isinstance(family, Elementwise):
             levels = params[family.location.name]
-            levels = np.log(levels + 1e-300) if family.location.link == LOG else levels
+            levels = np.log(levels + IMPOSSIBLE) if family.location.link == LOG else levels
         elif family.is_ordered:
             levels = params["location"]
         else:
-            levels = np.diff(np.log(family.probabilities(params) + 1e-300))
+            levels = np.diff(np.log(family.probabilities(params) + IMPOSSIBLE))
         return np.concatenate([levels, params[SLOPE]], axis=-1) @ self.slopes.unscaling
 
     @property

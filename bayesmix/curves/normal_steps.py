@@ -11,7 +11,7 @@ s = b - A M b and P = A - A M A, it gains g direction' s - g^2 direction' P dire
 import numpy as np
 
 from bayesmix.core.block import LONGEST_TILE, SHARED_FIELDS, TINY_COUNT, Steps, nothing
-from bayesmix.families.distributions import LEAST_SKEW, log_stretch, straighten
+from bayesmix.families.distributions import HALF_LOG_TAU, log_stretch, off_zero, straighten
 from bayesmix.native import (
     Fields,
     copy,
@@ -43,7 +43,6 @@ _LINES = range(0, 22 * LONGEST_TILE, LONGEST_TILE)
 A00, A01, A11, COUNT, BASE, B0, B1, SQUARES, M00, M01, M11, LOG_DET = _LINES[:12]
 MEAN0, MEAN1, PULL, STIFFNESS, TOP, G1, G2, IN_SKEW, WEIGHT, SPARE = _LINES[12:]
 N_ENTRIES = _LINES.stop
-_HALF_LOG_TAU = 0.9189385332046727
 
 
 @step(RECORD)
@@ -76,8 +75,7 @@ def _transform(block: Fields, t: int, v: int, line: np.ndarray) -> None:
 
 @helper
 def _skew(block: Fields) -> float:
-    skew = matrix(block.values)[2, 0]
-    return skew + 2 * LEAST_SKEW if abs(skew) < LEAST_SKEW else skew
+    return off_zero(matrix(block.values)[2, 0])
 
 
 @helper
@@ -88,7 +86,7 @@ def _sum_visits(block: Fields, t: int) -> None:
     for v in range(index_vector(block.n_visits)[t]):
         seen, times = cube(block.seen)[t, v], cube(block.predictors)[t, v * n_terms]
         log_ratio = vector(block.log_ratios)[v]
-        precision, log_peak = np.exp(-2 * log_ratio), -log_ratio - _HALF_LOG_TAU - np.log(block.scale)
+        precision, log_peak = np.exp(-2 * log_ratio), -log_ratio - HALF_LOG_TAU - np.log(block.scale)
         for i in range(len(seen)):
             line[COUNT + i] += seen[i]
             line[BASE + i] += seen[i] * log_peak

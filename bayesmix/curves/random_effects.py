@@ -9,15 +9,15 @@ from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import Block, Listing, Tensors
 from bayesmix.core.params import TRAIT, Layout, Params, Variables
 from bayesmix.core.shifts import Shifts
-from bayesmix.core.traits import SHAPE_SD, Grid
+from bayesmix.core.traits import Grid
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
-from bayesmix.families.effects import Effects, Normals
+from bayesmix.families.effects import Normals
 from bayesmix.families.family import Family
 from bayesmix.families.shifted import ShiftedTables
 from bayesmix.traits.loadings import LOADING
 from bayesmix.traits.nodes import NodeSum, NodeWeights
-from bayesmix.traits.within import SHAPE, WithinClasses
+from bayesmix.traits.within import SHAPE, WithinClasses, shape_effects
 
 _DIMS, _FREE = ("random_effect", TRAIT), "free_random_effect"
 # In standardised scores, log odds or log counts.
@@ -66,7 +66,7 @@ class RandomEffects(WithinClasses):
         self.before: list[Block] = [self.loadings]
         self.after: list[Block] = []
         if self.traits.is_skewed:
-            self.before.append(Effects("trait_shape", "trait_shape", ("parameter",), [("skew",)], [1.0], SHAPE_SD))
+            self.before.append(shape_effects(self.traits))
         if self.grid is not None and not self.traits.is_normal_outcome:
             self.before += [self] if tables else [self, NodeWeights(self.grid.weights)]
             self.after.append(NodeSum(self.grid.weights, tables, has_logs=not tables))

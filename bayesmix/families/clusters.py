@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayesmix.core.block import Binding, Block, Tensor, Workspace
-from bayesmix.core.params import Layout, Params
+from bayesmix.core.params import Layout
 from bayesmix.data.frames import Name
 from bayesmix.data.limits import require_at_most
 from bayesmix.data.people.rows import Rows
@@ -117,11 +117,10 @@ class Cluster(Block):
         seen, entries = np.unique(groups * len(patterns) + pattern_of[:-1], return_inverse=True)
         agrees = self.agreement((np.column_stack(np.unravel_index(patterns, shape)) + 1) % shape - 1)
         contrasts, positions = self._associations
-        places = Params(space.params.layout, np.arange(space.params.layout.size))
         words = {
             "cells": self.cells,
             "first_cells": first_cells,
-            "association_places": places[ASSOCIATION][positions],
+            "association_places": space.params.layout.positions(ASSOCIATION)[positions],
             "group_edges": np.searchsorted(seen // len(patterns), np.arange(len(first_cells) + 1)),
             "patterns": [*seen % len(patterns), len(patterns) - 1],
             "pattern_edges": np.cumsum([0, *agrees.sum(axis=1)]),

@@ -11,7 +11,8 @@ A sparse row, which lacks most items, takes the second because it is smaller.
 import numpy as np
 
 from bayesmix.core.block import TINY_COUNT, Steps
-from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, hand_back, mean_prior, spread_prior, unshift
+from bayesmix.families.distributions import HALF_LOG_TAU
+from bayesmix.families.gaussian import gaussian_layout, hand_back, mean_prior, spread_prior, unshift
 from bayesmix.families.matrices import (
     add_products,
     cholesky,

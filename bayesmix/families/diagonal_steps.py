@@ -3,7 +3,8 @@
 import numpy as np
 
 from bayesmix.core.block import TINY_COUNT, Steps
-from bayesmix.families.gaussian import HALF_LOG_TAU, gaussian_layout, hand_back, mean_prior, spread_prior, unshift
+from bayesmix.families.distributions import HALF_LOG_TAU
+from bayesmix.families.gaussian import gaussian_layout, hand_back, mean_prior, spread_prior, unshift
 from bayesmix.native import Fields, cube, fill, helper, index_vector, matrix, step, vector
 
 # `sums` and `squares` are of the residuals from the current means, weighted by the pulls, whose total is `pulled`.

@@ -11,6 +11,7 @@ import numpy as np
 from bayesmix.core.block import IMPOSSIBLE
 from bayesmix.native import digamma, helper, inlined, log_positive
 
+HALF_LOG_TAU = math.log(2 * math.pi) / 2
 # Below this a negative binomial is a Poisson, and its log-gammas would lose their digits.
 LEAST_DISPERSION = 1e-7
 # What an answer is: any ordinary value, one at a limit of a censored score, or a zero where there is a lump.
@@ -18,7 +19,7 @@ ORDINARY, AT_FLOOR, AT_CEILING, AT_ZERO = range(4)
 # The transformation for skew is log(1 + skew z) / skew, but for a straight stretch of this half width through the
 # logarithm's pole, so that every score is possible. A skew nearer to zero than the second number is moved off it.
 POLE, LEAST_SKEW = 1 / 30, 1e-5
-_HALF_LOG_TAU, _ASINH_AT_ONE, _UNIT_SLOPE = math.log(2 * math.pi) / 2, math.asinh(1 / POLE), math.hypot(1, POLE)
+_ASINH_AT_ONE, _UNIT_SLOPE = math.asinh(1 / POLE), math.hypot(1, POLE)
 # Over a narrower cell, a series gives the normal's mean density to 1e-9.
 _NARROW = 0.25
 
@@ -62,7 +63,7 @@ def rise_slope(lower: float, upper: float, size: float) -> float:
 
 @helper
 def settle_normal(mean: float, sd: float) -> Settled:
-    return mean, 1 / sd, -log_positive(sd) - _HALF_LOG_TAU, 0.0, 0.0
+    return mean, 1 / sd, -log_positive(sd) - HALF_LOG_TAU, 0.0, 0.0
 
 
 @helper
@@ -70,7 +71,7 @@ def _log_cdf(z: float) -> float:
     if z > -30:
         return np.log(0.5 * math.erfc(-z / math.sqrt(2)))
     q = 1 / (z * z)
-    return -z * z / 2 - _HALF_LOG_TAU - np.log(-z) + np.log1p(-q * (1 - q * (3 - q * (15 - q * 105))))
+    return -z * z / 2 - HALF_LOG_TAU - np.log(-z) + np.log1p(-q * (1 - q * (3 - q * (15 - q * 105))))
 
 
 @helper
@@ -87,7 +88,7 @@ def _wide_cell(z: float, h: float) -> tuple[float, float, float]:
     near, far = h / 2 - abs(z), -h / 2 - abs(z)
     log_chance = _log_cdf(near)
     log_chance += np.log(-np.expm1(_log_cdf(far) - log_chance))
-    at_near = np.exp(-near * near / 2 - _HALF_LOG_TAU - log_chance)
+    at_near = np.exp(-near * near / 2 - HALF_LOG_TAU - log_chance)
     at_far = at_near * np.exp(-h * abs(z))
     return log_chance - np.log(h), np.sign(z) * (at_far - at_near), (at_near + at_far) / 2 - 1 / h
 
@@ -103,7 +104,7 @@ def normal_cell(middle: float, width: float, settled: Settled) -> Term:
         in_z, in_h = z * (h * h * (1 / 12 - h * h * (2 + z * z) / 720) - 1), h * (2 * second + 4 * h * h * fourth)
     else:
         value, in_z, in_h = _wide_cell(z, h)
-        value += _HALF_LOG_TAU
+        value += HALF_LOG_TAU
     return log_peak + value, -in_z * precision, -(1 + z * in_z + h * in_h) * precision, in_h * precision
 
 
@@ -113,7 +114,7 @@ def normal_tail(limit: float, sign: float, settled: Settled) -> Term:
     mean, precision, _, _, _ = settled
     z = sign * (limit - mean) * precision
     value = _log_cdf(z)
-    hazard = np.exp(-z * z / 2 - _HALF_LOG_TAU - value) * precision
+    hazard = np.exp(-z * z / 2 - HALF_LOG_TAU - value) * precision
     return value, -sign * hazard, -z * hazard, 0.0
 
 
@@ -123,6 +124,12 @@ def with_lump(term: Term, lump: float) -> Term:
     rest = (1 - lump) * np.exp(term[0])
     part = rest / (lump + rest)
     return np.log(lump + rest), part * term[1], part * term[2], 1 - lump - part
+
+
+@inlined
+def off_zero(skew: float) -> float:
+    """The transformation divides by the skew."""
+    return skew + 2 * LEAST_SKEW if abs(skew) < LEAST_SKEW else skew
 
 
 @inlined

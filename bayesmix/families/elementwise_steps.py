@@ -9,7 +9,7 @@ import numpy as np
 from bayesmix.core.block import IMPOSSIBLE, TINY_PROBABILITY, Steps
 from bayesmix.families import distributions, lookup
 from bayesmix.families.diagonal_steps import FEWEST_ANSWERS
-from bayesmix.families.distributions import AT_FLOOR, AT_ZERO, LEAST_SKEW, Settled, Term
+from bayesmix.families.distributions import AT_FLOOR, AT_ZERO, Settled, Term
 from bayesmix.native import (
     LANES,
     Fields,
@@ -105,8 +105,7 @@ def _atom(block: Fields, e: int, settled: Settled, lump: float) -> Term:
 
 @helper
 def _straighten(block: Fields, run: np.ndarray) -> None:
-    skew, cells = cube(block.values)[block.skew_at, 0, run[ITEM]], matrix(block.cells)
-    skew += 2 * LEAST_SKEW if abs(skew) < LEAST_SKEW else 0.0
+    skew, cells = distributions.off_zero(cube(block.values)[block.skew_at, 0, run[ITEM]]), matrix(block.cells)
     answers, half_cells = vector(block.answers), vector(block.half_cells)
     for e in range(np.uint64(run[FIRST]), np.uint64(run[END])):
         low, low_slope = distributions.straighten(answers[e] - half_cells[e], skew)

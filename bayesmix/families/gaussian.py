@@ -21,9 +21,9 @@ from bayesmix.data.coding.items import ContinuousItem
 from bayesmix.data.coding.kinds import learn_score
 from bayesmix.data.people.rows import Rows
 from bayesmix.families.densities import DensityFamily
+from bayesmix.families.distributions import HALF_LOG_TAU
 from bayesmix.native import Fields, code_cube, cube, helper, index_vector, layout, matrix, vector
 
-HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 BY_ITEM = (CLASS, "item")
 # Keeps covariances invertible in double precision when an item has no ties at all.
 _LEAST_FLOOR = 1e-5

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmix.core.block import SHARED_FIELDS, Binding, Block, Steps, Workspace, nothing, nothing_at
-from bayesmix.core.params import Layout, Params
+from bayesmix.core.params import Layout
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.people.rows import Rows
 from bayesmix.families.effects import DIRECT, Effects
@@ -71,7 +71,7 @@ class Predictor(Block):
         return (params[DIRECT] * rows.direct[:, columns]) @ (1.0 * (slots[:, None] == np.arange(self._n_slots)))
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
-        places = Params(space.params.layout, np.arange(space.params.layout.size))[DIRECT]
+        places = space.params.layout.positions(DIRECT)
         shifts, links, covariates = space.shifts, [], []
         n_shifts = len(shifts.by_context)
         for term in self._terms:

@@ -129,8 +129,8 @@ class ShiftedTables(Block):
         shifts, members, n_classes = space.shifts, self.members, len(space.tile)
         tables, first_cells = self._lay_out(shifts.contexts, len(rows))
         n_cells, sizes = tables[-1, FIRST_CELL] + members[-1].size, np.array([member.size for member in members])
-        places = Params(space.params.layout, np.arange(space.params.layout.size))
-        places_of_answers = np.hstack([places[member.family.table_name][:, member.answers] for member in members])
+        positions = space.params.layout.positions
+        places_of_answers = np.hstack([positions(member.family.table_name)[:, member.answers] for member in members])
         by_cell = {name: aligned_zeros(n_cells, shifts.n_states) for name in ("odds", "chances", "expected")}
         space.tiles.update(by_cell, first_cells=first_cells)
         if len(shifts.node_tile):

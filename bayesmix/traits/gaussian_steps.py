@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from bayesmix.core.block import SHARED_FIELDS, Steps, nothing
-from bayesmix.families.gaussian import HALF_LOG_TAU, SCORE_FIELDS, hand_back, unshift
+from bayesmix.families.distributions import HALF_LOG_TAU
+from bayesmix.families.gaussian import SCORE_FIELDS, hand_back, unshift
 from bayesmix.native import (
     LANES,
     Fields,

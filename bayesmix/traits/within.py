@@ -11,7 +11,7 @@ from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import Binding, Block, Workspace
 from bayesmix.core.params import Layout, Params
 from bayesmix.core.shifts import Shifts
-from bayesmix.core.traits import MOST_ON_A_GRID, SHAPE_SD, Grid
+from bayesmix.core.traits import MOST_ON_A_GRID, SHAPE_SD, Grid, Traits
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
@@ -32,6 +32,16 @@ from bayesmix.traits.shift_steps import PARAMETERS, RECORD, STEPS
 # A skew is the first of these parameters, and a response style the last.
 SHAPE = "z_trait_shape"
 _LEAST_STARTING_VARIANCE = 0.2
+
+
+def shape_effects(traits: Traits) -> Effects:
+    """The block that holds `SHAPE`."""
+    labels = []
+    if traits.is_skewed:
+        labels.append(("skew",))
+    if traits.has_style:
+        labels.append(("response style",))
+    return Effects("trait_shape", "trait_shape", ("parameter",), labels, [1.0] * len(labels), SHAPE_SD)
 
 
 class WithinClasses(Block):
@@ -58,12 +68,8 @@ class WithinClasses(Block):
             self.before.append(Correlations([name for name, _ in traits.named], priors.lkj))
         if traits.is_located:
             self.before.append(Places(self._n_classes, priors.effect_scale))
-        if shapes := [
-            (name,) for name, has in (("skew", traits.is_skewed), ("response style", traits.has_style)) if has
-        ]:
-            self.before.append(
-                Effects("trait_shape", "trait_shape", ("parameter",), shapes, [1.0] * len(shapes), SHAPE_SD)
-            )
+        if traits.is_skewed or traits.has_style:
+            self.before.append(shape_effects(traits))
         self.before.append(self)
         loaded = [family for family in families if family.is_loaded.any()]
         gaussian = next((family for family in loaded if isinstance(family, DiagonalGaussian)), None)
