@@ -40,9 +40,9 @@ class Search(Record):
         self, start: np.ndarray, variances: np.ndarray, steps: int, tolerance: float, longest_move: float = np.inf
     ) -> None:
         self.theta, self.trial = np.array([start, start], float)
-        vectors = dict(zip(("slope", "direction"), np.zeros((2, len(start)))))
-        vectors |= dict(zip(("moves", "changes"), np.zeros((2, _MEMORY, len(start)))))
-        vectors |= dict(zip(("curvatures", "weights"), np.zeros((2, _MEMORY))))
+        vectors: dict[str, np.ndarray] = {name: np.zeros(len(start)) for name in ("slope", "direction")}
+        vectors |= {name: np.zeros((_MEMORY, len(start))) for name in ("moves", "changes")}
+        vectors |= {name: np.zeros(_MEMORY) for name in ("curvatures", "weights")}
         counts = dict.fromkeys(("n_moves", "n_trials", "n_idle", "length", "promise"), 0)
         limits = {"steps_left": steps, "tolerance": tolerance, "longest_move": longest_move}
         points = {"theta": self.theta, "trial": self.trial, "height": -np.inf, "variances": variances}

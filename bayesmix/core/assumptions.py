@@ -40,9 +40,10 @@ class Assumptions:
 
     def with_copies(self, copies: Mapping[Name, tuple[Name, int]]) -> "Assumptions":
         """A pair or a direct effect that involves a free item is one at each level."""
-        name_of, levels = {origin: name for name, origin in copies.items()}, sorted({at for _, at in copies.values()})
-        pairs = ((name_of.get((a, at), a), name_of.get((b, at), b)) for a, b in self.dependent for at in levels or [0])
-        direct = (name_of.get((name, at), name) for name in self.direct for at in levels or [0])
+        name_of = {origin: name for name, origin in copies.items()}
+        levels = sorted({at for _, at in copies.values()}) or [0]
+        pairs = ((name_of.get((a, at), a), name_of.get((b, at), b)) for a, b in self.dependent for at in levels)
+        direct = (name_of.get((name, at), name) for name in self.direct for at in levels)
         return replace(self, dependent=tuple(dict.fromkeys(pairs)), direct=tuple(dict.fromkeys(direct)), copies=copies)
 
     @cached_property

@@ -139,7 +139,8 @@ class CurveBlocks(ItemBlocks):
 
     def expected(self, params: Params, predictors: np.ndarray) -> np.ndarray:
         """Points x classes x rows: the mean outcome at each row of standardised predictors, over the random effects."""
-        weights, found = self.traits.population.weights if self.traits else np.ones(1), []
+        weights = self.traits.population.weights if self.traits else np.ones(1)
+        found = []
         for part in params.chunks(max(1, _CELLS_AT_ONCE // (len(weights) * len(predictors) * self._n_classes))):
             amounts = (predictors @ part[SLOPE].mT)[:, None]
             if self.traits:

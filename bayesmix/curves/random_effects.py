@@ -62,7 +62,8 @@ class RandomEffects(WithinClasses):
     ) -> None:
         self.traits, self._n_classes, self.gaussians = assumptions.traits, assumptions.n_classes, None
         self.loadings: Any = Root(family, assumptions)
-        self.unscaling, self.grid = unscaling, self.traits.grid if self.traits.n_on_grid else None
+        self.unscaling = unscaling
+        self.grid = self.traits.grid if self.traits.n_on_grid else None
         self.before: list[Block] = [self.loadings]
         self.after: list[Block] = []
         if self.traits.is_skewed:

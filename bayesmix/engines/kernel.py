@@ -131,7 +131,9 @@ class Kernel:
     def restricted(self, *, prior: bool = True, tiles: np.ndarray | None = None) -> Iterator[None]:
         """Inside, the log density leaves out the prior, or all tiles but these."""
         former = self._active, self._prior_weight[0]
-        self._active, self._prior_weight[0] = former[0] if tiles is None else tiles.astype(np.int64), prior
+        self._prior_weight[0] = prior
+        if tiles is not None:
+            self._active = tiles.astype(np.int64)
         self.record.update(active=self._active)
         try:
             yield
@@ -213,7 +215,8 @@ class Kernel:
         points, fields = np.require(params.flat.packed, requirements=["C", "W"]), self.linked(PREPARE, SCORE)
         if points.shape[1] != self.params.packed.size:
             raise ValueError("These parameters belong to another model.")
-        n_rows, padded = self.n_units if upper else self.n_rows, self.n_tiles * self.tile_size
+        n_rows = self.n_units if upper else self.n_rows
+        padded = self.n_tiles * self.tile_size
         n_logs, width = (self.n_units, n_rows) if self._ledger else (padded, padded)
         log_densities, memberships = np.empty((len(points), n_logs)), np.empty((len(points), n_classes, width))
         if self._ledger:

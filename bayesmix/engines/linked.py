@@ -72,7 +72,9 @@ def _sum_by_class(totals: np.ndarray, by_state: np.ndarray, start: int) -> None:
 def sweep(kernel: Fields) -> float:
     """The E step of all the rows, unless none is active."""
     tile, expected, active = matrix(kernel.tile), matrix(kernel.expected), index_vector(kernel.active)
-    total, size = _combine(kernel, STATISTICS) if len(active) else 0.0, tile.shape[1]
+    if not len(active):
+        return 0.0
+    total, size = _combine(kernel, STATISTICS), tile.shape[1]
     for t in range(len(active)):
         if kernel.scores_twice and len(active) > 1:
             run_on_tile(kernel, SCORE, t)

@@ -153,7 +153,8 @@ def join_pairs(
     firsts = {}
     for a, b in pairs:
         firsts[a, b] = len(labels)
-        left, right = (each.family.contrast_labels(each.position) for each in (shifted[position_of[x]] for x in (a, b)))
+        pair = shifted[position_of[a]], shifted[position_of[b]]
+        left, right = (member.family.contrast_labels(member.position) for member in pair)
         labels += [(a, b, of_a, of_b) for of_a in left.values() for of_b in right.values()]
     columns, clusters = ("item_a", "item_b", "answer_a", "answer_b"), []
     for names in linked_sets(list(position_of), pairs):

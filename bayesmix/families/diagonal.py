@@ -87,13 +87,11 @@ class DiagonalGaussian(Gaussian):
         return variables
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
-        margins = np.full(self.n_items, np.nan)
+        margins, shape = np.full(self.n_items, np.nan), (self.n_classes, self.n_items)
         record = space.record(
             RECORD,
             **self._fields(rows, space),
-            **dict(
-                zip(("log_peaks", "sizes", "pulled", "sums", "squares"), np.zeros((5, self.n_classes, self.n_items)))
-            ),
+            **{name: np.zeros(shape) for name in ("log_peaks", "sizes", "pulled", "sums", "squares")},
             sd=space.params["z_sd"],
             mean_slopes=space.cotangents["z_mean"],
             sd_slopes=space.cotangents["z_sd"],

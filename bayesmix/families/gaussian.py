@@ -83,7 +83,8 @@ class Gaussian(DensityFamily):
 
     is_compiled = has_m_step = completes_exactly = shares_spreads = True
     takes: ClassVar[tuple[str, ...]] = ("means", "direct")
-    has_keyword, has_tails, mean_name, spread_name = False, False, "mean", "sd"
+    has_keyword = has_tails = False
+    mean_name, spread_name = "mean", "sd"
     shape_remedies: ClassVar[Mapping[str, str]] = {
         "skew": 'Skew can pass for extra classes: try family="skewed", which fits a transformation, or ordinal= for an '
         "item with few values.",

@@ -42,12 +42,8 @@ _LEAST_CHANCE = 1e-75
 
 @helper
 def _find_origins(block: Fields) -> None:
-    base, at_most, above, origins = (
-        matrix(block.base),
-        matrix(block.at_most),
-        matrix(block.above),
-        matrix(block.origins),
-    )
+    base, origins = matrix(block.base), matrix(block.origins)
+    at_most, above = matrix(block.at_most), matrix(block.above)
     items, n_nodes = index_matrix(block.items), origins.shape[1] // len(base)
     for k in range(len(base)):
         for a in range(base.shape[1]):
@@ -72,11 +68,8 @@ def _add_shifts(block: Fields, slot: int, context: int) -> None:
     by_state, shifts, n_classes = matrix(block.by_state)[slot], vector(block.whole_shifts), len(matrix(block.base))
     n_nodes = len(shifts) // n_classes
     for k in range(n_classes):
-        shift, of_class, from_traits = (
-            vector(block.by_context)[context + k * block.class_stride],
-            shifts[k * n_nodes :],
-            by_state[k * n_nodes :],
-        )
+        shift = vector(block.by_context)[context + k * block.class_stride]
+        of_class, from_traits = shifts[k * n_nodes :], by_state[k * n_nodes :]
         for q in range(n_nodes):
             of_class[q] = shift + from_traits[q]
 
@@ -166,13 +159,8 @@ def _add_slopes(block: Fields, answer: int, slot: int, context: int, sign: float
 
 @helper
 def _unshift_ordered(block: Fields, table: np.ndarray) -> None:
-    odds, chances, expected, line = (
-        matrix(block.odds),
-        matrix(block.chances),
-        matrix(block.expected),
-        vector(block.line),
-    )
-    shifts = vector(block.whole_shifts)
+    odds, chances, expected = matrix(block.odds), matrix(block.chances), matrix(block.expected)
+    line, shifts = vector(block.line), vector(block.whole_shifts)
     _add_shifts(block, table[SLOT], table[CONTEXT])
     stretches, stretch_slopes = vector(block.stretches), vector(block.stretch_slopes)
     for a in range(table[SIZE] - 1):

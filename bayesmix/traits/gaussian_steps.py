@@ -81,12 +81,8 @@ def _find_covariances(block: Fields, t: int, k: int) -> None:
 
 @step(CLOSED)
 def _score_closed(block: Fields, t: int) -> float:
-    tile, scores, loadings, pulled = (
-        matrix(block.tile),
-        cube(block.scores)[t],
-        matrix(block.by_state),
-        matrix(block.pulled),
-    )
+    tile, scores = matrix(block.tile), cube(block.scores)[t]
+    loadings, pulled = matrix(block.by_state), matrix(block.pulled)
     n = len(pulled)
     unshift(block, t)
     for k in range(len(tile)):

@@ -38,7 +38,8 @@ class Loadings(Normals):
         self._units = np.array([[family.shift_unit(j)] for family, j in slots for _ in family.contrast_labels(j)])
         self.items = [assumptions.origin(name) for name, _ in self.labels]
         self.keys = keys = [(item, answer) for item, (_, answer) in zip(self.items, self.labels)]
-        self.origins = np.array(list(map({key: at for at, key in enumerate(dict.fromkeys(keys))}.__getitem__, keys)))
+        number_of = {key: at for at, key in enumerate(dict.fromkeys(keys))}
+        self.origins = np.array([number_of[key] for key in keys])
         self.sets = self._find_sets(codebook)
         self.is_free, fixed = self._pattern()
         # Copies of which only the means are free share their loadings.

@@ -92,12 +92,8 @@ def _exponentiate(block: Fields, k: int, bands: np.ndarray) -> None:
 @helper
 def _multiply(block: Fields, t: int, k: int, first: int) -> None:
     """Multiply some packs into one class's nodes, and add the log of their sum to the classes' tile."""
-    weights, sums, scales, packs = (
-        matrix(block.weights),
-        matrix(block.sums),
-        matrix(block.scales)[k],
-        code_cube(block.packs)[t],
-    )
+    weights, sums = matrix(block.weights), matrix(block.sums)
+    scales, packs = matrix(block.scales)[k], code_cube(block.packs)[t]
     end, is_fresh = min(first + _PACKS_AT_ONCE, packs.shape[1]), first == 0 and not block.has_logs
     fill(sums, 0.0)
     for at in range(len(weights)):
@@ -119,12 +115,8 @@ def _multiply(block: Fields, t: int, k: int, first: int) -> None:
 
 @step(_SUM)
 def _score(block: Fields, t: int) -> float:
-    node_tile, scales, weights, factors = (
-        cube(block.node_tile),
-        matrix(block.scales),
-        matrix(block.weights),
-        matrix(block.factors),
-    )
+    node_tile, weights = cube(block.node_tile), matrix(block.weights)
+    scales, factors = matrix(block.scales), matrix(block.factors)
     n_classes, n_rows = scales.shape
     fill(scales, 1.0)
     for k in range(n_classes):
