@@ -96,9 +96,10 @@ def _prior_of_contrasts(block: Fields, first: int) -> float:
         variance = block.fixed_sd**2
         log_prior = -0.5 * squares / variance
     else:
-        count, prior_squares = LOCATION_DF + len(theta) - first, LOCATION_DF * LOCATION_SCALE**2
-        variance = (prior_squares + squares) / count
-        log_prior = -0.5 * count * np.log1p(squares / prior_squares)
+        # A multivariate t has the slopes of a normal with this variance.
+        total_df, prior_squares = LOCATION_DF + len(theta) - first, LOCATION_DF * LOCATION_SCALE**2
+        variance = (prior_squares + squares) / total_df
+        log_prior = -0.5 * total_df * np.log1p(squares / prior_squares)
     for m in range(first, len(theta)):
         vector(block.gradient)[m] = -weight * theta[m] / variance
     return weight * log_prior

@@ -72,8 +72,8 @@ class ClosedForm(_OfGaussians):
         record = space.record(
             CLOSED,
             **self._fields(rows, space),
-            by_state=loadings,
-            state_slopes=slopes,
+            loadings=loadings,
+            loading_slopes=slopes,
             seen=seen,
             has_gaps=(seen == 0).any(axis=-1).astype(np.int64),
             varying=family.varying,

@@ -28,13 +28,14 @@ from bayesmix.native import (
     vector,
 )
 
-_FIELDS = f"{SHARED_FIELDS} {SCORE_FIELDS} sd mean_slopes sd_slopes by_state state_slopes lines"
-# `by_state` is L, `seen` is 1 where a score is there, and `has_gaps` is tiles x items. `trait_means` is classes x
-# traits x rows, and `covariances` the same with each pair of traits. `pulled` has b,
-# and later m times each row's weight.
-CLOSED = layout(f"{_FIELDS} seen has_gaps varying trait_means covariances half_log_determinants pulled")
+_FIELDS = f"{SHARED_FIELDS} {SCORE_FIELDS} sd mean_slopes sd_slopes lines"
+# `seen` is 1 where a score is there, and `has_gaps` is tiles x items. `trait_means` is classes x traits x rows, and
+# `covariances` the same with each pair of traits. `pulled` has b, and later m times each row's weight.
+CLOSED = layout(
+    f"{_FIELDS} loadings loading_slopes seen has_gaps varying trait_means covariances half_log_determinants pulled"
+)
 # With tails, `state_distances` is states x rows. `df` has a number for a t, and none for a Gaussian.
-ON_GRID = layout(f"{_FIELDS} node_tile state_distances n_seen df df_slope")
+ON_GRID = layout(f"{_FIELDS} by_state state_slopes node_tile state_distances n_seen df df_slope")
 
 
 @helper
@@ -60,7 +61,7 @@ def _invert(block: Fields, square: np.ndarray, half_log_determinants: np.ndarray
 
 @helper
 def _find_covariances(block: Fields, t: int, k: int) -> None:
-    loadings, seen, square = matrix(block.by_state), cube(block.seen)[t], cube(block.covariances)[k]
+    loadings, seen, square = matrix(block.loadings), cube(block.seen)[t], cube(block.covariances)[k]
     n = loadings.shape[1]
     for d in range(n):
         for e in range(d + 1):
@@ -82,7 +83,7 @@ def _find_covariances(block: Fields, t: int, k: int) -> None:
 @step(CLOSED)
 def _score_closed(block: Fields, t: int) -> float:
     tile, scores = matrix(block.tile), cube(block.scores)[t]
-    loadings, pulled = matrix(block.by_state), matrix(block.pulled)
+    loadings, pulled = matrix(block.loadings), matrix(block.pulled)
     n = len(pulled)
     unshift(block, t)
     for k in range(len(tile)):
@@ -125,7 +126,7 @@ def _sum_if_seen(block: Fields, t: int, j: int, values: np.ndarray, of_all: floa
 @helper
 def _collect_means(block: Fields, t: int, k: int, d: int) -> None:
     """The slopes that go through one trait's mean."""
-    scores, seen, loadings = cube(block.scores)[t], cube(block.seen)[t], matrix(block.by_state)
+    scores, seen, loadings = cube(block.scores)[t], cube(block.seen)[t], matrix(block.loadings)
     weighted, line = matrix(block.pulled)[d], matrix(block.lines)[0]
     weights, trait_means, of_all = matrix(block.tile)[k], cube(block.trait_means)[k, d], 0.0
     for i in range(len(weighted)):
@@ -137,7 +138,7 @@ def _collect_means(block: Fields, t: int, k: int, d: int) -> None:
         for i in range(len(weighted)):
             product += weighted[i] * (scores[j, i] - mean) if scores[j, i] == scores[j, i] else 0.0
         matrix(block.mean_slopes)[k, j] -= loadings[j, d] * total / sd**2
-        matrix(block.state_slopes)[j, d] += product / sd**2
+        matrix(block.loading_slopes)[j, d] += product / sd**2
         matrix(block.sd_slopes)[k, j] -= 2 * loadings[j, d] * product / sd**3
     for e in range(len(index_vector(block.shifted_items))):
         j = index_vector(block.shifted_items)[e]
@@ -149,7 +150,7 @@ def _collect_means(block: Fields, t: int, k: int, d: int) -> None:
 @helper
 def _collect_products(block: Fields, t: int, k: int, d: int, e: int) -> None:
     """The slopes that go through the expected product of two traits, in both orders."""
-    weights, loadings, line, of_all = matrix(block.tile)[k], matrix(block.by_state), matrix(block.lines)[0], 0.0
+    weights, loadings, line, of_all = matrix(block.tile)[k], matrix(block.loadings), matrix(block.lines)[0], 0.0
     covariances = cube(block.covariances)[k if block.varying else 0, d * loadings.shape[1] + e]
     trait_means, orders = cube(block.trait_means)[k], 1.0 if d == e else 2.0
     for i in range(len(line)):
@@ -157,8 +158,8 @@ def _collect_products(block: Fields, t: int, k: int, d: int, e: int) -> None:
         of_all += line[i]
     for j in range(len(loadings)):
         sd, total = matrix(block.sd)[k, j], _sum_if_seen(block, t, j, line, of_all)
-        matrix(block.state_slopes)[j, d] -= loadings[j, e] * total / (2 * sd**2)
-        matrix(block.state_slopes)[j, e] -= loadings[j, d] * total / (2 * sd**2)
+        matrix(block.loading_slopes)[j, d] -= loadings[j, e] * total / (2 * sd**2)
+        matrix(block.loading_slopes)[j, e] -= loadings[j, d] * total / (2 * sd**2)
         matrix(block.sd_slopes)[k, j] += loadings[j, d] * loadings[j, e] * total / sd**3
 
 
