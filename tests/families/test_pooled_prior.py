@@ -7,6 +7,7 @@ import pytest
 from scipy import linalg, stats
 
 import bayesmix as bm
+from bayesmix.engines.kernel import Kernel
 
 
 def with_a_weak_class(seed, n=1000):
@@ -25,6 +26,26 @@ def test_the_contrasts_of_all_items_are_one_multivariate_t():
     assert stats.kstest((contrasts**2).mean(axis=1), stats.f(8, 2).cdf).pvalue > 0.001
     expected = stats.multivariate_t(np.zeros(8), df=2).logpdf(contrasts[0])
     assert pm.logp(locations, draws[0]).eval() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("n_classes", "common"), [(3, ()), (3, (1, 2)), (3, (0, 1, 2, 3)), (1, ())])
+def test_the_kernel_has_a_t_where_a_stated_sd_gives_normals(n_classes, common):
+    data, kernels = with_a_weak_class(1, 100), []
+    for priors in (None, bm.Priors(effect_sd=1.5)):
+        model = bm.LCA(n_classes, [0, 1, 2, 3], ordinal=True, priors=priors)
+        problem = model.prepare(data)
+        kernels.append(Kernel(model.mixture(problem.mixture.codebook, common), problem.sample.rows))
+    learned, stated = kernels
+    thetas = np.random.default_rng(1).normal(size=(1, learned.n_params))
+    # The contrasts come last.
+    n_contrasts = (4 - len(common)) * (n_classes - 1)
+    contrasts, expected = thetas[0, learned.n_params - n_contrasts :], 0.0
+    if n_contrasts:
+        of_t = stats.multivariate_t(np.zeros(n_contrasts), df=2).logpdf(contrasts)
+        expected = of_t - stats.norm(0, 1.5).logpdf(contrasts).sum()
+    assert learned.log_prior(thetas)[0] - stated.log_prior(thetas)[0] == pytest.approx(expected)
+    for ours, theirs in zip(learned.log_likelihood(thetas), stated.log_likelihood(thetas)):
+        np.testing.assert_allclose(ours, theirs)
 
 
 def test_a_small_class_keeps_more_of_its_share_than_under_a_wide_prior():
