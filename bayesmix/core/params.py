@@ -30,9 +30,10 @@ def permute(
     `dims` names the array's last axes. `orders` is one order, or one for each entry of the axes before them.
     """
     leading = (1,) * (array.ndim - len(dims) - orders.ndim + 1) + orders.shape[:-1]
-    for axis in (axis for axis, dim in enumerate(dims) if dim in along):
-        shape = [orders.shape[-1] if other == axis else 1 for other in range(len(dims))]
-        array = np.take_along_axis(array, orders.reshape(*leading, *shape), axis - len(dims))
+    for axis, dim in enumerate(dims):
+        if dim in along:
+            shape = [orders.shape[-1] if other == axis else 1 for other in range(len(dims))]
+            array = np.take_along_axis(array, orders.reshape(*leading, *shape), axis - len(dims))
     return array
 
 
@@ -73,6 +74,10 @@ class Layout:
 
     def zeros(self, *batch: int) -> "Params":
         return Params(self, np.zeros((*batch, self.size)))
+
+    def positions(self, name: str) -> np.ndarray:
+        """Where each entry of a parameter lies among the packed numbers."""
+        return np.arange(self.size)[self.places[name]].reshape(self.shapes[name])
 
     def pack(self, arrays: Mapping[str, np.ndarray], batch: tuple[int, ...] = ()) -> "Params":
         params = self.zeros(*batch)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmix.core.assumptions import Assumptions
-from bayesmix.core.block import Block, Steps, Tensor, Tensors, nothing, nothing_at
+from bayesmix.core.block import IMPOSSIBLE, Block, Steps, Tensor, Tensors, nothing, nothing_at
 from bayesmix.core.params import Params
 from bayesmix.core.shifts import Shifts
 from bayesmix.curves.normal import NormalCurves, WaveSpreads
@@ -53,7 +53,8 @@ class CurveBlocks(ItemBlocks):
             waves = [WaveSpreads(codebook.visits.waves)] if codebook.visits and assumptions.sd_by_wave else []
             self.blocks = [self.slopes, *before, *waves, family, self.normal]
         else:
-            self.blocks = [self.slopes, ClassPredictor(), *before, family, *filter(None, [self.tables]), *after]
+            tables = [self.tables] if self.tables else []
+            self.blocks = [self.slopes, ClassPredictor(), *before, family, *tables, *after]
 
     def steps_of(self, block: Block) -> Steps:
         if self.normal and block is self.family:
@@ -71,7 +72,10 @@ class CurveBlocks(ItemBlocks):
         """A class leans on one of its seed's visits."""
         chosen = (seeds.by_visit.observed.reshape(len(seeds), -1) + rng.random((len(seeds), seeds.n_visits))).argmax(1)
         seeds = seeds.by_visit[np.arange(len(seeds)) * seeds.n_visits + chosen]
-        for block in dict.fromkeys([*self.blocks, *filter(None, [self.traits])]):
+        blocks = list(self.blocks)
+        if self.traits and self.traits not in blocks:
+            blocks.append(self.traits)
+        for block in blocks:
             block.start(starts, seeds, sharpness, sample.by_visit, rng)
 
     def define_densities(self, params: Tensors, codes: Tensor, scores: Tensor, rows: Rows) -> Tensor:
@@ -111,11 +115,11 @@ class CurveBlocks(ItemBlocks):
         family: Any = self.family
         if isinstance(family, Elementwise):
             levels = params[family.location.name]
-            levels = np.log(levels + 1e-300) if family.location.link == LOG else levels
+            levels = np.log(levels + IMPOSSIBLE) if family.location.link == LOG else levels
         elif family.is_ordered:
             levels = params["location"]
         else:
-            levels = np.diff(np.log(family.probabilities(params) + 1e-300))
+            levels = np.diff(np.log(family.probabilities(params) + IMPOSSIBLE))
         return np.concatenate([levels, params[SLOPE]], axis=-1) @ self.slopes.unscaling
 
     @property
@@ -135,7 +139,8 @@ class CurveBlocks(ItemBlocks):
 
     def expected(self, params: Params, predictors: np.ndarray) -> np.ndarray:
         """Points x classes x rows: the mean outcome at each row of standardised predictors, over the random effects."""
-        weights, found = self.traits.population.weights if self.traits else np.ones(1), []
+        weights = self.traits.population.weights if self.traits else np.ones(1)
+        found = []
         for part in params.chunks(max(1, _CELLS_AT_ONCE // (len(weights) * len(predictors) * self._n_classes))):
             amounts = (predictors @ part[SLOPE].mT)[:, None]
             if self.traits:

@@ -9,7 +9,7 @@ import numpy as np
 from bayesmix.core.block import IMPOSSIBLE, TINY_PROBABILITY, Steps
 from bayesmix.families import distributions, lookup
 from bayesmix.families.diagonal_steps import FEWEST_ANSWERS
-from bayesmix.families.distributions import AT_FLOOR, AT_ZERO, LEAST_SKEW, Settled, Term
+from bayesmix.families.distributions import AT_FLOOR, AT_ZERO, Settled, Term
 from bayesmix.native import (
     LANES,
     Fields,
@@ -105,8 +105,7 @@ def _atom(block: Fields, e: int, settled: Settled, lump: float) -> Term:
 
 @helper
 def _straighten(block: Fields, run: np.ndarray) -> None:
-    skew, cells = cube(block.values)[block.skew_at, 0, run[ITEM]], matrix(block.cells)
-    skew += 2 * LEAST_SKEW if abs(skew) < LEAST_SKEW else 0.0
+    skew, cells = distributions.off_zero(cube(block.values)[block.skew_at, 0, run[ITEM]]), matrix(block.cells)
     answers, half_cells = vector(block.answers), vector(block.half_cells)
     for e in range(np.uint64(run[FIRST]), np.uint64(run[END])):
         low, low_slope = distributions.straighten(answers[e] - half_cells[e], skew)
@@ -201,11 +200,8 @@ def _pull_run(block: Fields, run: np.ndarray, k: int) -> None:
     """Add to `slopes`, and hand the slope in the location to the shifts as well."""
     slopes, line, j = cube(block.slopes), vector(block.line), run[ITEM]
     mean, spread, lump = _of_class(block, k, j)
-    first, end, is_dispersed = (
-        np.uint64(run[FIRST_ORDINARY]),
-        np.uint64(run[END_ORDINARY]),
-        block.is_count * block.has_spread,
-    )
+    first, end = np.uint64(run[FIRST_ORDINARY]), np.uint64(run[END_ORDINARY])
+    is_dispersed = block.is_count and block.has_spread
     for s in range(k * block.n_nodes, (k + 1) * block.n_nodes):
         settled, tallies = _settle(block, mean, spread, _shift(block, run, k, s)), _column(cube(block.tallies), s)
         found = _ordinary_slopes(block, run, tallies, settled, lump)
@@ -346,9 +342,10 @@ def _maximise(block: Fields) -> float:
     for k in range(values.shape[1]):
         for j in range(values.shape[2]):
             _pool_location_and_lump(block, k, j)
-    for k in range(0 if block.is_count else values.shape[1]):
-        for j in range(values.shape[2]):
-            _pool_variance(block, k, j)
+    if not block.is_count:
+        for k in range(values.shape[1]):
+            for j in range(values.shape[2]):
+                _pool_variance(block, k, j)
     for at in range(values.size):
         place = index_vector(block.places)[at]
         value, link = pooled[0, place] / pooled[1, place], index_vector(block.links)[place]

@@ -11,7 +11,7 @@ from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import Binding, Block, Workspace
 from bayesmix.core.params import Layout, Params
 from bayesmix.core.shifts import Shifts
-from bayesmix.core.traits import MOST_ON_A_GRID, SHAPE_SD, Grid
+from bayesmix.core.traits import MOST_ON_A_GRID, SHAPE_SD, Grid, Traits
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
@@ -32,6 +32,16 @@ from bayesmix.traits.shift_steps import PARAMETERS, RECORD, STEPS
 # A skew is the first of these parameters, and a response style the last.
 SHAPE = "z_trait_shape"
 _LEAST_STARTING_VARIANCE = 0.2
+
+
+def shape_effects(traits: Traits) -> Effects:
+    """The block that holds `SHAPE`."""
+    labels = []
+    if traits.is_skewed:
+        labels.append(("skew",))
+    if traits.has_style:
+        labels.append(("response style",))
+    return Effects("trait_shape", "trait_shape", ("parameter",), labels, [1.0] * len(labels), SHAPE_SD)
 
 
 class WithinClasses(Block):
@@ -58,12 +68,8 @@ class WithinClasses(Block):
             self.before.append(Correlations([name for name, _ in traits.named], priors.lkj))
         if traits.is_located:
             self.before.append(Places(self._n_classes, priors.effect_scale))
-        if shapes := [
-            (name,) for name, has in (("skew", traits.is_skewed), ("response style", traits.has_style)) if has
-        ]:
-            self.before.append(
-                Effects("trait_shape", "trait_shape", ("parameter",), shapes, [1.0] * len(shapes), SHAPE_SD)
-            )
+        if traits.is_skewed or traits.has_style:
+            self.before.append(shape_effects(traits))
         self.before.append(self)
         loaded = [family for family in families if family.is_loaded.any()]
         gaussian = next((family for family in loaded if isinstance(family, DiagonalGaussian)), None)
@@ -79,12 +85,15 @@ class WithinClasses(Block):
                 f"This model's traits are integrated on a grid, which allows {MOST_ON_A_GRID}, counting a response "
                 "style as one. Only Gaussian items without waves can have more."
             )
-        self.grid, self.gaussians = traits.grid, OnGrid(gaussian) if gaussian else None
+        self.grid = traits.grid
+        if gaussian:
+            self.gaussians = OnGrid(gaussian)
         # A family of numbers scores every state, if only to take a covariate's shift.
         has_logs = bool(tables and tables.clusters) or not all(isinstance(family, TableFamily) for family in families)
         if has_logs:
             self.before.append(NodeWeights(self.grid.weights))
-        self.after = [*filter(None, [self.gaussians]), NodeSum(self.grid.weights, tables, has_logs)]
+        self.after = [self.gaussians] if self.gaussians else []
+        self.after.append(NodeSum(self.grid.weights, tables, has_logs))
 
     def bent(self, params: Any, normals: np.ndarray) -> Any:
         """... x people x 1 x traits: people x axes of standard normals after any skew, for arrays and tensors."""
@@ -204,8 +213,11 @@ class WithinClasses(Block):
         traits, sets = self.traits, self.loadings.sets
         for d in range(traits.count):
             is_symmetric = not (traits.is_located or len(traits.named) > 1 or (traits.is_skewed and d == 0))
-            for number in np.unique(sets) if is_symmetric else [None]:
-                yield d, (sets == number) | (number is None), not is_symmetric
+            if is_symmetric:
+                for number in np.unique(sets):
+                    yield d, sets == number, False
+            else:
+                yield d, np.ones(len(sets), bool), True
 
     def reflect(self, params: Params, like: Params | None = None) -> None:
         """In place, point each trait the way that it does in `like` or, without that, the way of most loadings."""
