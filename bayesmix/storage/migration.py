@@ -110,6 +110,9 @@ def _with_effective_options(model: dict[str, Any]) -> dict[str, Any]:
     if model["covariates"] is not None:
         priors = model["priors"]
         priors |= {"shares": 1.0 if priors["answers"] or priors["means"] else 2.0, "transitions": 1.0}
+    if model["priors"]["effect_sd"] == 2.5 and not (model["ordinal"] or model["items"].get("ordinal")):
+        # That was the default. Today's is None, which differs from it only for ordinal items.
+        model["priors"]["effect_sd"] = None
     return model
 
 

@@ -79,6 +79,12 @@ def test_the_old_missing_codes_of_a_wide_item_reach_all_its_waves():
     assert dict(migrated["codebook"]["missing"]) == dict.fromkeys(columns, [9]) | {"age": [999]}
 
 
+def test_an_old_model_with_default_priors_is_todays_unless_it_has_ordinal_items():
+    comparison = bm.load(FOLDER / "version2" / "comparison.nc")
+    assert comparison[bm.LCA(2)].model.priors == bm.Priors()
+    assert bm.load(FOLDER / "version2" / "ordinal_em.nc").model.priors.effect_sd == 2.5
+
+
 def test_an_old_formula_keeps_y_apart_from_yes(tmp_path):
     frame, formula = pd.DataFrame({"x": ["Yes", "y", "N", "no"]}), 'I(x == "Yes")'
 
