@@ -117,7 +117,7 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
         self._features, self.scaled_centers_ = features, centers[largest_first]
         self.point_labels_ = distances[:, largest_first].argmin(axis=1)
         self.labels_ = np.append(self.point_labels_, -1)[encoded.point_of_row]
-        costs = distances.min(axis=1)[encoded.used] ** (2 if self.rule() == lloyd.MEAN else 1)
+        costs = self._costs(distances)[encoded.used]
         self.inertia_ = float((cloud.weights * costs).sum())
         self.cluster_centers_ = features.restore(self.scaled_centers_)
         self.centers_ = pd.DataFrame(self.cluster_centers_, columns=features.names).rename_axis("cluster")
@@ -152,9 +152,14 @@ class CenterClusterer(ClusterMixin, BaseEstimator):
             >>> round(clusters.score(data) + clusters.inertia_, 6) == 0
             True
         """
-        costs = self._distances(X).min(axis=1) ** (2 if self.rule() == lloyd.MEAN else 1)
+        costs = self._costs(self._distances(X))
         weights = row_weights(as_table(X), weights=_as_source(sample_weight)).sampling
         return -float(np.nansum(weights * costs))
+
+    def _costs(self, distances: np.ndarray) -> np.ndarray:
+        """Each row's part in the sum that `fit` minimises, from its distances to the centres."""
+        nearest = distances.min(axis=1)
+        return nearest**2 if self.rule() == lloyd.MEAN else nearest
 
     def _distances(self, X: Any) -> np.ndarray:
         """Rows x clusters; NaN for a wholly blank row."""

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -76,17 +76,19 @@ class Codebook:
         frame = without_declared(frame, missing)
         answers = [name for wave in waves.columns for name in wave] if waves and waves.columns else names
         if waves is not None:
-            stack = (waves := waves.learn(frame, keep)).stack(frame)
+            waves = waves.learn(frame, keep)
+            stack = waves.stack(frame)
             lasting = [name for name in (groups, nested_in) if name is not None]
             frame = stack.table(names, variables, lasting, known)
             weights = stack.weights(weights)
-        first_waves = np.arange(0, len(frame), len(waves.labels) if waves else 1)
+        n_waves = len(waves.labels) if waves else 1
+        first_waves = np.arange(0, len(frame), n_waves)
         weights = weights.among(np.ones(len(frame), bool))
         if any(formulas) or any(option is not None for option in (known, groups, nested_in, waves)):
             answered = np.any([factorize_answers(column(frame, name))[0] >= 0 for name in names], 0)
             if stack is not None:
                 stack.require_linked(answered & (weights.total > 0))
-            weights = weights.among(at_any_wave(answered, len(waves.labels) if waves else 1))
+            weights = weights.among(at_any_wave(answered, n_waves))
         if groups is not None:
             weights = _among_placed(weights, factorize_answers(column(frame, groups))[0], groups)
         if nested_in is not None:
@@ -96,8 +98,9 @@ class Codebook:
         if nested_in is not None:
             refuse_codes_in_units(frame, nested_in)
             require_schools(nested_in, units(frame, nested_in)[0][first_waves], weights.take(first_waves))
-        grouping = None if groups is None else Groups.learn(frame.iloc[first_waves], groups, weights.take(first_waves))
+        grouping = None
         if groups is not None:
+            grouping = Groups.learn(frame.iloc[first_waves], groups, weights.take(first_waves))
             variables.append(groups)
         refuse_codes_in_variables(frame, variables, weights.counts, keep, codes_of(missing, answers), groups)
         design, upper_design, *designs = (
@@ -135,8 +138,8 @@ class Codebook:
         start = self.names.index(names[0])
         if self.names[start : start + len(names)] != list(names):
             raise ValueError("The model's items are not the codebook's.")
-        column = start if start < len(self.categorical) else start - len(self.categorical)
-        return self.items[start : start + len(names)], slice(column, column + len(names))
+        first = start if start < len(self.categorical) else start - len(self.categorical)
+        return self.items[start : start + len(names)], slice(first, first + len(names))
 
     @property
     def variables(self) -> list[str]:
@@ -320,14 +323,15 @@ class Codebook:
         if self.nested_in is not None:
             rows = rows.in_schools(units(frame, self.nested_in)[0])
         counted &= rows.is_placed
-        for formula in filter(None, self.designs):
-            counted &= formula.is_complete(frame)
+        for design in filter(None, self.designs):
+            counted &= design.is_complete(frame)
         matrices = [np.full((len(frame), len(design.terms) if design else 0), np.nan) for design in self.designs]
-        for design, matrix in zip(self.designs, matrices):
-            if design:
-                matrix[counted] = design.matrix(frame[counted])
+        for matrix, its_design in zip(matrices, self.designs):
+            if its_design is not None:
+                matrix[counted] = its_design.matrix(frame[counted])
+        class_matrix, upper_matrix, *item_matrices = matrices
         if self.upper_design is not None:
-            require_one_value_a_school(self.upper_design, matrices[1][counted], rows.school[counted, 0])
+            require_one_value_a_school(self.upper_design, upper_matrix[counted], rows.school[counted, 0])
         if codes.min(initial=0) == UNSEEN:
             unseen = (codes == UNSEEN).any(axis=1)
             if (unseen & counted).any():
@@ -337,13 +341,18 @@ class Codebook:
             codes[unseen], scores[unseen] = -1, np.nan
         if self.known is not None:
             rows = replace(rows, known=self.known.encode(frame, counted)[:, None])
-        direct = np.hstack([rows.direct, *(matrix[:, 1:] for matrix in matrices[2:])])
-        return self._at_waves(replace(rows, design=matrices[0], upper_design=matrices[1], direct=direct))
+        direct = np.hstack([rows.direct, *(matrix[:, 1:] for matrix in item_matrices)])
+        return self._at_waves(replace(rows, design=class_matrix, upper_design=upper_matrix, direct=direct))
 
     def decode(self, rows: Rows) -> pd.DataFrame:
         """The items of encoded rows, with the user's names, labels and units."""
         columns = [*rows.codes.T, *rows.scores.T]
         return pd.DataFrame({item.name: item.decode(values) for item, values in zip(self.items, columns)})
+
+
+def fields_of(codebook: Codebook, **changes: Any) -> dict[str, Any]:
+    """The fields that every kind of codebook has, from which to make one of another kind."""
+    return {field.name: getattr(codebook, field.name) for field in fields(Codebook)} | changes
 
 
 def _among_placed(weights: RowWeights, codes: np.ndarray, name: Name) -> RowWeights:

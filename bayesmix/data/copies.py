@@ -4,14 +4,14 @@ Such an item becomes one copy for each level, which the people of every other le
 marginalises missing answers, so none needs to know more.
 """
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.codebook import Codebook
+from bayesmix.data.codebook import Codebook, fields_of
 from bayesmix.data.coding.items import CategoricalItem
 from bayesmix.data.coding.roles import refuse_repeats
 from bayesmix.data.frames import Name
@@ -49,13 +49,9 @@ class Copies(Codebook):
         n_coded = sum(isinstance(item, CategoricalItem) for item in listed)
         direct = [(name, design) for name, design in source.direct if name not in free]
         direct += [(copy, designs[name]) for copy, (name, _) in origins.items() if name in designs]
-        changes: dict[str, Any] = {
-            "categorical": tuple(listed[:n_coded]),
-            "continuous": tuple(listed[n_coded:]),
-            "direct": tuple(direct),
-        }
-        kept: dict[str, Any] = {attribute.name: getattr(source, attribute.name) for attribute in fields(Codebook)}
-        return cls(**kept | changes, source=source, origins=origins)
+        categorical, continuous = tuple(listed[:n_coded]), tuple(listed[n_coded:])
+        fields = fields_of(source, categorical=categorical, continuous=continuous, direct=tuple(direct))
+        return cls(**fields, source=source, origins=origins)
 
     @property
     def whole(self) -> Codebook:

@@ -1,14 +1,14 @@
 """The codebook of a growth model. It has one item, and an encoded row has all of one person's visits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.codebook import Codebook, Learner
+from bayesmix.data.codebook import Codebook, Learner, fields_of
 from bayesmix.data.coding.answers import factorize_answers
 from bayesmix.data.coding.battery import screened
 from bayesmix.data.coding.items import UNSEEN, CategoricalItem, ContinuousItem
@@ -32,7 +32,7 @@ class Repeated(Codebook):
 
     @classmethod
     def of(cls, codebook: Codebook, visits: Visits) -> Self:
-        return cls(**_fields(codebook, visits=visits))
+        return cls(**fields_of(codebook, visits=visits))
 
     @classmethod
     def learn_visits(
@@ -54,7 +54,7 @@ class Repeated(Codebook):
         is_answered = factorize_answers(answers[name])[0] >= 0
         if not is_answered.any():
             raise DataError(f"Column {name!r} is empty in every row.")
-        people = _of_people(schedule, others, is_answered)
+        people = _table_of_people(schedule, others, is_answered)
         # The outcome is learned from the people whom the rest of the model can place.
         placed = Codebook.learn(people, weights, [(_ANSWERED.name, lambda *_: _ANSWERED)], keep=keep, **structure)
         weights = weights.among(placed.encode(people, weights.total == 0).usable)
@@ -76,7 +76,7 @@ class Repeated(Codebook):
     @cached_property
     def _of_people(self) -> Codebook:
         """For all but the outcome."""
-        return Codebook(**_fields(self, categorical=(), continuous=(_ANSWERED,), direct=(), visits=None))
+        return Codebook(**fields_of(self, categorical=(), continuous=(_ANSWERED,), direct=(), visits=None))
 
     @property
     def variables(self) -> list[str]:
@@ -119,8 +119,8 @@ class Repeated(Codebook):
         schedule, (item,) = self.schedule(frame), self.items
         with self.visits.as_waves.naming_every_column():
             answers = item.encode(table := schedule.answers)
-        is_coded = isinstance(item, CategoricalItem)
-        people = _of_people(schedule, self._other_columns(frame), answers != -1 if is_coded else ~np.isnan(answers))
+        is_answered = answers != -1 if isinstance(item, CategoricalItem) else ~np.isnan(answers)
+        people = _table_of_people(schedule, self._other_columns(frame), is_answered)
         is_excused = np.zeros(len(people), bool) if weightless is None else weightless[schedule.stack.rows.max(axis=1)]
         rows = self._of_people.encode(people, is_excused)
         if isinstance(item, CategoricalItem) and (is_unseen := answers == UNSEEN).any():
@@ -140,11 +140,7 @@ class Repeated(Codebook):
         return replace(people, **changes, direct=direct, n_visits=times.shape[1])
 
 
-def _fields(codebook: Codebook, **changes: Any) -> dict[str, Any]:
-    return {field.name: getattr(codebook, field.name) for field in fields(Codebook)} | changes
-
-
-def _of_people(schedule: Schedule, names: Sequence[Name], is_answered: np.ndarray) -> pd.DataFrame:
+def _table_of_people(schedule: Schedule, names: Sequence[Name], is_answered: np.ndarray) -> pd.DataFrame:
     has_answer = is_answered.reshape(schedule.times.shape).any(axis=1)
     return schedule.by_person(names).assign(**{str(_ANSWERED.name): np.where(has_answer, 1.0, np.nan)})
 

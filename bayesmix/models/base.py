@@ -124,9 +124,7 @@ class Model(Stated):
         covariances = inspect.signature(cls).bind(max_classes, *arguments).arguments.get("covariance", covariances)
         variants: list[dict[str, Any]] = [{}]
         if covariances is None and largest.continuous != ():
-            is_diagonal = largest.select_items or largest.shifts_scores or len(largest.continuous or ()) == 1
-            is_diagonal = is_diagonal or not largest.can_correlate
-            covariances = COVARIANCES[: 1 if largest.located else 2] if is_diagonal else COVARIANCES
+            covariances = largest._possible_covariances
         if covariances is not None:
             variants = [{"covariance": str(name)} for name in as_names(covariances)]
         if largest.nested_in is None:
@@ -138,6 +136,13 @@ class Model(Stated):
             counts = list(range(1, (uppers or _MOST_UPPER_IN_A_GRID) + 1))
         every = itertools.product(variants, counts, range(1, max_classes + 1))
         return list(dict.fromkeys(largest.changed(n_classes=k, upper_classes=w, **shape) for shape, w, k in every))
+
+    @property
+    def _possible_covariances(self) -> tuple[str, ...]:
+        has_one_score = len(self.continuous or ()) == 1
+        if self.can_correlate and not (self.select_items or self.shifts_scores or has_one_score):
+            return COVARIANCES
+        return ("diagonal-equal",) if self.located else ("diagonal-equal", "diagonal-varying")
 
     @property
     def label(self) -> str:

@@ -1,7 +1,7 @@
 """Regression and Growth: one outcome, whose slopes differ by class."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -82,30 +82,33 @@ class Curved(Model, CurveOptions):
 
     @property
     def members(self) -> list[tuple[type[Family], Any]]:
-        name = self.family
-        if name in _SCORES:
-            shape = "skewed" if name == "skewed" else "censored" if self.censored else "plain"
-            name = f"{shape} diagonal-{'varying' if self.residual_by == 'class' else 'equal'}"
-        return [(families()[name], self.items)]
+        if self.family not in _SCORES:
+            return [(families()[self.family], self.items)]
+        if self.family == "skewed":
+            shape = "skewed"
+        elif self.censored:
+            shape = "censored"
+        else:
+            shape = "plain"
+        variances = "varying" if self.residual_by == "class" else "equal"
+        return [(families()[f"{shape} diagonal-{variances}"], self.items)]
 
     def _effects(self, *names: str) -> Traits:
         named = tuple((name, tuple(self.items)) for name in names)
         return Traits(len(named), named, self.skewed_trait, is_normal_outcome=self.is_normal) if named else Traits()
 
-    def _label_parts(self) -> dict[Any, Any]:
-        return {
-            self.family.replace("_", " "): self.family not in ("gaussian", "censored"),
-            "censored": self.censored,
-            "common residual" if self.residual == "common" else f"residual by {self.residual}": (
-                self.residual not in (None, self._usual_residual)
-            ),
-            **structure_parts(self),
-        }
+    def _label_parts(self) -> Iterator[str]:
+        if self.family not in ("gaussian", "censored"):
+            yield self.family.replace("_", " ")
+        if self.censored:
+            yield "censored"
+        if self.residual not in (None, self._usual_residual):
+            yield "common residual" if self.residual == "common" else f"residual by {self.residual}"
+        yield from structure_parts(self)
 
     @property
     def label(self) -> str:
-        parts = (part for part, applies in self._label_parts().items() if applies)
-        return f"{type(self).__name__}({', '.join([str(self.n_classes), *parts])})"
+        return f"{type(self).__name__}({', '.join([str(self.n_classes), *self._label_parts()])})"
 
     def _curve_lines(self) -> list[str]:
         raise NotImplementedError
@@ -189,8 +192,11 @@ class Regression(Curved):
     def other_columns(self, frame: pd.DataFrame) -> list[Name]:
         return [*super().other_columns(frame), *formula_columns(self.predictors, frame)]
 
-    def _label_parts(self) -> dict[Any, Any]:
-        return {self.formula.strip(): True, "skewed residual": self.skewed_trait} | super()._label_parts()
+    def _label_parts(self) -> Iterator[str]:
+        yield self.formula.strip()
+        if self.skewed_trait:
+            yield "skewed residual"
+        yield from super()._label_parts()
 
     def _curve_lines(self) -> list[str]:
         normal = f"Normal(0, {self.priors.effect_scale:g})"
@@ -260,7 +266,8 @@ class Growth(Curved, GrowthOptions):
         object.__setattr__(self, "outcome", columns)
         refuse_repeats(columns)
         is_long = self.person is not None and self.time is not None and self.times is None and len(columns) == 1
-        if not (is_long or (self.person is None and self.time is None and self.times is not None and len(columns) > 1)):
+        is_wide = self.person is None and self.time is None and self.times is not None and len(columns) > 1
+        if not (is_long or is_wide):
             raise ValueError(_WIDE_OR_LONG)
         if isinstance(self.censored, Mapping):
             # Any wave's column stands for the outcome.
@@ -329,12 +336,16 @@ class Growth(Curved, GrowthOptions):
     def within_classes(self) -> Traits:
         return self._effects(*("intercept", "slope")[: RANDOM.index(self.random)])
 
-    def _label_parts(self) -> dict[Any, Any]:
-        effects = (
-            f"{'skewed ' if self.skewed_trait else ''}random {self.random}" if self.random else "no random effects"
-        )
-        shape = {2: "quadratic", 3: "cubic"}.get(self.degree, f"degree {self.degree}")
-        return {shape: self.degree > 1, effects: True} | super()._label_parts()
+    def _label_parts(self) -> Iterator[str]:
+        if self.degree > 1:
+            yield {2: "quadratic", 3: "cubic"}.get(self.degree, f"degree {self.degree}")
+        if self.random is None:
+            yield "no random effects"
+        elif self.skewed_trait:
+            yield f"skewed random {self.random}"
+        else:
+            yield f"random {self.random}"
+        yield from super()._label_parts()
 
     def _curve_lines(self) -> list[str]:
         normal, time = f"Normal(0, {self.priors.effect_scale:g})", self.visits.time_name

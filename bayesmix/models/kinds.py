@@ -55,7 +55,9 @@ class LCA(Model):
     def categorical(self) -> Names:
         if isinstance(self.ordinal, bool):
             return () if self.ordinal else self.items
-        return self.items and tuple(name for name in self.items if name not in self.ordinal)
+        if self.items is None:
+            return None
+        return tuple(name for name in self.items if name not in self.ordinal)
 
     @property
     def roles(self) -> dict[str, Names]:

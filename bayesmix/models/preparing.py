@@ -74,13 +74,12 @@ def _learn_visits(model: Any, frame: pd.DataFrame, weights: RowWeights, missing:
     ((family, (name,)),), visits = model.members, model.visits
     if model.residual == "wave":
         visits = visits.with_waves(without_declared(frame, missing))
-    others = [
-        column for column in dict.fromkeys(model.other_columns(frame)) if column not in (model.person, model.time)
-    ]
+    columns = model.other_columns(frame)
+    if both := [column for column in (model.person, model.time) if columns.count(column) > 1]:
+        raise DataError(f"Column {both[0]!r} says who was seen or when, so it cannot also bear on the class.")
+    others = [column for column in dict.fromkeys(columns) if column not in (model.person, model.time)]
     structure = {"formula": model.covariates, "upper_formula": model.upper_covariates, "known": model.known}
     structure |= {"groups": model.groups, "nested_in": model.nested_in}
-    if both := [column for column in (model.person, model.time) if model.other_columns(frame).count(column) > 1]:
-        raise DataError(f"Column {both[0]!r} says who was seen or when, so it cannot also bear on the class.")
     return Repeated.learn_visits(
         frame, weights, visits, model.degree, (name, family.learn), others, model.keep, missing, **structure
     )

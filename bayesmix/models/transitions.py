@@ -122,7 +122,8 @@ class LTA(Model, WaveOptions):
     @property
     def roles(self) -> dict[str, Names]:
         listed = {role: names for role, names in self.further.items() if not isinstance(names, bool)}
-        rest = self.items and tuple(name for name in self.items if not any(name in each for each in listed.values()))
+        placed = {name for names in listed.values() for name in names}
+        rest = None if self.items is None else tuple(name for name in self.items if name not in placed)
         usual = next((role for role in self.further if role not in listed), "categorical")
         return {"categorical": (), "continuous": (), **listed, usual: rest}
 

@@ -1,8 +1,7 @@
 """A model in words: its short label, and its likelihood and priors line by line."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 from bayesmix.core.latents import describe_latents
 from bayesmix.core.statements import as_rows
@@ -12,69 +11,103 @@ from bayesmix.models.stated import Stated
 
 
 def label_of(model: Stated) -> str:
+    parts = [
+        str(model.n_classes),
+        *_family_parts(model),
+        *_trait_parts(model),
+        *_transition_parts(model),
+        *_grouping_parts(model),
+        *_constraint_parts(model),
+        *_knowledge_parts(model),
+        *(f"{a} with {b}" for a, b in model.dependent),
+        *(f"{item} on {_bare(formula)}" for item, formula in model.direct.items()),
+        *_covariate_parts(model),
+    ]
+    return f"{type(model).__name__}({', '.join(parts)})"
+
+
+def structure_parts(model: Stated) -> list[str]:
+    """The parts of a label on how people come by their class."""
+    return [*_grouping_parts(model), *_knowledge_parts(model), *_covariate_parts(model)]
+
+
+def _family_parts(model: Stated) -> Iterator[str]:
     has_scores = model.continuous != ()
-    others = [role for role in model.roles if role not in ("categorical", "continuous")]
-    free = "all" if model.free == "all" else " + ".join(_free_parts(model))
-    moves = ", ".join(f"{a + 1} to {b + 1}" for a, b in model.latents()[-1].forbidden)
-    parts: dict[Any, Any] = {
-        str(model.n_classes): True,
-        model.covariance: has_scores,
-        **dict.fromkeys(others, True),
-        model.family: has_scores and model.family != "gaussian",
-        "censored": model.censored,
-        "bounded": model.bounded,
-        _traits(model): model.traits,
-        "response style": model.response_style,
-        "located": model.within_classes.is_located,
-        "stationary": getattr(model, "stationary", False),
-        "stayers": getattr(model, "stayers", False),
-        f"never {moves}": moves,
-        **_grouping_parts(model),
-        " by ".join([f"{free} free", *model.free_by]): model.free,
-        "selected items": model.select_items,
-        "fixed": model.fixed,
-        **_knowledge_parts(model),
-        **{f"{a} with {b}": True for a, b in model.dependent},
-        **{f"{item} on {_bare(formula)}": True for item, formula in model.direct.items()},
-        **_covariate_parts(model),
-    }
-    return f"{type(model).__name__}({', '.join(part for part, applies in parts.items() if applies)})"
+    if has_scores:
+        yield str(model.covariance)
+    yield from (role for role in model.roles if role not in ("categorical", "continuous"))
+    if has_scores and model.family != "gaussian":
+        yield str(model.family)
+    if model.censored:
+        yield "censored"
+    if model.bounded:
+        yield "bounded"
 
 
-def structure_parts(model: Stated) -> dict[Any, Any]:
-    """Each part of a label on how people come by their class, and whether it applies."""
-    return _grouping_parts(model) | _knowledge_parts(model) | _covariate_parts(model)
+def _trait_parts(model: Stated) -> Iterator[str]:
+    if model.traits:
+        yield _traits(model)
+    if model.response_style:
+        yield "response style"
+    if model.within_classes.is_located:
+        yield "located"
 
 
-def _grouping_parts(model: Stated) -> dict[str, Any]:
-    return {
-        f"by {model.groups}": model.groups is not None,
-        f"{model.upper_classes} upper {'class' if model.upper_classes == 1 else 'classes'}": model.upper_classes,
-        f"upper ~ {_bare(model.upper_covariates)}": model.upper_covariates,
-    }
+def _transition_parts(model: Stated) -> Iterator[str]:
+    if getattr(model, "stationary", False):
+        yield "stationary"
+    if getattr(model, "stayers", False):
+        yield "stayers"
+    if forbidden := model.latents()[-1].forbidden:
+        yield "never " + ", ".join(f"{a + 1} to {b + 1}" for a, b in forbidden)
 
 
-def _knowledge_parts(model: Stated) -> dict[str, Any]:
-    by_class = model.priors.answers or model.priors.means or model.priors.has_shares_by_class
-    return {"known": model.known is not None, "priors by class": by_class}
+def _grouping_parts(model: Stated) -> Iterator[str]:
+    if model.groups is not None:
+        yield f"by {model.groups}"
+    if model.upper_classes:
+        yield "1 upper class" if model.upper_classes == 1 else f"{model.upper_classes} upper classes"
+    if model.upper_covariates:
+        yield f"upper ~ {_bare(model.upper_covariates)}"
 
 
-def _covariate_parts(model: Stated) -> dict[str, Any]:
-    return {f"~ {_bare(model.covariates)}": model.covariates, f"slopes by {in_words(model.slopes_by)}": model.slopes_by}
+def _constraint_parts(model: Stated) -> Iterator[str]:
+    if model.free:
+        free = "all" if model.free == "all" else " + ".join(_free_parts(model))
+        yield " by ".join([f"{free} free", *model.free_by])
+    if model.select_items:
+        yield "selected items"
+    if model.fixed:
+        yield "fixed"
+
+
+def _knowledge_parts(model: Stated) -> Iterator[str]:
+    if model.known is not None:
+        yield "known"
+    if model.priors.answers or model.priors.means or model.priors.has_shares_by_class:
+        yield "priors by class"
+
+
+def _covariate_parts(model: Stated) -> Iterator[str]:
+    if model.covariates:
+        yield f"~ {_bare(model.covariates)}"
+    if model.slopes_by:
+        yield f"slopes by {in_words(model.slopes_by)}"
 
 
 def _traits(model: Stated) -> str:
     traits = model.within_classes
     if traits.named:
+        noun = "traits" if traits.count > 1 else "trait"
         names = " + ".join(name for name, _ in traits.named)
-        return f"{'traits' if traits.count > 1 else 'trait'} {'skewed ' if traits.is_skewed else ''}{names}"
+        return f"{noun} skewed {names}" if traits.is_skewed else f"{noun} {names}"
     if traits.is_skewed:
         return "1 skewed trait" if traits.count == 1 else f"{traits.count} traits, one skewed"
     return counted(traits.count, "trait")
 
 
-def _bare(formula: str | None) -> str:
-    return (formula or "").lstrip("~ ")
+def _bare(formula: str) -> str:
+    return formula.lstrip("~ ")
 
 
 def _free_parts(model: Stated) -> list[str]:

@@ -112,7 +112,12 @@ def _distances(data: pd.DataFrame, methods: Sequence[str], seed: int) -> Iterato
                 yield name, chosen, result.estimators[chosen].labels_
 
 
+def true_parameters(condition: Condition) -> tuple[np.ndarray, np.ndarray]:
+    """The shares and answer probabilities of one of the masking study's conditions."""
+    return masking_parameters(**{factor: level for factor, level in condition.items() if factor != "n"})
+
+
 def _oracle(data: pd.DataFrame, condition: Condition) -> Choice:
-    shares, probabilities = masking_parameters(*list(condition.values())[1:])
+    shares, probabilities = true_parameters(condition)
     likelihoods = np.log(probabilities + 1e-300)[:, np.arange(data.shape[1]), data.to_numpy()].sum(axis=-1)
     return "oracle", condition["n_classes"], (likelihoods.T + np.log(shares)).argmax(axis=1)

@@ -129,7 +129,9 @@ def _blank_people(codebook: Codebook, n: int, school_size: float) -> tuple[Rows,
 
 
 def _people_like(codebook: Codebook, frame: pd.DataFrame) -> tuple[Rows, pd.DataFrame]:
-    rows, named = codebook.encode(frame), [codebook.known and codebook.known.name, *codebook.placing_columns]
+    rows, named = codebook.encode(frame), list(codebook.placing_columns)
+    if codebook.known:
+        named.append(codebook.known.name)
     names = [name for name in frame.columns if str(name) in codebook.variables or name in named]
     frame = codebook.by_row(frame, []).reset_index(drop=True).reindex(range(len(rows))).set_axis(codebook.index(frame))
     return rows[rows.usable], frame.loc[rows.usable, names]

@@ -149,7 +149,7 @@ def _from_fit(fit: Fit, like: pd.DataFrame | None, n: int, *, seed: int) -> pd.D
 def _resampled(codebook: Codebook, frame: pd.DataFrame, n: int, rng: np.random.Generator) -> pd.DataFrame:
     """About `n` people, in whole schools if there are any. Each copy has IDs of its own."""
     arrangement = codebook.waves or codebook.visits
-    person = arrangement and arrangement.person
+    person = arrangement.person if arrangement else None
     unit = person if codebook.nested_in is None else codebook.nested_in
     if unit is None:
         return frame.iloc[rng.integers(len(frame), size=n)].reset_index(drop=True)
@@ -175,7 +175,9 @@ def _trial(plan: _Plan, condition: Condition, methods: Sequence[str], seed: int)
         result = compare(
             models, data, method if plan.rule in PREDICTIVE_RULES else "em", rule=plan.rule, checks=False, **running
         )
-        row |= {"verdict": result.verdict, "chosen_classes": result.reported and result.reported.model.n_classes}
+        row["verdict"] = result.verdict
+        if result.reported is not None:
+            row["chosen_classes"] = result.reported.model.n_classes
     except DataError as error:
         # A real sample of this size could be refused too, as when nobody gives some answer.
         row["problem"] = str(error)

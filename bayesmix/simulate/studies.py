@@ -11,8 +11,8 @@ import numpy as np
 from joblib.func_inspect import get_func_code
 
 from bayesmix.errors import listing, require_choice, require_count
-from bayesmix.simulate.contest import DEFAULT_METHODS, METHODS, Generator, Method, contest
-from bayesmix.simulate.papers import DENSITIES, masking, masking_parameters
+from bayesmix.simulate.contest import DEFAULT_METHODS, METHODS, Generator, Method, contest, true_parameters
+from bayesmix.simulate.papers import DENSITIES, masking
 from bayesmix.simulate.study_result import Study
 from bayesmix.simulate.trials import run_trials
 from bayesmix.storage.output import PathLike
@@ -79,7 +79,8 @@ def study(
     if generator is None:
         for condition in conditions:
             require_count("n", condition["n"], least=20)
-            masking_parameters(*list(condition.values())[1:])
+            # A level that is out of range shows now, and not in a worker.
+            true_parameters(condition)
     names, given = _methods(methods, has_oracle=generator is None)
     trial = functools.partial(contest, generator or masking, given)
     design = "masking" if out is None or not (generator or given) else _fingerprint(generator, given)

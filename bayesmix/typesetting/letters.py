@@ -55,7 +55,8 @@ def _definition(letter: str) -> str:
     if marks == [_OGONEK]:
         return rf"\bmletter{{{letter}}}{{{_T1}\k {base}}}"
     drawn = f"[U+{ord(letter):04X}]"
-    if marks and (base.isalpha() and base.isascii() or base in _LETTERS) and _ACCENTS.keys() >= set(marks):
+    has_base = base in _LETTERS or (base.isalpha() and base.isascii())
+    if marks and has_base and _ACCENTS.keys() >= set(marks):
         drawn = _LETTERS.get(base, base)
         for mark in sorted(marks):
             drawn = rf"\{_ACCENTS[mark]}{{{drawn}}}"

@@ -112,11 +112,16 @@ def _tabular(grid: Grid, part: Part, rows: range) -> list[str]:
 
     def cell(text: str, c: int, is_bold: bool = False) -> str:
         text = text.translate(_LATEX)
-        text = unbroken(text, "~") if part.is_tight and c not in grid.worded else text
-        text = rf"\textbf{{{text}}}" if is_bold else text
+        if part.is_tight and c not in grid.worded:
+            text = unbroken(text, "~")
+        if is_bold:
+            text = rf"\textbf{{{text}}}"
         # After the end of a row, LaTeX would take a bracket or a star for an argument.
-        text = "{}" + text if text.startswith(("[", "*")) else text
-        return text if is_bare else (r"\raggedright " if c in grid.worded else r"\raggedleft ") + text
+        if text.startswith(("[", "*")):
+            text = "{}" + text
+        if is_bare:
+            return text
+        return rf"\raggedright {text}" if c in grid.worded else rf"\raggedleft {text}"
 
     end = r" \\" if is_bare else r" \tabularnewline"
     kinds = ["l" if c in grid.worded else "r" for c in part.columns]

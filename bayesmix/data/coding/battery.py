@@ -60,11 +60,8 @@ def refuse_codes_in_variables(
             found += [word for word in words if answer_key(word) in keys]
             found += [codes[word] for word in words if is_non_answer(word) and answer_key(codes.get(word)) in keys]
             # Among words, a number has no range to belong to.
-            if (
-                len(words) > 1
-                and not codes
-                and keys.issuperset(numbers := [label for label in labels if label not in words])
-            ):
+            numbers = [label for label in labels if label not in words]
+            if len(words) > 1 and not codes and keys.issuperset(numbers):
                 found += numbers
         if found := list(dict.fromkeys(found)):
             finding = f"Column {name!r} holds {listing(found)}, which is declared missing for the items alone."

@@ -119,9 +119,8 @@ class _End:
         # Measurements have few people at any one value, so their edge is half as wide as the gap.
         inner = edge if self.column.is_short else edge - (self.codes[0] - edge) / 2
         at_edge = sum(peer.between(*sorted((edge, inner))) for peer in columns)
-        return -at_edge * math.log1p(-_ONWARD) + sum(peer.between(*beyond) for peer in columns) * math.log1p(
-            _INNER * n_empty
-        )
+        n_beyond = sum(peer.between(*beyond) for peer in columns)
+        return -at_edge * math.log1p(-_ONWARD) + n_beyond * math.log1p(_INNER * n_empty)
 
     def is_no_tail(self, holders: Sequence[Frequencies], n_stopping: int) -> bool:
         """Whether the shape alone shows codes. `n_stopping` items stop at this edge, and `holders` go on as this does.
@@ -181,9 +180,14 @@ def _usual_codes(columns: Sequence[Frequencies], is_item: bool) -> dict[Hashable
     verdicts: dict[tuple[float, ...], list[float]] = {}
     for column in columns:
         scale = tuple(column.values) if column.is_short else ()
-        peers = [] if scale in verdicts else scales if scale else [column]
+        if scale in verdicts:
+            peers = []
+        elif scale:
+            peers = scales
+        else:
+            peers = [column]
         # A covariate has no peers to show where its scale ends, so only a cliff under 0 tells.
-        is_judged = is_item or 10 * column.between(-2, -1) < column.between(0, 0) > 0.5 * column.between(1, 1)
+        is_judged = is_item or _has_cliff_under_zero(column)
         codes = _beyond_a_gap(column, peers) + _below_zero(column, peers if is_judged else []) + _heaped(column)
         codes += [code for code in far_codes(column.values) if column.is_code(code) and column.between(code, code)]
         if scale:
@@ -191,6 +195,11 @@ def _usual_codes(columns: Sequence[Frequencies], is_item: bool) -> dict[Hashable
         if codes := [code for code in codes if code not in column.real]:
             found[column.name] = codes
     return found
+
+
+def _has_cliff_under_zero(column: Frequencies) -> bool:
+    n_zeros = column.between(0, 0)
+    return n_zeros > 10 * column.between(-2, -1) and n_zeros > 0.5 * column.between(1, 1)
 
 
 def _unusual_codes(columns: Sequence[Frequencies]) -> dict[Hashable, list[float]]:
@@ -250,9 +259,8 @@ def _beyond_a_gap(column: Frequencies, peers: Sequence[Frequencies]) -> list[flo
         reaching = [peer for peer in reaching if end.sign < 0 or (peer.values[0] > 0) == (column.values[0] > 0)]
         alike = [peer for peer in reaching if not ((peer.values > low) & (peer.values < high)).any()]
         together = alike if 3 * len(alike) >= 2 * len(reaching) else []
-        lowest, highest = (
-            extreme(peer.values[at] for peer in together or [column]) for extreme, at in ((min, 0), (max, -1))
-        )
+        lowest = min(peer.values[0] for peer in together or [column])
+        highest = max(peer.values[-1] for peer in together or [column])
         # As -1 and 1, or -3 to 3 without a middle.
         is_bipolar = end.codes[0] in (-1, -2) and low < 0 < high and -lowest >= max(highest - 1, min(highest, 2))
         if is_bipolar and _share_below_zero(together or [column]) > 0.05:

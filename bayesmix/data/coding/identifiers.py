@@ -109,14 +109,13 @@ def identifier_notes(
         others, places = pd.concat([others, groups], axis=1), [*places, groups.name]
     for person in (name for name in names if _PERSON.fullmatch(_words(name))):
         people = others.loc[counted, [person, *places]].dropna(subset=[person])
-        if not people.duplicated().any():
-            if people[person].duplicated().any():
-                notes.append(f"The IDs in {person!r} are taken to start anew in each {in_words(map(repr, places))}.")
-        else:
+        if people.duplicated().any():
             n_ids = people[person].nunique()
             return notes, (
                 f"The data has {len(people):,} rows from {n_ids:,} IDs in column {person!r}, and each row is counted "
                 "as another person, which overstates the evidence. Fit one wave or one imputation at a time. "
                 f"Or allow for the repeats with psu={person!r}, or model change between waves with LTA."
             )
+        if people[person].duplicated().any():
+            notes.append(f"The IDs in {person!r} are taken to start anew in each {in_words(map(repr, places))}.")
     return notes, ""

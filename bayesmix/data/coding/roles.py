@@ -83,8 +83,10 @@ def choose_items(
         raise DataError(
             f"Column {listing(both)} cannot be both an item and a count, weight, covariate, group or known class."
         )
-    if len(frame) == 0 or not names:
-        raise DataError("The data has no rows." if len(frame) == 0 else "The data has no column to use as an item.")
+    if len(frame) == 0:
+        raise DataError("The data has no rows.")
+    if not names:
+        raise DataError("The data has no column to use as an item.")
     require_at_most(len(names), MAX_ITEMS, "items", "Choose fewer with items=[...].")
     return names
 

@@ -182,7 +182,9 @@ def _graded(words: Sequence[str]) -> list[float]:
         degrees |= dict.fromkeys(denied, _NOUGHT - _DEGREES["extremely"])
     elif denied or (len(graded) == len(words) and not _LOW_HALF.fullmatch(min(stems))):
         negative = set()
-    return [degrees[word] * (-1 if graded[word]["stem"] in negative else 1) if word in graded else 0 for word in words]
+    places = {word: -degree if graded[word]["stem"] in negative else degree for word, degree in degrees.items()}
+    # The middle word has no degree.
+    return [places.get(word, 0) for word in words]
 
 
 def _degree(found: re.Match[str]) -> float:

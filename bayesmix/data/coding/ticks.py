@@ -93,10 +93,10 @@ def _ticked(values: pd.Series) -> Boxes:
     codes, labels = factorize_answers(values)
     people = dict(zip(labels, np.bincount(codes + 1, minlength=len(labels) + 1)[1:]))
     given = [label for label in labels if answer_key(label) not in _OFF]
+    ticks = [label for label in given if not _is_stray(label)]
     # A box may itself be "Not applicable".
-    ticks = [label for label in given if not _is_stray(label)] or [
-        label for label in labels if [label] == labels and is_mark(label)
-    ]
+    if len(labels) == 1 and is_mark(labels[0]):
+        ticks = labels
     # "Other (please specify)" holds each person's own words.
     is_written = all(isinstance(label, str) for label in ticks) and 2 * len(ticks) > sum(people[tick] for tick in ticks)
     if len(ticks) > 1 and not is_written:

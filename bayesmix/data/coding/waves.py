@@ -206,14 +206,15 @@ class Stack:
 
     def notes(self, variables: Sequence[str]) -> list[str]:
         """On columns that may be paired wrongly, and on covariates that were carried between waves."""
-        first, *later = [stems_of(wave) for wave in self.waves.columns] or [[]]
-        notes = [
-            f"Wave {at}'s columns are named like the first's but listed in another order. Items are paired by position."
-            for at, stems in enumerate(later, 2)
-            if stems != first and sorted(stems) == sorted(first)
-        ]
         if self.waves.columns:
-            return notes
+            first, *later = map(stems_of, self.waves.columns)
+            return [
+                f"Wave {at}'s columns are named like the first's but listed in another order. "
+                "Items are paired by position."
+                for at, stems in enumerate(later, 2)
+                if stems != first and sorted(stems) == sorted(first)
+            ]
+        notes = []
         for name in (name for name in self.source.columns if str(name) in variables):
             has_value = self.source[name].notna().to_numpy()[self.rows] & (self.rows >= 0)
             if filled := int((~has_value).sum(where=has_value.any(axis=1, keepdims=True))):

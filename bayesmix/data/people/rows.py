@@ -38,8 +38,14 @@ class Rows:
         return cls(
             codes=np.zeros((n, n_codes), np.int8),
             scores=np.zeros((n, n_scores)),
-            **dict.fromkeys(("known", "group", "wave", "school"), labels),  # type: ignore[arg-type]
-            **dict.fromkeys(("design", "direct", "upper_design", "within"), numbers),  # type: ignore[arg-type]
+            design=numbers,
+            known=labels,
+            direct=numbers,
+            group=labels,
+            wave=labels,
+            school=labels,
+            upper_design=numbers,
+            within=numbers,
         )
 
     @property

@@ -66,36 +66,39 @@ class DataSummary(Displayed):
         notes = list(frame.attrs.get("notes", ()))
         notes += _marker_notes(without_declared(frame, missing, notes), codebook)
         # Each person is counted by their first row.
-        answered, usable, placed, counts = (
+        answered, usable, placed, has_weight = (
             by_row[:: rows.n_waves] for by_row in (rows.answered, rows.usable, rows.is_placed, weights.total > 0)
         )
-        id_notes, repeats = _id_notes(frame, codebook, usable & counts, sources)
+        id_notes, repeats = _id_notes(frame, codebook, usable & has_weight, sources)
         notes += [*_non_answer_notes(codebook, sample.by_visit), *_score_notes(codebook), *id_notes]
         notes += doubts(frame, codebook, sample)
-        notes += _structure_notes(codebook, sample, int((answered & ~placed & counts).sum()))
-        if weightless := int((~counts).sum()):
+        notes += _structure_notes(codebook, sample, int((answered & ~placed & has_weight).sum()))
+        if weightless := int((~has_weight).sum()):
             notes.append(f"A count or weight of zero leaves {counted(weightless, 'row')} out of the fit.")
         notes += _design_notes(sample)
-        lacking = [int((~answered & counts).sum()), int((answered & placed & ~usable & counts).sum())]
+        n_blank = int((~answered & has_weight).sum())
+        n_without_covariates = int((answered & placed & ~usable & has_weight).sum())
         if codebook.waves:
             notes += codebook.waves.stack(frame).notes(codebook.variables)
         labels = questions_of(frame, codebook.whole.names, codebook.columns_read)
         if visits := codebook.visits:
             notes.append(_visits_note(sample))
-            labels |= {str(visits.columns[0]): visits.stem} if visits.stem else {}
+            if visits.stem:
+                labels[str(visits.columns[0])] = visits.stem
         if (arrangement := codebook.waves or visits) and arrangement.person is not None:
             # The usual sentences speak of rows, of which each person has several here.
             causes = ("no answer", "a covariate missing at every wave")
             if visits:
                 causes = ("no answer at any visit", "a covariate missing")
-            notes += [f"N leaves out {_people(n)} with {cause}." for n, cause in zip(lacking, causes) if n]
-            lacking = [0, 0]
+            left_out = zip((n_blank, n_without_covariates), causes)
+            notes += [f"N leaves out {_people(n)} with {cause}." for n, cause in left_out if n]
+            n_blank = n_without_covariates = 0
         noun = Noun(words).sparing(codebook, frame.attrs.get("notes"))
         return cls(
             n_rows=len(frame),
             n=sample.n,
-            n_blank=lacking[0],
-            n_without_covariates=lacking[1],
+            n_blank=n_blank,
+            n_without_covariates=n_without_covariates,
             n_missing=round((~sample.rows.observed).sum(axis=1) @ sample.counts),
             sources={role: _recoverable(frame, role, source) for role, source in sources.items() if source is not None},
             notes=list(map(noun, notes)),
@@ -132,11 +135,15 @@ def _people(n: int) -> str:
     return "1 person" if n == 1 else f"{n:,} people"
 
 
+def _span(counts: np.ndarray) -> str:
+    """Such as "3 to 12", or "5" if all are the same."""
+    return " to ".join(f"{count:,}" for count in np.unique([counts.min(), counts.max()]))
+
+
 def _visits_note(sample: Sample) -> str:
     n_seen = sample.rows.by_visit.observed.reshape(len(sample), -1).sum(axis=1)
-    span = " to ".join(f"{number:,}" for number in np.unique([n_seen.min(), n_seen.max()]))
     once = " Whoever was seen once stays in." if n_seen.min() == 1 else ""
-    return f"They have answers at {round(sample.counts @ n_seen):,} visits, {span} each.{once}"
+    return f"They have answers at {round(sample.counts @ n_seen):,} visits, {_span(n_seen)} each.{once}"
 
 
 def _answering(sample: Sample) -> np.ndarray:
@@ -162,10 +169,11 @@ def _id_notes(
     """Repeated IDs are no fault where the model or the design allows for them."""
     if (arrangement := codebook.waves or codebook.visits) and arrangement.person is not None:
         return [], ""
-    roles = [codebook.nested_in, codebook.groups and codebook.groups.name, sources.get("strata"), sources.get("psu")]
+    roles = [*codebook.placing_columns, sources.get("strata"), sources.get("psu")]
     if codebook.waves:
         roles += [name for wave in codebook.waves.columns[1:] for name in wave]
-    roles += codebook.visits.columns[1:] if codebook.visits else ()
+    if codebook.visits:
+        roles += codebook.visits.columns[1:]
     groups = frame[codebook.groups.name] if codebook.groups else None
     notes, repeats = identifier_notes(frame.loc[:, ~frame.columns.isin(roles)], codebook.names, used, groups)
     # People are often numbered anew in each school.
@@ -180,8 +188,7 @@ def _structure_notes(codebook: Codebook, sample: Sample, n_unplaced: int) -> lis
         notes.append(f"The groups in column {groups.name!r} are {sizes}.")
     if rows.are_nested:
         counts = np.diff(rows.edges) // rows.n_waves
-        span = " to ".join(f"{size:,}" for size in np.unique([counts.min(), counts.max()]))
-        notes.append(f"They are nested in {len(counts):,} units of {codebook.nested_in!r}, of {span} people.")
+        notes.append(f"They are nested in {len(counts):,} units of {codebook.nested_in!r}, of {_span(counts)} people.")
     if n_unplaced:
         names = in_words(map(repr, codebook.placing_columns), "or")
         notes.append(f"Column {names} is missing in {counted(n_unplaced, 'row')}: they get no class and are not in N.")
@@ -200,12 +207,11 @@ def _structure_notes(codebook: Codebook, sample: Sample, n_unplaced: int) -> lis
 
 
 def _design_notes(sample: Sample) -> list[str]:
-    survey, kish = sample.row_weights and sample.row_weights.survey, sample.design_effect / sample.cluster_effect
     notes = []
     if sample.is_weighted:
-        notes.append(f"Sampling weights have a design effect of {kish:.2f}.")
-    if survey:
-        notes += survey.notes
+        notes.append(f"Sampling weights have a design effect of {sample.design_effect / sample.cluster_effect:.2f}.")
+    if sample.row_weights and sample.row_weights.survey:
+        notes += sample.row_weights.survey.notes
     if sample.cluster_effect >= 1.005:
         notes.append(f"Clustering inflates the associations between items by a factor of {sample.cluster_effect:.2f}.")
     return notes

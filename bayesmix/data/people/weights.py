@@ -48,7 +48,8 @@ class RowWeights:
 
     def take(self, rows: np.ndarray) -> "RowWeights":
         """These rows, each as another person's."""
-        return RowWeights(self.counts[rows], self.sampling[rows], self.survey and self.survey.take(rows))
+        survey = None if self.survey is None else self.survey.take(rows)
+        return RowWeights(self.counts[rows], self.sampling[rows], survey)
 
     @property
     def is_complex(self) -> bool:
@@ -76,11 +77,12 @@ def row_weights(
             f"{_describe(counts, 'counts')} must be whole numbers, but one is {fractional[0]:g}. "
             "Pass sampling weights as weights=."
         )
-    sampling, has_design = _read(frame, weights, "weights"), strata is not None or psu is not None
+    sampling = _read(frame, weights, "weights")
     refuse_codes_in_weights(_describe(weights, "weights"), sampling)
-    needed = (frequencies * sampling > 0) & frame.notna().any(axis=1).to_numpy() if has_design else None
-    survey = None if needed is None else Survey.read(frame, strata, psu, frequencies, needed)
-    return RowWeights(frequencies, sampling, survey)
+    if strata is None and psu is None:
+        return RowWeights(frequencies, sampling)
+    needed = (frequencies * sampling > 0) & frame.notna().any(axis=1).to_numpy()
+    return RowWeights(frequencies, sampling, Survey.read(frame, strata, psu, frequencies, needed))
 
 
 def source_column(frame: pd.DataFrame, source: WeightSource) -> Name | None:

@@ -143,8 +143,8 @@ def read(
     declared.require_columns(frame.columns)
     if declared.keep:
         frame.attrs["keep"] = sorted({text for texts in declared.keep.values() for text in texts})
-    if among_words := +blanks.among_words:
-        frame.attrs["read_na"] = dict(among_words)
+    if among_words := {name: n_cells for name, n_cells in blanks.among_words.items() if n_cells}:
+        frame.attrs["read_na"] = among_words
     if ticks or split:
         frame = as_boxes(frame, ticks, split, declared, notes)
     frame = in_given_order(frame, order, notes) if order else frame
