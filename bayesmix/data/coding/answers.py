@@ -77,6 +77,11 @@ def answer_label(value: object) -> Label:
     return tidy_text(str(value))
 
 
+def holds_scalars(column: pd.Series) -> bool:
+    """Whether its cells are single values rather than lists, to judge by the first."""
+    return all(map(pd.api.types.is_scalar, column.dropna().head(1)))
+
+
 def markers_in(column: pd.Series) -> frozenset[str]:
     """The texts that mean no value in it: all the usual ones but those that `read` was told to keep."""
     return MISSING_MARKERS.difference(column.attrs.get("keep", ()))

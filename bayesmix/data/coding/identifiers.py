@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
+from bayesmix.data.coding.answers import holds_scalars
 from bayesmix.errors import in_words, listing
 
 _NUMBER = "(?: ?(?:id|identifier|code|number|num|no|nr))"
@@ -55,7 +56,7 @@ def _is_identifier(values: pd.Series, is_first: bool) -> bool:
         counts_up = is_numeric and values.is_monotonic_increasing and values.iloc[:2].tolist() == [1, 2]
         return values.is_unique and (name != "X" or counts_up) and values.dtype.kind != "f"
     is_unit = bool(_PERSON.fullmatch(words) or _GROUP.fullmatch(words))
-    if not (is_unit or has_id_name(name)) or not values.dropna().head(1).map(pd.api.types.is_scalar).all():
+    if not (is_unit or has_id_name(name)) or not holds_scalars(values):
         return False
     seen = values.dropna()
     n_values = seen.nunique()

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.coding.answers import MISSING_MARKERS, Key, Label, answer_key, answer_label, markers_in
+from bayesmix.data.coding.answers import (
+    MISSING_MARKERS,
+    Key,
+    Label,
+    answer_key,
+    answer_label,
+    holds_scalars,
+    markers_in,
+)
 from bayesmix.data.frames import Name, column, file_codes, match_columns, with_columns
 from bayesmix.errors import DataError, counted, suggestion
 
@@ -80,7 +88,7 @@ class MissingValues:
         """A text, mixed or categorical column with its markers and declared values made missing."""
         if values.dtype.kind != "O" or pd.api.types.infer_dtype(values) == "boolean":
             return values
-        if not values.dropna().head(1).map(pd.api.types.is_scalar).all():
+        if not holds_scalars(values):
             return values
         absent, people = [], values.value_counts(sort=False)
         markers = self.markers(values.name, people.index.to_series(), people.to_numpy()) & markers_in(values)
