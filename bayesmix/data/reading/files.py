@@ -197,6 +197,9 @@ def _sheet_table(records: Records, header: Header) -> pd.DataFrame:
 
 def _read_parquet(file: Path, blanks: MissingValues | None) -> pd.DataFrame:
     frame = pd.read_parquet(file)
+    # Integers with a blank among them come as floats, in which long IDs would run together.
+    if long := [name for name, values in frame.select_dtypes(float).items() if values.abs().max() >= 2**53]:
+        frame[long] = pd.read_parquet(file, dtype_backend="numpy_nullable")[long]
     if any(name is not None for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     for position in range(frame.shape[1]):

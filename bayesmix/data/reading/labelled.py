@@ -13,13 +13,18 @@ from bayesmix.data.coding.missing import MissingValues
 from bayesmix.errors import DataError
 
 _DECLARED_IN_FILE = "values that the file declares missing"
+_STATA_START, _STATA_END = b"<stata_dta>", b"</stata_dta>"
+# A SAS transport file is made of records of this many bytes.
+_TRANSPORT_RECORD = 80
 
 
 def read_labelled(file: Path, kind: str, encoding: str | None, blanks: MissingValues | None) -> pd.DataFrame:
     """Without `encoding`, the file's own is used. Without `blanks`, no value is made missing."""
     import pyreadstat
 
-    options: dict[str, Any] = {"encoding": encoding and _iconv_name(encoding)}
+    if _lacks_its_end(file, kind):
+        raise EOFError("its end is missing")
+    options: dict[str, Any] = {"encoding": None if encoding is None else _iconv_name(encoding)}
     readers: dict[str, tuple[Any, dict[str, Any]]] = {
         "SPSS": (pyreadstat.read_sav, options | {"user_missing": True}),
         "SPSS portable": (pyreadstat.read_por, {}),
@@ -33,21 +38,43 @@ def read_labelled(file: Path, kind: str, encoding: str | None, blanks: MissingVa
     except (pyreadstat.ReadstatError, UnicodeDecodeError) as error:
         if not re.search("character set|encoding|codec", str(error)):
             raise
-        raise DataError(
-            f"The text in {file.name} cannot be read as {encoding or 'the encoding that the file states'}. Name "
-            "the right one, such as encoding='cp1252' (--encoding), or save the file as UTF-8."
-        ) from error
+        raise wrong_encoding(file, encoding or "the encoding that the file states") from error
     columns, codes = [], {}
     for name, values in raw.items():
         labels = {code: tidy_text(text) for code, text in meta.variable_value_labels.get(name, {}).items()}
-        # Stata also labels its missing values .a to .z, which are already blank.
-        labels = {code: text for code, text in labels.items() if text and (kind != "Stata" or code != str(code))}
+        labels = {code: text for code, text in labels.items() if text}
+        if kind == "Stata":
+            # Stata also labels its missing values .a to .z, which are already blank.
+            labels = {code: text for code, text in labels.items() if not isinstance(code, str)}
+            # pyreadstat gives integers with a blank among them as objects.
+            values = values.infer_objects()
         values, codes[name] = with_labels(values, labels, meta.missing_ranges.get(name, []), blanks)
         columns.append(values)
     frame = pd.concat(columns, axis=1)
     frame.attrs["codes"] = {name: coding for name, coding in codes.items() if coding}
     frame.attrs["questions"] = {name: text for name, text in meta.column_names_to_labels.items() if text}
     return frame
+
+
+def wrong_encoding(file: Path, encoding: str) -> DataError:
+    return DataError(
+        f"The text in {file.name} cannot be read as {encoding}. Name the right one, such as encoding='cp1252' "
+        "(--encoding), or save the file as UTF-8."
+    )
+
+
+def _lacks_its_end(file: Path, kind: str) -> bool:
+    """pyreadstat reads these as far as they go, and loses a SAS file's last rows or a Stata file's labels."""
+    size = file.stat().st_size
+    if kind == "SAS transport":
+        return size % _TRANSPORT_RECORD != 0
+    if kind != "Stata":
+        return False
+    with file.open("rb") as stream:
+        # Files from before Stata 13 have no tags.
+        has_tags = stream.read(len(_STATA_START)) == _STATA_START
+        stream.seek(max(size - 100, 0))
+        return has_tags and _STATA_END not in stream.read()
 
 
 def with_labels(
