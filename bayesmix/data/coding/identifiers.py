@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
+from bayesmix.data.coding.answers import holds_scalars
 from bayesmix.errors import in_words, listing
 
 _NUMBER = "(?: ?(?:id|identifier|code|number|num|no|nr))"
@@ -55,7 +56,7 @@ def _is_identifier(values: pd.Series, is_first: bool) -> bool:
         counts_up = is_numeric and values.is_monotonic_increasing and values.iloc[:2].tolist() == [1, 2]
         return values.is_unique and (name != "X" or counts_up) and values.dtype.kind != "f"
     is_unit = bool(_PERSON.fullmatch(words) or _GROUP.fullmatch(words))
-    if not (is_unit or has_id_name(name)) or not values.dropna().head(1).map(pd.api.types.is_scalar).all():
+    if not (is_unit or has_id_name(name)) or not holds_scalars(values):
         return False
     seen = values.dropna()
     n_values = seen.nunique()
@@ -109,14 +110,13 @@ def identifier_notes(
         others, places = pd.concat([others, groups], axis=1), [*places, groups.name]
     for person in (name for name in names if _PERSON.fullmatch(_words(name))):
         people = others.loc[counted, [person, *places]].dropna(subset=[person])
-        if not people.duplicated().any():
-            if people[person].duplicated().any():
-                notes.append(f"The IDs in {person!r} are taken to start anew in each {in_words(map(repr, places))}.")
-        else:
+        if people.duplicated().any():
             n_ids = people[person].nunique()
             return notes, (
                 f"The data has {len(people):,} rows from {n_ids:,} IDs in column {person!r}, and each row is counted "
                 "as another person, which overstates the evidence. Fit one wave or one imputation at a time. "
                 f"Or allow for the repeats with psu={person!r}, or model change between waves with LTA."
             )
+        if people[person].duplicated().any():
+            notes.append(f"The IDs in {person!r} are taken to start anew in each {in_words(map(repr, places))}.")
     return notes, ""
