@@ -14,6 +14,7 @@ import bayesmix as bm
 from bayesmix.reporting.material import gather
 from bayesmix.reporting.methods import methods
 from bayesmix.selection.choosing.plain import PlainAnswers, in_bins
+from bayesmix.selection.choosing.pool import ModelPool
 from bayesmix.selection.choosing.standings import Standings
 
 SEARCH = {"starts": 10, **EM}
@@ -85,6 +86,23 @@ def test_further_traits_inside_the_classes_make_no_further_class():
     data = pd.DataFrame(means[classes] + rng.uniform(0.6, 1.4, (3, 12))[classes] * noise)
     result = bm.compare(bm.LPA.grid(5, covariance="diagonal-varying"), data, checks=False, **SEARCH)
     assert result.table.head(5)["bic"].idxmin() > 2
+    assert (result.verdict, result.best.model.n_classes) == ("classes", 3)
+
+
+def test_further_traits_are_not_tried_over_waves_where_their_grid_would_take_minutes(monkeypatch):
+    tried, get = [], ModelPool.get
+
+    def without_further_traits(pool, model):
+        tried.append(model.traits)
+        return None if model.traits > 1 else get(pool, model)
+
+    monkeypatch.setattr(ModelPool, "get", without_further_traits)
+    means = 2.5 * np.array([[0] * 6, [1, 0] * 3, [0, 1] * 3])
+    data = pd.DataFrame(np.hstack([with_severity(300, means, 0.7, seed)[0] for seed in (1, 2)]))
+    models = bm.LTA.grid(3, waves=np.arange(12).reshape(2, 6).tolist(), continuous=True, covariance="full-equal")
+    result = bm.compare(models, data, checks=False, **SEARCH)
+    assert "trait inside" in result.considered.nsmallest(1, "score")["model"].item()
+    assert max(tried) <= 1
     assert (result.verdict, result.best.model.n_classes) == ("classes", 3)
 
 

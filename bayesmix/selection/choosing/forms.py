@@ -28,6 +28,11 @@ def changed(model: Model, **changes: Any) -> Model | None:
         return None
 
 
+def can_all_correlate(model: Model) -> bool:
+    """Whether all its items are numbers that one Gaussian could describe, with any correlations."""
+    return model.can_correlate and len(model.continuous or ()) == len(model.items)
+
+
 def like(model: Model, winner: Model) -> Model | None:
     """The user's model with what the `winner` of the plain answers has: pairs, ordered answers and a trait."""
     ordered = winner.roles.get("ordinal") or ()
@@ -150,10 +155,10 @@ def best_of_any_covariance(pool: ModelPool, n_classes: int, winner: Model | None
 def hq_with_further_traits(pool: ModelPool, n_classes: int) -> float:
     """For judging only. Where the classes' variances differ, a second trait inside would otherwise pass for a class.
 
-    Each trait is charged for. Only plain Gaussian scores are tried, whose traits need no quadrature.
+    Each trait is charged for. Only plain Gaussian scores without waves are tried, whose traits need no grid.
     """
     lowest, asked = math.inf, best_asked(pool, n_classes)
-    if asked is None or not asked.model.can_correlate or len(asked.model.continuous or ()) < len(asked.model.items):
+    if asked is None or not can_all_correlate(asked.model) or asked.mixture.codebook.waves:
         return lowest
     for count in range(2, POLICY.most_traits + 1):
         fits = _sound_fits(pool, [changed(asked.model, covariance="diagonal-varying", family="gaussian", traits=count)])

@@ -15,6 +15,7 @@ from bayesmix.selection.choosing.forms import (
     best_density,
     best_like_any,
     best_of_any_covariance,
+    can_all_correlate,
     changed,
     hq_with_further_traits,
 )
@@ -106,7 +107,7 @@ def _by_plain_answers(pool: ModelPool, fit: Contender, answers: PlainAnswers) ->
     stated = [pair for pair in fit.model.dependent if set(pair) <= set(answers.names)]
     standings = hold_contest(space, pool.sizes[-1], stated)
     # One Gaussian has any correlations, and so can stand for a trait. Other items in one class are independent.
-    has_one_gaussian = fit.model.can_correlate and len(fit.model.continuous or ()) == len(fit.model.items)
+    has_one_gaussian = can_all_correlate(fit.model)
     verdict = "one population" if standings.verdict == "continuum" and has_one_gaussian else standings.verdict
     sizes = _recommendable(standings, has_one_gaussian).by_size
     facts = {"n": answers.sample.n, "where": answers.where, "n_binned": len(answers.binned)}
