@@ -44,7 +44,7 @@ def rule_constants(
     }
 
 
-@helper
+@inlined
 def _n_vectors(block: Fields) -> int:
     return len(index_vector(block.edges)) - 1
 
