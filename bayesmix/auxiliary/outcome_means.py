@@ -104,7 +104,8 @@ def by_bch(
         require_two_patterns(is_kept.sum())
         kept, people = np.eye(n_classes)[is_kept], dataclasses.replace(people, classes=people.classes[is_kept])
         means, typical = means.mapped(np.kron(kept, np.eye(outcome.values.shape[1]))), typical[is_kept]
-        log_odds = log_odds and log_odds.mapped(kept)
+        if log_odds is not None:
+            log_odds = log_odds.mapped(kept)
     if (empty := people.classes[typical < 0.5]).size:
         raise DataError(
             f"Class {listing(empty)} has nobody among the rows that can be used, so its outcome is unknown. "

@@ -188,7 +188,8 @@ class _Run:
         )
         flags = {flag: fit.noun(sentence) for flag, sentence in diagnostics.flags.items()}
         fit = dataclasses.replace(fit, diagnostics=dataclasses.replace(diagnostics, flags=flags))
-        names = mixture.codebook.known and mixture.codebook.known.class_names(mixture.n_classes)
+        known = mixture.codebook.known
+        names = known.class_names(mixture.n_classes) if known else None
         return fit.named(names) if names else fit
 
 

@@ -191,7 +191,7 @@ def _corrected(walkers: Walkers, settings: Settings, label: str | None) -> Chain
     """One run of draws, which come from the short chains in turn."""
     n_draws, turns = settings.n_draws, []
     n_turns = -(-n_draws // N_WALKERS)
-    with progress_bar(label and f"{label}, correcting", n_turns) as bar:
+    with progress_bar(f"{label}, correcting" if label else None, n_turns) as bar:
         for turn in walkers.walk(n_turns, settings.thinning):
             turns.append(turn)
             bar.update()

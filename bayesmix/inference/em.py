@@ -195,7 +195,8 @@ class _Search:
             theta = self.mixture.unconstrain(best.point.permuted(order), margin=1e-3)
             return climber.climb(climber.kernel.constrain(theta), MOST_CYCLES // 10, _RANKING_TOLERANCE)
 
-        self.n_starts += len(found := try_orders(self.mixture.likelihood_kinds, attempt, _height))
+        found = try_orders(self.mixture.likelihood_kinds, attempt, _height)
+        self.n_starts += len(found)
         return found
 
     def around_the_best(self, solutions: list[Solution], starts: int, rng: np.random.Generator) -> list[Solution]:
@@ -309,9 +310,8 @@ def maximise(
     best, offered = _best(solutions), [solution for solution in offered if solution in solutions]
     sound, *denser = _sound(mixture, part, solutions, offered)
     n_at_best = sum(abs(solution.objective - sound.objective) < SAME_OPTIMUM for solution in solutions)
-    leaders = _distinct([solution for solution in solutions if solution.rank >= sound.rank])[
-        : 3 if part is sample else 2
-    ]
+    n_leaders = 3 if part is sample else 2
+    leaders = _distinct([solution for solution in solutions if solution.rank >= sound.rank])[:n_leaders]
     points = [leader.point for leader in leaders]
     if has_grid(mixture):
         # On a grid that is far too coarse, nodes act as classes, and solutions are ranked by how well they use them.

@@ -51,7 +51,8 @@ def _assign(kernel: Fields, t: int) -> None:
         for i in range(tile.shape[1]):
             chosen = (uniforms[i] >= 0) & (uniforms[i] < tile[k, i] + spare)
             uniforms[i] -= tile[k, i]
-            tile[k, i] = (1.0 if chosen else 0.0) if counts[t, i] == 1 else tile[k, i]
+            drawn = 1.0 if chosen else 0.0
+            tile[k, i] = drawn if counts[t, i] == 1 else tile[k, i]
 
 
 @entry(KERNEL, types.int64, types.int64, MATRIX, VECTOR)

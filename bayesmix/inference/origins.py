@@ -34,9 +34,10 @@ def find_origins(engine: Engine, maximum: Maximum, sample: Sample, margin: float
     if not np.isfinite(best.height):
         raise FloatingPointError("The model's log density is not finite at the EM solution, under any labels.")
     labelling, doubtful = Labelling(maximum.mixture, sample, engine.constrain(best.theta)), set()
-    for other in (other for other in others if best.height - other.height < _CLOSE_LABELS):
-        order = labelling.order(engine.constrain(other.theta), np.zeros_like(engine.kinds))
-        doubtful |= set(np.flatnonzero(engine.kinds[order] != engine.kinds).tolist())
+    for other in others:
+        if best.height - other.height < _CLOSE_LABELS:
+            order = labelling.order(engine.constrain(other.theta), np.zeros_like(engine.kinds))
+            doubtful |= set(np.flatnonzero(engine.kinds[order] != engine.kinds).tolist())
     close = [peaks[0].theta for peaks in ranked if best.height - peaks[0].height < _CLOSE_MODES]
     return Origins(close, tuple(sorted(doubtful)))
 

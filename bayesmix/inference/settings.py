@@ -79,7 +79,9 @@ class Settings:
 
     @property
     def n_chains(self) -> int:
-        return 0 if self.method == "em" else 1 if self.is_variational else self.chains
+        if self.method == "em":
+            return 0
+        return 1 if self.is_variational else self.chains
 
     @property
     def n_draws(self) -> int:
@@ -106,7 +108,9 @@ class Settings:
     @property
     def thinning(self) -> int:
         """Gibbs sweeps and ADVI's corrections are cheap and correlated, so a longer run thins them."""
-        return (10 if self.method == "gibbs" else 3 if self.is_variational else 1) ** self.effort
+        if self.method == "gibbs":
+            return 10**self.effort
+        return 3**self.effort if self.is_variational else 1
 
     @property
     def acceptance(self) -> float:

@@ -57,7 +57,8 @@ class Classification(Displayed):
     def relabelled(self, classes: pd.Index) -> "Classification":
         true, assigned = classes.rename("class"), classes.rename("assigned")
         changes: dict[str, Any] = {}
-        for prefix in [""] if self.ml_classes is None else ["", "ml_"]:
+        prefixes = [""] if self.ml_classes is None else ["", "ml_"]
+        for prefix in prefixes:
             by_class, by_assigned, by_true = self._tables(prefix)
             changes[f"{prefix}classes"] = by_class.set_axis(true)
             changes[f"{prefix}by_assigned"] = by_assigned.set_axis(assigned).set_axis(true, axis=1)

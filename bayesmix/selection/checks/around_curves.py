@@ -40,9 +40,7 @@ _FINDINGS = {
 
 
 class CurveCheck:
-    """Attributes:
-    table: each statistic of the real people, beside the replicates' range, with its tests.
-    """
+    """`table` has each statistic of the real people, beside the replicates' range, with its tests."""
 
     def __init__(
         self, fit: Fit, people: Rows, weights: np.ndarray, cluster_effect: float, replicates: int, seed: int

@@ -42,7 +42,9 @@ class End(NamedTuple):
 def crowded_ends(mixture: Mixture, people: Rows) -> list[End]:
     """Those that enough of these people share. Of a count, only zero is an end."""
     found, scores = [], mixture.codebook.fold(people).scores
-    for family in (each for each in mixture.with_free(()).families if isinstance(each, DensityFamily)):
+    for family in mixture.with_free(()).families:
+        if not isinstance(family, DensityFamily):
+            continue
         for j, item in enumerate(family.items):
             column = family.columns.start + j
             answers = scores[~np.isnan(scores[:, column]), column]
@@ -50,7 +52,9 @@ def crowded_ends(mixture: Mixture, people: Rows) -> list[End]:
                 is_zero = kind == "floor" and abs(item.decode(np.array([value])).iloc[0]) < 1e-9 * item.scale
                 is_crowded = (answers == value).sum() >= max(FEWEST_IN_GROUP, _LEAST_PILE * len(answers))
                 if is_crowded and (is_zero or not family.is_discrete):
-                    finding = "limit" if value in family.atoms(j) else "zeros" if is_zero else kind
+                    finding = "zeros" if is_zero else kind
+                    if value in family.atoms(j):
+                        finding = "limit"
                     reach = 0.0 if family.is_discrete or finding == "limit" else item.resolution / item.unit / 2
                     found.append(End(column, finding, value, reach))
     return found
@@ -129,4 +133,6 @@ def _finding(z: dict[str, float], flagged: set[str], leans: bool) -> str:
         return "thin end"
     if z["kurtosis"] > 2:
         return "skew" if leans and abs(z["skewness"]) > 2 else "heavy tails"
-    return "skew" if "skewness" in flagged else "light tails" if z["kurtosis"] < 0 else "heavy tails"
+    if "skewness" in flagged:
+        return "skew"
+    return "light tails" if z["kurtosis"] < 0 else "heavy tails"

@@ -58,6 +58,11 @@ class Judgement:
         """The best model of the plain answers with that many classes."""
         return self.form_with(self.n_classes)
 
+    @property
+    def ranks_sizes(self) -> bool:
+        """Whether `standings` are those from which `sizes` came. The scores and their gaps have their own."""
+        return self.basis not in ("scores", "gaps")
+
     def form_with(self, n_classes: int) -> Model | None:
         return self.sizes[n_classes].model if self.space and n_classes in self.sizes else None
 
@@ -66,9 +71,9 @@ def judge(pool: ModelPool) -> Judgement:
     fit = lowest_bic(*(fit for fit in pool.asked if fit.n_classes > 1)) or pool.asked[0]
     if fit.mixture.codebook.known:
         judgement = _by_own_models(pool, fit.model)
-        return (
-            dataclasses.replace(judgement, verdict="classes", basis="known") if judgement.n_classes > 1 else judgement
-        )
+        if judgement.n_classes == 1:
+            return judgement
+        return dataclasses.replace(judgement, verdict="classes", basis="known")
     if fit.model.rivals():
         return _by_own_models(pool, fit.model)
     answers = PlainAnswers(dataclasses.replace(fit.problem, sample=pool.subsample(fit.sample, _most_patterns(fit))))
@@ -91,10 +96,12 @@ def _by_own_models(pool: ModelPool, model: Model) -> Judgement:
     """For models that the plain answers cannot stand for. A density can mislead, so the criterion is BIC."""
     fits = [*pool.asked, *map(pool.get, filter(None, [changed(model, n_classes=1), *model.rivals()]))]
     best = lowest_bic(*(fit for fit in pool.asked if fit.n_classes > 1))
-    for fit in (fit for fit in pool.asked if best and 1 < fit.n_classes <= best.n_classes):
-        fits += map(pool.get, fit.model.elaborations())
+    most_classes = best.n_classes if best else 1
+    for fit in pool.asked:
+        if 1 < fit.n_classes <= most_classes:
+            fits += map(pool.get, fit.model.elaborations())
     if model.continuous and not model.rivals():
-        fits += [best_density(pool, size, None) for size in range(1, best.n_classes + 1 if best else 2)]
+        fits += [best_density(pool, size, None) for size in range(1, most_classes + 1)]
     sound = [fit for fit in dict.fromkeys(fits) if fit and not fit.has_collapsed]
     standings = Standings(sound or pool.asked, lambda fit: fit.bic, "BIC")
     sizes = standings.by_size

@@ -48,8 +48,8 @@ class PlainAnswers:
                 orderable.append(item.name)
         for score, numbers in zip(whole.continuous, rows.scores.T):
             columns[score.name] = in_bins(numbers, sample.counts)
-        self.where = " and ".join(f"{kind}s" for kind in rows.places)
-        self.where = self.where and f"with the {self.where} pooled"
+        pooled = " and ".join(f"{kind}s" for kind in rows.places)
+        self.where = f"with the {pooled} pooled" if pooled else ""
         if free := {item for item, _ in codebook.copies.values()}:
             # Pooling a free item would turn the differences between groups or waves into classes.
             level = codebook.level_of(rows)

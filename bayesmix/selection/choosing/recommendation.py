@@ -123,7 +123,9 @@ def _with_ties(pool: ModelPool, choice: _Choice) -> _Choice:
 
 
 def _bic_name(pool: ModelPool) -> str:
-    return "design-adjusted BIC" if pool.asked[0].sample.is_complex else "BIC" if pool.weighted else "unweighted BIC"
+    if pool.asked[0].sample.is_complex:
+        return "design-adjusted BIC"
+    return "BIC" if pool.weighted else "unweighted BIC"
 
 
 def _sized(pool: ModelPool, judgement: Judgement, trail: Trail) -> _Choice | None:
@@ -131,8 +133,9 @@ def _sized(pool: ModelPool, judgement: Judgement, trail: Trail) -> _Choice | Non
     wanted, ranked = judgement.n_classes, [size for size in judgement.sizes if size > 1]
     by_distance = sorted(pool.sizes, key=lambda size: abs(size - wanted))
     for size in dict.fromkeys([wanted, *ranked, *by_distance]):
-        fit = size in pool.sizes and (forms.best_asked(pool, size) or _best_form(pool, judgement, size))
-        if fit:
+        if size not in pool.sizes:
+            continue
+        if fit := forms.best_asked(pool, size) or _best_form(pool, judgement, size):
             n_models = sum(each.n_classes == size for each in pool.asked)
             facts = {"n_classes": size, "wanted": wanted, "was_asked": wanted in pool.sizes, "n_models": n_models}
             return _Choice(fit, fit.model, trail).then("classes", fit, **facts, criterion=_bic_name(pool))
@@ -197,11 +200,13 @@ def _inflated(fit: Contender, like: Contender) -> Contender:
 
 
 def _with_advice(choice: _Choice, judgement: Judgement) -> _Choice:
-    found = judgement.winner.dependent if judgement.winner and judgement.space else ()
-    numbers = [list(pair) for pair in found if judgement.space and set(pair) & set(judgement.space.answers.binned)]
+    if (space := judgement.space) is None:
+        return choice
+    found = judgement.winner.dependent if judgement.winner else ()
+    numbers = [list(pair) for pair in found if set(pair) & set(space.answers.binned)]
     if numbers and not choice.model.correlated:
         choice = choice.then("overlapping numbers", pairs=numbers)
-    for dummies in judgement.space.pair_tables.dummies() if judgement.space else ():
+    for dummies in space.pair_tables.dummies():
         if dummies.are_complete or any(set(pair) <= set(dummies.names) for pair in choice.model.dependent):
             choice = choice.then("dummies", items=list(dummies.names))
     return choice
@@ -211,7 +216,7 @@ def _plausible(pool: ModelPool, judgement: Judgement, recommended: int) -> range
     if judgement.verdict == "one population":
         return range(1, 2)
     sizes, standings = [recommended, judgement.n_classes], judgement.standings
-    if judgement.basis in ("plain", "own", "too few", "known") and judgement.sizes:
+    if judgement.ranks_sizes and judgement.sizes:
         scores = {size: standings.score(fit) for size, fit in judgement.sizes.items()}
         sizes += [size for size, score in scores.items() if score < min(scores.values()) + POLICY.plausible]
     else:

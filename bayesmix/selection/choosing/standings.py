@@ -97,7 +97,10 @@ def in_plain_words(model: Model) -> str:
     n_traits = model.within_classes.count
     if model.n_classes > 1:
         name = f"{model.n_classes} classes"
-        name += " on one scale" if model.located else " with a trait inside" if n_traits else ""
+        if model.located:
+            name += " on one scale"
+        elif n_traits:
+            name += " with a trait inside"
     elif n_traits:
         name = "one continuous trait" if n_traits == 1 else counted(n_traits, "continuous trait")
     else:

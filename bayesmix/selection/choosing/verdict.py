@@ -51,11 +51,7 @@ def facts_of(judgement: Judgement) -> dict[str, Any]:
         facts |= {"rival": _name(judgement, standings.rival.model), "lead": standings.lead}
         facts["aic_favours_classes"] = standings.aic_favours_classes
     scores = {size: standings.score(fit) for size, fit in judgement.sizes.items() if size > 1}
-    if (
-        judgement.basis in ("plain", "own", "known", "too few")
-        and len(scores) > 1
-        and next(iter(scores)) == judgement.n_classes
-    ):
+    if judgement.ranks_sizes and len(scores) > 1 and next(iter(scores)) == judgement.n_classes:
         (_, best), (size, second), *_ = scores.items()
         facts |= {"runner_up": size, "runner_up_behind": second - best}
         facts["is_without_traits"] = judgement.basis == "plain" and judgement.verdict == "continuum"

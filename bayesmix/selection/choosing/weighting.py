@@ -27,7 +27,8 @@ def are_informative(unweighted: Contender, sample: Sample) -> bool:
         np.nan_to_num(people.scores),
     ]
     fits = []
-    for predictors in (people.by_person(np.hstack(columns)) for columns in (known, known + answers)):
+    for columns in (known, known + answers):
+        predictors = people.by_person(np.hstack(columns))
         slopes, _, rank, _ = np.linalg.lstsq(predictors, logs, rcond=1e-8)
         fits.append((((logs - predictors @ slopes) ** 2).sum(), len(logs) - rank))
     (before, df_before), (after, df_after) = fits

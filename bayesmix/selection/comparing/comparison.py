@@ -122,7 +122,10 @@ class Comparison(Displayed):
 
     @property
     def detours(self) -> tuple[str, ...]:
-        """What else bore on the choice: "weights", "overlap", "order", "trait", "outliers", "skew" or "ties"."""
+        """What else bore on the choice.
+
+        Any of "weights", "overlap", "order", "trait", "outliers", "skew", "limits", "variances" and "ties".
+        """
         return detours(self.trail)
 
     @property

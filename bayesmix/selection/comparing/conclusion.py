@@ -49,6 +49,9 @@ def conclude(
     finding = " ".join(filter(None, [verdict.sentence if verdict else without_verdict, repeats]))
     noun = next(each.fit for each in candidates if each.fit).noun.sparing([each.model for each in candidates])
     finding, reasons = noun(finding), list(map(noun, reasons))
+    rival = None
+    if verdict and verdict.rival:
+        rival = UnfittedRival(verdict.rival, fits.seed, fits.level, n_jobs, fits.progress)
     return Comparison(
         table.assign(problems=table["problems"].map(noun)),
         fits,
@@ -60,9 +63,7 @@ def conclude(
         finding=finding,
         considered=verdict.considered if verdict else pd.DataFrame(),
         evidence=verdict.evidence if verdict else pd.DataFrame(),
-        without_classes=UnfittedRival(verdict.rival, fits.seed, fits.level, n_jobs, fits.progress)
-        if verdict and verdict.rival
-        else None,
+        without_classes=rival,
         plausible=recommendation.plausible,
         trail=recommendation.trail,
     )

@@ -11,14 +11,22 @@ from bayesmix.typesetting.table import Table
 _LESS_READ = ("caic", "awe", "bf", "cmp", "loo_diff_se")
 
 
+def _bayes_factor(value: float) -> str:
+    if value > 100:
+        return ">100"
+    return "<0.01" if value < 0.01 else f"{value:.2f}"
+
+
 def _cell(name: str, value: object) -> str:
-    if pd.isna(value) or isinstance(value, str):
-        return value if isinstance(value, str) else ""
+    if isinstance(value, str):
+        return value
+    if pd.isna(value):
+        return ""
     assert isinstance(value, int | float)
     if name == "n_params":
         return f"{value:.0f}"
     if name == "bf":
-        return ">100" if value > 100 else "<0.01" if value < 0.01 else f"{value:.2f}"
+        return _bayes_factor(value)
     is_probability = is_chance(name) or name in ("cmp", "entropy", "smallest_class", "posterior_smallest_class")
     return probability(value) if is_probability else f"{value:.1f}"
 
@@ -28,7 +36,9 @@ def enumeration(
 ) -> Table:
     """Those of these columns that say anything."""
     best, columns = best_rows(table), {}
-    for name in (name for name in TITLES if name in table and name in names):
+    for name in TITLES:
+        if name not in table or name not in names:
+            continue
         cells = [_cell(name, value) for value in table[name].tolist()]
         if any(cells):
             columns[name] = [

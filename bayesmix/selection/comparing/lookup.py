@@ -21,9 +21,7 @@ def matches(key: Key, labels: Sequence[str], sizes: Sequence[int]) -> list[int]:
     """The positions of the models that a key names. Text may come from a command line, so case and spaces are free."""
     key = key.label if isinstance(key, Model) else key
     if isinstance(key, str) and not key.strip().isdecimal():
-        if found := [
-            at for at, label in enumerate(labels) if "".join(label.lower().split()) == "".join(key.lower().split())
-        ]:
+        if found := [at for at, label in enumerate(labels) if _compact(label) == _compact(key)]:
             return found
         raise NoSuchModel(f"The comparison has no model {key!r}. {suggestion(key, labels)}")
     if isinstance(key, bool) or not (isinstance(key, str) or hasattr(key, "__index__")):
@@ -32,6 +30,10 @@ def matches(key: Key, labels: Sequence[str], sizes: Sequence[int]) -> list[int]:
     if found := [at for at, n_classes in enumerate(sizes) if n_classes == size]:
         return found
     raise NoSuchModel(f"The comparison has no model with {size} classes, only with {listing(sorted(set(sizes)), 20)}.")
+
+
+def _compact(label: str) -> str:
+    return "".join(label.lower().split())
 
 
 def row_of(table: pd.DataFrame, models: Sequence[Any], key: Key) -> int:

@@ -109,9 +109,8 @@ class Runner:
         fit = functools.partial(_fit_one, each=each, each_sampling=each_sampling, progress=self.progress and is_alone)
         shown = label if self.progress and len(tasks) > 1 else None
         for request, done in run_tasks(fit, tasks, n_jobs=self.n_jobs, label=shown, ordered=False):
-            self.candidates[request.position] = done = dataclasses.replace(
-                done, problem=self.candidates[request.position].problem
-            )
+            done = dataclasses.replace(done, problem=self.candidates[request.position].problem)
+            self.candidates[request.position] = done
             if self.store:
                 self.store.keep(done, request)
 

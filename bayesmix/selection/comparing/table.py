@@ -205,7 +205,9 @@ def best_rows(table: pd.DataFrame) -> dict[str, int]:
     """The row that each criterion chooses among the eligible fits."""
     usable = table[table["eligible"]]
     rows = {}
-    for name in (name for name in (*LOWER_IS_BETTER, *HIGHER_IS_BETTER) if name in table):
+    for name in (*LOWER_IS_BETTER, *HIGHER_IS_BETTER):
+        if name not in table:
+            continue
         doubted = is_rough(usable, name) | usable[name].isna()
         values = usable.loc[~doubted, name]
         # Without the recommended model's own figure, any other would win by default.
@@ -215,7 +217,9 @@ def best_rows(table: pd.DataFrame) -> dict[str, int]:
     kinds = lineages(table)
     ladder = usable[kinds[usable.index].isin(kinds[table["recommended"]])].sort_values("n_classes", kind="stable")
     ladder = ladder.drop_duplicates("n_classes")
-    for name in (test for test in ("vlmr_p", "lmr_p", "blrt_p") if test in ladder and ladder[test].notna().any()):
+    for name in ("vlmr_p", "lmr_p", "blrt_p"):
+        if name not in ladder or ladder[name].isna().all():
+            continue
         passed = int((ladder[name].iloc[1:] <= _SIGNIFICANT).cumprod().sum())
         # A test that could not be made is no evidence against the next class.
         if not ladder[name].iloc[passed + 1 : passed + 2].isna().any():

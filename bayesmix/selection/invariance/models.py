@@ -130,7 +130,9 @@ def invariance(
         stated = () if differing or fit.model.free == "all" else fit.model.free
         if 0 < len(differing or stated) < len(testable):
             fits["partly free"] = fitted(with_free(differing or stated))
-        chosen = "invariant" if not differing else "partly free" if "partly free" in fits else "free"
+        chosen = "invariant"
+        if differing:
+            chosen = "partly free" if "partly free" in fits else "free"
         every = "all" if len(testable) == len(items) else list(testable.index)
         fits["free"] = fitted(with_free(every), may_be_reported=chosen == "free")
         table = _table(fits, problem.sample, is_data_driven=not stated)
