@@ -14,8 +14,7 @@ def slope_table(
 ) -> pd.DataFrame:
     """`slopes` are flattened any `classes` x standardised terms x the outcome's columns."""
     axes = [] if classes is None else [classes]
-    columns = np.eye(outcome.values.shape[1])[int(outcome.kind == "binary") :]
-    unscaling = np.kron(np.diag(1 / np.array(design.scale[1:])), columns)
+    unscaling = np.kron(np.diag(1 / np.array(design.scale[1:])), outcome.shown_columns)
     shown = slopes.mapped(np.kron(np.eye(1 if classes is None else len(classes)), unscaling))
     axes.append(pd.Index(design.terms[1:], name="term"))
     if outcome.kind == "categorical":
@@ -25,12 +24,11 @@ def slope_table(
 
 def equality_tests(slopes: Estimate, design: Design, outcome: OutcomeColumn, n_classes: int) -> pd.DataFrame:
     """For each predictor, and for all together if there are several: Wald's test that no class's slopes differ."""
-    width, terms = outcome.values.shape[1], np.eye(len(design.terms))[:, 1:]
+    terms = np.eye(len(design.terms))[:, 1:]
     tested = dict(design.predictors)
     if len(tested) > 1:
         tested["all together"] = tuple(range(1, len(terms)))
-    # Proportions sum to 1, so the first category adds nothing.
-    contrasts = (np.kron(terms[list(places)], np.eye(width)[int(width > 1) :]) for places in tested.values())
+    contrasts = (np.kron(terms[list(places)], outcome.tested_columns) for places in tested.values())
     tests = [slopes.mapped(np.kron(against(n_classes, 0), contrast)).wald() for contrast in contrasts]
     return pd.DataFrame(tests, pd.Index(tested, name="predictor"))
 

@@ -36,6 +36,18 @@ class OutcomeColumn:
     center: float = 0.0
     notes: tuple[str, ...] = ()
 
+    @property
+    def shown_columns(self) -> np.ndarray:
+        """The matrix that picks the columns to report. A binary outcome shows only its last category."""
+        columns = np.eye(self.values.shape[1])
+        return columns[1:] if self.kind == "binary" else columns
+
+    @property
+    def tested_columns(self) -> np.ndarray:
+        """The same for a test. Proportions sum to 1, so the first category adds nothing."""
+        columns = np.eye(self.values.shape[1])
+        return columns[1:] if len(columns) > 1 else columns
+
     @classmethod
     def read(cls, frame: pd.DataFrame, name: Name, kind: str | None, counts: np.ndarray, keep: Sequence[float]) -> Self:
         """From rows that all have a value. The kind is inferred if None."""

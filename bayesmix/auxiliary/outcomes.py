@@ -230,7 +230,7 @@ def _contrasts(
     means: Estimate, analysis: Analysis, outcome: OutcomeColumn, classes: pd.Index, level: float
 ) -> pd.DataFrame:
     first, second = np.triu_indices(len(classes), 1)
-    identity, columns = np.eye(len(classes)), np.eye(outcome.values.shape[1])[int(outcome.kind == "binary") :]
+    identity, columns = np.eye(len(classes)), outcome.shown_columns
     matrix = np.kron(identity[first] - identity[second], columns)
     differences, variance = means.mapped(matrix), analysis.within_variance
     labels = {str(classes.name): classes[first].repeat(len(columns)), "against": classes[second].repeat(len(columns))}
@@ -252,10 +252,8 @@ def _contrasts(
 
 
 def _wald(means: Estimate, outcome: OutcomeColumn) -> dict[str, Any]:
-    # Proportions sum to 1, so the first category adds nothing.
-    width = outcome.values.shape[1]
-    columns = np.eye(width)[int(width > 1) :]
-    return {"test": "Wald", **means.mapped(np.kron(against(len(means.mean) // width, 0), columns)).wald()}
+    n_classes = len(means.mean) // outcome.values.shape[1]
+    return {"test": "Wald", **means.mapped(np.kron(against(n_classes, 0), outcome.tested_columns)).wald()}
 
 
 def _impossible_proportions(means: Estimate, outcome: OutcomeColumn, people: People) -> list[str]:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from bayesmix.core.params import CLASS, Params
 from bayesmix.curves.slopes import SLOPE
-from bayesmix.data.limits import FEWEST_IN_GROUP
 from bayesmix.data.people.rows import Rows
 from bayesmix.errors import listing
 from bayesmix.inference.draws import class_evidence
@@ -17,9 +16,10 @@ from bayesmix.inference.given_answers import draw_normals
 from bayesmix.results import tables
 from bayesmix.results.fit import Fit
 from bayesmix.selection.checks.discrepancies import calibrate
+from bayesmix.selection.checks.marginals import is_crowded
 from bayesmix.tasks import Stream, derive_seed
 
-_REAL_DRAWS, _LEAST_PILE = 10, 0.02
+_REAL_DRAWS = 10
 _CARRY_OVER, _SKEWED_EFFECT = "carry-over", "skewness of the random intercept"
 _SHARES = "predictors by class"
 # Each statistic's finding, which has a place for the outcome, and its remedy.
@@ -53,8 +53,7 @@ class CurveCheck:
         self._parts = self._seen * weights[:, None] / (weights @ self._seen.sum(axis=1))
         answers = people.scores[~np.isnan(people.scores)]
         ends = {"floor": answers.min(initial=np.inf), "ceiling": answers.max(initial=-np.inf)}
-        least = max(FEWEST_IN_GROUP, _LEAST_PILE * len(answers))
-        self._ends = {name: value for name, value in ends.items() if (answers == value).sum() >= least}
+        self._ends = {name: value for name, value in ends.items() if is_crowded(answers, value)}
         draws, real, replicated = list(fit.params.spread_out(replicates).each()), [], []
         for at in range(_REAL_DRAWS):
             point = draws[at * len(draws) // _REAL_DRAWS]

@@ -21,7 +21,7 @@ from bayesmix.results.tables import ends
 from bayesmix.selection.checks import marginals
 from bayesmix.selection.checks.around_curves import CurveCheck
 from bayesmix.selection.checks.discrepancies import TESTED, Discrepancies, calibrate
-from bayesmix.selection.checks.overall import OverallTest
+from bayesmix.selection.checks.overall import OverallTest, empty_table
 from bayesmix.selection.checks.pairs import affordable_widths
 from bayesmix.tasks import Stream, current_task, derive_seed, run_tasks
 
@@ -160,9 +160,8 @@ def check_sample(
     people, weights = sample.people(int(most), derive_seed(seed, Stream.CHECKED_PEOPLE))
     if fit.mixture.curves:
         found = CurveCheck(fit, people, weights, sample.cluster_effect, replicates, seed)
-        overall = pd.DataFrame(columns=["value", "df", "chi_square_p", "p"], dtype=float)
         problems = list(map(fit.noun, found.problems(PAIR_LEVEL)))
-        return Check(found.pairs, overall, found.shape, problems, len(people), fit.level)
+        return Check(found.pairs, empty_table(), found.shape, problems, len(people), fit.level)
     real = Discrepancies(fit, people, weights / weights.mean(), sample.cluster_effect, seed)
     whole, draws = OverallTest(fit, real, sample, seed, quick), list(fit.params.spread_out(replicates).each())
 

@@ -39,6 +39,10 @@ class End(NamedTuple):
     reach: float
 
 
+def is_crowded(answers: np.ndarray, value: float) -> bool:
+    return bool((answers == value).sum() >= max(FEWEST_IN_GROUP, _LEAST_PILE * len(answers)))
+
+
 def crowded_ends(mixture: Mixture, people: Rows) -> list[End]:
     """Those that enough of these people share. Of a count, only zero is an end."""
     found, scores = [], mixture.codebook.fold(people).scores
@@ -50,8 +54,7 @@ def crowded_ends(mixture: Mixture, people: Rows) -> list[End]:
             answers = scores[~np.isnan(scores[:, column]), column]
             for kind, value in {"floor": answers.min(initial=np.inf), "ceiling": answers.max(initial=-np.inf)}.items():
                 is_zero = kind == "floor" and abs(item.decode(np.array([value])).iloc[0]) < 1e-9 * item.scale
-                is_crowded = (answers == value).sum() >= max(FEWEST_IN_GROUP, _LEAST_PILE * len(answers))
-                if is_crowded and (is_zero or not family.is_discrete):
+                if is_crowded(answers, value) and (is_zero or not family.is_discrete):
                     finding = "zeros" if is_zero else kind
                     if value in family.atoms(j):
                         finding = "limit"

@@ -80,7 +80,7 @@ class OverallTest:
     def table(self, predictive_p: np.ndarray) -> pd.DataFrame:
         fit, sample, codebook = self._fit, self._sample, self._fit.mixture.codebook.whole
         if codebook.continuous:
-            return pd.DataFrame(columns=["value", "df", "chi_square_p", "p"], dtype=float)
+            return empty_table()
         is_complete = fit.mixture.codebook.fold(sample.rows).observed.all() and (sample.rows.known >= 0).all()
         values = self._fit_of(fit.point, sample) if is_complete else self._least
         n_tables = len(codebook.groups.labels) if codebook.groups else 1
@@ -92,6 +92,11 @@ class OverallTest:
         classical = special.chdtrc(df, values) if df > 0 and sample.n >= 5 * cells else math.nan
         columns = {"value": values, "df": float(df), "chi_square_p": classical, "p": predictive_p}
         return pd.DataFrame(columns, index=pd.Index(["g2", "x2"], name="statistic"))
+
+
+def empty_table() -> pd.DataFrame:
+    """For a model that has no overall test."""
+    return pd.DataFrame(columns=["value", "df", "chi_square_p", "p"], dtype=float)
 
 
 def table_fit(mixture: Mixture, values: Params, sample: Sample) -> np.ndarray:
