@@ -39,18 +39,25 @@ class End(NamedTuple):
     reach: float
 
 
+def is_crowded(answers: np.ndarray, value: float) -> bool:
+    return bool((answers == value).sum() >= max(FEWEST_IN_GROUP, _LEAST_PILE * len(answers)))
+
+
 def crowded_ends(mixture: Mixture, people: Rows) -> list[End]:
     """Those that enough of these people share. Of a count, only zero is an end."""
     found, scores = [], mixture.codebook.fold(people).scores
-    for family in (each for each in mixture.with_free(()).families if isinstance(each, DensityFamily)):
+    for family in mixture.with_free(()).families:
+        if not isinstance(family, DensityFamily):
+            continue
         for j, item in enumerate(family.items):
             column = family.columns.start + j
             answers = scores[~np.isnan(scores[:, column]), column]
             for kind, value in {"floor": answers.min(initial=np.inf), "ceiling": answers.max(initial=-np.inf)}.items():
                 is_zero = kind == "floor" and abs(item.decode(np.array([value])).iloc[0]) < 1e-9 * item.scale
-                is_crowded = (answers == value).sum() >= max(FEWEST_IN_GROUP, _LEAST_PILE * len(answers))
-                if is_crowded and (is_zero or not family.is_discrete):
-                    finding = "limit" if value in family.atoms(j) else "zeros" if is_zero else kind
+                if is_crowded(answers, value) and (is_zero or not family.is_discrete):
+                    finding = "zeros" if is_zero else kind
+                    if value in family.atoms(j):
+                        finding = "limit"
                     reach = 0.0 if family.is_discrete or finding == "limit" else item.resolution / item.unit / 2
                     found.append(End(column, finding, value, reach))
     return found
@@ -129,4 +136,6 @@ def _finding(z: dict[str, float], flagged: set[str], leans: bool) -> str:
         return "thin end"
     if z["kurtosis"] > 2:
         return "skew" if leans and abs(z["skewness"]) > 2 else "heavy tails"
-    return "skew" if "skewness" in flagged else "light tails" if z["kurtosis"] < 0 else "heavy tails"
+    if "skewness" in flagged:
+        return "skew"
+    return "light tails" if z["kurtosis"] < 0 else "heavy tails"
