@@ -148,6 +148,12 @@ def test_rows_that_are_filled_with_one_value():
     assert advice(bm.LPA(2), data) == {",".join(Q4): [6]}
 
 
+@pytest.mark.parametrize("seed", [4, 9])
+def test_a_small_class_with_one_answer_to_several_items_is_no_filled_row(seed):
+    data = bm.simulate.masking(250, 4, 30, 0, 0.05, "small", seed=seed)
+    assert bm.LCA(4).prepare(data).summary.n == 250
+
+
 @pytest.mark.parametrize("code", [9999, 995, 99])
 def test_a_code_among_weights(code):
     data = read("code-among-weights.csv")
