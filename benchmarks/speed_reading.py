@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from studies import allow_publishing, publish
 
 import bayesmix as bm
 
@@ -39,8 +40,9 @@ def cpu_seconds(call: Callable[[], object]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    n_blocks = max(1, parser.parse_args().rows // BLOCK)
-    print("| Ten columns of | pandas (s) | bayesmix (s) | Ratio |\n|---|---|---|---|")
+    allow_publishing(parser)
+    settings, rows = parser.parse_args(), []
+    n_blocks = max(1, settings.rows // BLOCK)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "data.csv"
         for name, table in tables(np.random.default_rng(0)).items():
@@ -53,7 +55,9 @@ def main() -> None:
             file.write_text("\n".join([header, *lines, ""]))
             calls = partial(pd.read_csv, file, **style), partial(bm.read, file)
             theirs, ours = np.min([[cpu_seconds(call) for call in calls] for _ in range(3)], axis=0)
-            print(f"| {name} | {theirs:.2f} | {ours:.2f} | {ours / theirs:.1f} |", flush=True)
+            times = {"pandas": f"{theirs:.2f} s", "bayesmix": f"{ours:.2f} s", "Ratio": f"{ours / theirs:.1f}"}
+            rows.append({"Ten columns of": name, **times})
+    publish("speed-reading", rows, settings)
 
 
 if __name__ == "__main__":

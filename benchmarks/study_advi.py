@@ -95,7 +95,7 @@ def main() -> None:
         rows = []
         for name, design in DESIGNS[part].items():
             means = replicate(functools.partial(one, design), settings, name).astype(float).mean()
-            row = {f"Design ({part})": name, "Entropy": f"{means['entropy']:.2f}"}
+            row = {"Design": name, "Entropy": f"{means['entropy']:.2f}"}
             for method, title in ({"nuts": "NUTS"} | METHODS).items():
                 row[title] = f"{100 * means[f'{method} shares']:.0f} / {100 * means[f'{method} profiles']:.0f}"
             rows.append(row | {"LOO gap": f"{means['loo gap']:.1f}"})

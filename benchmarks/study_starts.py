@@ -65,7 +65,7 @@ def main() -> None:
             found = replicate(functools.partial(one, design, choice), settings, f"{design}, by {choice}")
             row = {"Design": design, "Chosen by": choice}
             for method in ("EM", "NUTS", "full-equal"):
-                row[method] = f"{found[method].mean():.2f} ({found[method].min():.2f})"
+                row[method] = f"{found[method].mean():z.2f} ({found[method].min():z.2f})"
             rows.append(row | {"Wrong and unflagged": f"{found['silent'].sum()} of {2 * len(found)}"})
     publish("starts", rows, settings)
 
