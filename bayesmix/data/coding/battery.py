@@ -104,13 +104,13 @@ def _refuse_filled_rows(frame: pd.DataFrame, spreads: Sequence[Frequencies], cou
     """
     scales = [spread for spread in spreads if spread.is_short and spread.values.size > 2]
     for at in (0, -1):
-        rare = [
-            spread for spread in scales if spread.counts[at] < spread.counts.sum() / 4 or np.diff(spread.values)[at] > 1
-        ]
-        # Where other items with the same answers often get this one, it is an answer, and its people a class.
-        rare_names = {spread.name for spread in rare}
-        in_use = {tuple(spread.values) for spread in scales if spread.name not in rare_names}
-        rare = [spread for spread in rare if tuple(spread.values) not in in_use]
+        # Where any item with the same answers often gets this one, it is an answer, and its people a class.
+        in_use = {
+            tuple(spread.values)
+            for spread in scales
+            if spread.counts[at] >= spread.counts.sum() / 4 and np.diff(spread.values)[at] <= 1
+        }
+        rare = [spread for spread in scales if tuple(spread.values) not in in_use]
         for code in {float(spread.values[at]) for spread in rare}:
             holders = [spread for spread in rare if spread.values[at] == code and code not in spread.real]
             n_given = sum(spread.counts[at] for spread in holders)
