@@ -59,9 +59,7 @@ class Categorical(TableFamily):
         A flat prior expects rare answers to be common, and makes a class of many-answer items so costly that small
         classes shrink.
         """
-        margins = np.concatenate(
-            [item.margins or np.full(size, 1 / size) for item, size in zip(self.items, self.sizes)]
-        )
+        margins = np.concatenate([item.answer_shares for item in self.items])
         return 0.5 + (self.sizes[self._item_of] - 1) * margins
 
     def _by_item(self, values: np.ndarray) -> np.ndarray:

@@ -12,11 +12,11 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import special
 
 from bayesmix.core import simplex
 from bayesmix.core.assumptions import Assumptions
-from bayesmix.core.block import IMPOSSIBLE, Binding, Listing, Tensor, Tensors, Workspace
+from bayesmix.core.block import Binding, Listing, Tensor, Tensors, Workspace
 from bayesmix.core.params import CLASS, Coords, Dims, Layout, Outline, Params
 from bayesmix.core.priors import LOCATION_DF, LOCATION_SCALE, Priors
 from bayesmix.data.coding.items import CategoricalItem
@@ -30,6 +30,11 @@ from bayesmix.families.ordinal_steps import RECORD, STEPS
 from bayesmix.families.tabulated import TableFamily
 
 
+def _middle_cut(item: CategoricalItem) -> int:
+    """The one that comes nearest to halving the people, and so is known best."""
+    return int(np.abs(item.answer_shares.cumsum()[:-1] - 0.5).argmin())
+
+
 class Ordinal(TableFamily):
     name, is_ordered = "ordinal", True
     steps, is_compiled, has_m_step = STEPS, True, True
@@ -40,12 +45,13 @@ class Ordinal(TableFamily):
         places, n_cuts = np.arange(self.sizes.max() - 1), self.sizes[:, None] - 1
         self._has_cut = places < n_cuts
         self._cut_at = n_cuts.cumsum(axis=0) - n_cuts + np.minimum(places, n_cuts - 1)
-        # Classes x one fewer orthonormal contrasts.
-        self._basis = np.ascontiguousarray(linalg.helmert(self.n_classes).T)
+        self._anchors = np.array([_middle_cut(item) for item in items], np.int64)
         self._n_contrasts = int(self.relevant.sum()) * (self.n_classes - 1)
         self._concentration, self._fixed_sd = assumptions.priors.probabilities or 1.0, assumptions.priors.effect_sd
         of_thresholds = sum(simplex.log_normaliser(np.full(size, self._concentration)) for size in self.sizes)
-        self.log_prior_constant = of_thresholds + self._log_normaliser_of_locations()
+        # From an item's levels to their mean and orthonormal contrasts.
+        log_jacobian = -0.5 * self.relevant.sum() * math.log(self.n_classes)
+        self.log_prior_constant = of_thresholds + self._log_normaliser_of_locations() + log_jacobian
 
     def _log_normaliser_of_locations(self) -> float:
         half = self._n_contrasts / 2
@@ -139,11 +145,13 @@ class Ordinal(TableFamily):
             RECORD,
             **self._table_fields(rows, space),
             **{name: space.params[name] for name in ("stick", "threshold", "location")},
-            **{name: np.zeros(self.width - len(self.items)) for name in ("odds", "log_rises", "odds_slopes")},
+            **{
+                name: np.zeros(self._has_cut.sum()) for name in ("odds", "log_rises", "threshold_slopes", "rise_slopes")
+            },
             location_z=space.params["location_z"] if self.relevant.any() else np.empty((0, 0)),
             edges=self.edges.astype(np.int64),
             relevant=self.relevant.astype(np.int64),
-            basis=self._basis,
+            anchors=self._anchors,
             people=np.zeros((self.n_classes, self.sizes.max())),
             **{name: np.zeros(self.sizes.max()) for name in ("cut_odds", "pressures")},
             shifts=np.zeros(self.n_classes),
@@ -158,13 +166,11 @@ class Ordinal(TableFamily):
         order = marks.argsort(axis=1)
         gaps = np.diff(np.take_along_axis(marks, order, axis=1), prepend=marks.min(axis=1, keepdims=True))
         np.put_along_axis(marks, order, np.minimum(gaps, -math.log(margin)).cumsum(axis=1), axis=1)
-        marks -= marks[:, -self.n_classes :].mean(axis=1, keepdims=True)
-        odds = np.exp(marks[:, : -self.n_classes])
-        before = np.column_stack([np.zeros(len(odds)), odds[:, :-1]])
-        log_odds = np.log(np.maximum(odds - before, margin * odds) + IMPOSSIBLE) - np.log1p(before)
-        return np.concatenate(
-            [log_odds[self._has_cut], (marks[self.relevant, -self.n_classes :] @ self._basis).ravel()]
-        )
+        thresholds, locations = np.hsplit(marks, [-self.n_classes])
+        rises = np.maximum(np.expm1(np.diff(thresholds)), margin)
+        levels = locations - np.take_along_axis(thresholds, self._anchors[:, None], axis=1)
+        has_level = self.relevant[:, None] | (np.arange(self.n_classes) == 0)
+        return np.concatenate([np.log(rises[self._has_cut[:, 1:]]), levels[has_level]])
 
     def start(
         self, starts: Params, seeds: Rows, sharpness: np.ndarray, sample: Sample, rng: np.random.Generator

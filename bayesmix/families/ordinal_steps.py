@@ -1,7 +1,11 @@
 """The compiled steps of the ordinal family.
 
 With odds o = exp(threshold) and s = exp(location), P(answer <= c) = o / (o + s). The difference of two such terms is a
-product, which keeps its digits. `theta` has the log odds of each cut's stick, then each relevant item's contrasts.
+product, which keeps its digits.
+
+`theta` has log(exp(gap) - 1) for each gap between two thresholds, then each item's levels: every class's location less
+the threshold of the item's anchor cut. A class's answers depend on no other class's level, so the doubt about a small
+class does not slow the sampler. An item that is not relevant has one level.
 """
 
 import math
@@ -15,11 +19,11 @@ from bayesmix.families.lookup import unpack_counts
 from bayesmix.families.tabulated import TABLE_FIELDS, prepare_table
 from bayesmix.native import LANES, Fields, cube, helper, index_vector, layout, matrix, step, vector
 
-# By cut: its `odds`, the log of their rise from the cut before, and the log-likelihood's slope in the odds.
+# By cut: its `odds`, the log of their rise from the cut before, and the slopes in its threshold and in that log.
 # The M step works on one item at a time: its `people` by class and answer, its `cut_odds` and the classes' `shifts`.
 RECORD = layout(
-    f"{TABLE_FIELDS} stick threshold location location_z edges relevant basis odds log_rises odds_slopes "
-    "people cut_odds shifts pressures",
+    f"{TABLE_FIELDS} stick threshold location location_z edges relevant anchors odds log_rises "
+    "threshold_slopes rise_slopes people cut_odds shifts pressures",
     "concentration fixed_sd",
 )
 _LOG_IMPOSSIBLE = math.log(IMPOSSIBLE)
@@ -28,36 +32,47 @@ _NOBODY, _SWEEPS = 1e-10, 4
 
 
 @helper
-def _place_cuts(block: Fields, first: int, end: int) -> None:
-    theta, odds = vector(block.theta), 0.0
+def _n_levels(block: Fields, j: int) -> int:
+    return len(matrix(block.location)) if index_vector(block.relevant)[j] else 1
+
+
+@helper
+def _place_cuts(block: Fields, j: int, anchor_threshold: float) -> None:
+    theta, edges, thresholds = vector(block.theta), index_vector(block.edges), vector(block.threshold)
+    first, end = edges[j] - j, edges[j + 1] - j - 1
+    thresholds[first] = 0.0
+    for cut in range(first + 1, end):
+        thresholds[cut] = thresholds[cut - 1] + np.log1p(np.exp(theta[cut - j - 1]))
+    offset = anchor_threshold - thresholds[first + index_vector(block.anchors)[j]]
     for cut in range(first, end):
-        stick_odds = np.exp(theta[cut])
-        vector(block.stick)[cut] = stick_odds / (1 + stick_odds)
-        vector(block.log_rises)[cut] = theta[cut] + np.log1p(odds)
-        odds += (1 + odds) * stick_odds
-        vector(block.odds)[cut], vector(block.threshold)[cut] = odds, np.log(odds)
+        thresholds[cut] += offset
+        log_rise = thresholds[cut] if cut == first else thresholds[cut - 1] + theta[cut - j - 1]
+        vector(block.log_rises)[cut], vector(block.odds)[cut] = log_rise, np.exp(thresholds[cut])
+        vector(block.stick)[cut] = np.exp(log_rise) / (1 + vector(block.odds)[cut])
 
 
 @helper
 def _follow_theta(block: Fields) -> None:
-    theta, basis, edges = vector(block.theta), matrix(block.basis), index_vector(block.edges)
+    theta, edges = vector(block.theta), index_vector(block.edges)
     locations, table, odds = matrix(block.location), matrix(block.log_probability), vector(block.odds)
-    n_relevant, n_contrasts = 0, basis.shape[1]
+    at, n_relevant = len(odds) - locations.shape[1], 0
     for j in range(len(edges) - 1):
-        first, end = edges[j] - j, edges[j + 1] - j - 1
-        _place_cuts(block, first, end)
+        first, end, n_levels = edges[j] - j, edges[j + 1] - j - 1, _n_levels(block, j)
+        mean_level = 0.0
+        for k in range(n_levels):
+            mean_level += theta[at + k] / n_levels
+        _place_cuts(block, j, -mean_level)
         for k in range(len(table)):
             location = 0.0
             if index_vector(block.relevant)[j]:
-                for m in range(n_contrasts):
-                    location += basis[k, m] * theta[len(odds) + n_relevant * n_contrasts + m]
-                matrix(block.location_z)[n_relevant, k] = location
+                location = matrix(block.location_z)[n_relevant, k] = theta[at + k] - mean_level
             locations[k, j], shift, log_above = location, np.exp(location), 0.0
             for cut in range(first, end):
                 log_total = np.log(odds[cut] + shift)
                 table[k, cut + j] = max(log_above + vector(block.log_rises)[cut] - log_total, _LOG_IMPOSSIBLE)
                 log_above = location - log_total
             table[k, end + j] = max(log_above, _LOG_IMPOSSIBLE)
+        at += n_levels
         n_relevant += index_vector(block.relevant)[j]
 
 
@@ -75,62 +90,80 @@ def _weight(block: Fields, k: int, column: int) -> float:
 
 @helper
 def _location_slope(block: Fields, k: int, j: int, first: int, end: int) -> float:
-    """It also adds the class's part of the slopes in the odds, and in the rises, which it leaves in `gradient`."""
+    """It also adds the class's part of the slopes in the thresholds and in the log rises."""
     shift, slope = np.exp(matrix(block.location)[k, j]), 0.0
     for cut in range(first, end):
         below, above = _weight(block, k, cut + j), _weight(block, k, cut + j + 1)
         pressure = (below + above) / (vector(block.odds)[cut] + shift)
-        vector(block.odds_slopes)[cut] -= pressure
-        vector(block.gradient)[cut] += below
+        vector(block.threshold_slopes)[cut] -= pressure * vector(block.odds)[cut]
+        vector(block.rise_slopes)[cut] += below
         slope += above - pressure * shift
     return slope
 
 
 @helper
-def _prior_of_contrasts(block: Fields, first: int) -> float:
-    """The log prior of theta from `first` on, whose slopes it writes. The SD is learned if `fixed_sd` is 0."""
-    theta, weight, squares = vector(block.theta), vector(block.prior_weight)[0], 0.0
-    for m in range(first, len(theta)):
-        squares += theta[m] ** 2
+def _prior_of_locations(block: Fields) -> tuple[float, float]:
+    """Its log, and the precision of the normal that has its slopes. The SD is learned if `fixed_sd` is 0."""
+    locations, weight, squares = matrix(block.location_z), vector(block.prior_weight)[0], 0.0
+    for j in range(len(locations)):
+        for k in range(locations.shape[1]):
+            squares += locations[j, k] ** 2
     if block.fixed_sd > 0:
-        variance = block.fixed_sd**2
-        log_prior = -0.5 * squares / variance
-    else:
-        # A multivariate t has the slopes of a normal with this variance.
-        total_df, prior_squares = LOCATION_DF + len(theta) - first, LOCATION_DF * LOCATION_SCALE**2
-        variance = (prior_squares + squares) / total_df
-        log_prior = -0.5 * total_df * np.log1p(squares / prior_squares)
-    for m in range(first, len(theta)):
-        vector(block.gradient)[m] = -weight * theta[m] / variance
-    return weight * log_prior
+        precision = weight / block.fixed_sd**2
+        return -0.5 * precision * squares, precision
+    total_df, prior_squares = LOCATION_DF + locations.size - len(locations), LOCATION_DF * LOCATION_SCALE**2
+    return -0.5 * weight * total_df * np.log1p(squares / prior_squares), weight * total_df / (prior_squares + squares)
+
+
+@helper
+def _prior_of_cuts(block: Fields) -> float:
+    """With its Jacobian, it is the product of p ** concentration at location zero. Its slopes begin the cuts' own."""
+    odds, concentration, log_prior = vector(block.odds), vector(block.prior_weight)[0] * block.concentration, 0.0
+    for cut in range(len(odds)):
+        vector(block.threshold_slopes)[cut] = -2 * concentration * odds[cut] / (1 + odds[cut])
+        vector(block.rise_slopes)[cut] = concentration
+        log_prior += concentration * (vector(block.log_rises)[cut] - 2 * np.log1p(odds[cut]))
+    return log_prior
+
+
+@helper
+def _gap_slopes(block: Fields, j: int, first: int, end: int) -> float:
+    """Write an item's slopes in its gaps, and return its slope in all its thresholds together."""
+    slopes, on_rises, total = vector(block.threshold_slopes), vector(block.rise_slopes), 0.0
+    for cut in range(first, end):
+        total += slopes[cut] + on_rises[cut]
+        # A log rise is the threshold before it plus its gap's theta. The first is its own threshold.
+        slopes[max(cut - 1, first)] += on_rises[cut]
+    earlier, anchor = 0.0, first + index_vector(block.anchors)[j]
+    for cut in range(first + 1, end):
+        earlier += slopes[cut - 1]
+        # A wider gap pushes away the cuts that lie beyond it, as seen from the anchor.
+        on_gap = total - earlier if cut > anchor else -earlier
+        widening = 1 / (1 + np.exp(-vector(block.theta)[cut - j - 1]))
+        vector(block.gradient)[cut - j - 1] = on_rises[cut] + on_gap * widening
+    return total
 
 
 @step(RECORD)
 def _differentiate(block: Fields) -> float:
-    theta, gradient, basis = vector(block.theta), vector(block.gradient), matrix(block.basis)
-    edges, odds, sticks = index_vector(block.edges), vector(block.odds), vector(block.stick)
-    concentration = vector(block.prior_weight)[0] * block.concentration
-    at = len(odds)
-    log_prior = _prior_of_contrasts(block, at)
+    gradient, edges, locations = vector(block.gradient), index_vector(block.edges), matrix(block.location)
+    log_prior, precision = _prior_of_locations(block)
+    log_prior += _prior_of_cuts(block)
     unpack_counts(block)
-    for cut in range(len(odds)):
-        gradient[cut] = vector(block.odds_slopes)[cut] = 0.0
+    at = len(vector(block.odds)) - locations.shape[1]
     for j in range(len(edges) - 1):
-        first, end = edges[j] - j, edges[j + 1] - j - 1
-        n_contrasts = basis.shape[1] if index_vector(block.relevant)[j] else 0
-        for k in range(len(basis)):
-            slope = _location_slope(block, k, j, first, end)
-            for m in range(n_contrasts):
-                gradient[at + m] += basis[k, m] * slope
-        at += n_contrasts
-        # A stick raises log(1 + odds) at its own cut and at all later ones, and with that the later rises.
-        later = 0.0
-        for cut in range(end - 1, first - 1, -1):
-            on_rise, n_answers = gradient[cut], end - cut + 1
-            later += (1 + odds[cut]) * vector(block.odds_slopes)[cut]
-            gradient[cut] += sticks[cut] * later + concentration * (1 - n_answers * sticks[cut])
-            later += on_rise
-            log_prior += concentration * (theta[cut] - n_answers * np.log1p(np.exp(theta[cut])))
+        first, end, n_levels = edges[j] - j, edges[j + 1] - j - 1, _n_levels(block, j)
+        on_all = 0.0
+        for k in range(len(locations)):
+            slope = _location_slope(block, k, j, first, end) - precision * locations[k, j]
+            if k < n_levels:
+                gradient[at + k] = slope
+                on_all += slope
+        # A level also raises the mean level, which lowers every location and threshold.
+        on_all += _gap_slopes(block, j, first, end)
+        for k in range(n_levels):
+            gradient[at + k] -= on_all / n_levels
+        at += n_levels
     return log_prior
 
 
@@ -173,8 +206,9 @@ def _mirror(block: Fields, n_cuts: int) -> None:
 
 @step(RECORD)
 def _maximise(block: Fields) -> float:
-    theta, basis, edges = vector(block.theta), matrix(block.basis), index_vector(block.edges)
-    odds, shifts, at = vector(block.cut_odds), vector(block.shifts), len(vector(block.odds))
+    theta, edges = vector(block.theta), index_vector(block.edges)
+    odds, shifts = vector(block.cut_odds), vector(block.shifts)
+    at = len(vector(block.odds)) - matrix(block.location).shape[1]
     unpack_counts(block)
     for j in range(len(edges) - 1):
         first, n_cuts, is_relevant = edges[j] - j, edges[j + 1] - edges[j] - 1, index_vector(block.relevant)[j]
@@ -187,20 +221,11 @@ def _maximise(block: Fields) -> float:
         for _ in range(_SWEEPS):
             _improve(block, n_cuts, is_relevant)
             _mirror(block, n_cuts)
-        mean_location = 0.0
-        for k in range(len(shifts)):
-            shifts[k] = np.log(shifts[k])
-            mean_location += shifts[k] / len(shifts)
-        if is_relevant:
-            for m in range(basis.shape[1]):
-                theta[at] = 0.0
-                for k in range(len(shifts)):
-                    theta[at] += basis[k, m] * shifts[k]
-                at += 1
-        middle, before = np.exp(mean_location), 0.0
-        for cut in range(n_cuts):
-            theta[first + cut] = np.log(max(odds[cut] - before, 1e-15 * before) / (middle + before))
-            before = odds[cut]
+        for k in range(_n_levels(block, j)):
+            theta[at] = np.log(shifts[k] / odds[index_vector(block.anchors)[j]])
+            at += 1
+        for cut in range(1, n_cuts):
+            theta[first + cut - j - 1] = np.log(max(odds[cut] / odds[cut - 1] - 1, 1e-15))
     _follow_theta(block)
     return 0.0
 

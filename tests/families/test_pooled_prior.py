@@ -37,11 +37,10 @@ def test_the_kernel_has_a_t_where_a_stated_sd_gives_normals(n_classes, common):
         kernels.append(Kernel(model.mixture(problem.mixture.codebook, common), problem.sample.rows))
     learned, stated = kernels
     thetas = np.random.default_rng(1).normal(size=(1, learned.n_params))
-    # The contrasts come last.
-    n_contrasts = (4 - len(common)) * (n_classes - 1)
-    contrasts, expected = thetas[0, learned.n_params - n_contrasts :], 0.0
-    if n_contrasts:
-        of_t = stats.multivariate_t(np.zeros(n_contrasts), df=2).logpdf(contrasts)
+    locations = np.delete(learned.constrain(thetas[0])["location"], list(common), axis=1)
+    contrasts, expected = (linalg.helmert(n_classes) @ locations).ravel(), 0.0
+    if len(contrasts):
+        of_t = stats.multivariate_t(np.zeros(len(contrasts)), df=2).logpdf(contrasts)
         expected = of_t - stats.norm(0, 1.5).logpdf(contrasts).sum()
     assert learned.log_prior(thetas)[0] - stated.log_prior(thetas)[0] == pytest.approx(expected)
     for ours, theirs in zip(learned.log_likelihood(thetas), stated.log_likelihood(thetas)):
@@ -57,3 +56,13 @@ def test_a_small_class_keeps_more_of_its_share_than_under_a_wide_prior():
 
     learned = mean_share(None)
     assert learned == pytest.approx(0.1, abs=0.025) and mean_share(bm.Priors(effect_sd=2.5)) < learned - 0.01
+
+
+def test_one_class_of_an_ordinal_model_moves_without_the_others():
+    """Otherwise the doubt about a small class would force short steps on the sampler."""
+    problem = bm.LCA(3, [0, 1, 2, 3], ordinal=True).prepare(with_a_weak_class(1, 100))
+    kernel = Kernel(problem.mixture, problem.sample.rows)
+    theta = np.random.default_rng(1).normal(size=kernel.n_params)
+    before, after = kernel.constrain(np.array([theta, theta + np.eye(len(theta))[-1]]))["ordinal_log_probability"]
+    np.testing.assert_allclose(after[:2], before[:2])
+    assert np.abs(after[2] - before[2]).max() > 0.1

@@ -107,6 +107,11 @@ class CategoricalItem:
         # Rounding keeps the order of the rows, and so of the sums, from changing any draw.
         return cls(name, tuple(labels), margins=tuple((tally.weights / tally.weights.sum()).round(6).tolist()))
 
+    @property
+    def answer_shares(self) -> np.ndarray:
+        """The margins, or equal shares for an item that was not learned from answers."""
+        return np.array(self.margins) if self.margins else np.full(len(self.categories), 1 / len(self.categories))
+
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """Each row's position among the categories: -1 where missing, `UNSEEN` for any other answer."""
         return self._positions(column(frame, self.name))

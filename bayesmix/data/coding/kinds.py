@@ -32,7 +32,7 @@ def learn_ordered(frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Se
         scores = list(range(1, len(labels) + 1))
     order = np.argsort(scores, kind="stable")
     categories, ascending = tuple(labels[c] for c in order), tuple(float(scores[c]) for c in order)
-    return CategoricalItem(name, categories, ascending, unused=item.unused)
+    return CategoricalItem(name, categories, ascending, tuple(item.margins[c] for c in order), unused=item.unused)
 
 
 def learn_score(frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> ContinuousItem:
