@@ -118,8 +118,10 @@ class People:
         )
 
     def refuse_codes(self, frame: pd.DataFrame, names: Iterable[Name]) -> None:
-        counts = self.given.among(self.used).counts.repeat(len(frame) // len(self.used))
-        refuse_codes_in_variables(frame, names, counts, self.keep, self.missing)
+        rows_each = len(frame) // len(self.used)
+        weights = self.given.among(self.used).take(np.arange(len(self.used)).repeat(rows_each))
+        clusterings = dataclasses.replace(weights, n_waves=rows_each).clusterings
+        refuse_codes_in_variables(frame, names, weights.counts, self.keep, self.missing, clusterings=clusterings)
 
     def with_design(self, formula: str, frame: pd.DataFrame) -> tuple[Design, np.ndarray, Self]:
         """A formula's design, its matrix for the people who have every variable, and those people.

@@ -95,18 +95,22 @@ class Codebook:
             weights = _among_placed(weights, units(frame, nested_in)[0], nested_in)
         for each_formula in filter(None, formulas):
             weights = weights.among(Design.has_variables(each_formula, frame))
+        clusterings = weights.clusterings
         if nested_in is not None:
             refuse_codes_in_units(frame, nested_in)
-            require_schools(nested_in, units(frame, nested_in)[0][first_waves], weights.take(first_waves))
+            schools = units(frame, nested_in)[0]
+            require_schools(nested_in, schools[first_waves], weights.take(first_waves))
+            clusterings.append(schools)
         grouping = None
         if groups is not None:
             grouping = Groups.learn(frame.iloc[first_waves], groups, weights.take(first_waves))
             variables.append(groups)
-        refuse_codes_in_variables(frame, variables, weights.counts, keep, codes_of(missing, answers), groups)
+        declared = codes_of(missing, answers)
+        refuse_codes_in_variables(frame, variables, weights.counts, keep, declared, groups, clusterings)
         design, upper_design, *designs = (
             None if each is None else Design.learn(each, frame, weights.total, keep) for each in formulas
         )
-        frame = screened(frame, names, weights.counts, keep, codes_of(missing, answers))
+        frame = screened(frame, names, weights.counts, keep, declared)
         items = [learn(frame, name, weights, keep) for name, learn in learners]
         continuous = tuple(item for item in items if isinstance(item, ContinuousItem))
         if stack is not None:

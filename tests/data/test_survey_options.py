@@ -69,6 +69,20 @@ def test_a_code_in_a_covariate_or_outcome_is_refused(data, rng, answers, code, m
             use()
 
 
+def test_a_schools_covariate_is_judged_by_schools_and_not_by_pupils(data, rng):
+    sizes = np.append(rng.choice(np.arange(200, 500), 23, replace=False), 1270)
+    data = data.assign(school=np.arange(N) // 10, size=sizes.repeat(10))
+    with pytest.raises(bm.DataError, match="holds 1270"):
+        bm.LCA(2, ITEMS, covariates="size").prepare(data)
+    nested = bm.LCA(2, ITEMS, nested_in="school", upper_covariates="size")
+    assert nested.prepare(data).summary.n == N
+    fit = bm.LCA(2, ITEMS).fit(data, psu="school", **EM)
+    assert "size" in set(bm.covariates(fit, data, "size", progress=False).table["term"])
+    for code in (-9, 9999, 5_555_555):
+        with pytest.raises(bm.DataError, match=f"holds {code}"):
+            nested.prepare(data.replace({"size": {1270: code}}))
+
+
 def test_the_advice_on_a_covariates_code_works(data, rng, saved, capsys):
     data = data.assign(sex=with_code(rng.integers(1, 3, N), -9), visits=rng.integers(0, 10, N))
     command = ["lca", saved(data), *QUICK, "--covariates", "sex + visits", "--missing=-9,9"]

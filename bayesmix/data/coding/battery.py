@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.data.coding.answers import Label, answer_key, answer_label, factorize_answers
-from bayesmix.data.coding.codes import CODES, Frequencies, declared_apart, refuse, refuse_codes
+from bayesmix.data.coding.codes import CODES, Frequencies, codes_in, declared_apart, refuse, refuse_codes
 from bayesmix.data.coding.items import FEW_VALUES, frequencies
 from bayesmix.data.coding.marks import CodesError, is_non_answer, marks_among, refuse_marks
 from bayesmix.data.coding.missing import MissingCodes, by_column
@@ -46,8 +46,12 @@ def refuse_codes_in_variables(
     keep: Sequence[object],
     declared: Iterable[object],
     groups: Name | None = None,
+    clusterings: Sequence[np.ndarray] = (),
 ) -> None:
-    """Refuse missing codes in covariates, outcomes or `groups`, which those `declared` for the items do not reach."""
+    """Refuse missing codes in covariates, outcomes or `groups`, which those `declared` for the items do not reach.
+
+    Each of the `clusterings` numbers the rows' schools, PSUs or people.
+    """
     keys = set(map(answer_key, declared)) - set(map(answer_key, keep))
     for name in names:
         values, spread = column(frame, name), _spread(frame, name, counts, keep)
@@ -67,8 +71,24 @@ def refuse_codes_in_variables(
             finding = f"Column {name!r} holds {listing(found)}, which is declared missing for the items alone."
             raise CodesError(finding, {name: found}, is_item=False)
         if spread.values.size:
-            refuse_codes([spread], is_item=False)
+            shared = _clusters_values(spread, _numbers(frame, name, counts), counts, clusterings)
+            refuse_codes([replace(spread, real=spread.real | shared)], is_item=False)
             _refuse_unlabelled(frame, [spread], is_item=False)
+
+
+def _clusters_values(
+    spread: Frequencies, numbers: np.ndarray, counts: np.ndarray, clusterings: Sequence[np.ndarray]
+) -> set[float]:
+    """The values that look like codes only because a school's people share them. A usual code stays suspect."""
+    used = np.isfinite(numbers) & (counts > 0)
+    numbers, real = numbers[used], set[float]()
+    for clusters in clusterings:
+        _, first_rows, cluster_of = np.unique(clusters[used], return_index=True, return_inverse=True)
+        if len(first_rows) < len(numbers) and (numbers == numbers[first_rows][cluster_of]).all():
+            by_cluster = replace(spread, counts=np.unique(numbers[first_rows], return_counts=True)[1])
+            codes = codes_in([by_cluster], is_item=False).get(spread.name, ())
+            real |= set(spread.values.tolist()) - CODES - set(codes)
+    return real
 
 
 def _levels(spread: Frequencies, are_groups: bool) -> set[float]:

@@ -52,6 +52,13 @@ class RowWeights:
         return RowWeights(self.counts[rows], self.sampling[rows], survey)
 
     @property
+    def clusterings(self) -> list[np.ndarray]:
+        """Each row's PSU and its person, where those have several rows."""
+        psus = [] if self.survey is None or self.survey.psus is None else [self.survey.psus]
+        people = [np.arange(len(self.counts)) // self.n_waves] if self.n_waves > 1 else []
+        return psus + people
+
+    @property
     def is_complex(self) -> bool:
         """Whether the rows are anything but a simple random sample."""
         return self.survey is not None or bool(np.ptp(self.sampling[self.counts > 0]) > 0)
