@@ -66,6 +66,18 @@ def test_a_sas_file_that_is_cut_short_in_its_rows(tmp_path):
         bm.read(path)
 
 
+@pytest.mark.parametrize("version", [5, 8])
+def test_a_sas_file_that_is_cut_short_after_a_whole_record(tmp_path, version):
+    path = tmp_path / "a.xpt"
+    for n in range(98, 103):
+        table = pd.DataFrame({"a": np.arange(1.0, n + 1), "town": "Accra", "b": 2.0})
+        pyreadstat.write_xport(table, path, file_format_version=version)
+        assert len(bm.read(path)) == n
+    path.write_bytes(path.read_bytes()[:-160])
+    with pytest.raises(bm.DataError, match="cut short"):
+        bm.read(path)
+
+
 def test_long_ids_in_parquet_keep_their_digits(tmp_path):
     pq.write_table(pa.table({"id": LONG_IDS, "age": [31, None, 45]}), tmp_path / "a.parquet")
     frame = bm.read(tmp_path / "a.parquet")

@@ -1,6 +1,7 @@
 """SPSS, Stata and SAS files: codes keep their order, labels are for display, declared codes are missing."""
 
 import codecs
+import mmap
 import re
 from collections import Counter
 from pathlib import Path
@@ -16,6 +17,7 @@ _DECLARED_IN_FILE = "values that the file declares missing"
 _STATA_START, _STATA_END = b"<stata_dta>", b"</stata_dta>"
 # A SAS transport file is made of records of this many bytes.
 _TRANSPORT_RECORD = 80
+_BEFORE_TRANSPORT_ROWS = b"HEADER RECORD*******OBS"
 
 
 def read_labelled(file: Path, kind: str, encoding: str | None, blanks: MissingValues | None) -> pd.DataFrame:
@@ -39,6 +41,8 @@ def read_labelled(file: Path, kind: str, encoding: str | None, blanks: MissingVa
         if not re.search("character set|encoding|codec", str(error)):
             raise
         raise wrong_encoding(file, encoding or "the encoding that the file states") from error
+    if kind == "SAS transport" and _ends_within_a_row(file, sum(meta.variable_storage_width.values())):
+        raise EOFError("its last row is incomplete")
     columns, codes = [], {}
     for name, values in raw.items():
         labels = {code: tidy_text(text) for code, text in meta.variable_value_labels.get(name, {}).items()}
@@ -75,6 +79,14 @@ def _lacks_its_end(file: Path, kind: str) -> bool:
         has_tags = stream.read(len(_STATA_START)) == _STATA_START
         stream.seek(max(size - 100, 0))
         return has_tags and _STATA_END not in stream.read()
+
+
+def _ends_within_a_row(file: Path, row_width: int) -> bool:
+    """A SAS transport file need not say how many rows it has, but only blanks may follow the last."""
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        first_row = content.find(_BEFORE_TRANSPORT_ROWS) + _TRANSPORT_RECORD
+        left_over = (len(content) - first_row) % max(row_width, 1)
+        return bool(content[len(content) - left_over :].strip(b" \0"))
 
 
 def with_labels(
