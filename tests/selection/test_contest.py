@@ -267,3 +267,17 @@ def test_the_evidence_of_one_trait_on_yes_or_no_items_has_no_teeth():
     data = pd.DataFrame(rng.logistic(np.linspace(2, -2, 8) + 2.2 * rng.normal(size=(2000, 1))) > 0)
     people = bm.compare(bm.LCA.grid(3), data, starts=5, checks=False, **EM).evidence["people"].to_numpy()
     assert people.sum() == pytest.approx(100) and (people[1:-1] > 0.7 * np.minimum(people[:-2], people[2:])).all()
+
+
+def test_a_forms_lead_is_over_a_model_with_as_many_upper_classes():
+    """Here BIC of the people prefers one upper class, and BIC of the schools two."""
+    rng, school, items = np.random.default_rng(1), np.arange(600) // 20, ["s0", "s1", "s2", "s3"]
+    is_high = rng.random(600) < np.where(school % 2, 0.39, 0.61)
+    data = pd.DataFrame(np.exp(0.5 * rng.normal(2.5 * np.outer(is_high, [1, 1, -1, -1]))), columns=items)
+    models = [bm.LPA(2, items, nested_in="school", upper_classes=count) for count in (1, 2)]
+    result = bm.compare(models, data.assign(school=school), "em", seed=1, starts=10, checks=False, progress=False)
+    one, two, form = result.fits[0].criteria, result.fits[1].criteria, result.best.criteria
+    assert one["bic"] < two["bic"] and result.best.model.upper_classes == 2
+    charge = 2 * np.log(np.log(600)) * (form["n_params"] - two["n_params"])
+    (lead,) = (move.facts["lead"] for move in result.trail if move.rule == "form")
+    assert lead == pytest.approx(2 * (form["loglik"] - two["loglik"]) - charge, abs=0.01)

@@ -177,8 +177,12 @@ def _in_its_best_form(pool: ModelPool, choice: _Choice, judgement: Judgement) ->
     if space is None or space.answers.binned or judgement.over_waves:
         found = _best_form(pool, judgement, size)
         if found and found not in pool.asked:
-            fit, model = found, found.model
+            # The form may have been found with another number of upper classes than has since been chosen.
+            found = pool.get(found.model.changed(upper_classes=asked.model.upper_classes))
+        if found and found not in pool.asked:
             lead = asked.hq - found.hq if space else asked.bic - found.bic
+            if lead > 0 or asked.has_collapsed:
+                fit, model = found, found.model
     elif (winner := judgement.sizes.get(size)) and (size >= judgement.n_classes or not winner.model.traits):
         # With too few classes a trait would stand for the others. The contest has measured the lead already.
         plain = space.get(space.answers.model(space.answers.ordered, asked.model.dependent).changed(n_classes=size))
