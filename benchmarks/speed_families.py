@@ -1,11 +1,12 @@
 """What ordinal and Poisson items cost beside nominal ones: one gradient, and a whole default fit, once compiled."""
 
+import argparse
 import time
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from studies import print_table
+from studies import allow_publishing, publish
 
 import bayesmix as bm
 from bayesmix.engines.kernel import Kernel
@@ -42,14 +43,16 @@ def costs(model: bm.LCA | bm.Mixed, data: pd.DataFrame) -> np.ndarray:
 
 
 def main() -> None:
-    rows = []
+    parser = argparse.ArgumentParser(description=__doc__)
+    allow_publishing(parser)
+    settings, rows = parser.parse_args(), []
     for family in ("ordinal", "poisson"):
         data = simulate(family)
         ours, nominal = (costs(model, data) for model in (bm.Mixed(4, **{family: list(data)}), bm.LCA(4)))
-        for place, (cost, unit) in enumerate((("gradient", "µs"), ("default fit", "s"))):
-            times = {"as its family": f"{ours[place]:.1f} {unit}", "nominal": f"{nominal[place]:.1f} {unit}"}
-            rows.append({"items": family, "cost": cost, **times, "ratio": f"{ours[place] / nominal[place]:.2f}"})
-    print_table(rows)
+        for place, (cost, unit) in enumerate((("A gradient", "µs"), ("A default fit", "s"))):
+            times = {"As its family": f"{ours[place]:.1f} {unit}", "Nominal": f"{nominal[place]:.1f} {unit}"}
+            rows.append({"Items": family.title(), "Work": cost, **times, "Ratio": f"{ours[place] / nominal[place]:.2f}"})
+    publish("speed-families", rows, settings)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from studies import QUIET, print_table
+from studies import QUIET, allow_publishing, publish
 
 import bayesmix as bm
 from bayesmix.engines.kernel import Kernel
@@ -68,7 +68,7 @@ def step_seconds(model: Model, data: pd.DataFrame) -> tuple[float, float]:
     return least_seconds(lambda: kernel.log_posterior(thetas)) / len(thetas), em
 
 
-def steps() -> None:
+def steps() -> list[dict[str, str]]:
     rows: dict[str, dict[str, str]] = {}
     for n_items in (20, 8):
         items = people(1, n_items).attrs["items"]
@@ -78,10 +78,10 @@ def steps() -> None:
             rows.setdefault(name, {})[f"{n_items} items"] = ", ".join(
                 f"{each:.1f}" for each in ratios if not np.isnan(each)
             )
-    print_table([{"Gradient, EM step": name, **cells} for name, cells in rows.items()])
+    return [{"Gradient, EM step": name, **cells} for name, cells in rows.items()]
 
 
-def growth() -> None:
+def growth() -> list[dict[str, str]]:
     items = people(1, 20).attrs["items"]
     lta, schools = (models(items)[name][0] for name in ("2 waves", "Schools of 25, 3 upper classes"))
     cases = {
@@ -104,10 +104,10 @@ def growth() -> None:
             tracemalloc.stop()
         ratios = (f"{ratio:.1f}" for ratio in np.divide(measures[1], measures[0]))
         rows.append({"Ten times the": name, **dict(zip(("Gradient", "Fit", "Peak memory"), ratios))})
-    print_table(rows)
+    return rows
 
 
-def lsay(path: Path) -> None:
+def lsay(path: Path) -> list[dict[str, str]]:
     wide = pd.read_csv(path)
     waves = [list(wide)[:5], list(wide)[5:10]]
     stacked = pd.concat([wide[columns].set_axis(waves[0], axis=1) for columns in waves], ignore_index=True)
@@ -116,14 +116,15 @@ def lsay(path: Path) -> None:
     for name, (model, data) in fits.items():
         seconds = [least_seconds(functools.partial(model.fit, data, seed=seed, **QUIET), 1) for seed in range(5)]
         rows.append({"Default posterior": name, "Core-seconds, median of 5 seeds": f"{np.median(seconds):.2f}"})
-    print_table(rows)
+    return rows
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lsay", type=Path, help="a CSV file whose first ten columns are five LSAY items at two waves")
-    arguments = parser.parse_args()
-    steps()
-    growth()
-    if arguments.lsay:
-        lsay(arguments.lsay)
+    allow_publishing(parser)
+    settings = parser.parse_args()
+    publish("speed-structures-steps", steps(), settings)
+    publish("speed-structures-growth", growth(), settings)
+    if settings.lsay:
+        publish("speed-structures-lsay", lsay(settings.lsay), settings)

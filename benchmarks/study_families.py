@@ -133,11 +133,18 @@ def direct(rng: np.random.Generator, classes: np.ndarray, x: np.ndarray) -> Desi
 
 
 DESIGNS: dict[str, Callable[..., Design]] = {
-    **{design.__name__: design for design in (ordinal, poisson, negative_binomial)},
-    **{design.__name__: design for design in (zero_inflated_poisson, zero_inflated_negative_binomial, two_part)},
-    **{design.__name__: design for design in (censored, skewed, lumps_with_a_trait)},
-    **{f"student, {name}": functools.partial(student, name) for name in COVARIANCES},
-    **{design.__name__: design for design in (pairs, direct)},
+    "Ordinal": ordinal,
+    "Poisson": poisson,
+    "Negative binomial": negative_binomial,
+    "Zero-inflated Poisson": zero_inflated_poisson,
+    "Zero-inflated negative binomial": zero_inflated_negative_binomial,
+    "Two-part": two_part,
+    "Censored": censored,
+    "Skewed": skewed,
+    "Zero-inflated, two-part and censored items with a trait": lumps_with_a_trait,
+    **{f"Student t, {name}": functools.partial(student, name) for name in COVARIANCES},
+    "Dependent pairs": pairs,
+    "Direct effects": direct,
 }
 
 
