@@ -77,7 +77,12 @@ class Traits:
 
     @property
     def grid(self) -> Grid:
-        return _grid(self.n_on_grid, self._ladder[self.fineness])
+        return _grid(self.n_on_grid, self.n_along)
+
+    @property
+    def n_along(self) -> int:
+        """The grid's nodes along each axis."""
+        return self._ladder[self.fineness]
 
     @property
     def _ladder(self) -> tuple[int, ...]:

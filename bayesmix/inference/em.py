@@ -28,7 +28,7 @@ from bayesmix.engines.kernel import useful_workers
 from bayesmix.inference.climb import FINAL_TOLERANCE, MOST_CYCLES, Climber, Solution
 from bayesmix.inference.draws import mean_memberships
 from bayesmix.inference.levels import copied, in_order, is_crossed, loosely_tied_parts, separate_parts, uncrossed
-from bayesmix.inference.quadrature import has_grid, quadrature_error, refine
+from bayesmix.inference.quadrature import count_nodes, has_grid, quadrature_error, refine
 from bayesmix.mixture import Members, Mixture
 from bayesmix.tasks import Stream, current_task, derive_seed, run_tasks
 
@@ -267,10 +267,14 @@ def maximise(
     select_items: bool = False,
     guess: Params | None = None,
     tolerance: float = FINAL_TOLERANCE,
+    most_nodes: float = math.inf,
     n_jobs: int | None = 1,
     label: str | None = None,
 ) -> Maximum:
-    """The best solution that is neither degenerate nor spurious, if any run finds one. `guess` is one more start."""
+    """The best solution that is neither degenerate nor spurious, if any run finds one. `guess` is one more start.
+
+    If a trait needs more than `most_nodes`, the search is given up, and the solution has a grid with more than that.
+    """
     rng = np.random.default_rng(derive_seed(seed, Stream.EM_STARTS))
     penalty = 0.0
     if select_items and mixture.n_classes > 1:
@@ -316,9 +320,17 @@ def maximise(
     if has_grid(mixture):
         # On a grid that is far too coarse, nodes act as classes, and solutions are ranked by how well they use them.
         is_misled = quadrature_error(mixture, part, points[0]) > _MISLEADING * math.sqrt(part.n)
-        coarse, (mixture, points[0]) = mixture, refine(mixture, sample, points[0])
+        coarse, (mixture, points[0]) = mixture, refine(mixture, sample, points[0], most_nodes=most_nodes)
+        if count_nodes(mixture) > most_nodes:
+            return _conclude(mixture, sample, penalty, [dataclasses.replace(sound, point=points[0])], 0, 0)
         if is_misled and mixture is not coarse and mixture.n_classes > 1:
-            again = {"starts": asked, "seed": seed, "guess": points[0], "tolerance": tolerance}
+            again = {
+                "starts": asked,
+                "seed": seed,
+                "guess": points[0],
+                "tolerance": tolerance,
+                "most_nodes": most_nodes,
+            }
             return maximise(mixture, sample, **again, n_jobs=n_jobs, label=label)  # type: ignore[arg-type]
     final = _Search(mixture, sample, penalty, n_jobs, label).climb_all(points, MOST_CYCLES, tolerance)
     maximum = _conclude(mixture, sample, penalty, _distinct(final), search.n_starts, n_at_best)

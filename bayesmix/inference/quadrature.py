@@ -19,6 +19,11 @@ def has_grid(mixture: Mixture) -> bool:
     return bool(mixture.traits and mixture.traits.grid and mixture.assumptions.traits.count)
 
 
+def count_nodes(mixture: Mixture) -> int:
+    """Along each trait."""
+    return mixture.assumptions.traits.n_along if has_grid(mixture) else 0
+
+
 def quadrature_error(mixture: Mixture, sample: Sample, point: Params) -> float:
     """How far the next finer grid moves the log-likelihood or, if that is more, would if no errors cancelled."""
     if not has_grid(mixture):
@@ -33,12 +38,15 @@ def _error_at_the_mode(mixture: Mixture, sample: Sample, point: Params) -> float
     return quadrature_error(mixture, sample, Climber(mixture, sample).posterior_mode(point))
 
 
-def refine(mixture: Mixture, sample: Sample, point: Params, tolerance: float = TOLERANCE) -> tuple[Mixture, Params]:
+def refine(
+    mixture: Mixture, sample: Sample, point: Params, tolerance: float = TOLERANCE, most_nodes: float = math.inf
+) -> tuple[Mixture, Params]:
     """The coarsest grid that is accurate at the maximum near `point`, if one is within the limits, and that maximum.
 
-    It stops one step past a grid that is accurate at the posterior's mode, which is what draws will need.
+    It stops one step past a grid that is accurate at the posterior's mode, which is what draws will need, or one
+    step past `most_nodes`.
     """
-    while (traits := mixture.assumptions.traits).finer.is_within_limits:
+    while (traits := mixture.assumptions.traits).finer.is_within_limits and count_nodes(mixture) <= most_nodes:
         if quadrature_error(mixture, sample, point) <= tolerance:
             break
         if traits.fineness and _error_at_the_mode(mixture.with_traits(traits.coarser), sample, point) <= tolerance:

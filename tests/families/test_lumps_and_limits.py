@@ -174,6 +174,21 @@ def test_a_trait_that_is_one_bounded_item_is_not_recommended():
     assert best.profiles.query("item == 'log_wage' and parameter == 'mean'")["sd"].min() > 0.02
 
 
+@pytest.mark.parametrize("is_cut_from_a_score", [False, True])
+def test_a_trait_is_added_to_mixed_items_unless_it_is_one_of_them(is_cut_from_a_score):
+    rng = np.random.default_rng(1)
+    classes, trait = rng.integers(2, size=(400, 1)), rng.normal(size=(400, 1))
+    data = pd.DataFrame(rng.normal(2 * classes * [1, -1, 1, -1] + trait, 0.7), columns=list("abcd"))
+    data[["e", "f"]] = rng.logistic(3 * classes - 1.5 + trait, size=(400, 2)) > 0
+    if is_cut_from_a_score:
+        data["a"] = trait[:, 0]
+        data["e"] = data["a"] > 0
+    models = [bm.Mixed(n_classes, ["e", "f"], list("abcd")) for n_classes in (1, 2)]
+    best = bm.compare(models, data, **QUICK_EM, checks=False).best
+    assert best.model.n_classes == 2 and bool(best.model.traits) != is_cut_from_a_score
+    assert best.diagnostics.flags.keys().isdisjoint({"coarse grid", "determined item"})
+
+
 def test_an_extreme_score_that_few_people_share_is_no_limit():
     data = pd.DataFrame({"a": [0.5] * 4 + [1.0, 1.5, 2.0] * 9 + [2.5] * 5})
     (item,) = bm.LPA(1, bounded=True).prepare(data).mixture.codebook.continuous

@@ -16,8 +16,6 @@ from bayesmix.selection.choosing.standings import charged_hq
 
 # Standard errors, from which the skew within the classes is worth a fit.
 _SKEW_Z, _MOST_PEOPLE = 4.0, 5000
-# A trait that needs a finer one than this is in effect one of the items, and its likelihood is the grid's artefact.
-_FINEST_GRID = 5
 
 
 def changed(model: Model, **changes: Any) -> Model | None:
@@ -135,8 +133,7 @@ def _with_other_margins(
     models: list[Model | None] = [fit.model for fit in bounded]
     best = lowest_bic(*bounded)
     if best and winner:
-        with_trait = _sound_fits(pool, [like(best.model, winner)])
-        models += [fit.model for fit in with_trait if fit.mixture.assumptions.traits.fineness <= _FINEST_GRID]
+        models.append(like(best.model, winner))
     # Skew and a trait together would take a fine grid, and far longer than all the rest.
     if _is_skewed(asked):
         models += [changed(model, family="skewed") for model in [fit.model for fit in bounded] or diagonals]
@@ -169,7 +166,8 @@ def hq_with_further_traits(pool: ModelPool, n_classes: int) -> float:
 
 
 def _sound_fits(pool: ModelPool, models: Iterable[Model | None]) -> list[Contender]:
-    return [fit for model in filter(None, models) if (fit := pool.get(model)) and not fit.has_collapsed]
+    fits = (pool.get(model, POLICY.most_nodes if model.continuous else math.inf) for model in filter(None, models))
+    return [fit for fit in fits if fit and not fit.has_collapsed]
 
 
 def _is_skewed(fit: Contender) -> bool:

@@ -15,6 +15,7 @@ from bayesmix.fitting.problem import Problem
 from bayesmix.inference.draws import total_log_likelihoods
 from bayesmix.inference.em import maximise
 from bayesmix.inference.identification import unidentified
+from bayesmix.inference.quadrature import count_nodes
 from bayesmix.inference.settings import Settings
 from bayesmix.mixture import Mixture
 from bayesmix.models import Model
@@ -130,12 +131,15 @@ class ModelPool:
         sizes = (fit.n_classes for fit in by_size if outlying(fit.mixture, fit.point, self.subsample(fit.sample)).any())
         return next(sizes, math.inf)
 
-    def get(self, model: Model) -> Contender | None:
-        """The model at its maximum, unless it is impossible, of other rows, unidentified or degenerate."""
+    def get(self, model: Model, most_nodes: float = math.inf) -> Contender | None:
+        """The model at its maximum, unless it is impossible, of other rows, unidentified or degenerate.
+
+        There is none, either, if a trait needs more than `most_nodes`.
+        """
         if model not in self._known:
             problem = self.prepared(model)
             is_fit = problem is not None and not unidentified(problem.mixture, problem.sample.rows)
-            self._known[model] = self._try(problem, None, TRIAL_STARTS) if problem and is_fit else None
+            self._known[model] = self._try(problem, None, TRIAL_STARTS, most_nodes) if problem and is_fit else None
         return self._known[model]
 
     def allows(self, model: Model) -> bool:
@@ -155,13 +159,17 @@ class ModelPool:
     def subsample(self, sample: Sample, most: int = MOST_PATTERNS) -> Sample:
         return sample.subsample(most, np.random.default_rng(derive_seed(self.settings.seed, Stream.JUDGED_PEOPLE)))
 
-    def _try(self, problem: Problem, guess: Params | None, starts: int) -> Contender | None:
+    def _try(
+        self, problem: Problem, guess: Params | None, starts: int, most_nodes: float = math.inf
+    ) -> Contender | None:
         """On large data the estimate is a sample's."""
         if not self.weighted:
             problem = dataclasses.replace(problem, sample=problem.sample.reweighted(problem.sample.counts))
         options: dict[str, Any] = {"seed": self.settings.seed, "guess": guess, "n_jobs": self.n_jobs}
         options |= {"starts": min(starts, self.settings.starts), "select_items": problem.model.select_items}
-        best = maximise(problem.mixture, self.subsample(problem.sample), **options)
+        best = maximise(problem.mixture, self.subsample(problem.sample), most_nodes=most_nodes, **options)
+        if count_nodes(best.mixture) > most_nodes:
+            return None
         loglik = total_log_likelihoods(best.mixture, problem.sample, best.point)[0]
         found = Contender(dataclasses.replace(problem, mixture=best.mixture), best.point, float(loglik))
         return None if found.is_degenerate else found
