@@ -51,7 +51,9 @@ def main() -> None:
         ours, nominal = (costs(model, data) for model in (bm.Mixed(4, **{family: list(data)}), bm.LCA(4)))
         for place, (cost, unit) in enumerate((("A gradient", "µs"), ("A default fit", "s"))):
             times = {"As its family": f"{ours[place]:.1f} {unit}", "Nominal": f"{nominal[place]:.1f} {unit}"}
-            rows.append({"Items": family.title(), "Work": cost, **times, "Ratio": f"{ours[place] / nominal[place]:.2f}"})
+            rows.append(
+                {"Items": family.title(), "Work": cost, **times, "Ratio": f"{ours[place] / nominal[place]:.2f}"}
+            )
     publish("speed-families", rows, settings)
 
 

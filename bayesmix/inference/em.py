@@ -324,14 +324,8 @@ def maximise(
         if count_nodes(mixture) > most_nodes:
             return _conclude(mixture, sample, penalty, [dataclasses.replace(sound, point=points[0])], 0, 0)
         if is_misled and mixture is not coarse and mixture.n_classes > 1:
-            again = {
-                "starts": asked,
-                "seed": seed,
-                "guess": points[0],
-                "tolerance": tolerance,
-                "most_nodes": most_nodes,
-            }
-            return maximise(mixture, sample, **again, n_jobs=n_jobs, label=label)  # type: ignore[arg-type]
+            again = {"starts": asked, "seed": seed, "guess": points[0], "tolerance": tolerance}
+            return maximise(mixture, sample, **again, most_nodes=most_nodes, n_jobs=n_jobs, label=label)  # type: ignore[arg-type]
     final = _Search(mixture, sample, penalty, n_jobs, label).climb_all(points, MOST_CYCLES, tolerance)
     maximum = _conclude(mixture, sample, penalty, _distinct(final), search.n_starts, n_at_best)
     return dataclasses.replace(

@@ -14,7 +14,8 @@ class Policy:
         unasked_charge: added for a trait inside the classes, and for whatever else the user did not ask for.
         plausible: how far behind a number of classes may be, and still be allowed.
         most_traits: in any model that is tried.
-        most_nodes: along a trait that is tried on scores. One that needs more is in effect one of the items.
+        most_nodes: along a trait that is tried on scores, times the root of the number of answers that measure it.
+            One that needs more is in effect one of the items.
         bins: into how many a number is cut.
         fewest_people: in a class of a model that may win.
         gap: two classes are apart if the middle between them has under this part of the people around either.
@@ -27,7 +28,7 @@ class Policy:
     unasked_charge: float = 10.0
     plausible: float = 10.0
     most_traits: int = 4
-    most_nodes: int = 64
+    most_nodes: int = 24
     bins: int = 6
     fewest_people: float = 5.0
     gap: float = 0.3
