@@ -68,13 +68,23 @@ def test_where_mplus_prints_a_normal_tail_the_reference_distribution_still_agree
 
 
 def test_vlmr_is_nan_when_estimates_run_to_infinity():
+    """The classes share no answer, so one class's level and the gap between them run off together."""
+    answers = np.random.default_rng(0).integers(2, size=(500, 6))
+    answers[:150] += 2
+    data = pd.DataFrame(answers).add_prefix("q")
+    one, two = (bm.LCA(k, ordinal=True).fit(data, starts=5, **EM) for k in (1, 2))
+    test = vlmr(one, two, two.patterns(data))
+    assert test.statistic > 500 and np.isnan([test.p, test.adjusted_p]).all()
+
+
+def test_vlmr_holds_a_class_that_always_gives_the_top_answer_on_its_boundary():
     rng = np.random.default_rng(0)
     answers = np.digitize(rng.logistic(size=(500, 6)), [-1.5, 0, 1.5])
     answers[:150] = 3
     data = pd.DataFrame(answers).add_prefix("q")
     one, two = (bm.LCA(k, ordinal=True).fit(data, starts=5, **EM) for k in (1, 2))
     test = vlmr(one, two, two.patterns(data))
-    assert test.statistic > 500 and np.isnan([test.p, test.adjusted_p]).all()
+    assert test.statistic > 500 and max(test.p, test.adjusted_p) < 1e-6
 
 
 def test_vlmr_is_nan_at_a_saddle():

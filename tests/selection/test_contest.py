@@ -92,9 +92,9 @@ def test_further_traits_inside_the_classes_make_no_further_class():
 def test_further_traits_are_not_tried_over_waves_where_their_grid_would_take_minutes(monkeypatch):
     tried, get = [], ModelPool.get
 
-    def without_further_traits(pool, model):
+    def without_further_traits(pool, model, *limit):
         tried.append(model.traits)
-        return None if model.traits > 1 else get(pool, model)
+        return None if model.traits > 1 else get(pool, model, *limit)
 
     monkeypatch.setattr(ModelPool, "get", without_further_traits)
     means = 2.5 * np.array([[0] * 6, [1, 0] * 3, [0, 1] * 3])

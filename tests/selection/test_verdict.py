@@ -77,15 +77,19 @@ def test_the_default_finds_classes_that_bic_misses():
 
 
 @pytest.mark.parametrize(
-    "change",
-    [lambda x: np.exp(0.3 * x), lambda x: x.div(np.sqrt(np.random.default_rng(2).chisquare(5, len(x)) / 5), axis=0)],
+    ("change", "verdicts"),
+    [
+        # Four skewed scores seldom speak clearly against profiles.
+        (lambda x: np.exp(0.3 * x), {"one population", "unclear"}),
+        (lambda x: x.div(np.sqrt(np.random.default_rng(2).chisquare(5, len(x)) / 5), axis=0), {"one population"}),
+    ],
     ids=["skewed", "heavy-tailed"],
 )
-def test_skew_and_heavy_tails_make_no_profiles(change):
+def test_skew_and_heavy_tails_make_no_profiles(change, verdicts):
     data = with_gaps(change(scales(500, 4)), 0.05)
     result = bm.compare(bm.LPA.grid(3), data, **SEARCH)
     assert result.table.head(12).query("eligible").nsmallest(1, "bic")["n_classes"].item() > 1
-    assert (result.verdict, result.best.model.n_classes, list(result.plausible)) == ("one population", 1, [1])
+    assert result.verdict in verdicts and (result.best.model.n_classes, list(result.plausible)) == (1, [1])
 
 
 @pytest.mark.parametrize(
