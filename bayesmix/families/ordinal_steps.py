@@ -32,6 +32,12 @@ _NOBODY, _SWEEPS = 1e-10, 4
 
 
 @helper
+def _first_level(block: Fields) -> int:
+    """Its place in `theta`, after the gaps. Each item has one gap fewer than it has cuts."""
+    return len(vector(block.odds)) - matrix(block.location).shape[1]
+
+
+@helper
 def _n_levels(block: Fields, j: int) -> int:
     return len(matrix(block.location)) if index_vector(block.relevant)[j] else 1
 
@@ -55,7 +61,7 @@ def _place_cuts(block: Fields, j: int, anchor_threshold: float) -> None:
 def _follow_theta(block: Fields) -> None:
     theta, edges = vector(block.theta), index_vector(block.edges)
     locations, table, odds = matrix(block.location), matrix(block.log_probability), vector(block.odds)
-    at, n_relevant = len(odds) - locations.shape[1], 0
+    at, n_relevant = _first_level(block), 0
     for j in range(len(edges) - 1):
         first, end, n_levels = edges[j] - j, edges[j + 1] - j - 1, _n_levels(block, j)
         mean_level = 0.0
@@ -150,7 +156,7 @@ def _differentiate(block: Fields) -> float:
     log_prior, precision = _prior_of_locations(block)
     log_prior += _prior_of_cuts(block)
     unpack_counts(block)
-    at = len(vector(block.odds)) - locations.shape[1]
+    at = _first_level(block)
     for j in range(len(edges) - 1):
         first, end, n_levels = edges[j] - j, edges[j + 1] - j - 1, _n_levels(block, j)
         on_all = 0.0
@@ -207,8 +213,7 @@ def _mirror(block: Fields, n_cuts: int) -> None:
 @step(RECORD)
 def _maximise(block: Fields) -> float:
     theta, edges = vector(block.theta), index_vector(block.edges)
-    odds, shifts = vector(block.cut_odds), vector(block.shifts)
-    at = len(vector(block.odds)) - matrix(block.location).shape[1]
+    odds, shifts, at = vector(block.cut_odds), vector(block.shifts), _first_level(block)
     unpack_counts(block)
     for j in range(len(edges) - 1):
         first, n_cuts, is_relevant = edges[j] - j, edges[j + 1] - edges[j] - 1, index_vector(block.relevant)[j]

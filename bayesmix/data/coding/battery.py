@@ -71,7 +71,9 @@ def refuse_codes_in_variables(
             finding = f"Column {name!r} holds {listing(found)}, which is declared missing for the items alone."
             raise CodesError(finding, {name: found}, is_item=False)
         if spread.values.size:
-            shared = _clusters_values(spread, _numbers(frame, name, counts), counts, clusterings)
+            shared: set[float] = set()
+            if clusterings:
+                shared = _clusters_values(spread, _numbers(frame, name, counts), counts, clusterings)
             refuse_codes([replace(spread, real=spread.real | shared)], is_item=False)
             _refuse_unlabelled(frame, [spread], is_item=False)
 
