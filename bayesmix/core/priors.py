@@ -9,8 +9,9 @@ import numpy as np
 
 from bayesmix.core.statements import Statements, is_number, statements
 
-# Of the scaled inverse chi-square prior on the ordinal locations' variance. Their SD is probably between 0.5 and 6.
-LOCATION_DF, LOCATION_SCALE = 2.0, 1.0
+# Of the scaled inverse chi-square prior on a variance that is learned. The SD is then probably between 0.5 and 6.
+LEARNED_DF, LEARNED_SCALE = 2.0, 1.0
+LEARNED_VARIANCE = f"InverseGamma({LEARNED_DF / 2:g}, {LEARNED_DF * LEARNED_SCALE**2 / 2:g})"
 SCALAR_SETTINGS = (
     "mean_sd",
     "sd_mean",
@@ -45,7 +46,7 @@ class Priors:
         means: item -> class -> (mean, sd) of a normal prior in the item's own units, as in `{"bmi": {1: (22, 2)}}`.
             For a count, the prior is the lognormal with that mean and SD.
         effect_sd: scale of the normal priors on ordinal locations, associations, direct effects and loadings. If
-            None, 2.5, except that the locations' is learned from all the ordinal items together.
+            None, 2.5, except that the locations' and the loadings' are each learned from all the items together.
         dispersion_sd: standard deviation of the normal prior on a negative binomial's log dispersion.
         df_mean: mean of the prior on Student-t degrees of freedom, between 2 and 1,000.
         transitions: Dirichlet concentration of the transitions out of each class.

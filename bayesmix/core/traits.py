@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.core.priors import Priors
+from bayesmix.core.priors import LEARNED_VARIANCE, Priors
 from bayesmix.data.frames import Name
 from bayesmix.errors import listing
 
@@ -118,7 +118,11 @@ def describe_traits(traits: Traits, priors: Priors, has_waves: bool) -> list[str
         lines.append(f"classes differ only in their place on the scale ~ ZeroSumNormal({priors.effect_scale:g})")
     if traits.n_scales:
         lines.append(f"an item shifts by loading x {'trait' if traits.count else 'place'}, alike in all classes")
-        lines.append(f"loading ~ Normal(0, {priors.effect_scale:g}), in log odds, log counts or standardised scores")
+        units = "in log odds, log counts or standardised scores"
+        if priors.effect_sd:
+            lines.append(f"loading ~ Normal(0, {priors.effect_sd:g}), {units}")
+        else:
+            lines.append(f"loading ~ Normal(0, sd), {units}, with one sd^2 ~ {LEARNED_VARIANCE} for all")
     if traits.has_style:
         lines.append(
             f"a person's cumulative logits are times exp(style x Normal(0, 1)), with style ~ HalfNormal({SHAPE_SD:g})"

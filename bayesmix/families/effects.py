@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesmix.core.block import SHARED_FIELDS, Binding, Block, Listing, Steps, Tensors, Workspace, nothing, nothing_at
+from bayesmix.core.effect_prior import effects_prior, log_normaliser
 from bayesmix.core.params import Layout, Params, Variables
 from bayesmix.data.people.rows import Rows
 from bayesmix.native import Fields, copy, index_matrix, layout, step, vector
@@ -28,10 +29,12 @@ def _constrain(block: Fields) -> float:
 @step(_RECORD)
 def _differentiate(block: Fields) -> float:
     theta, gradient, links = vector(block.theta), vector(block.gradient), index_matrix(block.links)
-    precision, log_prior = vector(block.prior_weight)[0] / block.prior_sd**2, 0.0
+    squares = 0.0
+    for at in range(len(theta)):
+        squares += theta[at] ** 2
+    log_prior, precision = effects_prior(squares, len(theta), block.prior_sd, vector(block.prior_weight)[0])
     for at in range(len(theta)):
         gradient[at] = -precision * theta[at]
-        log_prior -= 0.5 * precision * theta[at] ** 2
     for m in range(len(links)):
         gradient[links[m, 1]] += vector(block.factors)[m] * vector(block.slopes)[links[m, 0]]
     return log_prior
@@ -40,7 +43,7 @@ def _differentiate(block: Fields) -> float:
 class Normals(Block):
     """One array that is `offsets + basis @ theta`, flattened, where `theta` has independent normal priors.
 
-    The columns of `basis` are orthogonal.
+    The columns of `basis` are orthogonal. `prior_sd` may be `effect_prior.LEARNED`.
     """
 
     steps = Steps(_constrain, nothing, nothing_at, nothing_at, _differentiate, nothing)
@@ -49,7 +52,7 @@ class Normals(Block):
     def __init__(self, basis: np.ndarray, prior_sd: float, offsets: np.ndarray | None = None) -> None:
         self.basis, self.prior_sd = basis, prior_sd
         self.offsets = np.zeros(len(basis)) if offsets is None else offsets
-        self.log_prior_constant = -self.n_params * math.log(prior_sd * math.sqrt(2 * math.pi))
+        self.log_prior_constant = log_normaliser(self.n_params, prior_sd)
 
     @property
     def n_params(self) -> int:

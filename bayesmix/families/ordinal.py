@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesmix.core import simplex
+from bayesmix.core import effect_prior, simplex
 from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import Binding, Listing, Tensor, Tensors, Workspace
 from bayesmix.core.params import CLASS, Coords, Dims, Layout, Outline, Params
-from bayesmix.core.priors import LOCATION_DF, LOCATION_SCALE, Priors
+from bayesmix.core.priors import LEARNED_DF, LEARNED_SCALE, LEARNED_VARIANCE, Priors
 from bayesmix.data.coding.items import CategoricalItem
 from bayesmix.data.coding.kinds import learn_ordered
 from bayesmix.data.frames import Name
@@ -47,18 +47,13 @@ class Ordinal(TableFamily):
         self._cut_at = n_cuts.cumsum(axis=0) - n_cuts + np.minimum(places, n_cuts - 1)
         self._anchors = np.array([_middle_cut(item) for item in items], np.int64)
         self._n_contrasts = int(self.relevant.sum()) * (self.n_classes - 1)
-        self._concentration, self._fixed_sd = assumptions.priors.probabilities or 1.0, assumptions.priors.effect_sd
+        self._concentration = assumptions.priors.probabilities or 1.0
+        self._location_sd = assumptions.priors.effect_sd or effect_prior.LEARNED
         of_thresholds = sum(simplex.log_normaliser(np.full(size, self._concentration)) for size in self.sizes)
         # From an item's levels to their mean and orthonormal contrasts.
         log_jacobian = -0.5 * self.relevant.sum() * math.log(self.n_classes)
-        self.log_prior_constant = of_thresholds + self._log_normaliser_of_locations() + log_jacobian
-
-    def _log_normaliser_of_locations(self) -> float:
-        half = self._n_contrasts / 2
-        if self._fixed_sd:
-            return -half * math.log(2 * math.pi * self._fixed_sd**2)
-        gammas = math.lgamma(LOCATION_DF / 2 + half) - math.lgamma(LOCATION_DF / 2)
-        return gammas - half * math.log(math.pi * LOCATION_DF * LOCATION_SCALE**2)
+        self._of_locations = effect_prior.log_normaliser(self._n_contrasts, self._location_sd)
+        self.log_prior_constant = of_thresholds + self._of_locations + log_jacobian
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, name: Name, weights: RowWeights, keep: Sequence[float]) -> CategoricalItem:
@@ -69,8 +64,7 @@ class Ordinal(TableFamily):
         if priors.effect_sd:
             location = f"location ~ ZeroSumNormal({priors.effect_sd:g}) over classes"
         else:
-            variance = f"InverseGamma({LOCATION_DF / 2:g}, {LOCATION_DF * LOCATION_SCALE**2 / 2:g})"
-            location = f"location ~ ZeroSumNormal(sd) over classes, with one sd^2 ~ {variance} for all items"
+            location = f"location ~ ZeroSumNormal(sd) over classes, with one sd^2 ~ {LEARNED_VARIANCE} for all items"
         return [
             "answer | class ~ OrderedLogistic(location, thresholds), with thresholds common to the classes",
             location,
@@ -120,11 +114,10 @@ class Ordinal(TableFamily):
         locations = pt.zeros((self.n_classes, len(self.items)))
         if self.relevant.any():
             dims, shape = (self._located_dim, CLASS), (int(self.relevant.sum()), self.n_classes)
-            if self._fixed_sd:
-                located = pm.ZeroSumNormal("location_z", self.constant(self._fixed_sd), dims=dims)
+            if self._location_sd == effect_prior.LEARNED:
+                located = zero_sum_t("location_z", LEARNED_DF, LEARNED_SCALE, self._of_locations, shape, dims)
             else:
-                log_normaliser = self._log_normaliser_of_locations()
-                located = zero_sum_t("location_z", LOCATION_DF, LOCATION_SCALE, log_normaliser, shape, dims)
+                located = pm.ZeroSumNormal("location_z", self.constant(self._location_sd), dims=dims)
             locations = locations[:, np.flatnonzero(self.relevant)].set(located.T)
         pm.Deterministic("location", locations, dims=(CLASS, self.item_dim))
 
@@ -156,7 +149,7 @@ class Ordinal(TableFamily):
             **{name: np.zeros(self.sizes.max()) for name in ("cut_odds", "pressures")},
             shifts=np.zeros(self.n_classes),
             concentration=self._concentration,
-            fixed_sd=self._fixed_sd or 0.0,
+            location_sd=self._location_sd,
         )
         return Binding(record)
 

@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from bayesmix.core.block import IMPOSSIBLE, Steps
-from bayesmix.core.priors import LOCATION_DF, LOCATION_SCALE
+from bayesmix.core.effect_prior import effects_prior
 from bayesmix.families import lookup
 from bayesmix.families.lookup import unpack_counts
 from bayesmix.families.tabulated import TABLE_FIELDS, prepare_table
@@ -24,7 +24,7 @@ from bayesmix.native import LANES, Fields, cube, helper, index_vector, layout, m
 RECORD = layout(
     f"{TABLE_FIELDS} stick threshold location location_z edges relevant anchors odds log_rises "
     "threshold_slopes rise_slopes people cut_odds shifts pressures",
-    "concentration fixed_sd",
+    "concentration location_sd",
 )
 _LOG_IMPOSSIBLE = math.log(IMPOSSIBLE)
 # Added to every count, so that an M step stays finite at a boundary.
@@ -109,16 +109,12 @@ def _location_slope(block: Fields, k: int, j: int, first: int, end: int) -> floa
 
 @helper
 def _prior_of_locations(block: Fields) -> tuple[float, float]:
-    """Its log, and the precision of the normal that has its slopes. The SD is learned if `fixed_sd` is 0."""
-    locations, weight, squares = matrix(block.location_z), vector(block.prior_weight)[0], 0.0
+    """Its log, and the precision of the normal that has its slopes."""
+    locations, squares = matrix(block.location_z), 0.0
     for j in range(len(locations)):
         for k in range(locations.shape[1]):
             squares += locations[j, k] ** 2
-    if block.fixed_sd > 0:
-        precision = weight / block.fixed_sd**2
-        return -0.5 * precision * squares, precision
-    total_df, prior_squares = LOCATION_DF + locations.size - len(locations), LOCATION_DF * LOCATION_SCALE**2
-    return -0.5 * weight * total_df * np.log1p(squares / prior_squares), weight * total_df / (prior_squares + squares)
+    return effects_prior(squares, locations.size - len(locations), block.location_sd, vector(block.prior_weight)[0])
 
 
 @helper

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bayesmix.core.latents import OUTER_CONCENTRATION
 from bayesmix.core.params import CLASS, MOBILITY, NEXT_CLASS, UPPER_CLASS
-from bayesmix.core.priors import LOCATION_DF, LOCATION_SCALE
+from bayesmix.core.priors import LEARNED_DF, LEARNED_SCALE
 from bayesmix.core.statements import as_rows
 from bayesmix.core.traits import SHAPE_SD
 from bayesmix.curves.normal import WAVE_SD
@@ -14,6 +14,11 @@ from bayesmix.families.counts import USUAL_DISPERSION, Counts
 from bayesmix.families.gaussian import Gaussian
 from bayesmix.results.fit import Fit
 from bayesmix.structures.rules import Logit
+
+_LEARNED = (
+    f"whose common variance was scaled inverse chi-square with {LEARNED_DF:g} degrees of freedom and scale "
+    f"{LEARNED_SCALE**2:g}"
+)
 
 
 def priors(fit: Fit) -> Iterator[str]:
@@ -55,10 +60,7 @@ def _of_categories(fit: Fit) -> Iterator[str]:
         if settings.effect_sd:
             yield f"zero-sum normal with SD {settings.effect_sd:g} for the ordinal locations"
         else:
-            yield (
-                "zero-sum normal for the ordinal locations, whose common variance was scaled inverse chi-square with "
-                f"{LOCATION_DF:g} degrees of freedom and scale {LOCATION_SCALE**2:g}"
-            )
+            yield f"zero-sum normal for the ordinal locations, {_LEARNED}"
         yield f"Dirichlet({settings.probabilities or 1:g}) for the probabilities that the thresholds imply"
 
 
@@ -113,8 +115,10 @@ def _of_effects(fit: Fit) -> Iterator[str]:
             yield f"{effect} for the scale of the skewed random term"
         elif traits.count:
             yield f"half-normal with scale {settings.effect_scale:g} for the SD of the random intercept"
-    elif traits.n_scales:
+    elif traits.n_scales and settings.effect_sd:
         yield f"{effect} for the loadings"
+    elif traits.n_scales:
+        yield f"normal with mean 0 for the loadings, {_LEARNED}"
     if assumptions.sd_by_wave:
         yield f"zero-sum normal with SD {WAVE_SD:g} for the waves' log residual SDs"
     if "trait_correlations" in fit.listings:

@@ -1,4 +1,8 @@
-"""How far each slot of each item shifts for one unit of each trait."""
+"""How far each slot of each item shifts for one unit of each trait.
+
+By default the loadings' SD is learned. Under a fixed, wide one the posterior gives the trait part of what sets the
+classes apart, because large loadings leave the other parameters more room.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,7 +12,9 @@ import numpy as np
 
 from bayesmix.core.assumptions import Assumptions
 from bayesmix.core.block import Listing, Tensors
+from bayesmix.core.effect_prior import LEARNED
 from bayesmix.core.params import GROUP, TRAIT, Layout, Params, Variables
+from bayesmix.core.priors import LEARNED_DF, LEARNED_SCALE
 from bayesmix.data.codebook import Codebook
 from bayesmix.data.people.rows import Rows
 from bayesmix.errors import counted, listing
@@ -47,7 +53,7 @@ class Loadings(Normals):
         owned = (np.array(owners)[:, None] * fixed.shape[1] + np.arange(fixed.shape[1])).ravel()
         self._free_cells = np.unique(owned[self.is_free.ravel()[owned]])
         offsets = fixed.ravel()[owned]
-        super().__init__(1.0 * (owned[:, None] == self._free_cells), assumptions.priors.effect_scale, offsets)
+        super().__init__(1.0 * (owned[:, None] == self._free_cells), assumptions.priors.effect_sd or LEARNED, offsets)
 
     def _find_sets(self, codebook: Codebook) -> np.ndarray:
         levels = np.array([codebook.copies.get(name, (name, -1))[1] for name, _ in self.labels])
@@ -91,7 +97,11 @@ class Loadings(Normals):
     def define(self, rows: Rows) -> Tensors:
         import pymc as pm
 
-        free = pm.Normal("loading_z", 0, self.prior_sd, dims=_FREE)
+        if self.prior_sd == LEARNED:
+            root = LEARNED_SCALE * np.eye(self.n_params)
+            free = pm.MvStudentT("loading_z", nu=LEARNED_DF, mu=np.zeros(self.n_params), chol=root, dims=_FREE)
+        else:
+            free = pm.Normal("loading_z", 0, self.prior_sd, dims=_FREE)
         scaled = (self.offsets + free[self.basis.argmax(axis=1)] * self.basis.max(axis=1)).reshape(self.is_free.shape)
         return {LOADING: pm.Deterministic("loading", scaled * self._units, dims=_DIMS) / self._units}
 

@@ -1,4 +1,4 @@
-"""The ordinal locations' prior, whose SD is learned."""
+"""The priors of ordinal locations and of loadings, whose SDs are learned."""
 
 import numpy as np
 import pandas as pd
@@ -66,3 +66,15 @@ def test_one_class_of_an_ordinal_model_moves_without_the_others():
     before, after = kernel.constrain(np.array([theta, theta + np.eye(len(theta))[-1]]))["ordinal_log_probability"]
     np.testing.assert_allclose(after[:2], before[:2])
     assert np.abs(after[2] - before[2]).max() > 0.1
+
+
+def test_the_loadings_are_one_multivariate_t_unless_an_sd_is_stated():
+    data, kernels = with_a_weak_class(1, 100), []
+    for priors in (None, bm.Priors(effect_sd=1.5)):
+        problem = bm.LCA(2, [0, 1, 2, 3], traits=1, priors=priors).prepare(data)
+        kernels.append(Kernel(problem.mixture, problem.sample.rows))
+    learned, stated = kernels
+    thetas = np.random.default_rng(1).normal(size=(1, learned.n_params))
+    loadings = learned.constrain(thetas[0])["z_loading"].ravel()
+    expected = stats.multivariate_t(np.zeros(8), df=2).logpdf(loadings) - stats.norm(0, 1.5).logpdf(loadings).sum()
+    assert learned.log_prior(thetas)[0] - stated.log_prior(thetas)[0] == pytest.approx(expected)
