@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from cases import EM, QUICK, with_gaps, z_scores
 from matplotlib.figure import Figure
-from scipy import special
 
 import bayesmix as bm
 from bayesmix.cli import main
@@ -41,11 +40,12 @@ def test_loadings_shares_and_averaged_profiles_are_recovered(kind, unit, method)
     assert np.abs(z_scores(fit.loadings, unit * LOADINGS)).max() < 3.5
     assert np.abs(z_scores(fit.shares, [0.65, 0.35])).max() < 3
     if kind == "binary":
-        z = np.random.default_rng(0).normal(size=(100_000, 1, 1))
-        profiles, truth = fit.profiles.query("parameter == 1"), special.expit(LOCATIONS + z * LOADINGS).mean(axis=0)
+        # Against what the true classes' people answered, which leaves the luck of the sample out.
+        answered = severity()[kind].groupby("k")[ITEMS].mean()
+        assert np.abs(z_scores(fit.profiles.query("parameter == 1"), answered)).max() < 1.5
     else:
-        profiles, truth = fit.profiles.query("parameter == 'sd'"), np.tile(10 * np.hypot(1, LOADINGS), 2)
-    assert np.abs(z_scores(profiles, truth)).max() < 3.5
+        sds = np.tile(10 * np.hypot(1, LOADINGS), 2)
+        assert np.abs(z_scores(fit.profiles.query("parameter == 'sd'"), sds)).max() < 3.5
 
 
 @pytest.mark.parametrize("kind", ["binary", "scores"])
@@ -132,7 +132,8 @@ def test_a_kept_trait_gives_the_true_moves_and_outcomes():
         exam=rng.normal(first + 2 * second)
     )
     fit = bm.LTA(2, waves=waves, traits=1).fit(data, **QUICK)
-    assert np.abs(z_scores(fit.transitions, [0.7, 0.3, 0.3, 0.7])).max() < 3
+    moves = pd.crosstab(first, second, normalize="index")
+    assert np.abs(z_scores(fit.transitions, moves)).max() < 1.5
     scores = fit.trait_scores(data)
     assert len(scores) == n and 0.92 < pd.Series(trait[:, 0]).between(scores["lower"], scores["upper"]).mean() < 0.98
     means = bm.outcomes(fit, data, "exam", draws=20, progress=False).table.sort_values("estimate")
