@@ -80,10 +80,12 @@ def _chance(variables, table, coefficient, place, state, row, column, banned=())
     return odds[state] / odds.sum()
 
 
-def _person(model, variables, rows, upper):
-    """The joint probability of a person's answers and each path, summed over their mobility."""
+def _person(model, variables, rows, upper, grid):
+    """The joint probability of a person's answers and each path, summed over their mobility and their trait."""
     k, n_waves = model.n_classes, len(rows)
-    yes = variables["probability"][1][:, 1::2]
+    shifts = grid.nodes @ variables["loading"][1].T if grid else np.zeros((1, 1))
+    # Classes x items x the trait's nodes.
+    yes = special.expit(special.logit(variables["probability"][1][:, 1::2, None]) + shifts.T)
     first = next(name for name in _FIRST_TABLES if name in variables)
     joint = np.zeros((k,) * n_waves)
     for mobility, path in itertools.product(range(1 + getattr(model, "stayers", 0)), np.ndindex(joint.shape)):
@@ -100,20 +102,21 @@ def _person(model, variables, rows, upper):
             )
             chance *= origin == target if mobility else moving
         for row, state in zip(rows, path):
-            chance *= np.prod([p if row[j] == 1 else 1 - p for j, p in zip(ITEMS, yes[state]) if not np.isnan(row[j])])
+            answered = [p if row[j] == 1 else 1 - p for j, p in zip(ITEMS, yes[state]) if not np.isnan(row[j])]
+            chance = chance * np.prod(answered, axis=0)
             chance *= not model.known or np.isnan(row["known"]) or row["known"] == state + 1
-        joint[path] += chance
+        joint[path] += chance @ grid.weights if grid else chance.item()
     return joint
 
 
-def summed_over_paths(model, variables, data, weights=None):
+def summed_over_paths(model, variables, data, weights=None, grid=None):
     """The log-likelihood, and people x waves x classes of memberships by ID. `variables` is `mixture.reported`."""
     data = data.assign(w=data[weights] / data[weights].mean() if weights else 1.0).sort_values(["id", "wave"])
     total, memberships = 0.0, []
     for _, unit in data.groupby("school" if model.nested_in else "id"):
         members = [rows.to_dict("records") for _, rows in unit.groupby("id")]
         uppers = range(model.upper_classes or 1)
-        joints = [[_person(model, variables, rows, upper) for rows in members] for upper in uppers]
+        joints = [[_person(model, variables, rows, upper, grid) for rows in members] for upper in uppers]
         powers = [rows[0]["w"] / unit["w"].mean() for rows in members]
         chances = np.array([np.prod([joint.sum() ** p for joint, p in zip(each, powers)]) for each in joints])
         if model.nested_in:

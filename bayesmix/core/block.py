@@ -61,13 +61,13 @@ class Steps(NamedTuple):
 class Ledger:
     """Where rows are linked, families see each distinct set of answers once, and the structure works through this.
 
-    Its states are the classes or, where people keep their traits over the waves, node x classes + class.
+    The states are the classes or, where people keep their traits over the waves, node x classes + class.
     """
 
     pattern_of: np.ndarray  # one a row
-    densities: np.ndarray  # states x patterns, each pattern's near 1
+    densities: np.ndarray  # classes x patterns, each pattern's near 1
     log_scales: np.ndarray  # the logs of what they were divided by
-    expected: np.ndarray  # states x patterns: the weight of the people there
+    expected: np.ndarray  # classes x patterns: the weight of the people there
     weights: np.ndarray  # one a unit
     log_likelihoods: np.ndarray  # one a unit
     memberships: np.ndarray  # states x rows

@@ -13,7 +13,7 @@ from bayesmix.data.people.rows import Rows
 from bayesmix.engines import linked, passes
 from bayesmix.engines.passes import COLLECT, CONSTRAIN, DIFFERENTIATE, KERNEL, PREPARE, RECORD, SCORE
 from bayesmix.mixture import Mixture
-from bayesmix.native import LANES, Fields, Record, aligned_zeros
+from bayesmix.native import LANES, STRIP, Fields, Record, aligned_zeros
 from bayesmix.tasks import count_workers
 
 _UNITS_AT_ONCE = 32
@@ -40,7 +40,8 @@ class Kernel:
         self.tile_size = tile_size or tile_length(len(scored))
         self.n_tiles, self._ledger, self.n_units = -(-len(scored) // self.tile_size), None, len(rows)
         if scored is not rows:
-            shape = self.n_tiles * self.tile_size, mixture.structure.n_states, mixture.structure.n_upper
+            structure = mixture.structure
+            shape = self.n_tiles * self.tile_size, structure.n_classes, structure.n_states, structure.n_upper
             self._ledger, self.n_units = linked.new_ledger(rows, *shape), int(rows.unit_of.max()) + 1
         self.params, self.penalty, self._prior_weight = mixture.layout.zeros(), np.zeros(1), np.ones(1)
         self._theta, self._gradient = np.zeros((2, self.n_params))
@@ -200,12 +201,13 @@ class Kernel:
         if mixture.structure.n_states > n_classes:
             return self._classify(point, mixture.structure.n_states)[1].reshape(-1, n_classes, self.n_rows)
         weights, node_sum = mixture.traits.grid.weights, self.bindings[mixture.blocks.index(mixture.traits.after[-1])]
-        factors = np.empty((len(weights) * n_classes, self.n_tiles * self.tile_size))
-        node_sum.record.update(factors=factors)
+        strips = np.zeros((n_classes * -(-len(weights) // STRIP), self.n_tiles * self.tile_size, STRIP))
+        node_sum.record.update(factors=strips)
         memberships = self.memberships(point)
-        node_sum.record.update(factors=factors[:0])
-        of_rows = factors[:, self._ledger.pattern_of] if self._ledger else factors[:, : self.n_rows]
-        return of_rows.reshape(-1, n_classes, self.n_rows) * weights[:, None, None] * memberships
+        node_sum.record.update(factors=strips[:0])
+        factors = strips.mT.reshape(n_classes, -1, strips.shape[1])[:, : len(weights)].swapaxes(0, 1)
+        of_rows = factors[..., self._ledger.pattern_of] if self._ledger else factors[..., : self.n_rows]
+        return of_rows * weights[:, None, None] * memberships
 
     def upper_memberships(self, params: Params) -> np.ndarray:
         """... x upper classes x units."""

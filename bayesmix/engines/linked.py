@@ -25,16 +25,16 @@ from bayesmix.native import (
     step,
     vector,
 )
-from bayesmix.structures.sweep import MEMBERSHIPS, NOTHING_MORE, STATISTICS
+from bayesmix.structures.slots import MEMBERSHIPS, NOTHING_MORE, STATISTICS
 
 
-def new_ledger(rows: Rows, n_patterns: int, n_states: int, n_upper: int) -> Ledger:
+def new_ledger(rows: Rows, n_patterns: int, n_classes: int, n_states: int, n_upper: int) -> Ledger:
     n_units = rows.unit_of.max() + 1
     return Ledger(
         pattern_of=rows.answers[1],
-        densities=aligned_zeros(n_states, n_patterns),
+        densities=aligned_zeros(n_classes, n_patterns),
         log_scales=aligned_zeros(n_patterns),
-        expected=aligned_zeros(n_states, n_patterns),
+        expected=aligned_zeros(n_classes, n_patterns),
         weights=aligned_zeros(n_units),
         log_likelihoods=aligned_zeros(n_units),
         memberships=np.zeros((n_states, len(rows))),
@@ -50,20 +50,16 @@ def _combine(kernel: Fields, wanted: int) -> float:
         fill(tile, 0.0)
         run_on_tile(kernel, SCORE, t)
         softmax_columns(tile, log_scales[t * size : (t + 1) * size], vector(kernel.log_densities))
-        for state in range(len(densities)):
-            of_state, of_class = densities[state, t * size : (t + 1) * size], tile[state % len(tile)]
-            # With several states to a class, the sum over nodes has left each one's density over its class's here.
-            for i in range(size):
-                of_state[i] = of_class[i] * (of_state[i] if len(densities) > len(tile) else 1.0)
+        for k in range(len(tile)):
+            copy(densities[k, t * size : (t + 1) * size], tile[k])
     return call_at(kernel.combine, index_matrix(kernel.blocks)[0, RECORD], wanted)
 
 
 @helper
-def _sum_by_class(totals: np.ndarray, by_state: np.ndarray, start: int) -> None:
-    """From the columns of `by_state` that begin at `start`."""
+def _sum_by_class(totals: np.ndarray, by_state: np.ndarray) -> None:
     fill(totals, 0.0)
     for state in range(len(by_state)):
-        of_class, of_state = totals[state % len(totals)], by_state[state, start:]
+        of_class, of_state = totals[state % len(totals)], by_state[state]
         for i in range(len(of_class)):
             of_class[i] += of_state[i]
 
@@ -78,7 +74,8 @@ def sweep(kernel: Fields) -> float:
     for t in range(len(active)):
         if kernel.scores_twice and len(active) > 1:
             run_on_tile(kernel, SCORE, t)
-        _sum_by_class(tile, expected, t * size)
+        for k in range(len(tile)):
+            copy(tile[k], expected[k, t * size : (t + 1) * size])
         run_on_tile(kernel, COLLECT, t)
     return total
 
@@ -93,4 +90,4 @@ def classify(kernel: Fields, points: np.ndarray, logs: np.ndarray, memberships: 
         _combine(kernel, MEMBERSHIPS if memberships.shape[1] and not upper else NOTHING_MORE)
         copy(logs[d], vector(kernel.log_likelihoods)[: logs.shape[1]])
         if memberships.shape[1]:
-            _sum_by_class(memberships[d], found, 0)
+            _sum_by_class(memberships[d], found)

@@ -1,8 +1,8 @@
 """The latent variables unrolled over the waves, and the passes through them for arrays and tensors alike.
 
 Each layer draws one variable. It leads from nodes to nodes, a node being a joint state of the variables that later
-layers still depend on. Going up sums the states out; going down hands their probabilities on. `sweep.py` is the
-compiled form.
+layers still depend on. Going up sums the states out; going down hands their probabilities on. `sweep.py` and
+`sweep_with_traits.py` are the compiled forms.
 """
 
 import math

@@ -30,7 +30,7 @@ from bayesmix.data.codebook import Codebook
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.errors import DataError
-from bayesmix.structures import faults, independent, schools, sweep
+from bayesmix.structures import faults, independent, slots, sweep, sweep_with_traits
 from bayesmix.structures.layers import Background, Layer, go_down, go_up, unroll
 from bayesmix.structures.rule_steps import draw_tables, rule_constants
 from bayesmix.structures.rules import Logit, Nodes, Rule, Table
@@ -61,8 +61,10 @@ class Structure(Block):
         self._summary_dims = summary_dims(self.latents, self.sizes)
         self.links_rows = len(self.layers) > 1
         self.has_m_step = not (self.links_rows and self.logits)
-        self.steps = sweep.steps if self.links_rows else independent.steps
+        self.steps = slots.steps if self.links_rows else independent.steps
         self.combine = sweep.combine if self.links_rows else independent.combine
+        if is_kept:
+            self.combine = sweep_with_traits.combine
         if not (self.links_rows or self.logits):
             self.steps = self.steps._replace(draw=draw_tables)
         self.log_prior_constant = math.fsum(rule.log_prior_constant for rule in (*self._tables, *self.logits))
@@ -198,7 +200,7 @@ class Structure(Block):
             *outer, first, later = self.rules
             sizes = self.sizes | {NODE: len(self.node_weights)}
             layers = unroll([*outer, Nodes(self.node_weights), first, later], sizes, self.n_waves)
-        return [layer for layer in layers if layer.rule.latent.per is not Per.SCHOOL]
+        return _below_schools(layers)
 
     def _upper_chances(self, params: Any, people: Background, school: np.ndarray) -> Any:
         """Schools (or 1) x upper classes."""
@@ -235,15 +237,17 @@ class Structure(Block):
 
     @cached_property
     def _graph(self) -> dict[str, np.ndarray]:
-        return sweep.graph(self.person_layers, self.layout)
+        return slots.graph(_below_schools(self.layers), self.layout)
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
         fields = self._constants | {"logs": np.zeros(self.layout.size), "sizes": np.zeros(self.n_classes)}
         fields["share"] = space.params["share"]
         if not self.links_rows:
             return Binding(space.record(independent.RECORD, **fields, **independent.fields(self.rules[0], rows, space)))
-        fields |= sweep.fields(self._graph, rows, space)
-        return Binding(space.record(sweep.RECORD, **fields, **schools.fields(rows, *fields["slot_logs"].shape)))
+        if self.n_states > self.n_classes:
+            fields |= sweep_with_traits.fields(self._graph, self.node_weights, rows, space)
+            return Binding(space.record(sweep_with_traits.RECORD, **fields))
+        return Binding(space.record(sweep.RECORD, **fields, **sweep.fields(self._graph, rows, space)))
 
     def unconstrain(self, point: Params, margin: float) -> np.ndarray:
         parts = [part for rule in (*self._tables, *self.logits) for part in rule.unconstrain(point, margin)]
@@ -348,6 +352,10 @@ class Structure(Block):
         layers, by_wave = self.person_layers, evidence.reshape(-1, self.n_waves, self.n_classes)
         if (go_up(layers, [1.0 * layer.is_open for layer in layers], by_wave)[1] < -50).any():
             raise DataError("Some people's known classes need a move that is forbidden. Correct them, or forbidden=.")
+
+
+def _below_schools(layers: list[Layer]) -> list[Layer]:
+    return [layer for layer in layers if layer.rule.latent.per is not Per.SCHOOL]
 
 
 def _coords(assumptions: Assumptions, codebook: Codebook) -> Coords:

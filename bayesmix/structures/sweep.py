@@ -1,18 +1,10 @@
-"""The compiled pass through the layers, for rows that are linked by a person's waves or by a school.
+"""The compiled pass through the layers, for rows that are linked by a person's waves or by a school."""
 
-People with the same history (answers, group and covariates) share a slot, whatever their school. Slots go by in tiles
-of one group. Going up gives each slot's likelihood under each upper class; going down hands its weight to the classes
-at each wave, and to the parameters. A fan is the edges out of one node. Where people keep their traits over the waves,
-a class here is one of the ledger's states.
-"""
-
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from bayesmix.core.block import LEDGER_FIELDS, Workspace, in_tiles, tile_length
-from bayesmix.core.params import Layout
+from bayesmix.core.block import Workspace
 from bayesmix.data.people.rows import Rows
 from bayesmix.native import (
     Fields,
@@ -31,91 +23,51 @@ from bayesmix.native import (
     step,
     vector,
 )
-from bayesmix.structures import schools
-from bayesmix.structures.layers import Layer
-from bayesmix.structures.rule_steps import RULE_FIELDS, STEPS, add_slopes, find_logits, maximise_tables
-from bayesmix.structures.rules import Logit, Nodes
-
-# What `combine` is asked to leave in the ledger, beside each unit's log-likelihood.
-NOTHING_MORE, MEMBERSHIPS, STATISTICS = range(3)
-# The columns of `layers`, `fans` and `ways`. A layer's nodes are those that it leads to.
-FIRST_FAN, END_FAN, FIRST_NODE, END_NODE, WAVE, N_TERMS, GROUP_STRIDE = range(7)
-PARENT, FIRST_EDGE, END_EDGE = range(3)
-CHILD, CELL = range(2)
-# The cell of an edge whose chance is no parameter but in `fixed_chances`: a stayer's, or one to a trait's node.
-_FIXED = -1
-# Waves bring many short loops over a tile, whose starts cost less in a longer one.
-_LONGEST_WITH_WAVES = 256
+from bayesmix.structures import schools, slots
+from bayesmix.structures.rule_steps import add_slopes, find_logits
+from bayesmix.structures.slots import (
+    CELL,
+    CERTAIN,
+    CHILD,
+    END_EDGE,
+    END_FAN,
+    END_NODE,
+    FIRST_EDGE,
+    FIRST_FAN,
+    FIRST_NODE,
+    GROUP_STRIDE,
+    MEMBERSHIPS,
+    N_TERMS,
+    NOTHING_MORE,
+    PARENT,
+    STATISTICS,
+    WAVE,
+)
 
 # By node: `summed` is what its fan adds up to, `below` that times the node's answers, and `arriving` its weight. These,
 # `factors` (by wave and class) and `chances` (by edge) are kept for every tile if schools come between up and down.
-RECORD = layout(
-    f"{RULE_FIELDS} {LEDGER_FIELDS} {schools.FIELDS} layers fans ways fixed_chances tile_groups patterns covariates "
-    "summed below factors chances arriving lines slot_of slot_logs slot_weights slot_memberships "
-    "slots_are_patterns"
-)
-
-
-def graph(layers: Sequence[Layer], variables: Layout) -> dict[str, np.ndarray]:
-    """The layers below the schools' as tables of numbers. The first nodes are the upper classes."""
-    listed, fans, ways, first_parent = [], list[tuple[int, ...]](), list[tuple[int, int]](), 0
-    fixed_chances: list[float] = []
-    for layer in layers:
-        rule, first_child, first_fan = layer.rule, first_parent + len(layer.children), len(fans)
-        for node, is_open in enumerate(layer.is_open):
-            fans.append((first_parent + node, len(ways), len(ways) + is_open.sum()))
-            for state in np.flatnonzero(is_open):
-                cell = _FIXED
-                if not (layer.is_stayer[node] or isinstance(rule, Nodes)):
-                    cell = variables.places[rule.name].start
-                    cell += (layer.rows[0, node] * rule.n_states + state) * rule.n_terms
-                ways.append((first_child + layer.children[node, state], cell))
-                fixed_chances.append(rule.weights[state] if isinstance(rule, Nodes) else 1.0)
-        nodes, wave = (first_child, first_child + layer.n_children), -1 if layer.wave is None else layer.wave
-        stride = rule.is_allowed.size * rule.n_terms // len(layer.rows) if len(layer.rows) > 1 else 0
-        listed.append((first_fan, len(fans), *nodes, wave, rule.n_terms if isinstance(rule, Logit) else 0, stride))
-        first_parent = first_child
-    tables = {"layers": listed, "fans": fans, "ways": ways, "fixed_chances": fixed_chances}
-    return {name: np.array(table) for name, table in tables.items()}
+RECORD = layout(f"{slots.FIELDS} summed below factors chances arriving slots_are_patterns")
 
 
 def fields(numbers: dict[str, np.ndarray], rows: Rows, space: Workspace) -> dict[str, Any]:
-    """`numbers` is the `graph`."""
+    """`numbers` is the `slots.graph`."""
     assert space.ledger is not None
-    (first_people, history_of), n_waves = rows.histories, rows.n_waves
-    group = rows.group[first_people * n_waves].sum(axis=1)
-    counts = np.bincount(group)
-    in_a_group = -(-len(group) // int(np.count_nonzero(counts)))
-    size = tile_length(in_a_group, _LONGEST_WITH_WAVES) if n_waves > 1 else tile_length(in_a_group)
-    tiles = -(-counts // size)
-    slots = np.arange(len(group)) + ((tiles.cumsum() - tiles) * size - (counts.cumsum() - counts))[group]
-    if n_waves > 1:
-        # In order, neighbours would share their first answers, and each would wait for the other to add to their tally.
-        slots = slots[np.lexsort((np.random.default_rng(0).random(len(group)), group))]
-    # A slot that is left over repeats some person, and has no weight.
-    people = np.zeros(tiles.sum() * size, int)
-    people[slots] = first_people
-    n_upper, n_classes = len(space.ledger.upper_memberships), len(space.ledger.densities)
-    n_nodes = numbers["layers"][-1, END_NODE]
-    n_kept, has_logits = int(tiles.sum()) if rows.are_nested else 1, numbers["layers"][:, N_TERMS].any()
-    return numbers | {
-        **space.ledger.fields,
-        "tile_groups": np.repeat(np.arange(len(tiles)), tiles),
-        "patterns": in_tiles(space.ledger.pattern_of.reshape(-1, n_waves)[people].astype(np.uint32), size),
-        "covariates": in_tiles(rows.by_person(rows.design)[people], size),
+    tiles, n_classes, n_nodes = slots.fill_tiles(rows), len(space.ledger.densities), numbers["layers"][-1, END_NODE]
+    if rows.n_waves > 1:
+        tiles = tiles._replace(slot=tiles.shuffled_within(tiles.group))
+    shared, size, n_tiles = slots.fields(tiles, rows, space), tiles.size, len(tiles.tile_groups)
+    n_kept, has_logits = n_tiles if rows.are_nested else 1, numbers["layers"][:, N_TERMS].any()
+    return {
+        **numbers,
+        **shared,
         "summed": aligned_zeros(n_kept, n_nodes - n_classes, size),
         "below": aligned_zeros(n_kept, n_nodes, size),
-        "factors": aligned_zeros(n_kept, (n_waves - 1) * n_classes, size),
+        "factors": aligned_zeros(n_kept, (rows.n_waves - 1) * n_classes, size),
         "chances": aligned_zeros(n_kept, len(numbers["ways"]) if has_logits else 0, size),
         "arriving": aligned_zeros(n_nodes, size),
-        "lines": aligned_zeros(3, size),
         # As in schools without waves, groups or covariates. Nothing then needs gathering or scattering.
-        "slots_are_patterns": np.array_equal(slots[history_of], space.ledger.pattern_of)
-        and len(people) == len(space.ledger.log_scales),
-        "slot_of": slots[history_of],
-        "slot_logs": aligned_zeros(n_upper, len(people)),
-        "slot_weights": aligned_zeros(n_upper, len(people)),
-        "slot_memberships": np.zeros((n_waves * n_classes, len(people))),
+        "slots_are_patterns": np.array_equal(shared["slot_of"], space.ledger.pattern_of)
+        and n_tiles * size == len(space.ledger.log_scales),
     }
 
 
@@ -163,9 +115,9 @@ def _sum_fan(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray) -> None:
     below, summed = cube(block.below)[kept], cube(block.summed)[kept, fan[PARENT]]
     shift, n_terms = index_vector(block.tile_groups)[b] * layer[GROUP_STRIDE], layer[N_TERMS]
     fill(summed, 0.0)
-    if ways[fan[FIRST_EDGE], CELL] == _FIXED or not n_terms:
+    if ways[fan[FIRST_EDGE], CELL] == CERTAIN or not n_terms:
         for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
-            chance = vector(block.fixed_chances)[e] if ways[e, CELL] == _FIXED else params[ways[e, CELL] + shift]
+            chance = 1.0 if ways[e, CELL] == CERTAIN else params[ways[e, CELL] + shift]
             child = below[ways[e, CHILD]]
             for i in range(len(summed)):
                 summed[i] += chance * child[i]
@@ -210,10 +162,9 @@ def _hand_down_fan(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray) ->
     leaving, summed, residuals = arriving[fan[PARENT]], cube(block.summed)[kept, fan[PARENT]], matrix(block.lines)[1]
     for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
         child, below, cell = arriving[ways[e, CHILD]], cube(block.below)[kept, ways[e, CHILD]], ways[e, CELL] + shift
-        if ways[e, CELL] == _FIXED:
-            chance = vector(block.fixed_chances)[e]
+        if ways[e, CELL] == CERTAIN:
             for i in range(len(child)):
-                child[i] += chance * leaving[i]
+                child[i] += leaving[i]
         elif n_terms:
             chances = cube(block.chances)[kept, e]
             for i in range(len(child)):
@@ -274,18 +225,6 @@ def _go_down(block: Fields, b: int, wanted: int) -> None:
 
 
 @helper
-def _add_memberships(block: Fields, w: int) -> None:
-    """Add each row's, from those of its slot under upper class `w`."""
-    memberships, of_slots = matrix(block.memberships), matrix(block.slot_memberships)
-    slot_of, unit_of, upper = index_vector(block.slot_of), index_vector(block.unit_of), matrix(block.upper_memberships)
-    n_classes, n_waves = len(memberships), code_cube(block.patterns).shape[1]
-    for k in range(n_classes):
-        for t in range(n_waves):
-            for p in range(len(slot_of)):
-                memberships[k, p * n_waves + t] += upper[w, unit_of[p]] * of_slots[t * n_classes + k, slot_of[p]]
-
-
-@helper
 def _sweep_schools(block: Fields, wanted: int) -> None:
     n_tiles, slot_weights = len(code_cube(block.patterns)), matrix(block.slot_weights)
     for b in range(n_tiles):
@@ -301,25 +240,22 @@ def _sweep_schools(block: Fields, wanted: int) -> None:
             fill(slot_weights[w], 1.0)
             for b in range(n_tiles):
                 _go_down(block, b, wanted)
-            _add_memberships(block, w)
+            slots.add_memberships(block, w)
 
 
 @helper
 def _sweep_people(block: Fields, wanted: int) -> None:
     """Each person's weight is known beforehand, so a tile goes down while it is still in the processor's cache."""
-    slot_of, slot_weights = index_vector(block.slot_of), matrix(block.slot_weights)[0]
-    fill(slot_weights, 1.0 if wanted == MEMBERSHIPS else 0.0)
     if wanted == STATISTICS:
-        for p in range(len(slot_of)):
-            slot_weights[slot_of[p]] += vector(block.weights)[p]
+        slots.weigh_people(block)
+    else:
+        fill(matrix(block.slot_weights), 1.0)
     for b in range(len(code_cube(block.patterns))):
         _go_up(block, b)
         if wanted != NOTHING_MORE:
             _go_down(block, b, wanted)
-    for p in range(len(slot_of)):
-        vector(block.log_likelihoods)[p] = matrix(block.slot_logs)[0, slot_of[p]]
     if wanted == MEMBERSHIPS:
-        _add_memberships(block, 0)
+        slots.add_memberships(block, 0)
 
 
 @step(RECORD)
@@ -330,23 +266,4 @@ def combine(block: Fields, wanted: int) -> float:
         _sweep_schools(block, wanted)
     else:
         _sweep_people(block, wanted)
-    total, weights = 0.0, vector(block.weights)
-    for u in range(len(weights)):
-        total += weights[u] * vector(block.log_likelihoods)[u]
-    return total
-
-
-@step(RECORD)
-def _maximise(block: Fields) -> float:
-    expected, sizes = matrix(block.expected), vector(block.sizes)
-    fill(sizes, 0.0)
-    for k in range(len(expected)):
-        size = 0.0
-        for p in range(expected.shape[1]):
-            size += expected[k, p]
-        sizes[k % len(sizes)] += size
-    maximise_tables(block)
-    return 0.0
-
-
-steps = STEPS._replace(maximise=_maximise)
+    return slots.add_up_units(block)

@@ -16,6 +16,7 @@ from bayesmix.families.lookup import Entries
 from bayesmix.families.shifted import ShiftedTables
 from bayesmix.native import (
     LANES,
+    STRIP,
     Fields,
     add_to_lanes,
     aligned_zeros,
@@ -26,6 +27,7 @@ from bayesmix.native import (
     helper,
     in_all_lanes,
     index_matrix,
+    inlined,
     lanes_at,
     layout,
     log_positive,
@@ -39,12 +41,13 @@ from bayesmix.native import (
 _WEIGHTS = layout(f"{SHARED_FIELDS} node_tile log_weights")
 # `highest` and `sums` are rows x lanes, and `scales` is classes x rows: one over the sum of each class's nodes.
 # `packs` is tiles x rows x packs, and `table`, `tallies` and `members` are as for lookups, but of probabilities.
-# `factors` and `expected` are (node x classes + class) x all the rows, and are empty unless something needs them.
+# `factors` and `expected` are (class x strips + strip) x all the rows x STRIP, and are empty unless needed.
 _SUM = layout(
-    f"{SHARED_FIELDS} node_tile has_logs weights highest sums scales packs table tallies members cell_chances "
+    f"{SHARED_FIELDS} node_tile has_logs weights inverses highest sums scales packs table tallies members cell_chances "
     "cell_expected factors expected"
 )
 _PACKS_AT_ONCE = 10
+_BANDS_A_STRIP = STRIP // LANES
 
 
 @step(_WEIGHTS)
@@ -113,10 +116,16 @@ def _multiply(block: Fields, t: int, k: int, first: int) -> None:
         scales[i] = 1 / scales[i]
 
 
+@inlined
+def _strips_of(by_state: np.ndarray, n_classes: int, k: int, band: int) -> np.ndarray:
+    """Those of `factors` or `expected` in which one of a class's bands lies."""
+    return by_state[k * (len(by_state) // n_classes) + band // _BANDS_A_STRIP]
+
+
 @step(_SUM)
 def _score(block: Fields, t: int) -> float:
     node_tile, weights = cube(block.node_tile), matrix(block.weights)
-    scales, factors = matrix(block.scales), matrix(block.factors)
+    scales, factors = matrix(block.scales), cube(block.factors)
     n_classes, n_rows = scales.shape
     fill(scales, 1.0)
     for k in range(n_classes):
@@ -124,24 +133,24 @@ def _score(block: Fields, t: int) -> float:
             _exponentiate(block, k, node_tile[k * len(weights) : (k + 1) * len(weights)])
         for first in range(0, max(code_cube(block.packs).shape[2], 1), _PACKS_AT_ONCE):
             _multiply(block, t, k, first)
-    for state in range(len(factors)):
-        q, k = state // n_classes, state % n_classes
-        lanes, inverse = node_tile[k * len(weights) + q // LANES], 1 / weights.flat[q]
-        for i in range(n_rows):
-            factors[state, t * n_rows + i] = lanes[i, q % LANES] * scales[k, i] * inverse
+        for at in range(len(weights) if len(factors) else 0):
+            lanes, strips = node_tile[k * len(weights) + at], _strips_of(factors, n_classes, k, at)
+            first, inverse = t * n_rows * _BANDS_A_STRIP + at % _BANDS_A_STRIP, lanes_at(matrix(block.inverses), at)
+            for i in range(n_rows):
+                factor = times(times(lanes_at(lanes, i), in_all_lanes(scales[k, i])), inverse)
+                set_lanes(strips, first + i * _BANDS_A_STRIP, factor)
     return 0.0
 
 
 @step(_SUM)
 def _collect(block: Fields, t: int) -> float:
-    node_tile, expected, packs = cube(block.node_tile), matrix(block.expected), code_cube(block.packs)[t]
+    node_tile, expected, packs = cube(block.node_tile), cube(block.expected), code_cube(block.packs)[t]
     (n_classes, n_rows), n_bands, line = matrix(block.tile).shape, len(matrix(block.weights)), vector(block.totals)
-    for state in range(len(expected)):
-        q, k = state // n_classes, state % n_classes
-        lanes = node_tile[k * n_bands + q // LANES]
-        for i in range(n_rows):
-            lanes[i, q % LANES] = expected[state, t * n_rows + i]
     for k in range(n_classes):
+        for at in range(n_bands if len(expected) else 0):
+            lanes, strips = node_tile[k * n_bands + at], _strips_of(expected, n_classes, k, at)
+            for i in range(n_rows):
+                set_lanes(lanes, i, lanes_at(strips, (t * n_rows + i) * _BANDS_A_STRIP + at % _BANDS_A_STRIP))
         for i in range(n_rows):
             line[i] = 1.0 if len(expected) else matrix(block.tile)[k, i] * matrix(block.scales)[k, i]
         for band in range(k * n_bands, (k + 1) * n_bands):
@@ -188,21 +197,20 @@ class NodeSum(Block):
         self._weights, self._tables, self._has_logs = weights.reshape(-1, LANES), tables, has_logs
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
-        node_tile, ledger, empty = space.shifts.node_tile, space.ledger, np.empty((0, 0))
+        node_tile, empty, no_strips = space.shifts.node_tile, np.empty((0, 0)), np.empty((0, 0, STRIP))
         entries = self._tables.entries(rows, space) if self._tables else Entries.none(len(rows))
-        # Where people keep their traits over the waves, the structure needs each node's own density.
-        by_state = {"factors": empty, "expected": empty}
-        if ledger is not None and len(ledger.densities) > len(space.tile):
-            by_state = {"factors": ledger.densities, "expected": ledger.expected}
         record = space.record(
             _SUM,
-            **by_state,
+            # Where people keep their traits over the waves, the structure needs each node's own density.
+            factors=space.tiles.get("by_state", no_strips),
+            expected=space.tiles.get("state_expected", no_strips),
             **{name: aligned_zeros(*node_tile.shape[1:]) for name in ("highest", "sums")},
             **{name: aligned_zeros(len(node_tile), entries.size, LANES) for name in ("table", "tallies")},
             **{f"cell_{name}": space.tiles.get(name, empty) for name in ("chances", "expected")},
             node_tile=node_tile,
             has_logs=self._has_logs,
             weights=self._weights,
+            inverses=1 / self._weights,
             scales=aligned_zeros(*space.tile.shape),
             packs=np.ascontiguousarray(space.tiled(space.with_all_visits(entries.of_rows.astype(np.uint32))).mT),
             members=entries.members,

@@ -1,5 +1,6 @@
 """Every combination of groups, schools, waves, covariates, known classes and weights."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -15,13 +16,36 @@ BRIEF = {"seed": 1, "starts": 4, "chains": 2, "tune": 100, "draws": 100, "progre
 
 @pytest.mark.parametrize("name", [*COMBINATIONS, *FURTHER])
 def test_the_kernel_equals_a_sum_over_all_paths(name):
-    model, data, weighting = case(name)
+    assert_equals_a_sum_over_all_paths(*case(name))
+
+
+@pytest.mark.parametrize(
+    ("name", "n_schools", "size", "n_waves", "fineness"),
+    [
+        ("waves", 40, 15, 2, 0),
+        ("groups+waves+covariates+known+weights", 10, 10, 4, 3),
+        ("schools+waves", 10, 10, 3, 1),
+        ("stayers", 10, 10, 3, 5),
+        ("forbidden logits", 5, 10, 3, 0),
+        ("everything", 8, 10, 3, 2),
+    ],
+)
+def test_so_it_does_where_people_keep_a_trait(name, n_schools, size, n_waves, fineness):
+    model, data, weighting = case(name, n_schools, size, n_waves)
+    # With few ages, many people go on alike from some wave, and merge there.
+    data["age"] = np.sign(data["age"])
+    assert_equals_a_sum_over_all_paths(model.changed(traits=1), data, weighting, fineness)
+
+
+def assert_equals_a_sum_over_all_paths(model, data, weighting, fineness=0):
     problem = model.prepare(data, **weighting)
     mixture, sample = problem.mixture, problem.sample
+    mixture = mixture.with_traits(dataclasses.replace(mixture.assumptions.traits, fineness=fineness))
     kernel = Kernel(mixture, sample.rows, sample.weights)
     theta = np.random.default_rng(1).normal(0, 0.7, mixture.n_params)
     point = kernel.constrain(theta)
-    loglik, memberships = summed_over_paths(model, mixture.reported(point), data, **weighting)
+    grid = mixture.traits and mixture.traits.grid
+    loglik, memberships = summed_over_paths(model, mixture.reported(point), data, **weighting, grid=grid)
     (density,), (gradient,) = kernel.log_likelihood(theta[None])
     # Weights are kept to single precision.
     assert density == pytest.approx(loglik, rel=1e-6 if weighting else 1e-11)

@@ -1,0 +1,406 @@
+"""The compiled sweep where people keep their traits over the waves, so that it must be made at every node of the grid.
+
+The grid's nodes lie side by side in strips, where `sweep.py` has people. That leaves people free to merge further: at
+each wave, the slots of a tile that go on alike from there have one entry. "Node" means the graph's below.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bayesmix.core.block import Workspace
+from bayesmix.data.people.rows import Rows
+from bayesmix.native import (
+    STRIP,
+    Fields,
+    add_to_lanes,
+    aligned_zeros,
+    code_cube,
+    cube,
+    exponentiate_columns,
+    fill,
+    helper,
+    in_a_strip,
+    index_matrix,
+    index_vector,
+    inlined,
+    layout,
+    log_positive,
+    matrix,
+    plus_product,
+    set_lanes,
+    step,
+    strip_at,
+    sum_of_lanes,
+    times,
+    vector,
+)
+from bayesmix.structures import schools, slots
+from bayesmix.structures.rule_steps import add_slopes, find_logits
+from bayesmix.structures.slots import (
+    CELL,
+    CERTAIN,
+    CHILD,
+    END_EDGE,
+    END_FAN,
+    END_NODE,
+    FIRST_EDGE,
+    FIRST_FAN,
+    FIRST_NODE,
+    GROUP_STRIDE,
+    MEMBERSHIPS,
+    N_TERMS,
+    PARENT,
+    STATISTICS,
+    WAVE,
+)
+
+# A layer's entries are those of its wave, or else the slots. `patterns` and `covariates` go by entry, and so does
+# `onward`, which is tiles x layers x the next layer's entry. These are (node x strips + strip) x entries x STRIP:
+# `summed` is what a node's fan adds up to, and `arriving` the slope in that. The last nodes hold the grid's weights.
+# The same by class and pattern: `by_state` has the densities and `state_expected` the people. Their one further class
+# serves a layer without answers. `class_of` has the class at each edge's end.
+# `rescaled` is what multiplies a layer's sums, lest long chains underflow.
+RECORD = layout(
+    f"{slots.FIELDS} n_entries onward class_of summed arriving by_state state_expected chances counts rescaled "
+    "entry_logs entry_of"
+)
+
+
+def fields(numbers: dict[str, np.ndarray], grid_weights: np.ndarray, rows: Rows, space: Workspace) -> dict[str, Any]:
+    """`numbers` is the `slots.graph`."""
+    assert space.ledger is not None
+    tiles, layers, (n_classes, n_patterns) = slots.fill_tiles(rows), numbers["layers"], space.ledger.densities.shape
+    # Histories that end alike go into one tile.
+    answers = rows.by_person(space.ledger.pattern_of[:, None])[rows.histories[0]]
+    places = np.lexsort((*answers.T, tiles.group)).argsort()
+    shared = slots.fields(tiles._replace(slot=tiles.shuffled_within(tiles.slot // tiles.size)[places]), rows, space)
+    n_entries, onward = _merge_endings(shared["patterns"], shared["covariates"], len(layers))
+    n_strips = -(-len(grid_weights) // STRIP)
+    summed, arriving = (aligned_zeros(layers[-1, END_NODE] * n_strips, tiles.size, STRIP) for _ in range(2))
+    last = summed[layers[-1, FIRST_NODE] * n_strips :].reshape(n_classes, n_strips, tiles.size, STRIP)
+    last[:] = np.pad(grid_weights, (0, -len(grid_weights) % STRIP)).reshape(n_strips, 1, STRIP)
+    by_state, expected = (aligned_zeros((n_classes + 1) * n_strips, n_patterns, STRIP) for _ in range(2))
+    by_state[-n_strips:] = 1.0
+    space.tiles.update(by_state=by_state[:-n_strips], state_expected=expected[:-n_strips])
+    children = numbers["ways"][:, CHILD]
+    of_edges = layers[np.searchsorted(layers[:, END_NODE], children, side="right")]
+    return {
+        **numbers,
+        **shared,
+        "n_entries": n_entries,
+        "onward": onward,
+        "class_of": np.where(of_edges[:, WAVE] < 0, n_classes, (children - of_edges[:, FIRST_NODE]) % n_classes),
+        "summed": summed,
+        "arriving": arriving,
+        "by_state": by_state,
+        "state_expected": expected,
+        "chances": aligned_zeros(len(children), tiles.size),
+        "counts": aligned_zeros(len(children), tiles.size),
+        "rescaled": np.ones((len(layers), tiles.size)),
+        "entry_logs": np.zeros((len(layers), tiles.size)),
+        "entry_of": np.zeros(tiles.size, np.int64),
+    }
+
+
+def _merge_endings(patterns: np.ndarray, covariates: np.ndarray, n_layers: int) -> tuple[np.ndarray, np.ndarray]:
+    """Turn the later waves' slots into entries, in place. Returns tiles x layers of `n_entries`, and `onward`."""
+    n_tiles, n_waves, size = patterns.shape
+    terms = covariates.reshape(n_tiles, n_waves, covariates.shape[1] // n_waves, size)
+    tile, slot = np.indices((n_tiles, size))
+    n_entries = np.full((n_tiles, n_layers), size)
+    onward = np.tile(np.arange(size, dtype=np.uint32), (n_tiles, n_layers, 1))
+    later = np.zeros_like(slot)
+    for t in range(n_waves - 1, 0, -1):
+        keys = np.stack([tile, later, patterns[:, t], *terms[:, t].swapaxes(0, 1)], axis=-1).astype(float)
+        as_bytes = keys.view((np.void, keys[0, 0].nbytes)).ravel()
+        _, firsts, kind = np.unique(as_bytes, return_index=True, return_inverse=True)
+        leader = firsts[kind].reshape(n_tiles, size) % size
+        leaders_first, layer = np.argsort(leader != slot, axis=1, kind="stable"), n_layers - n_waves + t
+        n_entries[:, layer] = (leader == slot).sum(axis=1)
+        patterns[:, t] = patterns[tile, t, leaders_first]
+        terms[:, t] = np.take_along_axis(terms[:, t], leaders_first[:, None], axis=2)
+        if t < n_waves - 1:
+            onward[:, layer] = later[tile, leaders_first]
+        later = leaders_first.argsort(axis=1)[tile, leader]
+    onward[:, n_layers - n_waves] = later
+    return n_entries, onward
+
+
+@helper
+def _n_strips(block: Fields) -> int:
+    return len(cube(block.by_state)) // (len(matrix(block.densities)) + 1)
+
+
+@inlined
+def _patterns(block: Fields, b: int, layer: np.ndarray) -> np.ndarray:
+    return code_cube(block.patterns)[b, max(layer[WAVE], 0)]
+
+
+@inlined
+def _terms(block: Fields, b: int, layer: np.ndarray) -> np.ndarray:
+    return cube(block.covariates)[b, layer[WAVE] * layer[N_TERMS] : (layer[WAVE] + 1) * layer[N_TERMS]]
+
+
+@helper
+def _find_chances(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray, n: int) -> None:
+    ways, params, chances = index_matrix(block.ways), vector(block.params), matrix(block.chances)
+    shift, totals = index_vector(block.tile_groups)[b] * layer[GROUP_STRIDE], matrix(block.lines)[1]
+    if ways[fan[FIRST_EDGE], CELL] == CERTAIN or not layer[N_TERMS]:
+        for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
+            fill(chances[e, :n], 1.0 if ways[e, CELL] == CERTAIN else params[ways[e, CELL] + shift])
+        return
+    for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
+        find_logits(chances[e], params[ways[e, CELL] + shift :], _terms(block, b, layer), 0)
+    exponentiate_columns(chances[fan[FIRST_EDGE] : fan[END_EDGE]], matrix(block.lines)[2], totals)
+    for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
+        for i in range(n):
+            chances[e, i] /= totals[i]
+
+
+@helper
+def _rescale(block: Fields, b: int, at: int) -> None:
+    """Set a layer's `rescaled` and `entry_logs`, once the layers after it are summed."""
+    layer, n_entries, totals = index_matrix(block.layers)[at], index_matrix(block.n_entries)[b], matrix(block.lines)[1]
+    onward, logs, later_logs = code_cube(block.onward)[b, at], matrix(block.entry_logs)[at], matrix(block.lines)[2]
+    fill(logs, 0.0)
+    if at + 1 < len(n_entries):
+        below = cube(block.summed)[layer[FIRST_NODE] * _n_strips(block) : layer[END_NODE] * _n_strips(block)]
+        for i in range(n_entries[at + 1]):
+            total = in_a_strip(0.0)
+            for row in range(len(below)):
+                total = plus_product(total, strip_at(below[row], i), in_a_strip(1.0))
+            totals[i] = sum_of_lanes(total)
+        for i in range(n_entries[at + 1]):
+            later_logs[i] = matrix(block.entry_logs)[at + 1, i] + log_positive(totals[i])
+            totals[i] = 1.0 / totals[i]
+        for i in range(n_entries[at]):
+            matrix(block.rescaled)[at, i], logs[i] = totals[onward[i]], later_logs[onward[i]]
+    if layer[WAVE] >= 0:
+        patterns = code_cube(block.patterns)[b, layer[WAVE]]
+        for i in range(n_entries[at]):
+            logs[i] += vector(block.log_scales)[patterns[i]]
+
+
+@helper
+def _add_edge(block: Fields, b: int, at: int, parent: int, e: int) -> None:
+    onward, patterns = code_cube(block.onward)[b, at], _patterns(block, b, index_matrix(block.layers)[at])
+    chances, factors, n_strips = matrix(block.chances)[e], matrix(block.rescaled)[at], _n_strips(block)
+    for s in range(n_strips):
+        densities = cube(block.by_state)[index_vector(block.class_of)[e] * n_strips + s]
+        later = cube(block.summed)[index_matrix(block.ways)[e, CHILD] * n_strips + s]
+        summed = cube(block.summed)[parent * n_strips + s]
+        for i in range(index_matrix(block.n_entries)[b, at]):
+            below = times(strip_at(densities, patterns[i]), strip_at(later, onward[i]))
+            set_lanes(summed, i, plus_product(strip_at(summed, i), below, in_a_strip(chances[i] * factors[i])))
+
+
+@helper
+def _clear(strips: np.ndarray, n_entries: int) -> None:
+    for row in range(len(strips)):
+        fill(strips[row, :n_entries], 0.0)
+
+
+@helper
+def _go_up(block: Fields, b: int) -> None:
+    layers, n_entries, n_strips = index_matrix(block.layers), index_matrix(block.n_entries)[b], _n_strips(block)
+    for at in range(len(layers) - 1, -1, -1):
+        _rescale(block, b, at)
+        for f in range(layers[at, FIRST_FAN], layers[at, END_FAN]):
+            fan = index_matrix(block.fans)[f]
+            _find_chances(block, b, layers[at], fan, n_entries[at])
+            _clear(cube(block.summed)[fan[PARENT] * n_strips : (fan[PARENT] + 1) * n_strips], n_entries[at])
+            for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
+                _add_edge(block, b, at, fan[PARENT], e)
+
+
+@helper
+def _sum_over_the_grid(block: Fields, w: int) -> None:
+    """Leave each slot's likelihood under an upper class in the first of the `lines`, still rescaled."""
+    totals, n_strips = matrix(block.lines)[0], _n_strips(block)
+    fill(totals, 1e-300)
+    for s in range(n_strips):
+        summed = cube(block.summed)[w * n_strips + s]
+        for i in range(len(totals)):
+            totals[i] += sum_of_lanes(strip_at(summed, i))
+
+
+@helper
+def _begin_below(block: Fields, b: int, w: int) -> None:
+    """Give an upper class's node its slots' weights, over their likelihoods in the first of the `lines`."""
+    totals, n_strips = matrix(block.lines)[0], _n_strips(block)
+    weights = matrix(block.slot_weights)[w, b * len(totals) :]
+    for s in range(n_strips):
+        arriving = cube(block.arriving)[w * n_strips + s]
+        for i in range(len(totals)):
+            set_lanes(arriving, i, in_a_strip(weights[i] / totals[i]))
+
+
+@helper
+def _hand_down_edge(block: Fields, b: int, at: int, parent: int, e: int) -> float:
+    """Returns the people on the edge. For logits, it also leaves each entry's in `counts`."""
+    layer, n, n_strips = index_matrix(block.layers)[at], index_matrix(block.n_entries)[b, at], _n_strips(block)
+    onward, patterns, has_logits = code_cube(block.onward)[b, at], _patterns(block, b, layer), layer[N_TERMS] > 0
+    chances, factors, counts = matrix(block.chances)[e], matrix(block.rescaled)[at], matrix(block.counts)[e]
+    fill(counts[:n], 0.0)
+    total = in_a_strip(0.0)
+    for s in range(n_strips):
+        state, child = index_vector(block.class_of)[e] * n_strips + s, index_matrix(block.ways)[e, CHILD] * n_strips + s
+        densities, expected = cube(block.by_state)[state], cube(block.state_expected)[state]
+        arriving, later = cube(block.arriving)[child], cube(block.summed)[child]
+        leaving = cube(block.arriving)[parent * n_strips + s]
+        for i in range(n):
+            pattern, entry = patterns[i], onward[i]
+            passing = times(strip_at(leaving, i), in_a_strip(chances[i] * factors[i]))
+            passing = times(passing, strip_at(densities, pattern))
+            people = times(passing, strip_at(later, entry))
+            add_to_lanes(arriving, entry, passing)
+            add_to_lanes(expected, pattern, people)
+            total = plus_product(total, people, in_a_strip(1.0))
+            if has_logits:
+                counts[i] += sum_of_lanes(people)
+    return sum_of_lanes(total)
+
+
+@helper
+def _hand_to_logits(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray, n: int) -> None:
+    counts, totals, residuals = matrix(block.counts), matrix(block.lines)[1, :n], matrix(block.lines)[2, :n]
+    slopes = vector(block.cotangents)[index_vector(block.tile_groups)[b] * layer[GROUP_STRIDE] :]
+    fill(totals, 0.0)
+    for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
+        for i in range(n):
+            totals[i] += counts[e, i]
+    for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
+        for i in range(n):
+            residuals[i] = counts[e, i] - matrix(block.chances)[e, i] * totals[i]
+        add_slopes(slopes[index_matrix(block.ways)[e, CELL] :], residuals, _terms(block, b, layer), 0)
+
+
+@helper
+def _go_down(block: Fields, b: int) -> None:
+    layers, n_entries, n_strips = index_matrix(block.layers), index_matrix(block.n_entries)[b], _n_strips(block)
+    ways, group = index_matrix(block.ways), index_vector(block.tile_groups)[b]
+    for at in range(len(layers)):
+        layer, n_later = layers[at], n_entries[min(at + 1, len(layers) - 1)]
+        _clear(cube(block.arriving)[layer[FIRST_NODE] * n_strips : layer[END_NODE] * n_strips], n_later)
+        for f in range(layer[FIRST_FAN], layer[END_FAN]):
+            fan = index_matrix(block.fans)[f]
+            is_certain = ways[fan[FIRST_EDGE], CELL] == CERTAIN
+            for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
+                people = _hand_down_edge(block, b, at, fan[PARENT], e)
+                if not (is_certain or layer[N_TERMS]):
+                    vector(block.cotangents)[ways[e, CELL] + group * layer[GROUP_STRIDE]] += people
+            if layer[N_TERMS] and not is_certain:
+                _hand_to_logits(block, b, layer, fan, n_entries[at])
+
+
+@helper
+def _follow_edge(block: Fields, b: int, at: int, parent: int, e: int) -> None:
+    """Here `arriving` goes by slot."""
+    patterns, n_strips = _patterns(block, b, index_matrix(block.layers)[at]), _n_strips(block)
+    chances, factors = matrix(block.chances)[e], matrix(block.rescaled)[at]
+    for s in range(n_strips):
+        densities = cube(block.by_state)[index_vector(block.class_of)[e] * n_strips + s]
+        arriving = cube(block.arriving)[index_matrix(block.ways)[e, CHILD] * n_strips + s]
+        leaving = cube(block.arriving)[parent * n_strips + s]
+        for i, entry in enumerate(index_vector(block.entry_of)):
+            passing = times(strip_at(leaving, i), in_a_strip(chances[entry] * factors[entry]))
+            add_to_lanes(arriving, i, times(passing, strip_at(densities, patterns[entry])))
+
+
+@helper
+def _follow_slots(block: Fields, b: int) -> None:
+    """Go down with the slots kept apart, and leave their `slot_memberships`."""
+    layers, entry_of, n_strips = index_matrix(block.layers), index_vector(block.entry_of), _n_strips(block)
+    for i in range(len(entry_of)):
+        entry_of[i] = i
+    for at in range(len(layers)):
+        layer = layers[at]
+        fill(cube(block.arriving)[layer[FIRST_NODE] * n_strips : layer[END_NODE] * n_strips], 0.0)
+        for f in range(layer[FIRST_FAN], layer[END_FAN]):
+            fan = index_matrix(block.fans)[f]
+            for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
+                _follow_edge(block, b, at, fan[PARENT], e)
+        for i in range(len(entry_of)):
+            entry_of[i] = code_cube(block.onward)[b, at, entry_of[i]]
+        if layer[WAVE] >= 0:
+            _record_states(block, b, layer)
+
+
+@helper
+def _record_states(block: Fields, b: int, layer: np.ndarray) -> None:
+    entry_of, n_strips = index_vector(block.entry_of), _n_strips(block)
+    n_classes, n_states, size = len(matrix(block.densities)), len(matrix(block.memberships)), len(entry_of)
+    for state in range(n_states):
+        q, k = divmod(state, n_classes)
+        memberships = matrix(block.slot_memberships)[layer[WAVE] * n_states + state, b * size : (b + 1) * size]
+        fill(memberships, 0.0)
+        for node in range(layer[FIRST_NODE] + k, layer[END_NODE], n_classes):
+            row = node * n_strips + q // STRIP
+            arriving, later = cube(block.arriving)[row], cube(block.summed)[row]
+            for i in range(size):
+                memberships[i] += arriving[i, q % STRIP] * later[entry_of[i], q % STRIP]
+
+
+@helper
+def _sweep_tiles(block: Fields, wanted: int) -> None:
+    slot_logs, totals = matrix(block.slot_logs), matrix(block.lines)[0]
+    for b in range(len(code_cube(block.patterns))):
+        _go_up(block, b)
+        for w in range(len(slot_logs)):
+            _sum_over_the_grid(block, w)
+            logs, log_scales = slot_logs[w, b * len(totals) :], matrix(block.entry_logs)[0]
+            for i in range(len(totals)):
+                logs[i] = log_positive(totals[i]) + log_scales[i]
+            if wanted != slots.NOTHING_MORE:
+                _begin_below(block, b, w)
+        if wanted == STATISTICS:
+            _go_down(block, b)
+        elif wanted == MEMBERSHIPS:
+            _follow_slots(block, b)
+
+
+@helper
+def _collect_statistics(block: Fields) -> None:
+    expected, n_strips = matrix(block.expected), _n_strips(block)
+    by_state = cube(block.state_expected)[: len(expected) * n_strips]
+    fill(by_state, 0.0)
+    _sweep_tiles(block, STATISTICS)
+    fill(expected, 0.0)
+    for row in range(len(by_state)):
+        of_class, strips = expected[row // n_strips], by_state[row]
+        for p in range(len(of_class)):
+            of_class[p] += sum_of_lanes(strip_at(strips, p))
+
+
+@step(RECORD)
+def combine(block: Fields, wanted: int) -> float:
+    """Work through the whole ledger, and return the weighted log-likelihood."""
+    by_state, slot_weights, has_schools = (
+        cube(block.by_state),
+        matrix(block.slot_weights),
+        len(vector(block.within)) > 0,
+    )
+    # The sum over the grid has left each state's density over its class's.
+    for row in range(len(by_state) - _n_strips(block)):
+        strips, of_class = by_state[row], matrix(block.densities)[row // _n_strips(block)]
+        for p in range(len(of_class)):
+            set_lanes(strips, p, times(strip_at(strips, p), in_a_strip(of_class[p])))
+    if has_schools or wanted == slots.NOTHING_MORE:
+        _sweep_tiles(block, slots.NOTHING_MORE)
+    if has_schools:
+        schools.classify(block)
+    if wanted == STATISTICS:
+        if has_schools:
+            schools.hand_down(block)
+        else:
+            slots.weigh_people(block)
+        _collect_statistics(block)
+    elif wanted == MEMBERSHIPS:
+        fill(matrix(block.memberships), 0.0)
+        for w in range(len(slot_weights)):
+            fill(slot_weights, 0.0)
+            fill(slot_weights[w], 1.0)
+            _sweep_tiles(block, MEMBERSHIPS)
+            slots.add_memberships(block, w)
+    return slots.add_up_units(block)
