@@ -46,7 +46,7 @@ class Priors:
         means: item -> class -> (mean, sd) of a normal prior in the item's own units, as in `{"bmi": {1: (22, 2)}}`.
             For a count, the prior is the lognormal with that mean and SD.
         effect_sd: scale of the normal priors on ordinal locations, associations, direct effects and loadings. If
-            None, 2.5, except that the locations' and the loadings' are each learned from all the items together.
+            None, 2.5, except that those of the locations and of a trait's loadings are learned from the items.
         dispersion_sd: standard deviation of the normal prior on a negative binomial's log dispersion.
         df_mean: mean of the prior on Student-t degrees of freedom, between 2 and 1,000.
         transitions: Dirichlet concentration of the transitions out of each class.

@@ -70,6 +70,10 @@ class Traits:
             return 0
         return self.count - 1 if self.count else self.n_scales
 
+    def loading_sd(self, priors: Priors) -> float | None:
+        """None if it is learned. Without a trait, loadings are ratios to an anchor's, which leaves none to learn."""
+        return priors.effect_sd if self.count else priors.effect_scale
+
     def loads(self, item: Name) -> bool:
         if self.named:
             return any(item in items for _, items in self.named)
@@ -119,8 +123,8 @@ def describe_traits(traits: Traits, priors: Priors, has_waves: bool) -> list[str
     if traits.n_scales:
         lines.append(f"an item shifts by loading x {'trait' if traits.count else 'place'}, alike in all classes")
         units = "in log odds, log counts or standardised scores"
-        if priors.effect_sd:
-            lines.append(f"loading ~ Normal(0, {priors.effect_sd:g}), {units}")
+        if sd := traits.loading_sd(priors):
+            lines.append(f"loading ~ Normal(0, {sd:g}), {units}")
         else:
             lines.append(f"loading ~ Normal(0, sd), {units}, with one sd^2 ~ {LEARNED_VARIANCE} for all")
     if traits.has_style:

@@ -115,7 +115,7 @@ def _of_effects(fit: Fit) -> Iterator[str]:
             yield f"{effect} for the scale of the skewed random term"
         elif traits.count:
             yield f"half-normal with scale {settings.effect_scale:g} for the SD of the random intercept"
-    elif traits.n_scales and settings.effect_sd:
+    elif traits.n_scales and traits.loading_sd(settings):
         yield f"{effect} for the loadings"
     elif traits.n_scales:
         yield f"normal with mean 0 for the loadings, {_LEARNED}"

@@ -53,7 +53,8 @@ class Loadings(Normals):
         owned = (np.array(owners)[:, None] * fixed.shape[1] + np.arange(fixed.shape[1])).ravel()
         self._free_cells = np.unique(owned[self.is_free.ravel()[owned]])
         offsets = fixed.ravel()[owned]
-        super().__init__(1.0 * (owned[:, None] == self._free_cells), assumptions.priors.effect_sd or LEARNED, offsets)
+        prior_sd = self._traits.loading_sd(assumptions.priors) or LEARNED
+        super().__init__(1.0 * (owned[:, None] == self._free_cells), prior_sd, offsets)
 
     def _find_sets(self, codebook: Codebook) -> np.ndarray:
         levels = np.array([codebook.copies.get(name, (name, -1))[1] for name, _ in self.labels])
