@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from realistic import THREE_SHARES, halves
 from scipy.optimize import linear_sum_assignment
-from studies import QUIET, options, percent, print_table, publish, replicate
+from studies import QUIET, options, percent, publish, replicate
 
 import bayesmix as bm
 
@@ -121,32 +121,38 @@ def coverage(design: str, seed: int) -> dict[str, float]:
     return found
 
 
-def seconds(model: bm.LCA | bm.LPA | bm.LTA, data: pd.DataFrame) -> float:
-    """Of processor time for a default posterior, once its code is compiled."""
+def seconds(model: bm.LCA | bm.LPA | bm.LTA, data: pd.DataFrame) -> list[float]:
+    """Of processor time for a default posterior from each of five seeds, once its code is compiled."""
     model.fit(data, seed=1, chains=1, tune=30, draws=30, starts=2, **QUIET)
-    started = time.process_time()
-    model.fit(data, seed=1, **QUIET)
-    return time.process_time() - started
+    times = []
+    for seed in range(1, 6):
+        started = time.process_time()
+        model.fit(data, seed=seed, **QUIET)
+        times.append(time.process_time() - started)
+    return times
+
+
+def median_and_range(times: list[float]) -> str:
+    return f"{np.median(times):.1f} s ({min(times):.1f} to {max(times):.1f})"
 
 
 def cost(name: str, model: bm.LCA | bm.LPA | bm.LTA, data: pd.DataFrame) -> dict[str, str]:
     plain, shifted = (seconds(model.changed(traits=count), data) for count in (0, 1))
     return {
         "Items": name,
-        "Plain": f"{plain:.1f} s",
-        "With one trait": f"{shifted:.1f} s",
-        "Ratio": f"{shifted / plain:.1f}",
+        "Plain": median_and_range(plain),
+        "With one trait": median_and_range(shifted),
+        "Ratio": f"{np.median(shifted) / np.median(plain):.1f}",
     }
 
 
 def main() -> None:
-    settings = options(__doc__, 100, ("speed", "lsay", "coverage"))
+    settings = options(__doc__, 100, ("speed", "coverage"))
     if "speed" in settings.only:
         data = {kind: one_trait(kind, np.random.default_rng(24), 1000, 20).data for kind in PLAIN}
         rows = [cost(kind, model, data[kind]) for kind, model in PLAIN.items()]
+        rows.append(cost("Five of the LSAY at two waves, four classes", bm.LTA(4, waves=LSAY_WAVES), pd.read_csv(LSAY)))
         publish("traits-speed", rows, argparse.Namespace(publish=settings.publish))
-    if "lsay" in settings.only:
-        print_table([cost("Five of the LSAY, at two waves", bm.LTA(4, waves=LSAY_WAVES), pd.read_csv(LSAY))])
     if "coverage" in settings.only:
         rows = []
         for name in DESIGNS:
