@@ -122,23 +122,35 @@ def _strips_of(by_state: np.ndarray, n_classes: int, k: int, band: int) -> np.nd
     return by_state[k * (len(by_state) // n_classes) + band // _BANDS_A_STRIP]
 
 
+@helper
+def _give_factors(block: Fields, t: int, k: int) -> None:
+    """The last strip is filled up with zeros every time, because the structure works in it."""
+    n_bands, (n_classes, n_rows) = len(matrix(block.weights)), matrix(block.scales).shape
+    for at in range(len(cube(block.factors)) // n_classes * _BANDS_A_STRIP):
+        strips = _strips_of(cube(block.factors), n_classes, k, at)
+        first = t * n_rows * _BANDS_A_STRIP + at % _BANDS_A_STRIP
+        if at >= n_bands:
+            for i in range(n_rows):
+                set_lanes(strips, first + i * _BANDS_A_STRIP, in_all_lanes(0.0))
+            continue
+        lanes, scales = cube(block.node_tile)[k * n_bands + at], matrix(block.scales)[k]
+        inverse = lanes_at(matrix(block.inverses), at)
+        for i in range(n_rows):
+            factor = times(times(lanes_at(lanes, i), in_all_lanes(scales[i])), inverse)
+            set_lanes(strips, first + i * _BANDS_A_STRIP, factor)
+
+
 @step(_SUM)
 def _score(block: Fields, t: int) -> float:
-    node_tile, weights = cube(block.node_tile), matrix(block.weights)
-    scales, factors = matrix(block.scales), cube(block.factors)
-    n_classes, n_rows = scales.shape
+    node_tile, weights, scales = cube(block.node_tile), matrix(block.weights), matrix(block.scales)
     fill(scales, 1.0)
-    for k in range(n_classes):
+    for k in range(len(scales)):
         if block.has_logs:
             _exponentiate(block, k, node_tile[k * len(weights) : (k + 1) * len(weights)])
         for first in range(0, max(code_cube(block.packs).shape[2], 1), _PACKS_AT_ONCE):
             _multiply(block, t, k, first)
-        for at in range(len(weights) if len(factors) else 0):
-            lanes, strips = node_tile[k * len(weights) + at], _strips_of(factors, n_classes, k, at)
-            first, inverse = t * n_rows * _BANDS_A_STRIP + at % _BANDS_A_STRIP, lanes_at(matrix(block.inverses), at)
-            for i in range(n_rows):
-                factor = times(times(lanes_at(lanes, i), in_all_lanes(scales[k, i])), inverse)
-                set_lanes(strips, first + i * _BANDS_A_STRIP, factor)
+        if len(cube(block.factors)):
+            _give_factors(block, t, k)
     return 0.0
 
 

@@ -152,3 +152,13 @@ def test_the_grid_is_fine_enough_for_many_sharp_items():
         logs = logs + np.log(np.diff(at_most, axis=0) + 1e-300)[answers[:, j]]
     exact = special.logsumexp(logs + special.log_softmax(-(z**2) / 2), axis=1).sum()
     assert fit.criteria["loglik"] == pytest.approx(exact, abs=0.02) and fit.diagnostics.quadrature_error < 0.02
+
+
+def test_a_step_to_nowhere_leaves_nothing_behind_in_a_kept_trait():
+    problem = bm.LTA(2, ["x", "y", "z"], person="id", time="t", continuous=True, traits=1).prepare(people())
+    kernel = Kernel(problem.mixture, problem.sample.rows)
+    theta = np.random.default_rng(1).normal(0, 0.4, kernel.n_params)
+    before = kernel.evaluate(theta)
+    assert np.isnan(kernel.evaluate(np.nan * theta)[0])
+    after = kernel.evaluate(theta)
+    assert np.isfinite(before[0]) and after[0] == before[0] and np.array_equal(after[1], before[1])
