@@ -16,6 +16,7 @@ from bayesmix.reporting.methods import methods
 from bayesmix.selection.choosing.plain import PlainAnswers, in_bins
 from bayesmix.selection.choosing.pool import ModelPool
 from bayesmix.selection.choosing.standings import Standings
+from bayesmix.selection.comparing.candidates import Candidate, eligible
 
 SEARCH = {"starts": 10, **EM}
 
@@ -254,6 +255,20 @@ def test_a_trait_that_takes_the_classes_place_in_the_posterior_is_not_recommende
     assert "the trait takes the place of the classes: LCA(2, 1 trait)" in result.reason
     parties = pd.crosstab(result.best.predict(data), data["party"])
     assert parties.max(axis=1).sum() > 0.85 * len(data)
+
+
+def test_an_unasked_trait_that_makes_steps_of_items_is_left_out():
+    """Two ratings are the trait itself, cut into five. A user who asks for the model still gets it."""
+    rng = np.random.default_rng(1)
+    trait, kind = rng.normal(size=(600, 1)), rng.integers(2, size=(600, 1))
+    locations = 3 * (kind - 0.5) * np.repeat([1, -1], 3) + trait
+    ratings = np.digitize(trait + rng.normal(0, 0.03, (600, 2)), [-1, -0.3, 0.3, 1])
+    data = pd.DataFrame(np.hstack([ratings, rng.logistic(locations) > 0])).add_prefix("q")
+    model = bm.LCA(2, list(data), ordinal=True, traits=1)
+    problem, fit = model.prepare(data), model.fit(data, starts=5, **EM)
+    assert "determined item" in fit.diagnostics.flags
+    assert eligible([Candidate(model, problem, fit)])
+    assert "one of the items" in Candidate(model, problem, fit, added=True).fault_of_form
 
 
 def test_many_pairs_of_six_point_items_are_identified():

@@ -167,8 +167,8 @@ def hq_with_further_traits(pool: ModelPool, n_classes: int) -> float:
 
 def _sound_fits(pool: ModelPool, models: Iterable[Model | None]) -> list[Contender]:
     first = pool.asked[0]
-    n_answers = len(first.model.items) * first.sample.rows.n_waves
-    most_nodes = POLICY.most_nodes * math.sqrt(n_answers) if first.model.continuous else math.inf
+    limit = POLICY.node_limit(len(first.model.items), first.sample.rows.n_waves)
+    most_nodes = limit if first.model.continuous else math.inf
     fits = (pool.get(model, most_nodes) for model in filter(None, models))
     return [fit for fit in fits if fit and not fit.has_collapsed]
 

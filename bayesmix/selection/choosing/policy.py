@@ -14,7 +14,7 @@ class Policy:
         unasked_charge: added for a trait inside the classes, and for whatever else the user did not ask for.
         plausible: how far behind a number of classes may be, and still be allowed.
         most_traits: in any model that is tried.
-        most_nodes: along a trait that is tried on scores, times the root of the number of answers that measure it.
+        most_nodes: along a trait that was not asked for, times the root of the number of answers that measure it.
             One that needs more is in effect one of the items.
         bins: into how many a number is cut.
         fewest_people: in a class of a model that may win.
@@ -34,6 +34,9 @@ class Policy:
     gap: float = 0.3
     fewest_apart: int = 10
     heap: float = 0.25
+
+    def node_limit(self, n_items: int, n_waves: int) -> float:
+        return self.most_nodes * math.sqrt(n_items * n_waves)
 
     @staticmethod
     def penalty(n: float) -> float:

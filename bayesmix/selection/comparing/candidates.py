@@ -15,11 +15,14 @@ from bayesmix.families.family import Measure
 from bayesmix.fitting.pipeline import estimate, find_maximum, versions
 from bayesmix.fitting.problem import Problem
 from bayesmix.inference.em import Maximum
+from bayesmix.inference.quadrature import count_nodes
 from bayesmix.inference.settings import Settings
 from bayesmix.models import Model, model_from_dict
 from bayesmix.results import saved
 from bayesmix.results.fit import Fit
 from bayesmix.results.predictive import Predictive, predictive
+from bayesmix.results.trait_flags import step_items
+from bayesmix.selection.choosing.policy import POLICY
 from bayesmix.selection.comparing.failures import log_failure
 from bayesmix.storage import container
 from bayesmix.tasks import single_threaded_blas
@@ -81,7 +84,14 @@ class Candidate:
     @property
     def fault_of_form(self) -> str | None:
         """Why classes that nobody asked for cannot be recommended after all, to follow "because"."""
-        if not (self.added and self.fit and self.fit.settings.was_free_to_lengthen and self.model.n_classes > 1):
+        if not (self.added and self.fit and self.model.n_classes > 1):
+            return None
+        mixture, maximum = self.fit.mixture, self.fit.maximum
+        # Large counts need a fine grid too, and in a small sample a step at the maximum alone is common.
+        is_sharp = count_nodes(mixture) > POLICY.node_limit(len(self.model.items), mixture.codebook.n_waves)
+        if is_sharp and maximum is not None and step_items(mixture, maximum):
+            return "its trait is in effect one of the items"
+        if not self.fit.settings.was_free_to_lengthen:
             return None
         if self.fit.diagnostics.ess_bulk < USABLE_ESS:
             return "its chains disagree"
