@@ -17,9 +17,13 @@ from bayesmix.native import (
     Fields,
     aligned_zeros,
     code_cube,
+    cube,
+    exponentiate_columns,
     fill,
     helper,
+    index_matrix,
     index_vector,
+    inlined,
     layout,
     matrix,
     step,
@@ -27,7 +31,7 @@ from bayesmix.native import (
 )
 from bayesmix.structures import schools
 from bayesmix.structures.layers import Layer
-from bayesmix.structures.rule_steps import RULE_FIELDS, STEPS, maximise_tables
+from bayesmix.structures.rule_steps import RULE_FIELDS, STEPS, find_logits, maximise_tables
 from bayesmix.structures.rules import Logit
 
 # What `combine` is asked to leave in the ledger, beside each unit's log-likelihood.
@@ -108,6 +112,22 @@ def fields(tiles: Tiles, rows: Rows, space: Workspace) -> dict[str, Any]:
         "slot_weights": aligned_zeros(n_upper, len(people)),
         "slot_memberships": np.zeros((rows.n_waves * len(ledger.memberships), len(people))),
     }
+
+
+@inlined
+def terms_of(block: Fields, b: int, layer: np.ndarray) -> np.ndarray:
+    """Terms x slots: a tile's covariates at a layer's wave."""
+    return cube(block.covariates)[b, layer[WAVE] * layer[N_TERMS] : (layer[WAVE] + 1) * layer[N_TERMS]]
+
+
+@helper
+def find_odds(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray, odds: np.ndarray) -> None:
+    """For a fan with logits: set its edges' rows of `odds`, and leave their totals in the second of the `lines`."""
+    ways, lines = index_matrix(block.ways), matrix(block.lines)
+    shift = index_vector(block.tile_groups)[b] * layer[GROUP_STRIDE]
+    for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
+        find_logits(odds[e], vector(block.params)[ways[e, CELL] + shift :], terms_of(block, b, layer), 0)
+    exponentiate_columns(odds[fan[FIRST_EDGE] : fan[END_EDGE]], lines[2], lines[1])
 
 
 @helper

@@ -30,7 +30,7 @@ from bayesmix.data.codebook import Codebook
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.errors import DataError
-from bayesmix.structures import faults, independent, slots, sweep, sweep_with_traits
+from bayesmix.structures import entries, faults, independent, slots, sweep, sweep_with_traits
 from bayesmix.structures.layers import Background, Layer, go_down, go_up, unroll
 from bayesmix.structures.rule_steps import draw_tables, rule_constants
 from bayesmix.structures.rules import Logit, Nodes, Rule, Table
@@ -63,7 +63,7 @@ class Structure(Block):
         self.has_m_step = not (self.links_rows and self.logits)
         self.steps = slots.steps if self.links_rows else independent.steps
         self.combine = sweep.combine if self.links_rows else independent.combine
-        if is_kept:
+        if self.n_states > self.n_classes:
             self.combine = sweep_with_traits.combine
         if not (self.links_rows or self.logits):
             self.steps = self.steps._replace(draw=draw_tables)
@@ -245,8 +245,8 @@ class Structure(Block):
         if not self.links_rows:
             return Binding(space.record(independent.RECORD, **fields, **independent.fields(self.rules[0], rows, space)))
         if self.n_states > self.n_classes:
-            fields |= sweep_with_traits.fields(self._graph, self.node_weights, rows, space)
-            return Binding(space.record(sweep_with_traits.RECORD, **fields))
+            fields |= entries.fields(self._graph, self.node_weights, rows, space)
+            return Binding(space.record(entries.RECORD, **fields))
         return Binding(space.record(sweep.RECORD, **fields, **sweep.fields(self._graph, rows, space)))
 
     def unconstrain(self, point: Params, margin: float) -> np.ndarray:

@@ -12,7 +12,6 @@ from bayesmix.native import (
     code_cube,
     copy,
     cube,
-    exponentiate_columns,
     fill,
     helper,
     index_matrix,
@@ -24,7 +23,7 @@ from bayesmix.native import (
     vector,
 )
 from bayesmix.structures import schools, slots
-from bayesmix.structures.rule_steps import add_slopes, find_logits
+from bayesmix.structures.rule_steps import add_slopes
 from bayesmix.structures.slots import (
     CELL,
     CERTAIN,
@@ -123,10 +122,7 @@ def _sum_fan(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray) -> None:
                 summed[i] += chance * child[i]
         return
     chances, totals = cube(block.chances)[kept], matrix(block.lines)[1]
-    covariates = cube(block.covariates)[b, layer[WAVE] * n_terms : (layer[WAVE] + 1) * n_terms]
-    for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
-        find_logits(chances[e], params[ways[e, CELL] + shift :], covariates, 0)
-    exponentiate_columns(chances[fan[FIRST_EDGE] : fan[END_EDGE]], matrix(block.lines)[2], totals)
+    slots.find_odds(block, b, layer, fan, chances)
     for i in range(len(totals)):
         totals[i] = 1.0 / totals[i]
     for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
@@ -171,8 +167,7 @@ def _hand_down_fan(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray) ->
                 passing = leaving[i] * chances[i]
                 child[i] += passing
                 residuals[i] = passing * (below[i] - summed[i])
-            covariates = cube(block.covariates)[b, layer[WAVE] * n_terms : (layer[WAVE] + 1) * n_terms]
-            add_slopes(vector(block.cotangents)[cell:], residuals, covariates, 0)
+            add_slopes(vector(block.cotangents)[cell:], residuals, slots.terms_of(block, b, layer), 0)
         else:
             chance, count = vector(block.params)[cell], 0.0
             for i in range(len(child)):

@@ -1,30 +1,23 @@
 """The compiled sweep where people keep their traits over the waves, so that it must be made at every node of the grid.
 
-The grid's nodes lie side by side in strips, where `sweep.py` has people. That leaves people free to merge further: at
-each wave, the slots of a tile that go on alike from there have one entry. "Node" means the graph's below.
+The grid's nodes lie side by side in strips, where `sweep.py` has people. That leaves people free to merge further,
+into the entries of `entries.py`, which also describes the arrays. "Node" means the graph's below.
 """
-
-from typing import Any
 
 import numpy as np
 
-from bayesmix.core.block import Workspace
-from bayesmix.data.people.rows import Rows
 from bayesmix.native import (
     STRIP,
     Fields,
     add_to_lanes,
-    aligned_zeros,
     code_cube,
     cube,
-    exponentiate_columns,
     fill,
     helper,
     in_a_strip,
     index_matrix,
     index_vector,
     inlined,
-    layout,
     log_positive,
     matrix,
     plus_product,
@@ -36,7 +29,8 @@ from bayesmix.native import (
     vector,
 )
 from bayesmix.structures import schools, slots
-from bayesmix.structures.rule_steps import add_slopes, find_logits
+from bayesmix.structures.entries import RECORD
+from bayesmix.structures.rule_steps import add_slopes
 from bayesmix.structures.slots import (
     CELL,
     CERTAIN,
@@ -55,77 +49,6 @@ from bayesmix.structures.slots import (
     WAVE,
 )
 
-# A layer's entries are those of its wave, or else the slots. `patterns` and `covariates` go by entry, and so does
-# `onward`, which is tiles x layers x the next layer's entry. These are (node x strips + strip) x entries x STRIP:
-# `summed` is what a node's fan adds up to, and `arriving` the slope in that. The last nodes hold the grid's weights.
-# The same by class and pattern: `by_state` has the densities and `state_expected` the people. Their one further class
-# serves a layer without answers. `class_of` has the class at each edge's end.
-# `rescaled` is what multiplies a layer's sums, lest long chains underflow.
-RECORD = layout(
-    f"{slots.FIELDS} n_entries onward class_of summed arriving by_state state_expected chances counts rescaled "
-    "entry_logs entry_of"
-)
-
-
-def fields(numbers: dict[str, np.ndarray], grid_weights: np.ndarray, rows: Rows, space: Workspace) -> dict[str, Any]:
-    """`numbers` is the `slots.graph`."""
-    assert space.ledger is not None
-    tiles, layers, (n_classes, n_patterns) = slots.fill_tiles(rows), numbers["layers"], space.ledger.densities.shape
-    # Histories that end alike go into one tile.
-    answers = rows.by_person(space.ledger.pattern_of[:, None])[rows.histories[0]]
-    places = np.lexsort((*answers.T, tiles.group)).argsort()
-    shared = slots.fields(tiles._replace(slot=tiles.shuffled_within(tiles.slot // tiles.size)[places]), rows, space)
-    n_entries, onward = _merge_endings(shared["patterns"], shared["covariates"], len(layers))
-    n_strips = -(-len(grid_weights) // STRIP)
-    summed, arriving = (aligned_zeros(layers[-1, END_NODE] * n_strips, tiles.size, STRIP) for _ in range(2))
-    last = summed[layers[-1, FIRST_NODE] * n_strips :].reshape(n_classes, n_strips, tiles.size, STRIP)
-    last[:] = np.pad(grid_weights, (0, -len(grid_weights) % STRIP)).reshape(n_strips, 1, STRIP)
-    by_state, expected = (aligned_zeros((n_classes + 1) * n_strips, n_patterns, STRIP) for _ in range(2))
-    by_state[-n_strips:] = 1.0
-    space.tiles.update(by_state=by_state[:-n_strips], state_expected=expected[:-n_strips])
-    children = numbers["ways"][:, CHILD]
-    of_edges = layers[np.searchsorted(layers[:, END_NODE], children, side="right")]
-    return {
-        **numbers,
-        **shared,
-        "n_entries": n_entries,
-        "onward": onward,
-        "class_of": np.where(of_edges[:, WAVE] < 0, n_classes, (children - of_edges[:, FIRST_NODE]) % n_classes),
-        "summed": summed,
-        "arriving": arriving,
-        "by_state": by_state,
-        "state_expected": expected,
-        "chances": aligned_zeros(len(children), tiles.size),
-        "counts": aligned_zeros(len(children), tiles.size),
-        "rescaled": np.ones((len(layers), tiles.size)),
-        "entry_logs": np.zeros((len(layers), tiles.size)),
-        "entry_of": np.zeros(tiles.size, np.int64),
-    }
-
-
-def _merge_endings(patterns: np.ndarray, covariates: np.ndarray, n_layers: int) -> tuple[np.ndarray, np.ndarray]:
-    """Turn the later waves' slots into entries, in place. Returns tiles x layers of `n_entries`, and `onward`."""
-    n_tiles, n_waves, size = patterns.shape
-    terms = covariates.reshape(n_tiles, n_waves, covariates.shape[1] // n_waves, size)
-    tile, slot = np.indices((n_tiles, size))
-    n_entries = np.full((n_tiles, n_layers), size)
-    onward = np.tile(np.arange(size, dtype=np.uint32), (n_tiles, n_layers, 1))
-    later = np.zeros_like(slot)
-    for t in range(n_waves - 1, 0, -1):
-        keys = np.stack([tile, later, patterns[:, t], *terms[:, t].swapaxes(0, 1)], axis=-1).astype(float)
-        as_bytes = keys.view((np.void, keys[0, 0].nbytes)).ravel()
-        _, firsts, kind = np.unique(as_bytes, return_index=True, return_inverse=True)
-        leader = firsts[kind].reshape(n_tiles, size) % size
-        leaders_first, layer = np.argsort(leader != slot, axis=1, kind="stable"), n_layers - n_waves + t
-        n_entries[:, layer] = (leader == slot).sum(axis=1)
-        patterns[:, t] = patterns[tile, t, leaders_first]
-        terms[:, t] = np.take_along_axis(terms[:, t], leaders_first[:, None], axis=2)
-        if t < n_waves - 1:
-            onward[:, layer] = later[tile, leaders_first]
-        later = leaders_first.argsort(axis=1)[tile, leader]
-    onward[:, n_layers - n_waves] = later
-    return n_entries, onward
-
 
 @helper
 def _n_strips(block: Fields) -> int:
@@ -137,11 +60,6 @@ def _patterns(block: Fields, b: int, layer: np.ndarray) -> np.ndarray:
     return code_cube(block.patterns)[b, max(layer[WAVE], 0)]
 
 
-@inlined
-def _terms(block: Fields, b: int, layer: np.ndarray) -> np.ndarray:
-    return cube(block.covariates)[b, layer[WAVE] * layer[N_TERMS] : (layer[WAVE] + 1) * layer[N_TERMS]]
-
-
 @helper
 def _find_chances(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray, n: int) -> None:
     ways, params, chances = index_matrix(block.ways), vector(block.params), matrix(block.chances)
@@ -150,9 +68,7 @@ def _find_chances(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray, n: 
         for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
             fill(chances[e, :n], 1.0 if ways[e, CELL] == CERTAIN else params[ways[e, CELL] + shift])
         return
-    for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
-        find_logits(chances[e], params[ways[e, CELL] + shift :], _terms(block, b, layer), 0)
-    exponentiate_columns(chances[fan[FIRST_EDGE] : fan[END_EDGE]], matrix(block.lines)[2], totals)
+    slots.find_odds(block, b, layer, fan, chances)
     for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
         for i in range(n):
             chances[e, i] /= totals[i]
@@ -273,7 +189,7 @@ def _hand_to_logits(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray, n
     for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
         for i in range(n):
             residuals[i] = counts[e, i] - matrix(block.chances)[e, i] * totals[i]
-        add_slopes(slopes[index_matrix(block.ways)[e, CELL] :], residuals, _terms(block, b, layer), 0)
+        add_slopes(slopes[index_matrix(block.ways)[e, CELL] :], residuals, slots.terms_of(block, b, layer), 0)
 
 
 @helper
@@ -376,11 +292,8 @@ def _collect_statistics(block: Fields) -> None:
 @step(RECORD)
 def combine(block: Fields, wanted: int) -> float:
     """Work through the whole ledger, and return the weighted log-likelihood."""
-    by_state, slot_weights, has_schools = (
-        cube(block.by_state),
-        matrix(block.slot_weights),
-        len(vector(block.within)) > 0,
-    )
+    by_state, slot_weights = cube(block.by_state), matrix(block.slot_weights)
+    has_schools = len(vector(block.within)) > 0
     # The sum over the grid has left each state's density over its class's.
     for row in range(len(by_state) - _n_strips(block)):
         strips, of_class = by_state[row], matrix(block.densities)[row // _n_strips(block)]
