@@ -14,7 +14,7 @@ from bayesmix.core.params import Layout, Params, Variables
 from bayesmix.core.shifts import ShiftArrays
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
-from bayesmix.native import STRIP, Compiled, Fields, Record, layout, step
+from bayesmix.native import STRIP, Compiled, Fields, Record, aligned_zeros, layout, step
 
 type Tensor = Any
 type Tensors = dict[str, Tensor]
@@ -23,7 +23,7 @@ type Tensors = dict[str, Tensor]
 SHARED_FIELDS = "params cotangents theta gradient tile log_densities totals penalty prior_weight"
 SHARED = layout(SHARED_FIELDS)
 LEDGER_FIELDS = "densities log_scales expected weights log_likelihoods memberships upper_memberships"
-LONGEST_TILE = 128
+LONGEST_TILE = 320
 # EM keeps probabilities off zero, from where they could never return.
 TINY_PROBABILITY = 1e-12
 # Keeps an M step defined for a class that has lost everyone.
@@ -87,7 +87,9 @@ def in_tiles(array: np.ndarray, size: int) -> np.ndarray:
     """Rows x columns as tiles x columns x rows, padded with copies of the last row."""
     n_tiles = -(-len(array) // size)
     padded = array.take(np.arange(n_tiles * size), axis=0, mode="clip")
-    return np.ascontiguousarray(padded.reshape(n_tiles, size, array.shape[1]).transpose(0, 2, 1))
+    tiles = aligned_zeros(n_tiles, array.shape[1], size, dtype=array.dtype)
+    tiles[:] = padded.reshape(n_tiles, size, array.shape[1]).mT
+    return tiles
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ class Workspace:
         return Record(dtype, **shared | {"params": self.params.packed, "cotangents": self.cotangents.packed}, **fields)
 
     def shared_tile(self, name: str) -> np.ndarray:
-        return self.tiles.setdefault(name, np.zeros_like(self.tile))
+        return self.tiles.setdefault(name, aligned_zeros(*self.tile.shape))
 
     def with_all_visits(self, entries: np.ndarray) -> np.ndarray:
         """A family's rows x columns as the kernel's. Those of a person's visits come to stand side by side."""

@@ -188,7 +188,9 @@ class Kernel:
 
     def log_likelihoods(self, params: Params) -> np.ndarray:
         """... x units, on the user's scale."""
-        return self._classify(params, 0)[0] + self._log_units
+        log_likelihoods = self._classify(params, 0)[0]
+        log_likelihoods += self._log_units
+        return log_likelihoods
 
     def memberships(self, params: Params) -> np.ndarray:
         """... x classes x rows."""
@@ -231,12 +233,12 @@ class Kernel:
         )
 
     def unit_gradients(self, theta: np.ndarray) -> np.ndarray:
-        """Units x parameters, unweighted. It suits a kernel of few units, or of independent rows in tiles of one."""
+        """Units x parameters, unweighted. It suits a kernel of few units, or of independent rows in short tiles."""
         gradients, weights = np.empty((self.n_units, len(theta))), self._unit_weights.copy()
         if self._ledger is None:
             with self.restricted(prior=False, tiles=np.empty(0)):
                 self.evaluate(theta)
-                passes.tile_gradients(self.record.fields, gradients)
+                passes.row_gradients(self.record.fields, gradients)
             return gradients
         with self.restricted(prior=False):
             for unit, gradient in enumerate(gradients):
@@ -264,9 +266,9 @@ def useful_workers(mixture: Mixture, rows: Rows, n_jobs: int | None) -> int:
 def scores_in_parts(mixture: Mixture, rows: Rows, theta: np.ndarray) -> Iterator[np.ndarray]:
     """Each unit's gradient of its log-likelihood, in consecutive blocks of units x parameters."""
     # Every unit prepares its kernel's whole table, which for some families grows with the rows.
-    size = _UNITS_AT_ONCE * rows.n_waves if mixture.structure.links_rows else LONGEST_TILE
+    size, tile_size = (_UNITS_AT_ONCE * rows.n_waves, None) if mixture.structure.links_rows else (LONGEST_TILE, STRIP)
     for block in rows.blocks(size):
-        yield Kernel(mixture, rows[block], tile_size=None if mixture.structure.links_rows else 1).unit_gradients(theta)
+        yield Kernel(mixture, rows[block], tile_size=tile_size).unit_gradients(theta)
 
 
 def unit_scores(mixture: Mixture, rows: Rows, theta: np.ndarray) -> np.ndarray:

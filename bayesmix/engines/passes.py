@@ -121,12 +121,17 @@ def classify(kernel: Fields, points: np.ndarray, log_densities: np.ndarray, memb
 
 
 @entry(KERNEL, MATRIX)
-def tile_gradients(kernel: Fields, gradients: np.ndarray) -> None:
-    """Each tile's own gradient, at the parameters of the last evaluation."""
-    for t in range(len(gradients)):
+def row_gradients(kernel: Fields, gradients: np.ndarray) -> None:
+    """Each row's own gradient, at the parameters of the last evaluation."""
+    tile = matrix(kernel.tile)
+    for row in range(len(gradients)):
+        t, place = divmod(row, tile.shape[1])
         fill(vector(kernel.cotangents), 0.0)
         run(kernel, PREPARE)
         classify_tile(kernel, t)
+        for k in range(len(tile)):
+            for i in range(tile.shape[1]):
+                tile[k, i] = tile[k, i] if i == place else 0.0
         run_on_tile(kernel, COLLECT, t)
         run(kernel, DIFFERENTIATE)
-        copy(gradients[t], vector(kernel.gradient))
+        copy(gradients[row], vector(kernel.gradient))

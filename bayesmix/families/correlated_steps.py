@@ -14,25 +14,35 @@ from bayesmix.core.block import TINY_COUNT, Steps
 from bayesmix.families.distributions import HALF_LOG_TAU
 from bayesmix.families.gaussian import gaussian_layout, hand_back, mean_prior, spread_prior, unshift
 from bayesmix.families.matrices import (
-    add_products,
+    add_moments,
     cholesky,
     cross_product,
     diagonalise,
     inverse_cholesky,
     squared_lengths,
+    transform,
 )
 from bayesmix.native import (
+    STRIP,
     Fields,
+    add_to_lanes,
     copy,
     cube,
     fill,
     helper,
+    in_a_strip,
     index_matrix,
     index_vector,
     inlined,
     matrix,
+    minus,
+    plus_product,
+    set_lanes,
     step,
+    strip_at,
+    sum_of_strips,
     vector,
+    where_seen,
 )
 
 # `slots` has the place in one covariance's `theta` of its root's entries (-1 for a zero) and, diagonally, its spreads.
@@ -84,11 +94,16 @@ def _constrain(block: Fields) -> float:
 
 @step(RECORD)
 def _prepare(block: Fields) -> float:
-    whiteners, n = cube(block.whiteners), len(vector(block.floors))
+    whiteners, precisions, log_peaks = cube(block.whiteners), cube(block.precisions), vector(block.log_peaks)
+    n = len(vector(block.floors))
     copy(whiteners, cube(block.covariance))
-    for k in range(len(whiteners)):
-        vector(block.log_peaks)[k] = -inverse_cholesky(whiteners[k], n) - n * HALF_LOG_TAU
-        cross_product(whiteners[k], whiteners[k], cube(block.precisions)[k], n)
+    for k in range(_n_covariances(block)):
+        log_peaks[k] = -inverse_cholesky(whiteners[k], n) - n * HALF_LOG_TAU
+        cross_product(whiteners[k], whiteners[k], precisions[k], n)
+    for k in range(_n_covariances(block), len(whiteners)):
+        log_peaks[k] = log_peaks[0]
+        copy(whiteners[k], whiteners[0])
+        copy(precisions[k], precisions[0])
     fill(vector(block.sizes), TINY_COUNT)
     fill(vector(block.pulled), TINY_COUNT)
     fill(matrix(block.sums), 0.0)
@@ -131,22 +146,18 @@ def _add_times(target: np.ndarray, factor: float, source: np.ndarray, first: int
 
 
 @helper
-def _fill_gaps(block: Fields, k: int, first: int, end: int, leader: int, count: int) -> None:
+def _fill_gaps(block: Fields, k: int, inverse: np.ndarray, first: int, end: int, leader: int, count: int) -> None:
     """Put conditional means in the residuals of a run of rows that have their leader's gaps."""
     residuals, gaps, pulls = cube(block.residuals)[k], index_matrix(block.gaps)[leader], matrix(block.gap_pulls)
-    precision, inverse = cube(block.precisions)[k], cube(block.inverses)[k * residuals.shape[1] + leader]
     for a in range(count):
-        fill(pulls[a, first:end], 0.0)
-        for b in range(count, len(gaps)):
-            _add_times(pulls[a], precision[gaps[a], gaps[b]], residuals[gaps[b]], first, end)
         for b in range(count):
-            _add_times(residuals[gaps[b]], -inverse[b, a], pulls[a], first, end)
+            _add_times(residuals[gaps[b]], -inverse[b, a], pulls[gaps[a]], first, end)
 
 
 @helper
-def _fill_sparse(block: Fields, k: int, first: int, end: int, leader: int, count: int) -> None:
+def _fill_sparse(block: Fields, k: int, inverse: np.ndarray, first: int, end: int, leader: int, count: int) -> None:
     residuals, gaps, pulls = cube(block.residuals)[k], index_matrix(block.gaps)[leader], matrix(block.gap_pulls)
-    covariance, inverse = cube(block.covariance)[k], cube(block.inverses)[k * residuals.shape[1] + leader]
+    covariance = cube(block.covariance)[k]
     for a in range(len(gaps) - count):
         fill(pulls[a, first:end], 0.0)
         for b in range(len(gaps) - count):
@@ -164,79 +175,79 @@ def _has_gaps(block: Fields, t: int) -> bool:
 
 
 @helper
-def _score_gaps(block: Fields, t: int) -> None:
-    (n_classes, n, n_rows), leaders, first = cube(block.residuals).shape, index_matrix(block.leaders)[t], 0
+def _score_gaps(block: Fields, t: int, k: int) -> None:
+    (_, n, n_rows), leaders, first = cube(block.residuals).shape, index_matrix(block.leaders)[t], 0
+    # A common covariance has its blocks inverted once, for the first class.
+    which = k if block.varying else 0
+    transform(cube(block.precisions)[k], cube(block.residuals)[k], matrix(block.gap_pulls))
     for end in range(1, n_rows + 1):
         if end < n_rows and leaders[end] == leaders[first]:
             continue
         count, leader = index_matrix(block.n_missing)[t, first], leaders[first]
         if count:
-            if leader == first:
+            if leader == first and k == 0:
                 _find_gaps(block, t, first)
-            for k in range(n_classes):
-                if leader == first:
-                    _invert_block(block, k, first, count)
-                if 2 * count > n:
-                    _fill_sparse(block, k, first, end, leader, count)
-                else:
-                    _fill_gaps(block, k, first, end, leader, count)
-                for i in range(first, end):
-                    matrix(block.tile)[k, i] += matrix(block.corrections)[k, leader]
+            if leader == first and k == which:
+                _invert_block(block, k, first, count)
+            inverse = cube(block.inverses)[which * n_rows + leader]
+            if 2 * count > n:
+                _fill_sparse(block, k, inverse, first, end, leader, count)
+            else:
+                _fill_gaps(block, k, inverse, first, end, leader, count)
+            for i in range(first, end):
+                matrix(block.tile)[k, i] += matrix(block.corrections)[which, leader]
         first = end
 
 
 @step(RECORD)
 def _score(block: Fields, t: int) -> float:
-    tile, means, scores = matrix(block.tile), matrix(block.mean), cube(block.scores)
+    tile, means, scores = matrix(block.tile), matrix(block.mean), cube(block.scores)[t]
     residuals, distances = cube(block.residuals), matrix(block.distances)
-    n_classes, n, n_rows = residuals.shape
+    (n_classes, n), width = means.shape, tile.shape[1] // STRIP
+    has_gaps = _has_gaps(block, t)
     unshift(block, t)
     for k in range(n_classes):
         for j in range(n):
-            mean = means[k, j]
-            for i in range(n_rows):
-                score = scores[t, j, i]
-                residuals[k, j, i] = score - mean if score == score else 0.0
-    if _has_gaps(block, t):
-        _score_gaps(block, t)
-    for k in range(n_classes):
-        log_peak, decay = vector(block.log_peaks)[k], 0.0 if block.has_tails else 0.5
+            mean = in_a_strip(means[k, j])
+            for at in range(width):
+                score = strip_at(scores, j * width + at)
+                set_lanes(residuals, (k * n + j) * width + at, where_seen(score, minus(score, mean)))
+        if has_gaps:
+            _score_gaps(block, t, k)
         squared_lengths(cube(block.whiteners)[k], residuals[k], distances[k])
-        for i in range(n_rows):
-            tile[k, i] += log_peak - decay * distances[k, i]
+        log_peak, fall = in_a_strip(vector(block.log_peaks)[k]), in_a_strip(0.0 if block.has_tails else -0.5)
+        for at in range(k * width, (k + 1) * width):
+            add_to_lanes(tile, at, plus_product(log_peak, fall, strip_at(distances, at)))
     return 0.0
 
 
 @helper
-def _collect_gaps(block: Fields, t: int, k: int) -> None:
-    """The conditional covariances of what one class's people left out."""
+def _collect_gaps(block: Fields, t: int, which: int) -> None:
+    """The conditional covariances of what was left out by the people of the classes that use covariance `which`."""
     tile, gaps, inverses, line = matrix(block.tile), index_matrix(block.gaps), cube(block.inverses), vector(block.line)
     leaders, (n_rows, n) = index_matrix(block.leaders), gaps.shape
     fill(line, 0.0)
-    for i in range(n_rows):
-        line[leaders[t, i]] += tile[k, i]
+    for k in range(which, which + 1 if block.varying else len(tile)):
+        for i in range(n_rows):
+            line[leaders[t, i]] += tile[k, i]
     for i in range(n_rows):
         count = index_matrix(block.n_missing)[t, i] if leaders[t, i] == i else 0
         totals, first, width = cube(block.products), 0, count
         if 2 * count > n:
             totals, first, width = cube(block.sparse_inverses), count, n - count
-            vector(block.sparse_sizes)[k] += line[i]
+            vector(block.sparse_sizes)[which] += line[i]
         for a in range(width):
             for b in range(a + 1):
-                totals[k, gaps[i, first + a], gaps[i, first + b]] += line[i] * inverses[k * n_rows + i, a, b]
+                totals[which, gaps[i, first + a], gaps[i, first + b]] += line[i] * inverses[which * n_rows + i, a, b]
 
 
 @step(RECORD)
 def _collect(block: Fields, t: int) -> float:
     tile, pulls, residuals, line = matrix(block.tile), matrix(block.pulls), cube(block.residuals), vector(block.line)
-    shifted_items, has_gaps = index_vector(block.shifted_items), _has_gaps(block, t)
+    shifted_items = index_vector(block.shifted_items)
     n_classes, n, n_rows = residuals.shape
     for k in range(n_classes):
-        add_products(pulls[k], residuals[k], matrix(block.sums)[k], n)
-        for a in range(n):
-            for i in range(n_rows):
-                line[i] = pulls[k, i] * residuals[k, a, i]
-            add_products(line, residuals[k], cube(block.products)[k, a], a + 1)
+        add_moments(pulls[k], residuals[k], matrix(block.sums)[k], cube(block.products)[k], line)
         for e in range(len(shifted_items)):
             fill(line, 0.0)
             for a in range(n):
@@ -244,14 +255,11 @@ def _collect(block: Fields, t: int) -> float:
                 for i in range(n_rows):
                     line[i] += precision * pulls[k, i] * residuals[k, a, i]
             hand_back(block, t, e, line)
-        size, pulled = 0.0, 0.0
-        for i in range(n_rows):
-            size += tile[k, i]
-            pulled += pulls[k, i]
-        vector(block.sizes)[k] += size
-        vector(block.pulled)[k] += pulled
-        if has_gaps:
-            _collect_gaps(block, t, k)
+        vector(block.sizes)[k] += sum_of_strips(tile[k])
+        vector(block.pulled)[k] += sum_of_strips(pulls[k])
+    if _has_gaps(block, t):
+        for which in range(_n_covariances(block)):
+            _collect_gaps(block, t, which)
     return 0.0
 
 

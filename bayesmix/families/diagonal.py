@@ -91,7 +91,7 @@ class DiagonalGaussian(Gaussian):
         record = space.record(
             RECORD,
             **self._fields(rows, space),
-            **{name: np.zeros(shape) for name in ("log_peaks", "sizes", "pulled", "sums", "squares")},
+            **{name: np.zeros(shape) for name in ("log_peaks", "precisions", "sizes", "pulled", "sums", "squares")},
             sd=space.params["z_sd"],
             mean_slopes=space.cotangents["z_mean"],
             sd_slopes=space.cotangents["z_sd"],

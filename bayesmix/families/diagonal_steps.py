@@ -5,12 +5,32 @@ import numpy as np
 from bayesmix.core.block import TINY_COUNT, Steps
 from bayesmix.families.distributions import HALF_LOG_TAU
 from bayesmix.families.gaussian import gaussian_layout, hand_back, mean_prior, spread_prior, unshift
-from bayesmix.native import Fields, cube, fill, helper, index_vector, matrix, step, vector
+from bayesmix.native import (
+    STRIP,
+    Fields,
+    add_to_lanes,
+    cube,
+    fill,
+    helper,
+    in_a_strip,
+    index_vector,
+    matrix,
+    minus,
+    plus,
+    plus_product,
+    set_lanes,
+    step,
+    strip_at,
+    sum_of_lanes,
+    times,
+    vector,
+    where_seen,
+)
 
 # `sums` and `squares` are of the residuals from the current means, weighted by the pulls, whose total is `pulled`.
 # `spread_places` has where in `theta` each item's spreads begin. Traits hand over `mean_slopes` and `sd_slopes`.
 RECORD = gaussian_layout(
-    "sd relevant selectable margins spread_places log_peaks sizes pulled sums squares mean_slopes sd_slopes"
+    "sd relevant selectable margins spread_places log_peaks precisions sizes pulled sums squares mean_slopes sd_slopes"
 )
 FEWEST_ANSWERS = 2.5
 
@@ -44,6 +64,7 @@ def _prepare(block: Fields) -> float:
     for k in range(n_classes):
         for j in range(n_items):
             log_peaks[k, j] = -np.log(sds[k, j]) - HALF_LOG_TAU
+            matrix(block.precisions)[k, j] = 1.0 / (sds[k, j] * sds[k, j])
     fill(matrix(block.sizes), TINY_COUNT)
     fill(matrix(block.pulled), TINY_COUNT)
     fill(matrix(block.sums), 0.0)
@@ -53,55 +74,54 @@ def _prepare(block: Fields) -> float:
 
 @step(RECORD)
 def _score(block: Fields, t: int) -> float:
-    tile, means, sds, scores = matrix(block.tile), matrix(block.mean), matrix(block.sd), cube(block.scores)
-    distances = matrix(block.distances)
+    tile, means, scores = matrix(block.tile), matrix(block.mean), cube(block.scores)[t]
+    log_peaks, precisions, width = matrix(block.log_peaks), matrix(block.precisions), tile.shape[1] // STRIP
     unshift(block, t)
-    if block.has_tails:
-        fill(distances, 0.0)
     for k in range(len(tile)):
-        for j in range(scores.shape[1]):
-            mean, sd = means[k, j], sds[k, j]
-            log_peak, decay = matrix(block.log_peaks)[k, j], 0.5 / (sd * sd)
+        for at in range(width):
+            log_peak = distance = in_a_strip(0.0)
+            for j in range(len(scores)):
+                score = strip_at(scores, j * width + at)
+                residual = where_seen(score, minus(score, in_a_strip(means[k, j])))
+                distance = plus_product(distance, in_a_strip(precisions[k, j]), times(residual, residual))
+                log_peak = plus(log_peak, where_seen(score, in_a_strip(log_peaks[k, j])))
             if block.has_tails:
-                for i in range(tile.shape[1]):
-                    score = scores[t, j, i]
-                    distances[k, i] += 2 * decay * (score - mean) * (score - mean) if score == score else 0.0
-                decay = 0.0
-            for i in range(tile.shape[1]):
-                score = scores[t, j, i]
-                tile[k, i] += log_peak - decay * (score - mean) * (score - mean) if score == score else 0.0
+                set_lanes(matrix(block.distances), k * width + at, distance)
+                add_to_lanes(tile, k * width + at, log_peak)
+            else:
+                add_to_lanes(tile, k * width + at, plus_product(log_peak, in_a_strip(-0.5), distance))
     return 0.0
 
 
 @step(RECORD)
 def _collect(block: Fields, t: int) -> float:
-    tile, pulls, means, scores = matrix(block.tile), matrix(block.pulls), matrix(block.mean), cube(block.scores)
-    shifted_items, line = index_vector(block.shifted_items), vector(block.totals)
+    tile, pulls, means, scores = matrix(block.tile), matrix(block.pulls), matrix(block.mean), cube(block.scores)[t]
+    shifted_items, line, width = index_vector(block.shifted_items), vector(block.totals), tile.shape[1] // STRIP
     for k in range(len(tile)):
-        for j in range(scores.shape[1]):
-            mean = means[k, j]
-            pulled, total, squares = 0.0, 0.0, 0.0
-            for i in range(tile.shape[1]):
-                score, pull = scores[t, j, i], pulls[k, i]
-                residual = score - mean if score == score else 0.0
-                pulled += pull if score == score else 0.0
-                total += pull * residual
-                squares += pull * residual * residual
+        for j in range(len(scores)):
+            mean = in_a_strip(means[k, j])
+            pulled = total = squares = in_a_strip(0.0)
+            for at in range(width):
+                score, pull = strip_at(scores, j * width + at), strip_at(pulls, k * width + at)
+                residual = where_seen(score, minus(score, mean))
+                pulled = plus(pulled, where_seen(score, pull))
+                total = plus_product(total, pull, residual)
+                squares = plus_product(squares, times(pull, residual), residual)
             size = pulled
             if block.has_tails:
-                size = 0.0
-                for i in range(tile.shape[1]):
-                    size += tile[k, i] if scores[t, j, i] == scores[t, j, i] else 0.0
-            matrix(block.sizes)[k, j] += size
-            matrix(block.pulled)[k, j] += pulled
-            matrix(block.sums)[k, j] += total
-            matrix(block.squares)[k, j] += squares
+                size = in_a_strip(0.0)
+                for at in range(width):
+                    size = plus(size, where_seen(strip_at(scores, j * width + at), strip_at(tile, k * width + at)))
+            matrix(block.sizes)[k, j] += sum_of_lanes(size)
+            matrix(block.pulled)[k, j] += sum_of_lanes(pulled)
+            matrix(block.sums)[k, j] += sum_of_lanes(total)
+            matrix(block.squares)[k, j] += sum_of_lanes(squares)
         for e in range(len(shifted_items)):
             j = shifted_items[e]
-            mean, precision = means[k, j], matrix(block.sd)[k, j] ** -2
-            for i in range(tile.shape[1]):
-                score = scores[t, j, i]
-                line[i] = pulls[k, i] * (score - mean) * precision if score == score else 0.0
+            mean, precision = in_a_strip(means[k, j]), in_a_strip(matrix(block.precisions)[k, j])
+            for at in range(width):
+                score, pull = strip_at(scores, j * width + at), strip_at(pulls, k * width + at)
+                set_lanes(line, at, where_seen(score, times(times(pull, precision), minus(score, mean))))
             hand_back(block, t, e, line)
     return 0.0
 

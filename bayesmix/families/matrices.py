@@ -1,7 +1,7 @@
 """Small dense linear algebra for compiled steps, which may neither allocate nor call BLAS.
 
 A function that takes `n` works on the leading `n` x `n` corner of its matrices. One that takes a tile's `vectors`,
-which are items x rows, goes a strip of rows at a time. A tile has whole strips, or one row.
+which are items x rows, goes a strip of rows at a time.
 
 Indices are unsigned where it counts, because numba checks a signed one for being negative.
 """
@@ -15,8 +15,8 @@ from bayesmix.native import (
     helper,
     in_a_strip,
     in_all_lanes,
-    inlined,
     lanes_at,
+    plus,
     plus_product,
     set_lanes,
     strip_at,
@@ -91,6 +91,18 @@ def cross_product(left: np.ndarray, right: np.ndarray, out: np.ndarray, n: int) 
 
 
 @helper
+def transform(square: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
+    """out = square @ vectors."""
+    width, n = vectors.shape[1] // STRIP, len(vectors)
+    for a in range(uint64(n)):
+        for at in range(width):
+            total = in_a_strip(0.0)
+            for b in range(n):
+                total = plus_product(total, in_a_strip(square[a, b]), strip_at(vectors, b * width + at))
+            set_lanes(out, a * width + at, total)
+
+
+@helper
 def squared_lengths(lower: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
     """Of `lower` times each row's vector."""
     width, n = vectors.shape[1] // STRIP, len(vectors)
@@ -108,24 +120,40 @@ def squared_lengths(lower: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> 
                 following = plus_product(following, in_a_strip(lower[uint64(a + 1), b]), strip)
             total = plus_product(plus_product(total, entry, entry), following, following)
         set_lanes(out, at, total)
-    if not width:
-        out[0] = 0.0
-        for a in range(len(vectors)):
-            single = 0.0
-            for b in range(a + 1):
-                single += lower[a, b] * vectors[b, 0]
-            out[0] += single * single
 
 
-@inlined
-def add_products(line: np.ndarray, vectors: np.ndarray, out: np.ndarray, n: int) -> None:
-    """out[:n] += vectors[:n] @ line."""
-    width = vectors.shape[1] // STRIP
-    for b in range(n):
-        total = in_a_strip(0.0)
-        for at in range(width):
-            total = plus_product(total, strip_at(line, at), strip_at(vectors, b * width + at))
-        out[b] += sum_of_lanes(total) if width else line[0] * vectors[b, 0]
+@helper
+def add_moments(
+    weights: np.ndarray, vectors: np.ndarray, sums: np.ndarray, products: np.ndarray, work: np.ndarray
+) -> None:
+    """Add the rows' weighted vectors to `sums`, and the lower triangle of their outer products to `products`."""
+    width, n = vectors.shape[1] // STRIP, len(vectors)
+    # Two rows by two columns share their loads. Where the items are odd in number, the last is its own partner.
+    for top in range(0, n, 2):
+        bottom = min(top + 1, n - 1)
+        for a in range(top, bottom + 1):
+            total = in_a_strip(0.0)
+            for at in range(width):
+                weighted = times(strip_at(weights, at), strip_at(vectors, a * width + at))
+                set_lanes(work, (a - top) * width + at, weighted)
+                total = plus(total, weighted)
+            sums[uint64(a)] += sum_of_lanes(total)
+        for left in range(0, top + 1, 2):
+            right = min(left + 1, n - 1)
+            top_left = top_right = bottom_left = bottom_right = in_a_strip(0.0)
+            for at in range(width):
+                of_top, of_bottom = strip_at(work, at), strip_at(work, width + at)
+                of_left, of_right = strip_at(vectors, left * width + at), strip_at(vectors, right * width + at)
+                top_left = plus_product(top_left, of_top, of_left)
+                top_right = plus_product(top_right, of_top, of_right)
+                bottom_left = plus_product(bottom_left, of_bottom, of_left)
+                bottom_right = plus_product(bottom_right, of_bottom, of_right)
+            products[uint64(top), uint64(left)] += sum_of_lanes(top_left)
+            if left < top:
+                products[uint64(top), uint64(right)] += sum_of_lanes(top_right)
+            if top < bottom:
+                products[uint64(bottom), uint64(left)] += sum_of_lanes(bottom_left)
+                products[uint64(bottom), uint64(right)] += sum_of_lanes(bottom_right)
 
 
 @helper

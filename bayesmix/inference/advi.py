@@ -22,6 +22,8 @@ from bayesmix.tasks import Stream, current_task, derive_seed, stop_if_abandoned
 
 MOST_FULL_RANK_PARAMETERS = 2000
 _MINIBATCH_FROM, _DEFAULT_BATCH = 20_000, 2048
+# A minibatch is whole tiles, and short ones come closer to the size that was asked for.
+_BATCH_TILE = 128
 _PAIRS, _MOST_WINDOWS = 8, 9
 _MEAN_TOLERANCE, _SD_TOLERANCE = 0.1, 0.05
 # Among the statistics of raw draws: the least posterior mass that their 95% intervals hold.
@@ -53,7 +55,7 @@ class _Minibatches(_Gradients):
 
     def __init__(self, kernel: Kernel, batch_size: int, rng: np.random.Generator) -> None:
         order = rng.permutation(kernel.n_rows)
-        self.engine = self._kernel = Kernel(kernel.mixture, kernel.rows[order], kernel.weights[order])
+        self.engine = self._kernel = Kernel(kernel.mixture, kernel.rows[order], kernel.weights[order], _BATCH_TILE)
         self._batch_size, self._rng = batch_size, rng
 
     def anchor_at(self, theta: np.ndarray) -> None:

@@ -35,11 +35,15 @@ from bayesmix.native.lanes import (
     in_a_strip,
     in_all_lanes,
     lanes_at,
+    minus,
+    plus,
     plus_product,
     set_lanes,
     strip_at,
     sum_of_lanes,
+    sum_of_strips,
     times,
+    where_seen,
 )
 from bayesmix.native.records import Fields, Record, aligned_zeros, layout
 
@@ -77,6 +81,8 @@ __all__ = [
     "layout",
     "log_positive",
     "matrix",
+    "minus",
+    "plus",
     "plus_product",
     "set_lanes",
     "softmax_columns",
@@ -84,6 +90,8 @@ __all__ = [
     "step",
     "strip_at",
     "sum_of_lanes",
+    "sum_of_strips",
     "times",
     "vector",
+    "where_seen",
 ]

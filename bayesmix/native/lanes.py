@@ -73,12 +73,25 @@ def add_to_lanes(typing: Any, target: Any, row: Any, value: Any) -> Any:
     return types.void(target, types.int64, value), generate
 
 
-@intrinsic
-def times(typing: Any, left: Any, right: Any) -> Any:
+def _arithmetic(instruction: str) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fmul(*arguments)
+        return getattr(builder, instruction)(*arguments)
 
-    return left(left, right), generate
+    return intrinsic(lambda typing, left, right: (left(left, right), generate))
+
+
+plus, minus, times = _arithmetic("fadd"), _arithmetic("fsub"), _arithmetic("fmul")
+
+
+@intrinsic
+def where_seen(typing: Any, scores: Any, value: Any) -> Any:
+    """`value`, but zero in the lanes where the score is missing."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        is_seen = builder.fcmp_ordered("ord", arguments[0], arguments[0])
+        return builder.select(is_seen, arguments[1], arguments[1].type(None))
+
+    return value(scores, value), generate
 
 
 @intrinsic
@@ -104,3 +117,11 @@ def sum_of_lanes(typing: Any, value: Any) -> Any:
 @inlined
 def add_lanes(target: np.ndarray, target_row: int, source: np.ndarray, source_row: int) -> None:
     add_to_lanes(target, target_row, lanes_at(source, source_row))
+
+
+@inlined
+def sum_of_strips(line: np.ndarray) -> float:
+    total = in_a_strip(0.0)
+    for at in range(len(line) // STRIP):
+        total = plus(total, strip_at(line, at))
+    return sum_of_lanes(total)

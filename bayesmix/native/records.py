@@ -10,6 +10,7 @@ import numpy as np
 # What a step sees: the fields of a `Record`, arrays as handles that views such as `matrix` open.
 type Fields = Any
 
+_CACHE_LINE = 64
 _VIEWABLE = (np.dtype(np.float64), np.dtype(np.int64), np.dtype(np.uint32))
 
 
@@ -19,11 +20,11 @@ def layout(words: str, reals: str = "") -> np.dtype:
     return np.dtype(fields, align=True)
 
 
-def aligned_zeros(*shape: int) -> np.ndarray:
+def aligned_zeros(*shape: int, dtype: Any = float) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector instruction straddles two."""
     size = math.prod(shape)
-    padded = np.zeros(size + 8)
-    start = -padded.ctypes.data % 64 // 8
+    padded = np.zeros(size + _CACHE_LINE, dtype)
+    start = -padded.ctypes.data % _CACHE_LINE // padded.itemsize
     return padded[start : start + size].reshape(shape)
 
 
