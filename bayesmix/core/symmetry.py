@@ -1,5 +1,6 @@
 """Which classes may trade places. `kinds` has a number for each class, equal for those that may."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable
@@ -7,6 +8,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 _MOST_ORDERS = 24
+# Trying every order of so few is quicker than a solver, and spares its slow import.
+_FEW_CLASSES = 5
 
 
 def kinds_by_features(n_classes: int, features: Iterable[np.ndarray]) -> np.ndarray:
@@ -48,10 +51,19 @@ def rolled(kinds: np.ndarray, steps: int) -> np.ndarray:
 
 def best_matches(agreements: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     """For each matrix, the allowed order with the highest total of `agreement[new class, old class]`."""
-    from scipy.optimize import linear_sum_assignment  # slow to import, and EM needs none of it
+    if len(kinds) <= _FEW_CLASSES:
+        orders = _allowed_orders(tuple(kinds.tolist()))
+        return orders[agreements[:, np.arange(len(kinds)), orders].sum(axis=-1).argmax(axis=1)]
+    from scipy.optimize import linear_sum_assignment
 
     allowed = np.where(kinds[:, None] == kinds, agreements, -np.inf)
     return np.array([linear_sum_assignment(agreement, maximize=True)[1] for agreement in allowed])
+
+
+@functools.cache
+def _allowed_orders(kinds: tuple[int, ...]) -> np.ndarray:
+    orders = np.array(list(itertools.permutations(range(len(kinds)))))
+    return orders[(np.take(kinds, orders) == kinds).all(axis=1)]
 
 
 def try_orders[T](kinds: np.ndarray, attempt: Callable[[np.ndarray], T], score: Callable[[T], float]) -> list[T]:

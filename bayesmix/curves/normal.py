@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from bayesmix.core.block import Binding, Block, Tensor, Tensors, Workspace
 from bayesmix.core.params import WAVE, Layout, Params
@@ -28,7 +28,9 @@ class WaveSpreads(Normals):
     """The log of each wave's residual SD over their geometric mean."""
 
     def __init__(self, waves: tuple[float, ...]) -> None:
-        super().__init__(linalg.helmert(len(waves)).T, WAVE_SD)
+        from scipy.linalg import helmert  # slow to import, and few models need it
+
+        super().__init__(helmert(len(waves)).T, WAVE_SD)
         self._waves = waves
 
     @cached_property

@@ -6,6 +6,7 @@ import pickle
 from typing import Any
 
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 from bayesmix.progress import announce_compilation
 
@@ -37,7 +38,9 @@ class _DiskCache(caching.FunctionCache):
         return str(sig), codegen.magic_tuple()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        loaded = super().load_overload(sig, target_context)
+        # numba would first import its whole compiler, of which machine code needs only the runtime.
+        rtsys.initialize(target_context)
+        loaded = self._load_overload(sig, target_context)
         if loaded is None:
             announce_compilation()
         return loaded

@@ -4,7 +4,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.np.arrayobj import populate_array
 
 # numba's annotations do not cover how an intrinsic is called.
 intrinsic: Any = extending.intrinsic
@@ -15,6 +14,8 @@ def _view(element: Any, ndim: int) -> Any:
     array_type = types.Array(element, ndim, "C")
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        from numba.np.arrayobj import populate_array  # slow to import, and code from the cache needs none of it
+
         words = builder.inttoptr(arguments[0], _WORD.as_pointer())
         address, *shape = (builder.load(builder.gep(words, [_WORD(i)])) for i in range(ndim + 1))
         strides = [_WORD(element.bitwidth // 8)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import special
 
 from bayesmix.data.frames import Name
 from bayesmix.data.people.rows import Rows
@@ -66,6 +66,7 @@ def _discriminant(deviations: np.ndarray, labels: np.ndarray) -> np.ndarray:
     means = np.array([deviations[labels == k].mean(axis=0) for k in np.flatnonzero(sizes)], float)
     sizes, total = sizes[sizes > 0], (deviations.T @ deviations / len(deviations)).astype(float)
     total += np.diag(1e-4 * np.diag(total) + 1e-12)
-    last = len(total) - 1
-    axis = linalg.eigh((means.T * sizes) @ means, total, subset_by_index=[last, last])[1][:, 0]
+    root = np.linalg.cholesky(total)
+    directions = np.linalg.svd(np.linalg.solve(root, means.T * np.sqrt(sizes)), full_matrices=False).U
+    axis = np.linalg.solve(root.T, directions[:, 0])
     return -axis if means[sizes.argmax()] @ axis > 0 else axis

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmix.core.ascent import ascend
 from bayesmix.data.people.sample import common_patterns
 from bayesmix.errors import listing
 from bayesmix.inference.em import SAME_OPTIMUM
@@ -27,6 +28,7 @@ _ORDER = [
     *("eligible", "recommended", "flags", "problems"),
 ]
 _SIGNIFICANT, _MOST_WAIC_GAP = 0.05, 10
+_STACKING_STEPS = 1000
 OF_THE_DRAWS = ("loo", "waic", "wbic", "stacking")
 
 
@@ -44,20 +46,16 @@ def model_probabilities(bics: pd.Series) -> pd.Series:
 
 def stacking_weights(pointwise: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The mixture of models (rows of `pointwise`) with the best LOO score (Yao et al. 2018)."""
-    from scipy.optimize import minimize
-
     densities, weights = np.exp(pointwise - pointwise.max(axis=0)), weights / weights.sum()
 
-    def loss(shares: np.ndarray) -> tuple[float, np.ndarray]:
-        # Adding the sum makes it 1 at the optimum, with no constraint but the bounds.
-        mixed = shares @ densities + 1e-300
-        return shares.sum() - weights @ np.log(mixed), 1 - densities @ (weights / mixed)
+    def score(roots: np.ndarray) -> tuple[float, np.ndarray]:
+        # Shares are squares, which can reach zero. Less their sum, the score peaks where that is 1.
+        mixed = roots**2 @ densities + 1e-300
+        return weights @ np.log(mixed) - roots @ roots, 2 * roots * (densities @ (weights / mixed) - 1)
 
-    start = np.full(len(pointwise), 1 / len(pointwise))
-    options = {"ftol": 1e-15, "gtol": 1e-10}
     # On so small a problem, BLAS's threads would only wait for each other.
     with single_threaded_blas():
-        shares = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-12, 1)] * len(start), options=options).x
+        shares = ascend(score, np.full(len(pointwise), len(pointwise) ** -0.5), _STACKING_STEPS, 0.0).theta ** 2
     return np.where(shares > 1e-9, shares, 0) / shares.sum()
 
 
@@ -122,7 +120,7 @@ def with_run_of(table: pd.DataFrame, at: int, fit: Fit) -> pd.DataFrame:
 def _of_the_fit(fit: Fit, flags: dict[str, str], stage: Stage) -> dict[str, Any]:
     row = fit.criteria.to_dict() | {"r_hat": fit.diagnostics.r_hat, "converged": fit.diagnostics.converged}
     if fit.draws is not None:
-        row["posterior_smallest_class"] = fit.shares["estimate"].min()
+        row["posterior_smallest_class"] = fit.params.flat["share"].mean(axis=0).min()
         row |= {"loo_method": stage.value, "ess": fit.diagnostics.ess_bulk}
     return row | {"flags": ", ".join(flags), "problems": " ".join(flags.values())}
 
