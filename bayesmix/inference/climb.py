@@ -1,4 +1,4 @@
-"""One run of accelerated EM from one start."""
+"""Runs of accelerated EM, each from one start."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,8 +9,8 @@ from numba import types
 from bayesmix.core.ascent import GOING_ON, SEARCH, SETTLED, Search, advance
 from bayesmix.core.params import Params
 from bayesmix.data.people.sample import Sample
-from bayesmix.engines.kernel import FOR_GRADIENTS, Kernel
-from bayesmix.engines.passes import COLLECT, KERNEL, MATRIX, MAXIMISE, PREPARE, SCORE, log_posterior, run, sweep
+from bayesmix.engines.kernel import FOR_GRADIENTS, Kernel, pass_cost
+from bayesmix.engines.passes import COLLECT, KERNEL, MATRIX, MAXIMISE, PREPARE, SCORE, VECTOR, log_posterior, run, sweep
 from bayesmix.mixture import Mixture
 from bayesmix.native import Fields, copy, entry, helper, vector
 from bayesmix.tasks import stop_if_abandoned
@@ -18,6 +18,8 @@ from bayesmix.tasks import stop_if_abandoned
 # A cycle is three EM steps.
 MOST_CYCLES, _CYCLES_A_CALL = 2000, 40
 _POINTS_A_CALL = 400
+# Small samples climb many starts in one call, so that threads seldom wait for the GIL. In units of `pass_cost`.
+_COST_A_CALL = 5_000_000
 # In log odds or z-scores. A longer move could land where the likelihood is flat.
 _LONGEST_MOVE = 3.0
 _STEPS_TO_MODE, _MODE_TOLERANCE = 200, 0.01
@@ -30,7 +32,7 @@ def _em_step(kernel: Fields) -> tuple[float, float]:
     return sweep(kernel), run(kernel, MAXIMISE)
 
 
-@entry(KERNEL, MATRIX, types.int64, types.float64)
+@helper
 def _climb(kernel: Fields, path: np.ndarray, cycles: int, tolerance: float) -> tuple[float, bool]:
     """EM with squared extrapolation (Varadhan and Roland 2008). Returns the objective, and if it settled."""
     values = vector(kernel.params)
@@ -67,6 +69,23 @@ def _climb(kernel: Fields, path: np.ndarray, cycles: int, tolerance: float) -> t
         if not objective - previous > tolerance + 1e-14 * abs(objective):
             return objective, True
     return objective, False
+
+
+@entry(KERNEL, MATRIX, MATRIX, VECTOR, types.boolean[::1], types.int64, types.float64)
+def _climb_unsettled(
+    kernel: Fields,
+    path: np.ndarray,
+    points: np.ndarray,
+    objectives: np.ndarray,
+    settled: np.ndarray,
+    cycles: int,
+    tolerance: float,
+) -> None:
+    for at in range(len(points)):
+        if not settled[at]:
+            copy(vector(kernel.params), points[at])
+            objectives[at], settled[at] = _climb(kernel, path, cycles, tolerance)
+            copy(points[at], vector(kernel.params))
 
 
 @entry(KERNEL, SEARCH)
@@ -107,50 +126,67 @@ class Climber:
         self._mixture, self._sample, self._n = mixture, sample, sample.weights.sum()
         self._path = np.empty((3, mixture.layout.size))
 
-    def climb(self, start: Params, cycles: int = MOST_CYCLES, tolerance: float = FINAL_TOLERANCE) -> Solution:
-        kernel = self.kernel
-        if self._mixture.traits:
-            # A start may break an anchor's constraint, or give located classes their own items, and so lie too high.
-            start = kernel.constrain(self._mixture.unconstrain(start, margin=1e-10))
-        kernel.params.packed[:] = start.packed
-        if self._mixture.has_m_step:
-            objective, settled = self._run_em(cycles, tolerance)
-            if not settled and cycles == MOST_CYCLES and not kernel.penalty[0]:
-                # EM only creeps towards a maximum at infinity, as where ordered answers part the classes completely.
-                objective, settled = self._alternate(cycles, tolerance)
-        else:
-            objective, settled = self._alternate(cycles, tolerance)
-        valid = np.isfinite(objective) and np.isfinite(kernel.params.packed).all()
-        if valid:
-            self._mixture.tidy(kernel.params)
-            if self._mixture.fits_each_level_a_covariance:
-                self._mixture.structure.complete(kernel.params, self._sample)
-        degenerate = not valid or self._mixture.is_degenerate(kernel.params, self._n)
-        return Solution(kernel.params.copy(), objective if valid else np.nan, settled, degenerate)
+    @cached_property
+    def starts_at_once(self) -> int:
+        """As many as `climb_each` is quick to be done with."""
+        if not self._mixture.has_m_step:
+            return 1
+        return 1 + int(_COST_A_CALL // pass_cost(self._mixture, self._sample.rows))
 
-    def _run_em(self, cycles: int, tolerance: float) -> tuple[float, bool]:
+    def climb(self, start: Params, cycles: int = MOST_CYCLES, tolerance: float = FINAL_TOLERANCE) -> Solution:
+        return self.climb_each([start], cycles, tolerance)[0]
+
+    def climb_each(self, starts: list[Params], cycles: int, tolerance: float) -> list[Solution]:
+        mixture, kernel = self._mixture, self.kernel
+        if mixture.traits:
+            # A start may break an anchor's constraint, or give located classes their own items, and so lie too high.
+            starts = [kernel.constrain(mixture.unconstrain(start, margin=1e-10)) for start in starts]
+        points = Params.stack(starts)
+        objectives, settled = np.full(len(starts), np.nan), np.zeros(len(starts), bool)
+        if mixture.has_m_step:
+            objectives, settled = self._run_em(points, cycles, tolerance)
+        # EM only creeps towards a maximum at infinity, as where ordered answers part the classes completely.
+        if not mixture.has_m_step or (cycles == MOST_CYCLES and not kernel.penalty[0]):
+            for at in np.flatnonzero(~settled):
+                objectives[at], settled[at] = self._alternate(points.at(at), cycles, tolerance)
+        objectives[~(np.isfinite(objectives) & np.isfinite(points.packed).all(axis=1))] = np.nan
+        return list(map(self._solution, points.each(), objectives.tolist(), settled.tolist()))
+
+    def _solution(self, point: Params, objective: float, settled: bool) -> Solution:
+        if np.isnan(objective):
+            return Solution(point, objective, settled, degenerate=True)
+        self._mixture.tidy(point)
+        if self._mixture.fits_each_level_a_covariance:
+            self._mixture.structure.complete(point, self._sample)
+        return Solution(point, objective, settled, self._mixture.is_degenerate(point, self._n))
+
+    def _run_em(self, points: Params, cycles: int, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+        """Move the points in place. Returns their objectives, and which have settled."""
         fields = self.kernel.linked(PREPARE, SCORE, COLLECT, MAXIMISE)
+        objectives, settled = np.empty(points.count), np.zeros(points.count, bool)
         for done in range(0, cycles, _CYCLES_A_CALL):
             stop_if_abandoned()
-            objective, settled = _climb(fields, self._path, min(_CYCLES_A_CALL, cycles - done), tolerance)
-            if settled:
+            this_call = min(_CYCLES_A_CALL, cycles - done)
+            _climb_unsettled(fields, self._path, points.flat.packed, objectives, settled, this_call, tolerance)
+            if settled.all():
                 break
-        return objective, settled
+        return objectives, settled
 
-    def _alternate(self, cycles: int, tolerance: float) -> tuple[float, bool]:
-        kernel, objective = self.kernel, self._run_em(1, tolerance)[0]
+    def _alternate(self, point: Params, cycles: int, tolerance: float) -> tuple[float, bool]:
+        """Move the point in place, by the optimiser and EM in turn."""
+        (objective,), (settled,) = self._run_em(point, 1, tolerance)
         # EM reaches a bound that the optimiser only nears, and may so open the way for it again.
         for _ in range(1 + cycles // 100):
-            if not np.isfinite(kernel.params.packed).all():
+            if not np.isfinite(point.packed).all():
                 return np.nan, False
-            before, theta = kernel.params.packed.copy(), self._mixture.unconstrain(kernel.params, margin=1e-10)
-            with kernel.restricted(prior=False):
+            former, before, theta = objective, point.packed.copy(), self._mixture.unconstrain(point, margin=1e-10)
+            with self.kernel.restricted(prior=False):
                 optimised = self._ascend(theta, 3 * cycles, tolerance)
-            kernel.params.packed[:] = kernel.constrain(theta).packed
-            former, (objective, settled) = objective, self._run_em(cycles if optimised else 1, tolerance)
+            point.packed[:] = self.kernel.constrain(theta).packed
+            (objective,), (settled,) = self._run_em(point, cycles if optimised else 1, tolerance)
             if objective < former:
                 # Moving off a boundary can cost more than the steps regain, as with answers that exclude each other.
-                kernel.params.packed[:] = before
+                point.packed[:] = before
                 return former, True
             if not objective - former > 1e3 * tolerance + 1e-11 * abs(objective):
                 return objective, True

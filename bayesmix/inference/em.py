@@ -12,7 +12,9 @@ Like profiles then keep one label, unless the likelihood decides against that.
 """
 
 import dataclasses
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from queue import Empty, SimpleQueue
@@ -37,6 +39,8 @@ SAME_OPTIMUM = 0.01
 _RANKING_TOLERANCE = 1e-5
 _SEARCH_ROWS = 20_000
 _SAME_SHARES = 0.02
+# How much of a fresh class is in the blend that replaces one.
+_NOVELTIES = (0.1, 0.4, 1.0)
 # A maximum is spurious if its log posterior density is this far below another's.
 _DECISIVE = 10.0
 # With this many people a parameter, chance patterns hardly outweigh real classes, so the likelihood alone decides.
@@ -79,17 +83,16 @@ class _Search:
         self._idle: SimpleQueue[Climber] = SimpleQueue()
 
     def climb_all(self, starts: list[Params], cycles: int, tolerance: float, selecting: bool = True) -> list[Solution]:
-        def climb(climber: Climber, start: Params) -> Solution:
-            current_task().advance(_A_CLIMB)
-            return climber.climb(start, cycles, tolerance)
-
         def climb_batch(batch: list[Params]) -> list[Solution]:
             try:
                 climber = self._idle.get_nowait()
             except Empty:
                 climber = Climber(self.mixture, self.sample)
             climber.kernel.penalty[:] = self.penalty if selecting else 0.0
-            solutions = [climb(climber, start) for start in batch]
+            solutions = []
+            for some in itertools.batched(batch, climber.starts_at_once):
+                current_task().advance(_A_CLIMB * len(some))
+                solutions += climber.climb_each(list(some), cycles, tolerance)
             self._idle.put(climber)
             return solutions
 
@@ -108,11 +111,9 @@ class _Search:
         # Small tables converge slowly but cheaply, so they are screened for longer.
         cycles = int(np.clip(150_000 // (len(self.sample) * self.mixture.n_params), 8, 60))
         screened = sorted(self.climb_all(entrants, cycles, _RANKING_TOLERANCE), key=lambda s: s.rank)
-        waiting = _varied(screened)
         n_leaders = max(least_leaders, starts.count // 6)
         finished: list[Solution] = []
-        while waiting and len(finished) < 3 * n_leaders:
-            leaders, waiting = waiting[:n_leaders], waiting[n_leaders:]
+        for leaders in itertools.islice(itertools.batched(_varied(screened), n_leaders), 3):
             finished += self.climb_all([leader.point for leader in leaders], MOST_CYCLES // 10, _RANKING_TOLERANCE)
             screened = [other for other in screened if other not in leaders]
             if sum(not solution.degenerate for solution in finished) * 2 >= n_leaders:
@@ -170,10 +171,11 @@ class _Search:
         starts, places = Params.stack([leaders[position].point for position in chosen]), self._places
         for start, fresh in zip(starts.each(), self.random_starts(count, rng).each()):
             shares = start["share"].copy()
-            smallness = 1 / (shares + 0.05)
-            dropped = rng.choice(len(shares), p=smallness / smallness.sum())
-            parent = rng.choice(np.delete(np.arange(len(shares)), dropped))
-            novelty = rng.choice([0.1, 0.4, 1.0])
+            # Small classes are the likeliest to be dropped. `rng.choice` would take as long as a short climb.
+            smallness = np.cumsum(1 / (shares + 0.05))
+            dropped = smallness.searchsorted(rng.random() * smallness[-1])
+            others = [k for k in range(len(shares)) if k != dropped]
+            parent, novelty = others[rng.integers(len(others))], _NOVELTIES[rng.integers(len(_NOVELTIES))]
             blend = (1 - novelty) * start.packed[places[parent]] + novelty * fresh.packed[places[0]]
             start.packed[places[dropped]] = blend
             shares[dropped] = shares[parent] = shares[parent] / 2
@@ -350,14 +352,14 @@ def _sound(mixture: Mixture, sample: Sample, solutions: list[Solution], offered:
     return [judged[first], *(judged[at] for at in np.flatnonzero(heights > heights[first]))]
 
 
-def _varied(ranked: list[Solution]) -> list[Solution]:
+def _varied(ranked: list[Solution]) -> Iterator[Solution]:
     """Pass over runs that, by their shares, are heading where three better ones already are."""
-    shares = np.sort([solution.point["share"] for solution in ranked])
-    kept: list[int] = []
-    for position, of_run in enumerate(shares):
-        if (np.abs(shares[kept] - of_run).max(axis=1) < _SAME_SHARES).sum() < 3:
-            kept.append(position)
-    return [ranked[position] for position in kept]
+    shares = np.sort(Params.stack([solution.point for solution in ranked])["share"])
+    n_better = np.zeros(len(ranked), int)
+    for position, solution in enumerate(ranked):
+        if n_better[position] < 3:
+            n_better += np.abs(shares - shares[position]).max(axis=1) < _SAME_SHARES
+            yield solution
 
 
 def _distinct(solutions: list[Solution], within: float = 2.0) -> list[Solution]:
