@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmix.core.block import LEDGER_FIELDS, Workspace, in_tiles, tile_length
+from bayesmix.core.block import LEDGER_FIELDS, LONGEST_TILE, Workspace, in_tiles, tile_length
 from bayesmix.core.params import Layout
 from bayesmix.data.people.rows import Rows
 from bayesmix.native import (
@@ -42,8 +42,6 @@ PARENT, FIRST_EDGE, END_EDGE = range(3)
 CHILD, CELL = range(2)
 # The cell of a stayer's one edge, whose chance is 1 and no parameter.
 CERTAIN = -1
-# Waves bring many short loops over a tile, whose starts cost less in a longer one.
-_LONGEST_WITH_WAVES = 256
 
 FIELDS = (
     f"{RULE_FIELDS} {LEDGER_FIELDS} {schools.FIELDS} layers fans ways tile_groups patterns covariates lines "
@@ -81,12 +79,12 @@ class Tiles(NamedTuple):
         return self.slot[np.lexsort((np.random.default_rng(0).random(len(sets)), sets))]
 
 
-def fill_tiles(rows: Rows) -> Tiles:
+def fill_tiles(rows: Rows, longest: int = LONGEST_TILE) -> Tiles:
     """With the histories in their order."""
     group = rows.group[rows.histories[0] * rows.n_waves].sum(axis=1)
     counts = np.bincount(group)
     in_a_group = -(-len(group) // int(np.count_nonzero(counts)))
-    size = tile_length(in_a_group, _LONGEST_WITH_WAVES) if rows.n_waves > 1 else tile_length(in_a_group)
+    size = tile_length(in_a_group, longest)
     n_tiles = -(-counts // size)
     slot = np.arange(len(group)) + ((n_tiles.cumsum() - n_tiles) * size - (counts.cumsum() - counts))[group]
     return Tiles(size, group, slot, np.repeat(np.arange(len(n_tiles)), n_tiles))

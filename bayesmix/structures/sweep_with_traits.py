@@ -20,6 +20,7 @@ from bayesmix.native import (
     inlined,
     log_positive,
     matrix,
+    plus,
     plus_product,
     set_lanes,
     step,
@@ -77,38 +78,53 @@ def _find_chances(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray, n: 
 @helper
 def _rescale(block: Fields, b: int, at: int) -> None:
     """Set a layer's `rescaled` and `entry_logs`, once the layers after it are summed."""
-    layer, n_entries, totals = index_matrix(block.layers)[at], index_matrix(block.n_entries)[b], matrix(block.lines)[1]
+    layer, n_entries, factors = (
+        index_matrix(block.layers)[at],
+        index_matrix(block.n_entries)[b],
+        matrix(block.rescaled)[at],
+    )
     onward, logs, later_logs = code_cube(block.onward)[b, at], matrix(block.entry_logs)[at], matrix(block.lines)[2]
-    fill(logs, 0.0)
-    if at + 1 < len(n_entries):
-        below = cube(block.summed)[layer[FIRST_NODE] * _n_strips(block) : layer[END_NODE] * _n_strips(block)]
-        for i in range(n_entries[at + 1]):
-            total = in_a_strip(0.0)
-            for row in range(len(below)):
-                total = plus_product(total, strip_at(below[row], i), in_a_strip(1.0))
-            totals[i] = sum_of_lanes(total)
-        for i in range(n_entries[at + 1]):
-            later_logs[i] = matrix(block.entry_logs)[at + 1, i] + log_positive(totals[i])
-            totals[i] = 1.0 / totals[i]
-        for i in range(n_entries[at]):
-            matrix(block.rescaled)[at, i], logs[i] = totals[onward[i]], later_logs[onward[i]]
+    n_later = n_entries[at + 1]
+    below = cube(block.summed)[layer[FIRST_NODE] * _n_strips(block) : layer[END_NODE] * _n_strips(block)]
+    for i in range(n_later):
+        total = in_a_strip(0.0)
+        for row in range(len(below)):
+            total = plus(total, strip_at(below[row], i))
+        factors[i] = sum_of_lanes(total)
+    for i in range(n_later):
+        later_logs[i] = matrix(block.entry_logs)[at + 1, i] + log_positive(factors[i])
+        factors[i] = 1.0 / factors[i]
+    for i in range(n_entries[at]):
+        logs[i] = later_logs[onward[i]]
     if layer[WAVE] >= 0:
         patterns = code_cube(block.patterns)[b, layer[WAVE]]
         for i in range(n_entries[at]):
             logs[i] += vector(block.log_scales)[patterns[i]]
 
 
+@inlined
+def _run_ends(block: Fields, b: int, at: int) -> np.ndarray:
+    return code_cube(block.run_ends)[b, at, : index_matrix(block.n_runs)[b, at]]
+
+
 @helper
 def _add_edge(block: Fields, b: int, at: int, parent: int, e: int) -> None:
     onward, patterns = code_cube(block.onward)[b, at], _patterns(block, b, index_matrix(block.layers)[at])
     chances, factors, n_strips = matrix(block.chances)[e], matrix(block.rescaled)[at], _n_strips(block)
+    likelihoods = matrix(block.top)[parent if at == 0 else 0]
     for s in range(n_strips):
         densities = cube(block.by_state)[index_vector(block.class_of)[e] * n_strips + s]
         later = cube(block.summed)[index_matrix(block.ways)[e, CHILD] * n_strips + s]
-        summed = cube(block.summed)[parent * n_strips + s]
-        for i in range(index_matrix(block.n_entries)[b, at]):
-            below = times(strip_at(densities, patterns[i]), strip_at(later, onward[i]))
-            set_lanes(summed, i, plus_product(strip_at(summed, i), below, in_a_strip(chances[i] * factors[i])))
+        summed, first = cube(block.summed)[parent * n_strips + s], np.uint32(0)
+        for end in _run_ends(block, b, at):
+            below = times(strip_at(later, onward[first]), in_a_strip(factors[onward[first]]))
+            for i in range(first, end):
+                on_the_edge = times(strip_at(densities, patterns[i]), below)
+                if at == 0:
+                    likelihoods[i] += chances[i] * sum_of_lanes(on_the_edge)
+                else:
+                    set_lanes(summed, i, plus_product(strip_at(summed, i), on_the_edge, in_a_strip(chances[i])))
+            first = end
 
 
 @helper
@@ -120,36 +136,16 @@ def _clear(strips: np.ndarray, n_entries: int) -> None:
 @helper
 def _go_up(block: Fields, b: int) -> None:
     layers, n_entries, n_strips = index_matrix(block.layers), index_matrix(block.n_entries)[b], _n_strips(block)
+    fill(matrix(block.top), 1e-300)
     for at in range(len(layers) - 1, -1, -1):
         _rescale(block, b, at)
         for f in range(layers[at, FIRST_FAN], layers[at, END_FAN]):
             fan = index_matrix(block.fans)[f]
             _find_chances(block, b, layers[at], fan, n_entries[at])
-            _clear(cube(block.summed)[fan[PARENT] * n_strips : (fan[PARENT] + 1) * n_strips], n_entries[at])
+            if at > 0:
+                _clear(cube(block.summed)[fan[PARENT] * n_strips : (fan[PARENT] + 1) * n_strips], n_entries[at])
             for e in range(fan[FIRST_EDGE], fan[END_EDGE]):
                 _add_edge(block, b, at, fan[PARENT], e)
-
-
-@helper
-def _sum_over_the_grid(block: Fields, w: int) -> None:
-    """Leave each slot's likelihood under an upper class in the first of the `lines`, still rescaled."""
-    totals, n_strips = matrix(block.lines)[0], _n_strips(block)
-    fill(totals, 1e-300)
-    for s in range(n_strips):
-        summed = cube(block.summed)[w * n_strips + s]
-        for i in range(len(totals)):
-            totals[i] += sum_of_lanes(strip_at(summed, i))
-
-
-@helper
-def _begin_below(block: Fields, b: int, w: int) -> None:
-    """Give an upper class's node its slots' weights, over their likelihoods in the first of the `lines`."""
-    totals, n_strips = matrix(block.lines)[0], _n_strips(block)
-    weights = matrix(block.slot_weights)[w, b * len(totals) :]
-    for s in range(n_strips):
-        arriving = cube(block.arriving)[w * n_strips + s]
-        for i in range(len(totals)):
-            set_lanes(arriving, i, in_a_strip(weights[i] / totals[i]))
 
 
 @helper
@@ -158,23 +154,29 @@ def _hand_down_edge(block: Fields, b: int, at: int, parent: int, e: int) -> floa
     layer, n, n_strips = index_matrix(block.layers)[at], index_matrix(block.n_entries)[b, at], _n_strips(block)
     onward, patterns, has_logits = code_cube(block.onward)[b, at], _patterns(block, b, layer), layer[N_TERMS] > 0
     chances, factors, counts = matrix(block.chances)[e], matrix(block.rescaled)[at], matrix(block.counts)[e]
-    fill(counts[:n], 0.0)
-    total = in_a_strip(0.0)
+    if has_logits:
+        fill(counts[:n], 0.0)
+    total, slopes = in_a_strip(0.0), matrix(block.top)[parent if at == 0 else 0]
     for s in range(n_strips):
         state, child = index_vector(block.class_of)[e] * n_strips + s, index_matrix(block.ways)[e, CHILD] * n_strips + s
         densities, expected = cube(block.by_state)[state], cube(block.state_expected)[state]
         arriving, later = cube(block.arriving)[child], cube(block.summed)[child]
-        leaving = cube(block.arriving)[parent * n_strips + s]
-        for i in range(n):
-            pattern, entry = patterns[i], onward[i]
-            passing = times(strip_at(leaving, i), in_a_strip(chances[i] * factors[i]))
-            passing = times(passing, strip_at(densities, pattern))
-            people = times(passing, strip_at(later, entry))
-            add_to_lanes(arriving, entry, passing)
-            add_to_lanes(expected, pattern, people)
-            total = plus_product(total, people, in_a_strip(1.0))
-            if has_logits:
-                counts[i] += sum_of_lanes(people)
+        leaving, first = cube(block.arriving)[parent * n_strips + s], np.uint32(0)
+        for end in _run_ends(block, b, at):
+            entry, factor = onward[first], in_a_strip(factors[onward[first]])
+            below, passed = times(strip_at(later, entry), factor), in_a_strip(0.0)
+            for i in range(first, end):
+                if at == 0:
+                    passing = in_a_strip(slopes[i] * chances[i])
+                else:
+                    passing = times(strip_at(leaving, i), in_a_strip(chances[i]))
+                passing = times(passing, strip_at(densities, patterns[i]))
+                set_lanes(expected, patterns[i], plus_product(strip_at(expected, patterns[i]), passing, below))
+                passed = plus(passed, passing)
+                if has_logits:
+                    counts[i] += sum_of_lanes(times(passing, below))
+            add_to_lanes(arriving, entry, times(passed, factor))
+            total, first = plus_product(total, passed, below), end
     return sum_of_lanes(total)
 
 
@@ -197,7 +199,7 @@ def _go_down(block: Fields, b: int) -> None:
     layers, n_entries, n_strips = index_matrix(block.layers), index_matrix(block.n_entries)[b], _n_strips(block)
     ways, group = index_matrix(block.ways), index_vector(block.tile_groups)[b]
     for at in range(len(layers)):
-        layer, n_later = layers[at], n_entries[min(at + 1, len(layers) - 1)]
+        layer, n_later = layers[at], n_entries[at + 1]
         _clear(cube(block.arriving)[layer[FIRST_NODE] * n_strips : layer[END_NODE] * n_strips], n_later)
         for f in range(layer[FIRST_FAN], layer[END_FAN]):
             fan = index_matrix(block.fans)[f]
@@ -214,13 +216,14 @@ def _go_down(block: Fields, b: int) -> None:
 def _follow_edge(block: Fields, b: int, at: int, parent: int, e: int) -> None:
     """Here `arriving` goes by slot."""
     patterns, n_strips = _patterns(block, b, index_matrix(block.layers)[at]), _n_strips(block)
-    chances, factors = matrix(block.chances)[e], matrix(block.rescaled)[at]
+    chances, factors, onward = matrix(block.chances)[e], matrix(block.rescaled)[at], code_cube(block.onward)[b, at]
     for s in range(n_strips):
         densities = cube(block.by_state)[index_vector(block.class_of)[e] * n_strips + s]
         arriving = cube(block.arriving)[index_matrix(block.ways)[e, CHILD] * n_strips + s]
         leaving = cube(block.arriving)[parent * n_strips + s]
         for i, entry in enumerate(index_vector(block.entry_of)):
-            passing = times(strip_at(leaving, i), in_a_strip(chances[entry] * factors[entry]))
+            passing = in_a_strip(matrix(block.top)[parent, i]) if at == 0 else strip_at(leaving, i)
+            passing = times(passing, in_a_strip(chances[entry] * factors[onward[entry]]))
             add_to_lanes(arriving, i, times(passing, strip_at(densities, patterns[entry])))
 
 
@@ -260,16 +263,15 @@ def _record_states(block: Fields, b: int, layer: np.ndarray) -> None:
 
 @helper
 def _sweep_tiles(block: Fields, wanted: int) -> None:
-    slot_logs, totals = matrix(block.slot_logs), matrix(block.lines)[0]
+    top, log_scales = matrix(block.top), matrix(block.entry_logs)[0]
     for b in range(len(code_cube(block.patterns))):
         _go_up(block, b)
-        for w in range(len(slot_logs)):
-            _sum_over_the_grid(block, w)
-            logs, log_scales = slot_logs[w, b * len(totals) :], matrix(block.entry_logs)[0]
-            for i in range(len(totals)):
-                logs[i] = log_positive(totals[i]) + log_scales[i]
-            if wanted != slots.NOTHING_MORE:
-                _begin_below(block, b, w)
+        for w in range(len(top)):
+            line, first = top[w], b * top.shape[1]
+            logs, weights = matrix(block.slot_logs)[w, first:], matrix(block.slot_weights)[w, first:]
+            for i in range(len(line)):
+                logs[i] = log_positive(line[i]) + log_scales[i]
+                line[i] = weights[i] / line[i]
         if wanted == STATISTICS:
             _go_down(block, b)
         elif wanted == MEMBERSHIPS:

@@ -159,19 +159,21 @@ def _collect(block: Fields, t: int) -> float:
     node_tile, expected, packs = cube(block.node_tile), cube(block.expected), code_cube(block.packs)[t]
     (n_classes, n_rows), n_bands, line = matrix(block.tile).shape, len(matrix(block.weights)), vector(block.totals)
     for k in range(n_classes):
-        for at in range(n_bands if len(expected) else 0):
-            lanes, strips = node_tile[k * n_bands + at], _strips_of(expected, n_classes, k, at)
-            for i in range(n_rows):
-                set_lanes(lanes, i, lanes_at(strips, (t * n_rows + i) * _BANDS_A_STRIP + at % _BANDS_A_STRIP))
         for i in range(n_rows):
-            line[i] = 1.0 if len(expected) else matrix(block.tile)[k, i] * matrix(block.scales)[k, i]
-        for band in range(k * n_bands, (k + 1) * n_bands):
-            lanes, tallies = node_tile[band], cube(block.tallies)[band]
-            for i in range(n_rows):
-                people = times(lanes_at(lanes, i), in_all_lanes(line[i]))
-                set_lanes(lanes, i, people)
-                for pack in range(packs.shape[1]):
-                    add_to_lanes(tallies, packs[i, pack], people)
+            line[i] = matrix(block.tile)[k, i] * matrix(block.scales)[k, i]
+        for at in range(n_bands):
+            lanes, tallies = node_tile[k * n_bands + at], cube(block.tallies)[k * n_bands + at]
+            strips = _strips_of(expected, n_classes, k, at) if len(expected) else lanes
+            # Neighbours share answers, and each would wait for the other to add to a tally.
+            for first in range(STRIP):
+                for i in range(np.uint64(first), np.uint64(n_rows), np.uint64(STRIP)):
+                    if len(expected):
+                        people = lanes_at(strips, (t * n_rows + np.int64(i)) * _BANDS_A_STRIP + at % _BANDS_A_STRIP)
+                    else:
+                        people = times(lanes_at(lanes, i), in_all_lanes(line[i]))
+                    set_lanes(lanes, i, people)
+                    for pack in range(packs.shape[1]):
+                        add_to_lanes(tallies, packs[i, pack], people)
     return 0.0
 
 
