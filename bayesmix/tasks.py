@@ -9,6 +9,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
 import joblib
@@ -165,6 +166,22 @@ def with_progress[R](label: str | None, function: Callable[..., R], *arguments: 
     """One call as a task, whose steps move its bar."""
     (result,) = run_tasks(lambda _: function(*arguments), [None], label=label)
     return result
+
+
+def with_spare_cores[T, R, M](
+    main: Callable[[], M], function: Callable[[T], R], tasks: Iterable[T], n_jobs: int | None
+) -> tuple[M, list[R]]:
+    """`main()`, and `function(task)` for as many tasks as the other local cores finish meanwhile."""
+    if (workers := count_workers(n_jobs)) == 1:
+        return main(), []
+    runs = (*_enclosing_runs.get(), uuid.uuid4().hex)
+    with ThreadPoolExecutor(workers - 1) as spare:
+        futures = [spare.submit(_run, function, task, runs) for task in tasks]
+        try:
+            result = main()
+        finally:
+            _abandoned_runs.add(runs[-1])
+    return result, [future.result()[1] for future in futures if future.exception() is None]
 
 
 def _in_parallel(calls: Iterable[tuple[Any, ...]], n_jobs: int | None, where: str, ordered: bool) -> Iterable[Any]:

@@ -21,6 +21,7 @@ from bayesmix.inference.climb import Climber
 from bayesmix.inference.convergence import LEAST_ESS
 from bayesmix.inference.draws import Draws
 from bayesmix.inference.em import SAME_OPTIMUM, Maximum, maximise
+from bayesmix.inference.identification import unidentified
 from bayesmix.inference.origins import Origins, find_origins
 from bayesmix.inference.posterior import draw_posterior, is_costly, start_margin
 from bayesmix.inference.relabel import Labelling
@@ -31,7 +32,7 @@ from bayesmix.inference.unselected import with_unselected
 from bayesmix.mixture import Mixture
 from bayesmix.results import predictive
 from bayesmix.results.criteria import likelihood_criteria
-from bayesmix.results.diagnostics import Diagnostics, diagnose
+from bayesmix.results.diagnostics import Diagnostics, diagnose, with_short_run
 from bayesmix.results.fit import Fit
 from bayesmix.results.specification import Extension
 from bayesmix.tasks import single_threaded_blas
@@ -59,6 +60,7 @@ def estimate(
     extension: Extension | None = None,
     lengthen: bool = True,
     stop_at_maximum: bool = False,
+    short_run_after: Diagnostics | None = None,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> tuple[Fit, predictive.Predictive | None]:
@@ -66,16 +68,21 @@ def estimate(
 
     `best` is the maximum, if it is known. A user's own PyMC model comes as its `engine` and `extension`. With
     `stop_at_maximum` the fit is an EM one, which counts as identified if its priors will make the posterior so.
+    `short_run_after` has that fit's diagnostics, if the draws will be too few for their own.
     """
     problem.require_feasible(settings)
-    uses_priors, run = settings.method != "em", _Run(problem, settings, engine, extension, n_jobs, progress)
+    uses_priors, run = (
+        settings.method != "em",
+        _Run(problem, settings, engine, extension, n_jobs, progress, short_run_after),
+    )
     if stop_at_maximum:
         run.settings = dataclasses.replace(settings, method="em", engine="kernel", batch_size=None)
     with single_threaded_blas():
         best = run.orient(best or find_maximum(problem, settings, n_jobs, run.label("EM")))
         require_classifiable(best.mixture, problem.sample.rows, best.point)
         if run.settings.method == "em":
-            diagnostics = diagnose(best, problem.sample, None, True, run.origins.doubtful, uses_priors=uses_priors)
+            gap = unidentified(best.mixture, problem.sample.rows)
+            diagnostics = diagnose(best, problem.sample, None, True, gap, run.origins.doubtful, uses_priors=uses_priors)
             probes = None if uses_priors else probe(best.mixture, problem.sample, best.point, n_jobs)
             return dataclasses.replace(run.fit(best, None, diagnostics, None), probes=probes), None
         maximum, draws, diagnostics = run.sample(best, lengthen)
@@ -103,6 +110,7 @@ class _Run:
     extension: Extension | None
     n_jobs: int | None
     progress: bool
+    short_run_after: Diagnostics | None
     origins: Origins = Origins([])
 
     @property
@@ -151,12 +159,15 @@ class _Run:
         sample, method = self.problem.sample, self.settings.method.upper()
         stage = self.label(f"{method} (longer)" if self.settings.effort else method)
         drawing = self.engine, best.mixture, sample, self.origins.thetas, self.settings, self.n_jobs, stage
+        gap = None if self.short_run_after else unidentified(best.mixture, sample.rows)
         with contextlib.closing(draw_posterior(*drawing)) as stops:
             for draws, labels, optimised in stops:
                 if not self.is_changed:
                     require_classifiable(best.mixture, sample.rows, draws.params)
                 maximum = dataclasses.replace(best, point=labels.align(best.point))
-                diagnostics = diagnose(maximum, sample, draws, optimised, self.origins.doubtful, self.extension)
+                if self.short_run_after:
+                    return maximum, draws, with_short_run(self.short_run_after, maximum, sample, draws)
+                diagnostics = diagnose(maximum, sample, draws, optimised, gap, self.origins.doubtful, self.extension)
                 times_as_long = self.settings.n_draws / draws.params.batch[1]
                 if "divergences" in diagnostics.flags or not _may_yet_converge(diagnostics, times_as_long):
                     break

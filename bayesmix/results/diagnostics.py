@@ -17,7 +17,7 @@ from bayesmix.inference.convergence import LEAST_ESS, MOST_R_HAT, mixing
 from bayesmix.inference.correction import N_WALKERS
 from bayesmix.inference.draws import Draws, mean_memberships
 from bayesmix.inference.em import Maximum
-from bayesmix.inference.identification import unidentified
+from bayesmix.inference.identification import Gap
 from bayesmix.inference.quadrature import quadrature_error
 from bayesmix.results.lumps import fewest_behind, lump_flags, small_class_flags, too_small
 from bayesmix.results.non_answers import non_answer_flags
@@ -27,6 +27,10 @@ from bayesmix.results.structure_flags import structure_flags
 from bayesmix.results.trait_flags import trait_flags
 
 MOST_DIVERGENT = 0.0025
+# The flags of a posterior that does not bear out all the classes of the maximum.
+DISSOLVED = ("empty class", "far from ML")
+# Low enough that LOO smooths its longest tail, a fifth of the draws.
+_ESS_OF_A_SHORT_RUN = 0.2
 _SHARE_GAP, _MEMBERSHIP_GAP, _OTHER_CLASSES = 0.05, 0.1, 0.25
 _LEAST_MASS = 0.9
 _LEAST_CORRECTED_ESS, _FEWEST_TURNS = 100, 8
@@ -106,13 +110,14 @@ def diagnose(
     sample: Sample,
     draws: Draws | None,
     optimised: bool,
+    gap: Gap | None,
     doubtful: tuple[int, ...] = (),
     extension: Extension | None = None,
     uses_priors: bool = True,
 ) -> Diagnostics:
-    """`doubtful` are the classes whose numbers the posterior barely decides."""
+    """`gap` is from `unidentified`. `doubtful` are the classes whose numbers the posterior barely decides."""
     is_changed = bool(extension and extension.changes)
-    flags = _identification_flags(maximum, sample, uses_priors, bool(extension and extension.informs))
+    flags = _identification_flags(gap, uses_priors, bool(extension and extension.informs))
     answering = _answering(maximum, sample)
     thin_cells = [(int(k), maximum.mixture.codebook.names[j]) for k, j in np.argwhere(are_few(answering))]
     # The maximum of the model as built says nothing of a changed one.
@@ -175,8 +180,22 @@ def diagnose(
     )
 
 
-def _identification_flags(maximum: Maximum, sample: Sample, uses_priors: bool, is_informed: bool) -> dict[str, str]:
-    if (gap := unidentified(maximum.mixture, sample.rows)) is None:
+def with_short_run(of_maximum: Diagnostics, maximum: Maximum, sample: Sample, draws: Draws) -> Diagnostics:
+    """So few draws say something of the classes' sizes, but nothing of convergence."""
+    flags = _posterior_flags(maximum, sample, draws)
+    if "identified by priors" not in of_maximum.flags:
+        flags |= _gap_flags(maximum, sample, draws)
+    behind = of_maximum.fewest_behind
+    if of_maximum.degenerate or small_class_flags(maximum, sample, draws):
+        behind = fewest_behind(maximum, sample, draws)
+    dissolved = {name: warning for name, warning in flags.items() if name in DISSOLVED}
+    return replace(
+        of_maximum, flags=dissolved | of_maximum.flags, fewest_behind=behind, relative_ess=_ESS_OF_A_SHORT_RUN
+    )
+
+
+def _identification_flags(gap: Gap | None, uses_priors: bool, is_informed: bool) -> dict[str, str]:
+    if gap is None:
         return {}
     closed = uses_priors and gap.closed_by_priors
     if closed or is_informed:

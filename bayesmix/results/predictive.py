@@ -7,6 +7,7 @@ import numpy as np
 from bayesmix.data.people.sample import Sample
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.draws import Draws, over_row_blocks
+from bayesmix.inference.soundness import require_a_class
 from bayesmix.mixture import Mixture
 from bayesmix.results.psis import log_sum_exp, smooth
 from bayesmix.tasks import Stream, derive_seed
@@ -53,6 +54,7 @@ def predictive(
         return np.vstack([densities_of(by_unit[at : at + size].copy()) for at in range(0, len(by_unit), size)])
 
     def densities_of(log_likelihoods: np.ndarray) -> np.ndarray:
+        require_a_class(log_likelihoods)
         left_out, pareto_k = smooth(correction - log_likelihoods, relative_ess)
         fitted = log_sum_exp(log_likelihoods + log_weights)
         deviations = log_likelihoods - (log_likelihoods @ weights)[:, None]
@@ -63,7 +65,8 @@ def predictive(
     chosen = np.arange(len(units))
     if len(units) > EXACT_UP_TO:
         chosen = _subsample(units, np.random.default_rng(derive_seed(seed, Stream.LOO_SUBSAMPLE)))
-    exact = over_row_blocks(summarise, mixture, rows[rows.of_units(chosen)], 2 * values.count, n_jobs, label)
+    cells_a_row = -(-values.count // rows.n_waves)
+    exact = over_row_blocks(summarise, mixture, rows[rows.of_units(chosen)], cells_a_row, n_jobs, label)
     densities, subsample_error = exact[:, :3], 0.0
     if len(chosen) < len(units):
         center = values.mean().flat

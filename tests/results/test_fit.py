@@ -107,7 +107,7 @@ def test_chains_in_different_modes_and_divergences_are_reported():
         "diverging": np.arange(600).reshape(2, -1) < 9,
     }
     diagnostics = diagnose(
-        maximise(fit.mixture, sample, starts=5, seed=1), sample, Draws(fit.draws.params, stats), True
+        maximise(fit.mixture, sample, starts=5, seed=1), sample, Draws(fit.draws.params, stats), True, None
     )
     assert {"modes", "divergences"} <= diagnostics.flags.keys() and not diagnostics.converged
     assert "modes" not in fit.diagnostics.flags

@@ -27,8 +27,6 @@ from bayesmix.selection.comparing.failures import log_failure
 from bayesmix.storage import container
 from bayesmix.tasks import single_threaded_blas
 
-# The flags of a posterior that does not bear out all the classes of the maximum.
-DISSOLVED = ("empty class", "far from ML")
 # Below this, chains have mixed too poorly to choose anything by.
 USABLE_ESS = 100
 
@@ -132,6 +130,8 @@ def fit_candidate(task: tuple[Request, Candidate], n_jobs: int | None, progress:
     request, candidate = task
     assert candidate.problem is not None
     running: dict[str, Any] = {"lengthen": request.lengthen, "n_jobs": n_jobs, "progress": progress}
+    if request.stage is Stage.SHORT and candidate.fit:
+        running["short_run_after"] = candidate.fit.diagnostics
     try:
         label = f"{candidate.model.label}, EM" if progress else None
         best = candidate.maximum or find_maximum(candidate.problem, request.settings, n_jobs, label)
@@ -140,15 +140,6 @@ def fit_candidate(task: tuple[Request, Candidate], n_jobs: int | None, progress:
     except Exception as error:
         log_failure(f"Fitting {candidate.model.label}", error)
         return request, dataclasses.replace(candidate, fit=None, pointwise=None, error=error, stage=Stage.MAXIMUM)
-    if request.stage is Stage.SHORT and candidate.fit:
-        # So few draws say something of the classes' sizes, but nothing of convergence.
-        flags = {name: warning for name, warning in fit.diagnostics.flags.items() if name in DISSOLVED}
-        diagnostics = dataclasses.replace(
-            candidate.fit.diagnostics,
-            relative_ess=fit.diagnostics.relative_ess,
-            fewest_behind=fit.diagnostics.fewest_behind,
-        )
-        fit = dataclasses.replace(fit, diagnostics=dataclasses.replace(diagnostics, flags=flags | diagnostics.flags))
     return request, dataclasses.replace(candidate, fit=fit, pointwise=pointwise, stage=request.stage, maximum=best)
 
 

@@ -188,7 +188,8 @@ def _settle(
     ruled_out: Trail = ()
     while True:
         label = "Setting classes against traits" if runner.progress else None
-        recommendation = with_progress(label, recommend, candidates, prepare, settings, rule, runner.n_jobs, attempt)
+        choosing = candidates, prepare, settings, rule, runner.n_jobs, attempt
+        recommendation = runner.sample_during(functools.partial(with_progress, label, recommend, *choosing))
         recommendation = dataclasses.replace(recommendation, trail=(*ruled_out, *recommendation.trail))
         if (model := recommendation.model) is None:
             runner.sample(None, range(0))

@@ -10,10 +10,11 @@ from bayesmix.fitting.pipeline import estimate
 from bayesmix.fitting.problem import Problem
 from bayesmix.inference.settings import Settings
 from bayesmix.progress import showing_progress
+from bayesmix.results.diagnostics import DISSOLVED
 from bayesmix.results.fit import Fit
 from bayesmix.results.lumps import every_chain_degenerates
-from bayesmix.selection.comparing.candidates import DISSOLVED, USABLE_ESS, Candidate, Stage, eligible
-from bayesmix.selection.comparing.table import build_table, had_short_run, unmixed, waic_has_failed
+from bayesmix.selection.comparing.candidates import USABLE_ESS, Candidate, Stage, eligible
+from bayesmix.selection.comparing.table import had_short_run, unmixed, waic_has_failed
 
 # Within this of the best, LOO's evidence is slight.
 _NEAR_LOO = 4.0
@@ -37,6 +38,20 @@ def short_settings(problem: Problem, settings: Settings) -> Settings:
     return dataclasses.replace(short, tune=80, draws=150, max_depth=5)
 
 
+def unlikely_choices(candidates: list[Candidate]) -> list[int]:
+    """The models still without draws, but for BIC's choice and its forms with fewer classes."""
+    bics = {at: fit.criteria["bic"] for at, fit in eligible(candidates).items()}
+    if not bics:
+        return []
+    leader = candidates[min(bics, key=bics.__getitem__)]
+    return [
+        at
+        for at, candidate in enumerate(candidates)
+        if candidate.fit and candidate.stage is Stage.MAXIMUM
+        if not _is_plausible(candidate, leader, range(leader.model.n_classes + 1))
+    ]
+
+
 def in_contention(candidates: list[Candidate], best: int, allowed: range) -> list[int]:
     """The models that get a full run unseen: `best`'s plausible smaller forms."""
     chosen = candidates[best]
@@ -47,9 +62,9 @@ def in_contention(candidates: list[Candidate], best: int, allowed: range) -> lis
     ]
 
 
-def still_in_doubt(candidates: list[Candidate], best: int, allowed: range) -> list[int]:
+def still_in_doubt(candidates: list[Candidate], table: pd.DataFrame, best: int, allowed: range) -> list[int]:
     """The short runs that are next to earn a full one; none once every one that is left is far behind."""
-    table = build_table(candidates, best, {}).query("eligible")
+    table = table[table["eligible"]]
     short, full = table[had_short_run(table)], table[~had_short_run(table)]
     if short.empty or full.empty:
         return []
@@ -68,10 +83,9 @@ def still_in_doubt(candidates: list[Candidate], best: int, allowed: range) -> li
     ]
 
 
-def unmixed_leader(candidates: list[Candidate], best: int) -> int | None:
+def unmixed_leader(candidates: list[Candidate], table: pd.DataFrame) -> int | None:
     """The model with clearly the best LOO, if only a longer run stands between it and being that criterion's pick."""
-    table = build_table(candidates, best, {}).query("eligible")
-    full = table[~had_short_run(table) & ~table["flags"].str.contains("modes")].dropna(subset="loo")
+    full = table[table["eligible"] & ~had_short_run(table) & ~table["flags"].str.contains("modes")].dropna(subset="loo")
     if full.empty:
         return None
     leader = int(full["loo"].idxmin())

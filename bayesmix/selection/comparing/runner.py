@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from bayesmix.errors import counted
@@ -15,10 +16,11 @@ from bayesmix.selection.comparing.effort import (
     is_too_short,
     short_settings,
     still_in_doubt,
+    unlikely_choices,
     unmixed_leader,
 )
 from bayesmix.selection.comparing.table import build_table
-from bayesmix.tasks import count_workers, run_tasks
+from bayesmix.tasks import count_workers, run_tasks, with_spare_cores
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,19 @@ class Runner:
             self._fit([self._request(position, Stage.MAXIMUM)], "Maximum likelihood")
         return position
 
+    def sample_during[R](self, choose: Callable[[], R]) -> R:
+        """`choose()`, which keeps only one core busy. The others begin short runs that will probably be due."""
+        tasks = []
+        if is_sparing(self.settings) and not self.store:
+            tasks = [(self._request(at, Stage.SHORT), self.candidates[at]) for at in unlikely_choices(self.candidates)]
+        fit = functools.partial(fit_candidate, n_jobs=1, progress=False)
+        choice, finished = with_spare_cores(choose, fit, _largest_first(tasks), self.n_jobs)
+        for request, done in finished:
+            # Which runs were finished depends on the cores, so none may cost a model its place.
+            if done.fit:
+                self.candidates[request.position] = done
+        return choice
+
     def sample(self, best: int | None, allowed: range) -> None:
         """Give every model the draws that it needs if `best` is recommended, unless those rule `best` out."""
         candidates = self.candidates
@@ -83,9 +98,11 @@ class Runner:
         self._fit([self._request(at, stages[at], lengthen=at == best) for at in due], "Sampling")
         if best is None or best not in eligible(candidates):
             return
-        while doubtful := still_in_doubt(candidates, best, allowed):
+        table = build_table(candidates, best, {})
+        while doubtful := still_in_doubt(candidates, table, best, allowed):
             self._fit([self._request(at, Stage.FULL) for at in doubtful], "Sampling close rivals")
-        if (leader := unmixed_leader(candidates, best)) is not None:
+            table = build_table(candidates, best, {})
+        if (leader := unmixed_leader(candidates, table)) is not None:
             # Once only: LOO needs far fewer effective draws than a report does, and overfitted models are slow.
             request = self._request(leader, Stage.FULL)
             if longer := request.settings.longer():
@@ -99,8 +116,6 @@ class Runner:
                 self.candidates[request.position] = recalled
             else:
                 tasks.append((request, candidate))
-        # The largest go first, so that the cores finish together.
-        tasks.sort(key=lambda task: (task[0].stage is Stage.FULL, task[1].problem.mixture.n_params), reverse=True)  # type: ignore[union-attr]
         # Unless the user set a limit, a long run takes over the cores that the short ones leave.
         workers, is_limited = count_workers(self.n_jobs), self.n_jobs is not None
         each = min(max(1, workers * (1 if is_limited else 2) // max(len(tasks), 1)), workers)
@@ -108,11 +123,16 @@ class Runner:
         is_alone = len(tasks) == 1
         fit = functools.partial(_fit_one, each=each, each_sampling=each_sampling, progress=self.progress and is_alone)
         shown = label if self.progress and len(tasks) > 1 else None
-        for request, done in run_tasks(fit, tasks, n_jobs=self.n_jobs, label=shown, ordered=False):
+        for request, done in run_tasks(fit, _largest_first(tasks), n_jobs=self.n_jobs, label=shown, ordered=False):
             done = dataclasses.replace(done, problem=self.candidates[request.position].problem)
             self.candidates[request.position] = done
             if self.store:
                 self.store.keep(done, request)
+
+
+def _largest_first(tasks: list[tuple[Request, Candidate]]) -> list[tuple[Request, Candidate]]:
+    """So that the cores finish together."""
+    return sorted(tasks, key=lambda task: (task[0].stage is Stage.FULL, task[1].problem.mixture.n_params), reverse=True)  # type: ignore[union-attr]
 
 
 def _fit_one(
