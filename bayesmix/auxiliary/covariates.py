@@ -17,6 +17,7 @@ from bayesmix.auxiliary.panel import predictors_by_wave
 from bayesmix.auxiliary.people import People, problem_sections, reworded, tally_sentence
 from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
 from bayesmix.auxiliary.predictors import Predictors
+from bayesmix.core.latents import Latent
 from bayesmix.core.params import GROUP, MOBILITY, STEP, UPPER_CLASS
 from bayesmix.core.priors import Priors
 from bayesmix.data.coding.questions import questions_of
@@ -74,6 +75,7 @@ class Covariates(Displayed):
     labels: dict[str, str]
     sizes: np.ndarray
     level: float
+    latents: tuple[Latent, ...]  # those regressed: the class, and then any moves
     _predictors: Predictors
     _draws: np.ndarray
     _parts: np.ndarray
@@ -98,7 +100,7 @@ class Covariates(Displayed):
 
     def slopes(self, table: pd.DataFrame) -> pd.DataFrame:
         # One of the tables of log odds for reading: without the intercepts, and with each common slope once.
-        differing = self.moves.slopes_by if self.moves else ()
+        differing = self.latents[-1].slopes_by
         common = [dim for dim in (GROUP, UPPER_CLASS, MOBILITY, STEP) if dim in table and dim not in differing]
         table = table[table["term"] != self.formula_design.terms[0]].drop(columns=common)
         return table.drop_duplicates(list(table.loc[:, :"term"])).reset_index(drop=True)
@@ -164,18 +166,18 @@ class Covariates(Displayed):
 
     def sections(self) -> list[Section]:
         tally = tally_sentence(self.n, self.n_dropped, self.n_unclassified, "a predictor")
-        subject = "First class and moves" if self.moves else "Class"
-        head = f"{subject} ~ {self.formula.lstrip('~ ')}. {_METHODS[self.correction]} {tally} {self.design}".strip()
         if self.moves is None:
-            titled = {f"Log odds against class {self.reference}": self.table}
+            subject, titled = "Class", {f"Log odds against class {self.reference}": self.table}
             titled["Wald tests of no effect on any class"] = self.omnibus
         else:
+            subject = "First class and moves"
             titled = {
                 f"Log odds against class {self.reference} at the first wave": self.slopes(self.table),
                 "Log odds of each move against staying": self.slopes(self.moves.table),
                 "Wald tests of no effect on the first class or on any move": self.omnibus,
                 "Wald tests of each of the two": self.moves.tests,
             }
+        head = f"{subject} ~ {self.formula.lstrip('~ ')}. {_METHODS[self.correction]} {tally} {self.design}".strip()
         return [head, *(part for section in titled.items() for part in section), *problem_sections(self.problems)]
 
 
@@ -276,6 +278,7 @@ def covariates(
         questions_of(frame, (), design.variables),
         found.sizes,
         level,
+        found.latents,
         Predictors.learn(design, predictors.iloc[::n_waves][people.used], people.weights.total),
         found.draws,
         found.parts,

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.auxiliary.pooling import Estimate
+from bayesmix.core.latents import ONE_CLASS_A_PERSON, Latent
 from bayesmix.results.tables import with_odds_ratios
 
 
@@ -21,6 +22,7 @@ class Regression:
         sizes: the people in each class.
         is_loose: the terms that rest on the prior.
         omnibus: each predictor's Wald test of no effect at all.
+        latents: the variables that were regressed, beginning with this class.
     """
 
     coefficients: Estimate
@@ -30,6 +32,7 @@ class Regression:
     sizes: np.ndarray
     is_loose: np.ndarray
     omnibus: list[dict[str, float]]
+    latents: tuple[Latent, ...] = ONE_CLASS_A_PERSON
 
 
 def log_odds_table(contrasts: Estimate, index: pd.MultiIndex, level: float) -> pd.DataFrame:

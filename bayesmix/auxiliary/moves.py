@@ -32,11 +32,10 @@ from bayesmix.structures.structure import Structure
 
 @dataclass(frozen=True, eq=False)
 class Moves:
-    """`slopes_by` has the parents that the slopes differ by. `is_thin` marks the rows that rest on too few people."""
+    """`is_thin` marks the rows that rest on too few people."""
 
     table: pd.DataFrame
     tests: pd.DataFrame
-    slopes_by: tuple[str, ...]
     waves: tuple[object, ...]
     is_thin: np.ndarray
 
@@ -94,6 +93,7 @@ def regress_chain(
         (chain.kernel.memberships(point) * sample.counts)[:, :: people.n_waves].sum(axis=1),
         is_loose,
         [_no_effect(free, [first, later], terms) for terms in design.predictors.values()],
+        tuple(logit.latent for logit in structure.logits),
     )
     tests = [
         {"on": SUBJECTS[dim], "predictor": predictor, **_no_effect(free, [array], terms)}
@@ -105,9 +105,7 @@ def regress_chain(
     log_odds, labels, is_move = fit.against_staying(structure.logits[1], np.moveaxis(later, -1, 0))
     contrasts = free.mapped(log_odds.reshape(len(mode), -1).T[is_move])
     table = log_odds_table(contrasts, pd.MultiIndex.from_product(labels)[is_move], level)
-    is_thin = is_thin.ravel()[is_move]
-    moves = Moves(table, pd.DataFrame(tests), structure.latents[-1].slopes_by, tuple(fit.axis(WAVE)), is_thin)
-    return regression, moves
+    return regression, Moves(table, pd.DataFrame(tests), tuple(fit.axis(WAVE)), is_thin.ravel()[is_move])
 
 
 def _bound(

@@ -82,11 +82,13 @@ class Outcomes(Displayed):
         return "class" in self.slopes
 
     @property
+    def when(self) -> str:
+        return "" if self.wave is None else f" at wave {self.wave_label}"
+
+    @property
     def grouping(self) -> str:
         # What the outcome goes by, in words.
-        if self.paths:
-            return "pattern over the waves"
-        return "class" if self.wave is None else f"class at wave {self.wave_label}"
+        return "pattern over the waves" if self.paths else f"class{self.when}"
 
     @property
     def compared(self) -> str:

@@ -12,7 +12,7 @@ from bayesmix.core.priors import Priors
 SLOPE_PARENTS = {"group": GROUP, "upper_class": UPPER_CLASS, "step": STEP, "origin": CLASS}
 MOBILITIES = ("mover", "stayer")
 # The Dirichlet concentration of the upper classes' shares, and of the movers' and the stayers'.
-OUTER_CONCENTRATION = 2.0
+_OUTER_CONCENTRATION = 2.0
 
 _SHARE_NAMES = {(): "share", (GROUP,): "group_share", (UPPER_CLASS,): "composition"}
 _COEFFICIENT_NAMES = {UPPER_CLASS: "upper_coefficient", CLASS: "coefficient", NEXT_CLASS: "transition_coefficient"}
@@ -48,12 +48,23 @@ class Latent:
     def coefficient(self) -> str:
         return _COEFFICIENT_NAMES[self.dim]
 
+    @property
+    def when(self) -> str:
+        """What follows "class" in a sentence, to tell the first of a chain from the later ones."""
+        return " at the first wave" if self.table == "first_share" else ""
+
     def without_formula(self) -> "Latent":
         return replace(self, formula=None, slopes_by=())
 
     def concentration(self, priors: Priors) -> float | tuple[float, ...]:
         stated = {CLASS: priors.shares, NEXT_CLASS: priors.transitions}
-        return stated.get(self.dim, OUTER_CONCENTRATION)  # type: ignore[return-value]
+        return stated.get(self.dim, _OUTER_CONCENTRATION)  # type: ignore[return-value]
+
+    def dirichlet(self, priors: Priors) -> str:
+        """The prior of its table, as it is printed."""
+        concentration = self.concentration(priors)
+        each = concentration if isinstance(concentration, tuple) else (concentration,)
+        return f"Dirichlet({', '.join(f'{one:g}' for one in each)})"
 
 
 ONE_CLASS_A_PERSON = (Latent("share", CLASS, Per.PERSON),)
@@ -100,14 +111,12 @@ def describe_latents(latents: tuple[Latent, ...], priors: Priors) -> list[str]:
     """Each variable's distribution and its prior, a line each."""
     lines = []
     for latent in latents:
-        subject = "class at the first wave" if latent.table == "first_share" else _in_words((latent.dim,))
+        subject = _in_words((latent.dim,)) + latent.when
         if latent.given:
             subject += f" | {_in_words(latent.given)}"
         if latent.formula is None:
-            concentration = latent.concentration(priors)
-            each = concentration if isinstance(concentration, tuple) else (concentration,)
             lines.append(f"{subject} ~ Categorical({latent.table})")
-            lines.append(f"{latent.table} ~ Dirichlet({', '.join(f'{one:g}' for one in each)})")
+            lines.append(f"{latent.table} ~ {latent.dirichlet(priors)}")
         else:
             lines.append(f"{subject} ~ Categorical(softmax({latent.coefficient} . [{latent.formula}]))")
             if latent.given:

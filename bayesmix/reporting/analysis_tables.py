@@ -5,14 +5,15 @@ import pandas as pd
 
 from bayesmix.auxiliary.covariates import Covariates
 from bayesmix.auxiliary.outcome_result import Outcomes
+from bayesmix.core.latents import Latent
 from bayesmix.core.params import GROUP, WAVE
 from bayesmix.data.formulas.words import predictor_words, term_words
-from bayesmix.display import class_name
 from bayesmix.errors import in_words
 from bayesmix.reporting.cells import Namer, by_class, listed
 from bayesmix.reporting.fit_tables import Named, odds_ratios, stated_test, with_named_steps
 from bayesmix.reporting.material import Material
 from bayesmix.results.fit import Fit
+from bayesmix.results.regressions import regression_title
 from bayesmix.results.tables import percent
 from bayesmix.selection.invariance.models import Invariance
 from bayesmix.typesetting.table import Table
@@ -32,30 +33,25 @@ def model_number(result: Covariates, material: Material) -> str:
 def predictors(result: Covariates, number: str = "") -> Named:
     result = result.shareable
     design, names = result.formula_design, predictor_words(result.formula_design, result.labels)
-    against = f"against {class_name(result.reference, 'class')}{number}"
 
     def tested(subject: str, tests: pd.DataFrame) -> str:
         stated = [f"{names[str(name)]}, {stated_test(row.to_dict())}" for name, row in tests.dropna().iterrows()]
         return f"Tests of no effect on {subject}: {'; '.join(stated)}." if stated else ""
 
-    def slopes(title: str, table: pd.DataFrame, *tests: str) -> Table:
-        table = with_named_steps(result.moves.waves if result.moves else (), result.slopes(table))
+    def slopes(latent: Latent, table: pd.DataFrame, *tests: str) -> Table:
+        title = regression_title(latent, result.reference) + number
         notes = [f"N = {result.n:,}.", _CORRECTIONS[result.correction], result.design, *tests]
         return odds_ratios(title, table, design, result.labels, notes, result.level)
 
+    first, of_class = result.latents[0], result.slopes(result.table)
     if result.moves is None:
-        return {
-            "odds_ratios": slopes(f"Predictors of class, {against}", result.table, tested("any class", result.omnibus))
-        }
-    tests = result.moves.tests.set_index("predictor")
-    first = tested("the first class", tests[tests["on"] == "class"])
-    moves = tested("any move", tests[tests["on"] == "moves"])
+        return {"odds_ratios": slopes(first, of_class, tested("any class", result.omnibus))}
+    tests, moves = result.moves.tests.set_index("predictor"), result.slopes(result.moves.table)
+    any_move = tested("any move", tests[tests["on"] == "moves"])
     either = tested("the first class or any move", result.omnibus)
     return {
-        "odds_ratios": slopes(f"Predictors of class at the first wave, {against}", result.table, first),
-        "move_odds_ratios": slopes(
-            f"Predictors of each move, against staying{number}", result.moves.table, moves, either
-        ),
+        "odds_ratios": slopes(first, of_class, tested("the first class", tests[tests["on"] == "class"])),
+        "move_odds_ratios": slopes(result.latents[1], with_named_steps(result.moves.waves, moves), any_move, either),
     }
 
 
@@ -98,9 +94,7 @@ def _contrasts(result: Outcomes, name: str, notes: list[str]) -> Table:
     notes = [*notes, "Each p is that of one pair, with no allowance for the number of pairs."]
     if result.correction == "bch":
         notes.append("It is a Wald test's, whereas the interval comes from draws, so the two can disagree near 0.05.")
-    between = "the commonest pattern and the others" if result.paths else "classes"
-    if result.wave is not None:
-        between = f"classes at wave {result.wave_label}"
+    between = "the commonest pattern and the others" if result.paths else f"classes{result.when}"
     title = f"{name}: differences between {between}"
     return listed(title, contrasts, str, notes, quantity="Difference", level=result.level)
 

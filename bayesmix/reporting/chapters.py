@@ -10,7 +10,7 @@ from bayesmix import plot
 from bayesmix.auxiliary.covariates import Covariates
 from bayesmix.auxiliary.outcome_result import Outcomes
 from bayesmix.auxiliary.people import INHERITED
-from bayesmix.core.params import UPPER_CLASS
+from bayesmix.core.params import CLASS, NEXT_CLASS, UPPER_CLASS
 from bayesmix.data.frames import Table
 from bayesmix.data.limits import MAX_CLASSES
 from bayesmix.display import class_name, fixed, probability
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 _MOST_CURVES, _MOST_BARS = 6, 400
 _CLASS_HEADINGS = {"class growth": "Curves", "class regression": "Regressions"}
+_PLOTTED_EFFECTS = {CLASS: "class", NEXT_CLASS: "move"}
 _MISFIT = "These results assume that the model fits the data, and the predictive checks found misfit: see Checks."
 _INHERITED = "The warnings about the fit, in the Summary, hold for these results too."
 _HQ = "HQ is the Hannan-Quinn criterion, which weighs misfit against the number of parameters, as BIC does."
@@ -159,13 +160,14 @@ def _profiles(fit: Fit) -> list[Passage]:
     if has_classes and fit.model.select_items:
         passages.append(listed("Item relevance", fit.relevance, fit.label_of))
         passages.append(picture("The evidence that each item separates the classes", plot.relevance, fit))
-    regressions = fit_tables.one_step(fit)
-    passages += regressions.values()
-    if "coefficients" in regressions:
-        passages.append(picture("Log odds of each class for each term", plot.effects, fit))
-    if "transition_effects" in regressions:
-        passages.append(picture("Log odds of each move for each term", plot.effects, fit, moves=True))
-    return passages
+    regressed = [logit.latent.dim for logit in fit.mixture.structure.logits if logit.n_params]
+    effects = [_effects(fit, dim) for dim in regressed if dim in _PLOTTED_EFFECTS]
+    return [*passages, *fit_tables.one_step(fit).values(), *effects]
+
+
+def _effects(source: Fit | Covariates, dim: str, when: str = "", number: str = "") -> Passage:
+    caption = f"Log odds of each {_PLOTTED_EFFECTS[dim]}{when} for each term{number}"
+    return picture(caption, plot.effects, source, moves=dim == NEXT_CLASS)
 
 
 def _structure(fit: Fit, data: Table | None) -> Chapter:
@@ -272,14 +274,12 @@ def _new_problems(result: Covariates | Outcomes) -> list[Passage]:
 
 
 def _covariates(result: Covariates, number: str) -> list[Passage]:
-    when = " at the first wave" if result.moves else ""
+    when = result.latents[0].when
     curves = [
         picture(f"Class probabilities{when} by {result.labels.get(name, name)}", plot.probabilities, result, name)
         for name in result.variables[:_MOST_CURVES]
     ]
-    effects = [picture(f"Log odds of each class{when} for each term{number}", plot.effects, result)]
-    if result.moves:
-        effects.append(picture(f"Log odds of each move for each term{number}", plot.effects, result, moves=True))
+    effects = [_effects(result, latent.dim, latent.when, number) for latent in result.latents]
     tables = analysis_tables.predictors(result, number).values()
     return [*_new_problems(result), *tables, *effects, *folded("Class probabilities by each predictor", curves)]
 

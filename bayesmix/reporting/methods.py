@@ -3,7 +3,7 @@
 from bayesmix.auxiliary.covariates import Covariates
 from bayesmix.auxiliary.odds import PRIOR_SD
 from bayesmix.auxiliary.outcome_result import Outcomes
-from bayesmix.core.params import CLASS, GROUP, STEP, UPPER_CLASS
+from bayesmix.core.params import CLASS, GROUP, STEP, UPPER_CLASS, WAVE
 from bayesmix.core.priors import Priors
 from bayesmix.errors import counted, in_words
 from bayesmix.reporting import model_prose
@@ -23,6 +23,7 @@ _ROLES = {
 }
 _UNCORRECTED = "taking each person's assigned class as known"
 _UNCONVERGED = "The estimation did not pass its convergence checks."
+_ALONG = {WAVE: " at {} waves", GROUP: " in {} groups"}
 _SLOPES_BY = {GROUP: "group", UPPER_CLASS: "upper class", STEP: "step", CLASS: "class of origin"}
 
 
@@ -43,9 +44,7 @@ def _data(material: Material) -> list[str]:
     summary, codebook = fit.data_summary, fit.mixture.codebook
     members = zip(fit.mixture.families, fit.mixture.ordered_members)
     items = in_words([counted(len(names), family.noun) for family, (_, names) in members])
-    where = f" at {codebook.n_waves} waves" if codebook.waves else ""
-    if codebook.groups:
-        where += f" in {len(codebook.groups.labels)} groups"
+    where = "".join(_ALONG[axis].format(len(labels)) for axis, labels in reversed(codebook.axes.items()))
     if codebook.nested_in is not None:
         where += " and" if codebook.groups else ""
         where += f" nested in {fit.criteria['n_units']:,.0f} units defined by {fit.label_of(codebook.nested_in)}"
@@ -197,7 +196,7 @@ def _regressed(covariates: Covariates, fit: Fit) -> str:
     predictors, moves = model_prose.predictors(covariates.formula_design, fit), covariates.moves
     if moves is None:
         return f"Class was regressed on {predictors}"
-    parents = [_SLOPES_BY[dim] for dim in moves.slopes_by if dim != STEP or len(moves.waves) > 2]
+    parents = [_SLOPES_BY[dim] for dim in covariates.latents[-1].slopes_by if dim != STEP or len(moves.waves) > 2]
     slopes = f"slopes for each {in_words(parents)}" if parents else "slopes common to the classes of origin"
     return f"The first class and the transitions, with {slopes}, were regressed on {predictors}"
 

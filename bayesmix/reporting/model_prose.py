@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from bayesmix.core.params import CLASS, GROUP, MOBILITY, NEXT_CLASS, STEP, UPPER_CLASS, WAVE
+from bayesmix.core.params import CLASS, GROUP, MOBILITY, NEXT_CLASS, STEP, UPPER_CLASS
 from bayesmix.core.statements import as_rows
 from bayesmix.data.formulas.design import Design
 from bayesmix.data.formulas.words import predictor_words
@@ -27,6 +27,11 @@ _LIKELIHOODS = {
     "mean and a dispersion for each class.",
     "two_part": "Amounts had two parts, a probability of zero and a lognormal distribution above it, each with "
     "parameters for each class.",
+}
+_REGRESSED = {
+    "upper_share": "The upper class was",
+    "first_share": "The first class was",
+    "transition": "The transitions were",
 }
 
 
@@ -170,7 +175,7 @@ def _latent(fit: Fit, rule: Rule) -> Iterator[str]:
     elif latent.dim == MOBILITY:
         yield "Each person was a mover or a stayer, and stayers kept their first class throughout."
     elif latent.dim == CLASS and outer:
-        yield f"Each {outer} had its own class shares{' at the first wave' if WAVE in codebook.axes else ''}."
+        yield f"Each {outer} had its own class shares{latent.when}."
     elif latent.dim == NEXT_CLASS:
         steps = "free to differ" if STEP in latent.given else "the same"
         clause = f", with transitions {steps} at each step" if codebook.n_waves > 2 else ""
@@ -180,8 +185,7 @@ def _latent(fit: Fit, rule: Rule) -> Iterator[str]:
         if moves := [f"from class {fit.classes[a]} to class {fit.classes[b]}" for a, b in latent.forbidden]:
             yield f"Nobody could move {in_words(moves, 'or')}."
     if isinstance(rule, Logit) and rule.n_params:
-        subject = {UPPER_CLASS: "The upper class was", NEXT_CLASS: "The transitions were"}.get(latent.dim, "Class was")
-        subject = "The first class was" if latent.dim == CLASS and WAVE in codebook.axes else subject
+        subject = _REGRESSED.get(latent.table, "Class was")
         slopes = ", with common slopes" if latent.given else ""
         if by := [parents[dim] for dim in latent.slopes_by if dim != STEP or codebook.n_waves > 2]:
             slopes = f", with slopes for each {in_words(by)}"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from bayesmix.core.latents import OUTER_CONCENTRATION
 from bayesmix.core.params import CLASS, MOBILITY, NEXT_CLASS, UPPER_CLASS
 from bayesmix.core.priors import LEARNED_DF, LEARNED_SCALE
 from bayesmix.core.statements import as_rows
@@ -13,12 +12,17 @@ from bayesmix.families.censored import SKEW_SD, Scores
 from bayesmix.families.counts import USUAL_DISPERSION, Counts
 from bayesmix.families.gaussian import Gaussian
 from bayesmix.results.fit import Fit
-from bayesmix.structures.rules import Logit
 
 _LEARNED = (
     f"whose common variance was scaled inverse chi-square with {LEARNED_DF:g} degrees of freedom and scale "
     f"{LEARNED_SCALE**2:g}"
 )
+_TABLES = {
+    CLASS: "the class shares",
+    UPPER_CLASS: "the upper classes' shares",
+    MOBILITY: "the shares of movers and stayers",
+    NEXT_CLASS: "the transitions out of each class",
+}
 
 
 def priors(fit: Fit) -> Iterator[str]:
@@ -31,19 +35,15 @@ def priors(fit: Fit) -> Iterator[str]:
 
 
 def _of_structure(fit: Fit) -> Iterator[str]:
-    structure, settings = fit.mixture.structure, fit.mixture.assumptions.priors
-    tables = [rule.latent.dim for rule in structure.rules if rule.n_params and not isinstance(rule, Logit)]
-    if CLASS in tables:
-        shares = settings.shares if isinstance(settings.shares, tuple) else (settings.shares,)
-        yield f"Dirichlet({', '.join(f'{one:g}' for one in shares)}) for the class shares"
-    if any(logit.n_params for logit in structure.logits):
-        yield f"zero-sum normal with SD {settings.coefficient_sd:g} for the log odds of standardised predictors"
-    if UPPER_CLASS in tables:
-        yield f"Dirichlet({OUTER_CONCENTRATION:g}) for the upper classes' shares"
-    if MOBILITY in tables:
-        yield f"Dirichlet({OUTER_CONCENTRATION:g}) for the shares of movers and stayers"
-    if NEXT_CLASS in tables:
-        yield f"Dirichlet({settings.transitions:g}) for the transitions out of each class"
+    settings = fit.mixture.assumptions.priors
+    estimated = [rule.latent for rule in fit.mixture.structure.rules if rule.n_params]
+    # The class comes first, and then the regressions, which have one prior between them.
+    estimated.sort(key=lambda latent: (latent.dim != CLASS, latent.formula is None))
+    of_logits = f"zero-sum normal with SD {settings.coefficient_sd:g} for the log odds of standardised predictors"
+    yield from dict.fromkeys(
+        f"{latent.dirichlet(settings)} for {_TABLES[latent.dim]}" if latent.formula is None else of_logits
+        for latent in estimated
+    )
 
 
 def _of_categories(fit: Fit) -> Iterator[str]:

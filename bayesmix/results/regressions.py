@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from bayesmix.core.latents import Latent
 from bayesmix.core.params import CLASS, NEXT_CLASS, STEP, UPPER_CLASS, Params
 from bayesmix.core.simplex import NO_MARGIN
 from bayesmix.display import Section, class_name
@@ -18,6 +19,15 @@ _REMEDIES = {
 }
 SUBJECTS = {CLASS: "class", NEXT_CLASS: "moves", UPPER_CLASS: "upper class"}
 TABLE_NAMES = {CLASS: "coefficients", NEXT_CLASS: "transition_effects", UPPER_CLASS: "upper_coefficients"}
+_TITLES = {
+    CLASS: "Predictors of class{when}, against {reference}",
+    NEXT_CLASS: "Predictors of each move, against staying",
+    UPPER_CLASS: "Predictors of the upper class, against upper class 1",
+}
+
+
+def regression_title(latent: Latent, reference: object) -> str:
+    return _TITLES[latent.dim].format(when=latent.when, reference=class_name(reference, "class"))
 
 
 class Regressions(Estimates):
@@ -111,24 +121,16 @@ class Regressions(Estimates):
 
     def regression_tables(self) -> dict[str, tuple[Logit, tables.Titled]]:
         # Each regression with its table for reading, which has every slope once, under that table's name.
-        first = class_name(self.classes[0], "class")
-        when = " at the first wave" if self.mixture.structure.rule_of(NEXT_CLASS) else ""
-        titles = {
-            UPPER_CLASS: "Predictors of the upper class, against upper class 1",
-            CLASS: f"Predictors of class{when}, against {first}",
-            NEXT_CLASS: "Predictors of each move, against staying",
-        }
         found = {}
         for logit in filter(lambda logit: logit.n_params, self.mixture.structure.logits):
             latent, name = logit.latent, TABLE_NAMES[logit.latent.dim]
-            table = getattr(self, name)
-            if latent.dim == NEXT_CLASS and STEP not in latent.given:
-                table = table.query("step == 1").drop(columns="step")
+            # The full table of moves has every step, even where the variable does not go by them.
+            table = getattr(self, name).drop(columns={STEP} - set(latent.given), errors="ignore")
             is_slope = table["term"] != logit.design.terms[0]
             for parent in set(latent.given) - {*latent.slopes_by, CLASS}:
                 table = table.assign(**{parent: table[parent].astype(object).mask(is_slope, "all")})
             table = table.drop_duplicates(list(table.loc[:, :"term"]), keep="last").reset_index(drop=True)
-            found[name] = logit, tables.Titled(titles[latent.dim], table, quantity="Log odds")
+            found[name] = logit, tables.Titled(regression_title(latent, self.classes[0]), table, quantity="Log odds")
         return found
 
     def regression_sections(self) -> list[Section]:
