@@ -13,7 +13,7 @@ from bayesmix.auxiliary.log_odds import Regression, log_odds_table
 from bayesmix.auxiliary.logit import FLAT_PRIOR_SD, UNBOUNDED, Logit
 from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, FirstStep, analysis_seed
 from bayesmix.auxiliary.moves import Moves, regress_chain, stated_slopes
-from bayesmix.auxiliary.panel import predictors_by_wave
+from bayesmix.auxiliary.panel import carried_notes, codebook_of
 from bayesmix.auxiliary.people import People, problem_sections, reworded, tally_sentence
 from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
 from bayesmix.auxiliary.predictors import Predictors
@@ -29,7 +29,7 @@ from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing, require_choice, require_count
 from bayesmix.progress import showing_progress
 from bayesmix.results import withheld
-from bayesmix.results.fit import Fit
+from bayesmix.results.rows import columns_by_row
 from bayesmix.results.scarcity import are_scarce, are_scarce_terms, scarce_directions
 from bayesmix.results.source import Source, chosen_level
 from bayesmix.results.tables import summarise
@@ -233,22 +233,19 @@ def covariates(
     frame, seed, level = as_frame(data), analysis_seed(fit, seed), chosen_level(level, fit)
     rng = np.random.default_rng(seed)
     sources = {"counts": counts, "weights": weights, "strata": strata, "psu": psu}
-    is_lta = isinstance(fit, Fit) and fit.mixture.codebook.waves is not None
-    if slopes_by and not is_lta:
+    codebook, notes = codebook_of(fit), list[str]()
+    if codebook.waves:
+        slopes_by, notes = stated_slopes(fit, formula, slopes_by), carried_notes(codebook, frame, formula)
+    elif slopes_by:
         raise ValueError('slopes_by= needs an LTA. For slopes by group, write an interaction such as "age * sex".')
     people = People.find(fit, frame, correction != "none", sources, keep)
-    predictors, notes = frame, list[str]()
-    if is_lta:
-        slopes_by = stated_slopes(fit, formula, slopes_by)
-        predictors, notes = predictors_by_wave(fit.mixture.codebook, frame, formula)
-    elif isinstance(fit, Fit) and fit.mixture.codebook.visits:
-        predictors = fit.mixture.codebook.by_person(frame, formula_columns(formula, frame))
+    predictors = columns_by_row(codebook, frame, formula_columns(formula, frame))
     design, matrix, people = people.with_design(formula, predictors)
     classes, n_waves = people.classes, people.n_waves
     position = _reference_position(reference, classes)
     with showing_progress(progress), single_threaded_blas():
         first_step = None if correction == "none" else FirstStep(fit, frame, people, draws, seed, n_jobs, progress)
-        if is_lta:
+        if codebook.waves:
             found, moves = regress_chain(fit, frame, people, design, matrix, slopes_by, first_step, rng, level)
         else:
             found, moves = _regress_class(fit, frame, people, design, matrix, first_step, rng), None
@@ -261,7 +258,7 @@ def covariates(
         *people.reused_items(design.variables, "predictor"),
         *notes,
         *people.small_classes(found.sizes),
-        *_separation([words for words, is_loose in zip(slope_words, found.is_loose[1:]) if is_loose], is_lta),
+        *_separation([words for words, is_loose in zip(slope_words, found.is_loose[1:]) if is_loose], bool(moves)),
     ]
     return Covariates(
         table,

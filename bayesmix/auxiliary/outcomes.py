@@ -12,17 +12,16 @@ from bayesmix.auxiliary.moderation import equality_tests, scarce_slopes, slope_t
 from bayesmix.auxiliary.outcome_column import KINDS, OutcomeColumn, has_value
 from bayesmix.auxiliary.outcome_means import Analysis, by_bch, with_known_classes, with_odds
 from bayesmix.auxiliary.outcome_result import CORRECTIONS, Outcomes
-from bayesmix.auxiliary.panel import outcome_by_person
+from bayesmix.auxiliary.panel import codebook_of, outcome_by_person
 from bayesmix.auxiliary.patterns import PatternEvidence, by_assigned_pattern, pattern_labels
 from bayesmix.auxiliary.people import People, reworded
 from bayesmix.auxiliary.pooling import Estimate, against
 from bayesmix.data.coding.questions import questions_of
-from bayesmix.data.formulas.design import Design, formula_columns
+from bayesmix.data.formulas.design import Design
 from bayesmix.data.frames import Name, Table, as_frame
 from bayesmix.data.people.weights import WeightSource
 from bayesmix.errors import DataError, require_choice, require_count
 from bayesmix.progress import showing_progress
-from bayesmix.results.fit import Fit
 from bayesmix.results.source import chosen_level
 from bayesmix.results.tables import with_odds_ratios
 from bayesmix.tasks import single_threaded_blas
@@ -85,22 +84,20 @@ def outcomes(
         raise TypeError("column must be the name of one column. Call outcomes once for each outcome.")
     frame, seed, level = as_frame(data), analysis_seed(fit, seed), chosen_level(level, fit)
     sources = {"counts": counts, "weights": weights, "strata": strata, "psu": psu}
-    waves = fit.mixture.codebook.waves if isinstance(fit, Fit) else None
+    codebook, wave_label = codebook_of(fit), None
     if wave is not None:
-        if waves is None:
+        if codebook.waves is None:
             raise ValueError("wave= needs the fit of an LTA.")
-        require_count("wave", wave, most=len(waves.labels))
+        require_count("wave", wave, most=codebook.n_waves)
+        wave_label = codebook.waves.labels[wave - 1]
+    is_by_pattern = codebook.waves is not None and wave is None
     if by_class and covariates is None:
         raise ValueError("by_class=True gives each class its own slopes, so it needs covariates=.")
-    if by_class and waves and wave is None:
+    if by_class and is_by_pattern:
         raise ValueError("For an LTA, by_class=True needs the wave= whose classes have the slopes.")
     at_wave, design = None if wave is None else wave - 1, None
     people = People.find(fit, frame, correction != "none", sources, keep, at_wave)
-    table = outcome_by_person(fit.mixture.codebook, frame, column, covariates, at_wave) if waves else frame
-    if isinstance(fit, Fit) and fit.mixture.codebook.visits:
-        table = fit.mixture.codebook.by_person(
-            frame, [column, *(formula_columns(covariates, frame) if covariates else ())]
-        )
+    table = outcome_by_person(codebook, frame, column, covariates, at_wave)
     present = has_value(table, column)
     if not present[people.used].any():
         raise DataError(f"Outcome {column!r} is empty in every row that has a class.")
@@ -113,7 +110,7 @@ def outcomes(
         if str(column) in variables:
             raise DataError(f"Column {column!r} cannot be both the outcome and a covariate.")
     people.refuse_codes(table, [column])
-    is_by_pattern, paths = waves is not None and wave is None, np.empty((0, 0), int)
+    paths = np.empty((0, 0), int)
     if is_by_pattern and correction == "none":
         people, paths = by_assigned_pattern(people)
     adjusters = adjusters[people.used]
@@ -124,14 +121,16 @@ def outcomes(
             analysis = analysis if by_class else with_odds(analysis, people, outcome, adjusters)
         else:
             first_step = FirstStep(fit, frame, people, draws, seed, n_jobs, progress)
-            evidence = _evidence(fit, frame, people, first_step, at_wave)
-            if isinstance(evidence, PatternEvidence):
+            evidence: Evidence | PatternEvidence
+            if is_by_pattern:
+                evidence = PatternEvidence(fit, frame, people, first_step)
                 paths = evidence.paths
                 people = dataclasses.replace(people, classes=pattern_labels(paths, fit.classes))
+            else:
+                evidence = _evidence_at(at_wave or 0, first_step, frame, people)
             analysis, people = by_bch(people, evidence, outcome, adjusters, np.random.default_rng(seed), by_class)
     classes = people.classes
-    if is_by_pattern:
-        paths = paths[pattern_labels(paths, fit.classes).isin(classes)]
+    paths = paths[pattern_labels(paths, people.source.classes).isin(classes)]
     shown = _as_proportions(analysis.means, len(classes)) if outcome.categories else analysis.means
     problems = [
         *people.problems,
@@ -160,7 +159,7 @@ def outcomes(
         analysis.sizes,
         level,
         wave,
-        waves.labels[wave - 1] if waves and wave else None,
+        wave_label,
         tuple(map(tuple, paths.tolist())),
         **(_slope_fields(analysis, design, adjusters, outcome, people, by_class, level) if design else {}),
     )
@@ -186,19 +185,13 @@ def _slope_fields(
     return found | ({"slope_tests": equality_tests(analysis.slopes, design, outcome, len(counts))} if by_class else {})
 
 
-def _evidence(
-    fit: Fit, frame: pd.DataFrame, people: People, first_step: FirstStep, wave: int | None
-) -> Evidence | PatternEvidence:
+def _evidence_at(wave: int, first_step: FirstStep, frame: pd.DataFrame, people: People) -> Evidence:
     """The class at a wave is judged by that wave's answers alone.
 
     Other waves' answers tell of it too. But they also tell of the classes then, on which the outcome may depend, and so
     are not independent of the outcome within a class, as BCH weights need.
     """
-    used = people.used.repeat(people.n_waves)
-    if wave is not None:
-        return Evidence(first_step, frame, used & (np.arange(len(used)) % people.n_waves == wave))
-    evidence = Evidence(first_step, frame, used, fit.mixture.structure.node_weights)
-    return PatternEvidence(fit, frame, people, evidence) if people.n_waves > 1 else evidence
+    return Evidence(first_step, frame, np.outer(people.used, np.arange(people.n_waves) == wave).ravel())
 
 
 def _as_proportions(means: Estimate, n_classes: int) -> Estimate:

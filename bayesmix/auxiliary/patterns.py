@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.auxiliary.chain import HeldItems, chain_of
-from bayesmix.auxiliary.measurement import Evidence
+from bayesmix.auxiliary.measurement import Evidence, FirstStep
 from bayesmix.auxiliary.people import People
 from bayesmix.core.priors import Priors
 from bayesmix.data.people.sample import Sample
@@ -37,24 +37,21 @@ def require_two_patterns(count: int) -> None:
 
 
 class PatternEvidence:
-    """Like `Evidence`, with a row for each of `paths`, and then the rows that add up to that of all other patterns.
+    """Like `Evidence`, with a row for each of `paths`, and then the rows that add up to that of all other patterns."""
 
-    `by_wave` is the evidence of each used person at each wave.
-    """
-
-    def __init__(self, fit: Fit, frame: pd.DataFrame, people: People, by_wave: Evidence) -> None:
+    def __init__(self, fit: Fit, frame: pd.DataFrame, people: People, first_step: FirstStep) -> None:
         mixture, start = chain_of(fit)
         sample = Sample.collapse(mixture.codebook.encode(frame), people.at_each_wave(people.given.among(people.used)))
         chain, structure = HeldItems(mixture, sample, start), mixture.structure
         self._point = chain.params(chain.mode(chain.start, Priors().coefficient_sd))
         self._layers, self._population = structure.person_layers, structure.population_of_groups()
-        self._by_wave = by_wave
+        self._by_wave = Evidence(first_step, frame, people.used.repeat(people.n_waves), structure.node_weights)
         self._shape = -1, people.n_waves, structure.n_states
         self.paths = commonest_paths(self._layers, self._point, self._population, MOST_PATTERNS)
-        self.paths = self.paths[~are_few(self._memberships(by_wave.central)[0] @ people.weights.counts)]
+        self.paths = self.paths[~are_few(self._memberships(self._by_wave.central)[0] @ people.weights.counts)]
         require_two_patterns(len(self.paths))
         self._shares = path_shares(self._layers, self._point, self._population, self.paths)
-        self.central = self._under(by_wave.central)
+        self.central = self._under(self._by_wave.central)
 
     def _memberships(self, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         by_person = evidence.T.reshape(self._shape) + 1e-100

@@ -20,6 +20,7 @@ from bayesmix.data.people.weights import RowWeights, row_weights
 from bayesmix.display import bullets
 from bayesmix.errors import DataError, class_warning, listing, some_classes
 from bayesmix.results.fit import Fit
+from bayesmix.results.rows import columns_by_row
 from bayesmix.results.source import Source
 
 INHERITED = "Inherited from the fit: "
@@ -232,11 +233,8 @@ def _weights_of_fit(
     weights = codebook.weights(frame, row_weights(frame, **chosen)).take(np.arange(len(classified)) * codebook.n_waves)
     if codebook.nested_in is None or chosen["psu"] is not None:
         return weights, classified
-    table = codebook.without_missing(frame)
     columns = [name for name in (codebook.nested_in, chosen["strata"]) if name is not None]
-    table = codebook.by_person(table, columns)
-    if codebook.waves:
-        table = codebook.waves.stack(table).table((), (), columns).iloc[:: codebook.n_waves]
+    table = columns_by_row(codebook, codebook.without_missing(frame), (), columns).iloc[:: codebook.n_waves]
     classified = classified & (units(table, codebook.nested_in)[0] >= 0)
     survey = Survey.read(table, chosen["strata"], codebook.nested_in, weights.counts, classified)
     return dataclasses.replace(weights, survey=survey), classified

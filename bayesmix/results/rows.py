@@ -1,10 +1,13 @@
 """A user's table read again as a fit read it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesmix.data.codebook import Codebook
+from bayesmix.data.frames import Name
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.summary import DataSummary
 from bayesmix.data.people.weights import RowWeights, row_weights
@@ -32,6 +35,15 @@ def to_score(mixture: Mixture, summary: DataSummary, frame: pd.DataFrame) -> Row
     """New data need no counts or weights, but where they have them, a zero still excuses an unseen answer."""
     sources = [name for name in map(summary.sources.get, ("counts", "weights")) if name in frame.columns]
     return mixture.codebook.encode(frame, frame[sources].isin([0]).any(axis=1).to_numpy())
+
+
+def columns_by_row(
+    codebook: Codebook, frame: pd.DataFrame, names: Sequence[Name], lasting: Sequence[Name] = ()
+) -> pd.DataFrame:
+    """At least these columns, with the rows that the codebook encodes. A person's `lasting` ones may not change."""
+    if codebook.waves:
+        return codebook.waves.stack(codebook.without_missing(frame)).table((), names, lasting)
+    return codebook.by_person(frame, [*names, *lasting])
 
 
 def any_counts(summary: DataSummary, frame: pd.DataFrame) -> RowWeights:

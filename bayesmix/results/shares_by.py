@@ -15,6 +15,7 @@ from bayesmix.errors import DataError, require_choice, require_count
 from bayesmix.inference.bootstrap import bootstrap_weights
 from bayesmix.results import tables
 from bayesmix.results.membership import Scorer, each_person
+from bayesmix.results.rows import columns_by_row
 
 _MOST_VALUES, _LEAST_DRAWS = 2000, 20
 # Jeffreys' prior, as people in each class.
@@ -70,9 +71,7 @@ def shares_by(scorer: Scorer, name: Name, correction: str) -> pd.DataFrame:
 def _values(scorer: Scorer, name: Name) -> tuple[np.ndarray, list]:
     """The value of each row, from 0 and -1 where it is missing, and the values' labels."""
     codebook = scorer.fit.mixture.codebook
-    frame = codebook.by_person(codebook.without_missing(scorer.frame), [name])
-    if codebook.waves:
-        frame = codebook.waves.stack(frame).table([], [name])
+    frame = columns_by_row(codebook, codebook.without_missing(scorer.frame), [name])
     codes, labels = units(frame, name) if name == codebook.nested_in else factorize_answers(column(frame, name))
     require_at_most(len(labels), _MOST_VALUES, f"values in column {name!r}", "Cut it into bands, or use covariates.")
     return codes, labels
