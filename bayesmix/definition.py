@@ -10,7 +10,7 @@ from pytensor.graph import Constant, graph_replace, rewrite_graph
 
 from bayesmix.core import graphs
 from bayesmix.core.block import Tensor, Tensors
-from bayesmix.core.params import CLASS, Layout, Params, Variables
+from bayesmix.core.params import Layout, Params, Variables
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.mixture import Mixture
@@ -103,12 +103,11 @@ def define(mixture: Mixture, rows: Rows, weights: np.ndarray | None = None) -> p
         packed, observed = _define_priors(mixture, rows), as_answers(rows)
         params = _unpack(layout, packed)
         log_joint = log_densities(pt.as_tensor(observed), params)[0] + mixture.structure.define_log_shares(params, rows)
-        across: tuple[str, ...] = (PERSON, CLASS)
-        if rows.n_waves > 1:
-            log_joint, across = log_joint.reshape((len(observed), rows.n_waves, -1)), (PERSON, "wave", CLASS)
+        across = mixture.structure.class_dims
+        log_joint = log_joint.reshape((len(observed), *(mixture.structure.sizes[dim] for dim in across)))
         # Named but no Deterministic, which every sampler would store for each draw.
         log_joint = log_joint.copy(model.name_for(LOG_JOINT))
-        model.add_named_variable(log_joint, dims=across)
+        model.add_named_variable(log_joint, dims=(PERSON, *across))
         model.deterministics = _Deterministics(model.deterministics, log_joint)
         pm.CustomDist(
             "answers",

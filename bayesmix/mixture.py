@@ -274,10 +274,7 @@ class Mixture:
 
     def draw_states(self, point: Params, rows: Rows, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Each row's class and other latent states (from 0), given any classes that are known."""
-        if not rows.known.size:
-            return self.structure.draw(point, rows, rng)
-        is_possible = (rows.known < 0) | (rows.known == np.arange(self.n_classes))
-        return self.structure.draw(point, rows, rng, is_possible + 1e-100)
+        return self.structure.draw(point, rows, rng, rows.possible_classes(self.n_classes) + 1e-100)
 
     def generate(
         self, point: Params, rows: Rows, rng: np.random.Generator, classes: np.ndarray | None = None

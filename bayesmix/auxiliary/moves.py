@@ -152,7 +152,7 @@ def _parents_shares(structure: Structure, draws: Params) -> np.ndarray:
 def _rare_moves(structure: Structure, point: Params, sample: Sample) -> np.ndarray:
     """For each coefficient of the moves, whether too few people are seen to make its move, or else to stay."""
     logit, people, n_classes = structure.logits[1], structure.background(sample.rows), structure.n_classes
-    in_group = np.arange(structure.sizes.get(GROUP, 1))[:, None] == people.group
+    in_group = np.arange(structure.n_groups)[:, None] == people.group
     counts, is_seen = sample.counts[:: structure.n_waves], sample.rows.by_person(sample.rows.observed.any(1)[:, None])
     by_step = []
     for layer, flow in zip(structure.layers, go_down(structure.layers, point, people)):

@@ -85,7 +85,7 @@ class Holdout(Displayed):
     @property
     def finding(self) -> str:
         """The agreement, in a sentence."""
-        classified = "person-waves" if self.fit.mixture.codebook.waves else "people"
+        classified = self.fit.mixture.structure.row_noun
         return self.fit.noun(
             f"The two solutions give the same class to {self.same_class:.1%} of the {classified} in the hold-out "
             f"sample (N = {self.refit.data_summary.n:,}; adjusted Rand index {self.ari:.2f})."

@@ -42,7 +42,7 @@ def shown_people(fit: Fit, data: Table, most: int = _MOST_PEOPLE) -> tuple[pd.Da
 
 
 def people_note(fit: Fit, shown: int, total: int) -> str:
-    everyone = fit.noun(f"{total:,} {'person-waves' if fit.mixture.codebook.waves else 'people'}")
+    everyone = fit.noun(f"{total:,} {fit.mixture.structure.row_noun}")
     return everyone if shown == total else f"A random {shown:,} of {everyone}"
 
 

@@ -214,8 +214,7 @@ def one_step(fit: Fit) -> Named:
 def classification(fit: Fit, quality: Classification) -> Named:
     if len(fit.classes) == 1:
         return {}
-    # Each person counts once at each wave.
-    unit = "people" if fit.mixture.codebook.n_waves == 1 else "person-waves"
+    unit = fit.mixture.structure.row_noun
     is_few = quality.classes["modal_count"].to_numpy() < withheld.FEWEST_PEOPLE
     counts = quality.classes.drop(columns="avepp").assign(occ=quality.classes["occ"].mask(is_few))
     sizes = listed("", counts.rename(columns={"modal_count": f"{unit} assigned"}))

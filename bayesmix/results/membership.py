@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -151,12 +151,10 @@ def membership_draws(scorer: Scorer) -> "xr.DataArray":
     for part in scorer.in_parts(positions):
         values[at : at + len(part), scorer.used] = scorer.probabilities(part).mT
         at += len(part)
-    axes = {"person": index.to_flat_index()}
-    if waves := fit.mixture.codebook.waves:
-        axes = {"person": index.get_level_values(0)[:: len(waves.labels)], "wave": fit.axis("wave")}
-    axes = {"draw": pd.Index(positions), **axes, "class": fit.classes}
-    coords = [(name, labels.to_numpy()) for name, labels in axes.items()]
-    return xr.DataArray(values.reshape(list(map(len, axes.values()))), coords, name="probability")
+    people = rows.people_of(index, scorer.rows.n_waves).to_flat_index()
+    coords: list[tuple[Any, np.ndarray]] = [("draw", positions), ("person", people.to_numpy())]
+    coords += [(axis.name, axis.to_numpy()) for axis in map(fit.axis, fit.mixture.structure.class_dims)]
+    return xr.DataArray(values.reshape([len(labels) for _, labels in coords]), coords, name="probability")
 
 
 def draw_classes(scorer: Scorer) -> pd.DataFrame:

@@ -46,6 +46,11 @@ def columns_by_row(
     return codebook.by_person(frame, [*names, *lasting])
 
 
+def people_of(index: pd.Index, n_waves: int) -> pd.Index:
+    """Each person's label, from those of the encoded rows."""
+    return index[::n_waves].droplevel(-1) if n_waves > 1 else index
+
+
 def any_counts(summary: DataSummary, frame: pd.DataFrame) -> RowWeights:
     """The people that each row stands for. New data need not have the fit's column."""
     source = summary.sources.get("counts")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesmix.core.latents import Latent
-from bayesmix.core.params import GROUP, NEXT_CLASS, STEP, UPPER_CLASS, Params
+from bayesmix.core.params import GROUP, STEP, UPPER_CLASS, Params
 from bayesmix.data.formulas.design import Design
 from bayesmix.data.limits import FEWEST_IN_GROUP
 from bayesmix.data.people.rows import Rows
@@ -54,7 +54,8 @@ def _regressions(mixture: Mixture, rows: Rows) -> Iterator[tuple[str, Design, np
     """For each set of slopes: what it predicts, its design and matrix, and the rows that inform it."""
     for logit in mixture.structure.logits:
         matrix = rows.upper_design if logit.latent.dim == UPPER_CLASS else rows.design
-        for used in _with_the_same_slopes(logit.latent, rows):
+        waves = [layer.wave or 0 for layer in mixture.structure.layers if layer.rule is logit]
+        for used in _with_the_same_slopes(logit.latent, waves, rows):
             yield logit.latent.dim, logit.design, matrix, used
     codebook, start = mixture.codebook, 0
     if codebook.visits:
@@ -69,14 +70,11 @@ def _regressions(mixture: Mixture, rows: Rows) -> Iterator[tuple[str, Design, np
         start = end
 
 
-def _with_the_same_slopes(latent: Latent, rows: Rows) -> Iterator[np.ndarray]:
+def _with_the_same_slopes(latent: Latent, waves: list[int], rows: Rows) -> Iterator[np.ndarray]:
+    """Sets of rows, among those of the `waves` at which the variable is drawn."""
     group, wave = rows.group.sum(axis=1, dtype=int), rows.wave.sum(axis=1, dtype=int)
-    used = wave > 0 if latent.dim == NEXT_CLASS else wave == 0
-    cells = np.zeros(len(rows), int)
-    if GROUP in latent.slopes_by:
-        cells += group * rows.n_waves
-    if STEP in latent.slopes_by:
-        cells += wave
+    used, observed = np.isin(wave, waves), {GROUP: group * rows.n_waves, STEP: wave}
+    cells = sum((observed[parent] for parent in observed.keys() & latent.slopes_by), np.zeros(len(rows), int))
     return (used & (cells == cell) for cell in np.unique(cells[used]))
 
 

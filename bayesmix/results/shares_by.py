@@ -60,8 +60,9 @@ def shares_by(scorer: Scorer, name: Name, correction: str) -> pd.DataFrame:
         )
         draws.append(np.stack(list(found), axis=1))
     places, waves = np.divmod(np.repeat(list(cells), len(fit.classes)), codebook.n_waves)
-    table = pd.DataFrame({"wave": fit.axis("wave")[waves]} if codebook.waves else {})
-    table["class"] = fit.classes[np.tile(np.arange(len(fit.classes)), len(cells))]
+    classes = np.tile(np.arange(len(fit.classes)), len(cells))
+    labels = pd.MultiIndex.from_product(list(map(fit.axis, fit.mixture.structure.class_dims)))
+    table = labels[waves * len(fit.classes) + classes].to_frame(index=False)
     sizes = np.repeat([round(counts[at].sum()) for at in cells.values()], len(fit.classes))
     table = table.assign(**tables.summarise(np.concatenate(draws), fit.level), n=sizes)
     table.insert(0, f"{name}_value" if name in table else name, pd.Index(values)[places])

@@ -10,6 +10,7 @@ from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.draws import over_row_blocks
 from bayesmix.inference.given_answers import Moments, trait_moments
 from bayesmix.mixture import Mixture
+from bayesmix.results.rows import people_of
 from bayesmix.results.tables import SUMMARY_COLUMNS
 
 # The parameters' uncertainty is the smaller part of a person's, so this many draws are enough for it.
@@ -33,7 +34,7 @@ def trait_scores(
         n_nodes = len(mixture.traits.population.weights) if mixture.traits else 1
         cells = 8 * mixture.n_classes * max(n_nodes, len(mixture.codebook.names) * traits.n_scales) * rows.n_visits
         scored[usable] = over_row_blocks(summarise, mixture, patterns, cells, n_jobs)[pattern_of[usable]]
-    people = index[:: rows.n_waves].droplevel(-1) if rows.n_waves > 1 else index
+    people = people_of(index, rows.n_waves)
     figures = dict(zip(SUMMARY_COLUMNS, scored[:: rows.n_waves].reshape(-1, len(SUMMARY_COLUMNS)).T))
     return pd.DataFrame({TRAIT: traits.labels * len(people), **figures}, index=people.repeat(traits.n_scales))
 

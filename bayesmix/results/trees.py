@@ -79,7 +79,8 @@ def with_people(fit: "Fit", people: Rows, positions: np.ndarray, log_likelihoods
         return xr.Dataset({"answers": ((*SAMPLED, *_ANSWERS), answers)}, sampled | by_cell)
 
     tree["observed_data"] = xr.Dataset({"answers": (_ANSWERS, _answers(fit, people))}, by_cell)
-    unit = "school" if people.are_nested else "person"
+    # Those who have the outermost variable are independent of each other.
+    unit = mixture.structure.latents[0].per.value
     if log_likelihoods is None:
         log_likelihoods = Kernel(mixture, people).log_likelihoods(params)
         tree["posterior_predictive"] = replicated(params, n_replicates)

@@ -36,8 +36,7 @@ class Known(Block):
             )
 
     def rules_out(self, rows: Rows) -> np.ndarray:
-        known = rows.known.max(axis=1, initial=-1, keepdims=True)
-        return (known >= 0) & (known != np.arange(self.n_classes))
+        return ~rows.possible_classes(self.n_classes)
 
     def log_densities(self, rows: Rows) -> np.ndarray:
         return _RULED_OUT * self.rules_out(rows)

@@ -50,6 +50,10 @@ class Structure(Block):
         coords = _coords(assumptions, codebook)
         self.sizes = {dim: len(labels) for dim, labels in coords.items()}
         self.n_classes, self.n_upper, self.n_waves = (self.sizes.get(dim, 1) for dim in (CLASS, UPPER_CLASS, WAVE))
+        self.n_groups = self.sizes.get(GROUP, 1)
+        # The dimensions of one person's class probabilities, and the word for all that have a class.
+        self.class_dims = (WAVE, CLASS) if WAVE in self.sizes else (CLASS,)
+        self.row_noun = "person-waves" if WAVE in self.sizes else "people"
         self.rules = [self._rule(latent, coords) for latent in self.latents]
         self._tables = [rule for rule in self.rules if isinstance(rule, Table)]
         self.logits = [rule for rule in self.rules if isinstance(rule, Logit)]
@@ -260,7 +264,7 @@ class Structure(Block):
 
     def restart(self, start: Params, shares: np.ndarray, rng: np.random.Generator) -> None:
         """Make `start` one with about these class shares, which may go by group and by wave on two further axes."""
-        shares = np.broadcast_to(shares, (self.sizes.get(GROUP, 1), self.n_waves, self.n_classes))
+        shares = np.broadcast_to(shares, (self.n_groups, self.n_waves, self.n_classes))
         start["share"][:] = shares.mean(axis=(0, 1))
         for rule in self.rules:
             given, dim = rule.latent.given, rule.latent.dim
@@ -348,7 +352,7 @@ class Structure(Block):
     def require_valid(self, rows: Rows) -> None:
         if not (self.latents[-1].forbidden and rows.known.size):
             return
-        evidence = np.where((rows.known < 0) | (rows.known == np.arange(self.n_classes)), 1.0, 1e-100)
+        evidence = np.where(rows.possible_classes(self.n_classes), 1.0, 1e-100)
         layers, by_wave = self.person_layers, evidence.reshape(-1, self.n_waves, self.n_classes)
         if (go_up(layers, [1.0 * layer.is_open for layer in layers], by_wave)[1] < -50).any():
             raise DataError("Some people's known classes need a move that is forbidden. Correct them, or forbidden=.")

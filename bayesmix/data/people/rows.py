@@ -103,6 +103,11 @@ class Rows:
         lacking = np.isnan(np.hstack([self.design, self.direct, self.upper_design])).any(axis=1)
         return self.answered & ~at_any_wave(lacking, self.n_waves) & self.is_placed
 
+    def possible_classes(self, n_classes: int) -> np.ndarray:
+        """Rows x classes: the known one, or else all."""
+        known = self.known.max(axis=1, initial=-1, keepdims=True)
+        return (known < 0) | (known == np.arange(n_classes))
+
     @property
     def are_nested(self) -> bool:
         return self.school.shape[1] > 0
@@ -127,9 +132,7 @@ class Rows:
     @cached_property
     def edges(self) -> np.ndarray:
         """Where each unit begins, and where the last ends, if its rows stand together as `distinct` leaves them."""
-        if self.are_nested:
-            return np.concatenate([[0], np.bincount(self.unit_of).cumsum()])
-        return np.arange(0, len(self) + 1, self.n_waves)
+        return np.concatenate([[0], np.bincount(self.unit_of).cumsum()])
 
     def by_person(self, array: np.ndarray) -> np.ndarray:
         """Rows x columns, with each person's waves side by side."""
@@ -203,4 +206,4 @@ class Rows:
 
 def at_any_wave(holds: np.ndarray, n_waves: int) -> np.ndarray:
     """For each row, whether it holds for any row of the same person."""
-    return holds if n_waves == 1 else holds.reshape(-1, n_waves).any(axis=1).repeat(n_waves)
+    return holds.reshape(-1, n_waves).any(axis=1).repeat(n_waves)

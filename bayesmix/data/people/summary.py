@@ -169,11 +169,8 @@ def _id_notes(
     """Repeated IDs are no fault where the model or the design allows for them."""
     if (arrangement := codebook.waves or codebook.visits) and arrangement.person is not None:
         return [], ""
-    roles = [*codebook.placing_columns, sources.get("strata"), sources.get("psu")]
-    if codebook.waves:
-        roles += [name for wave in codebook.waves.columns[1:] for name in wave]
-    if codebook.visits:
-        roles += codebook.visits.columns[1:]
+    later_answers = codebook.answer_columns[len(codebook.whole.names) :]
+    roles = [*codebook.placing_columns, *later_answers, sources.get("strata"), sources.get("psu")]
     groups = frame[codebook.groups.name] if codebook.groups else None
     notes, repeats = identifier_notes(frame.loc[:, ~frame.columns.isin(roles)], codebook.names, used, groups)
     # People are often numbered anew in each school.

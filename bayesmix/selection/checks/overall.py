@@ -32,7 +32,8 @@ class OverallTest:
         self._weights = RowWeights(np.ones(len(real.weights)), real.weights)
         self.is_tested = not fit.mixture.codebook.continuous
         if self.is_tested and quick:
-            self.is_tested = len(self._tabulated(self._first).units) <= self._first.n / 2
+            *_, table = self._tabulated(fit.point, self._first)
+            self.is_tested = len(table.units) <= self._first.n / 2
 
     @cached_property
     def _first(self) -> Sample:
@@ -45,16 +46,15 @@ class OverallTest:
     def _real(self, values: Params, *keys: int) -> Sample:
         return self._completed(values, *keys) if self._completion.has_gaps else self._first
 
-    @staticmethod
-    def _tabulated(sample: Sample) -> Sample:
+    def _tabulated(self, values: Params, sample: Sample) -> tuple[Mixture, Params, Sample]:
         """The table of people in schools is that of their answers, whatever the school."""
-        return sample.unlinked() if sample.rows.are_nested else sample
-
-    def _fit_of(self, values: Params, sample: Sample) -> np.ndarray:
         mixture = self._fit.mixture
         if sample.rows.are_nested:
-            mixture, values = mixture.measurement, mixture.measured(values)
-        return table_fit(mixture, values, self._tabulated(sample))
+            return mixture.measurement, mixture.measured(values), sample.unlinked()
+        return mixture, values, sample
+
+    def _fit_of(self, values: Params, sample: Sample) -> np.ndarray:
+        return table_fit(*self._tabulated(values, sample))
 
     def _at_refitted_maximum(self, sample: Sample) -> np.ndarray:
         return self._fit_of(Climber(self._fit.mixture, sample).climb(self._fit.point, 30, 1e-3).point, sample)
@@ -83,7 +83,7 @@ class OverallTest:
             return empty_table()
         is_complete = fit.mixture.codebook.fold(sample.rows).observed.all() and (sample.rows.known >= 0).all()
         values = self._fit_of(fit.point, sample) if is_complete else self._least
-        n_tables = len(codebook.groups.labels) if codebook.groups else 1
+        n_tables = fit.mixture.structure.n_groups
         cells = n_tables * math.prod(len(item.categories) for item in codebook.categorical) ** codebook.n_waves
         is_multinomial = not (codebook.variables or codebook.known or sample.is_complex or sample.rows.are_nested)
         df = (
