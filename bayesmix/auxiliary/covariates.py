@@ -18,7 +18,6 @@ from bayesmix.auxiliary.people import People, problem_sections, reworded, tally_
 from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
 from bayesmix.auxiliary.predictors import Predictors
 from bayesmix.core.latents import Latent
-from bayesmix.core.params import GROUP, MOBILITY, STEP, UPPER_CLASS
 from bayesmix.core.priors import Priors
 from bayesmix.data.coding.questions import questions_of
 from bayesmix.data.formulas.design import Design, formula_columns
@@ -29,6 +28,7 @@ from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing, require_choice, require_count
 from bayesmix.progress import showing_progress
 from bayesmix.results import withheld
+from bayesmix.results.regressions import slopes_of
 from bayesmix.results.rows import columns_by_row
 from bayesmix.results.scarcity import are_scarce, are_scarce_terms, scarce_directions
 from bayesmix.results.source import Source, chosen_level
@@ -99,11 +99,8 @@ class Covariates(Displayed):
         return self._of_lta.tests
 
     def slopes(self, table: pd.DataFrame) -> pd.DataFrame:
-        # One of the tables of log odds for reading: without the intercepts, and with each common slope once.
-        differing = self.latents[-1].slopes_by
-        common = [dim for dim in (GROUP, UPPER_CLASS, MOBILITY, STEP) if dim in table and dim not in differing]
-        table = table[table["term"] != self.formula_design.terms[0]].drop(columns=common)
-        return table.drop_duplicates(list(table.loc[:, :"term"])).reset_index(drop=True)
+        # The last variable's slopes go by all that the first one's do.
+        return slopes_of(table, self.latents[-1], self.formula_design)
 
     @property
     def shareable(self) -> "Covariates":

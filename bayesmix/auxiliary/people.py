@@ -213,10 +213,8 @@ def _assigned(fit: Fit, frame: pd.DataFrame, wave: int | None) -> tuple[np.ndarr
     if wave is not None or not fit.mixture.codebook.waves:
         return by_wave[:, wave or 0], by_wave[:, wave or 0] >= 0
     # The likeliest classes, wave by wave, need not make a path that can happen.
-    classified = by_wave[:, 0] >= 0
-    for origin, target in fit.mixture.assumptions.latents[-1].forbidden:
-        classified &= ~((by_wave[:, :-1] == origin) & (by_wave[:, 1:] == target)).any(axis=1)
-    return by_wave, classified
+    is_open = fit.mixture.structure.rules[-1].open_moves[by_wave[:, :-1], by_wave[:, 1:]]
+    return by_wave, (by_wave[:, 0] >= 0) & is_open.all(axis=1)
 
 
 def _weights_of_fit(

@@ -18,6 +18,7 @@ from bayesmix.plot.style import FAINT, INK, class_style, series_style
 from bayesmix.plot.text import class_labels, plain
 from bayesmix.results import withheld
 from bayesmix.results.fit import Fit
+from bayesmix.results.regressions import slopes_of
 
 # Up to this many values of a predictor are shown one by one rather than as a curve.
 _FEW_VALUES = 2
@@ -41,7 +42,7 @@ def effects(source: Covariates | Fit, *, moves: bool = False, ax: Target = None)
     parents = [name for name in table.loc[:, :across].columns[:-1] if name == "from" or table[name].nunique() > 1]
 
     def name_of(row: Mapping[Any, Any]) -> str:
-        within = [f"{name.replace('_', ' ')} {row[name]}" for name in parents if name != "from" and row[name] != "all"]
+        within = [f"{name.replace('_', ' ')} {row[name]}" for name in parents if name != "from"]
         if moves:
             within.append(f"from {class_name(row['from'], 'class')}")
         return plain(", ".join([words[row["term"]], *within]))
@@ -71,8 +72,7 @@ def _slopes(source: Covariates | Fit, moves: bool) -> tuple[Design, pd.DataFrame
     if (source.transition_effects if moves else source.coefficients).empty:
         raise ValueError("A single class has no effects to plot.")
     logit, titled = source.regression_tables()["transition_effects" if moves else "coefficients"]
-    table = withheld.of_belonging(source, titled.table)
-    return logit.design, table[table["term"] != logit.design.terms[0]]
+    return logit.design, slopes_of(withheld.of_belonging(source, titled.table), logit.latent, logit.design)
 
 
 def probabilities(

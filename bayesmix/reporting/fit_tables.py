@@ -5,10 +5,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from bayesmix.core.params import GROUP, MOBILITY, UPPER_CLASS, WAVE
+from bayesmix.core.params import GROUP, WAVE
 from bayesmix.data.formulas.design import Design
 from bayesmix.data.formulas.words import predictor_words, term_words
 from bayesmix.data.frames import Table as Data
@@ -18,7 +17,7 @@ from bayesmix.reporting.cells import NO_FIGURE, assembled, by_class, listed
 from bayesmix.results import withheld
 from bayesmix.results.fit import Fit
 from bayesmix.results.ratings import are_ratings, ends_in_words
-from bayesmix.results.regressions import SUBJECTS
+from bayesmix.results.regressions import SUBJECTS, slopes_of
 from bayesmix.results.scarcity import DIRECT
 from bayesmix.results.tables import LISTING_TITLES, percent
 from bayesmix.selection.classification import Classification
@@ -161,10 +160,8 @@ def structure(fit: Fit, data: Data | None) -> Named:
 
 def _with_fixed_moves(fit: Fit, moves: pd.DataFrame) -> pd.DataFrame:
     """A forbidden move is no estimate, and nor is staying where that alone is left."""
-    is_forbidden = np.zeros((len(fit.classes),) * 2, bool)
-    for move in fit.mixture.assumptions.latents[-1].forbidden:
-        is_forbidden[move] = True
-    is_fixed = is_forbidden | ((~is_forbidden).sum(axis=1, keepdims=True) == 1)
+    is_open = fit.mixture.structure.rules[-1].open_moves
+    is_fixed = ~is_open | (is_open.sum(axis=1, keepdims=True) == 1)
     origins, targets = (fit.classes.get_indexer(moves[name]) for name in ("from", "to"))
     return moves.assign(fixed=is_fixed[origins, targets] & moves["estimate"].notna())
 
@@ -185,15 +182,12 @@ def with_named_steps(waves: Sequence[object], table: pd.DataFrame) -> pd.DataFra
 
 
 def odds_ratios(
-    title: str, table: pd.DataFrame, design: Design, labels: Mapping[str, str], notes: list[str], level: float
+    title: str, slopes: pd.DataFrame, design: Design, labels: Mapping[str, str], notes: list[str], level: float
 ) -> Table:
-    """Without the intercepts, which are no ratios."""
-    slopes = table[table["term"] != design.terms[0]].reset_index(drop=True)
     slopes = slopes.assign(term=slopes["term"].map(term_words(design, labels))).rename(columns={"term": "predictor"})
-    unshown = [name for name in slopes.filter([GROUP, UPPER_CLASS, MOBILITY]) if (slopes[name] == "all").all()]
     if {"p", "probability_positive"} <= set(slopes):
-        unshown.append("probability_positive")
-    return listed(title, slopes.drop(columns=unshown), str, notes, quantity="Log odds", level=level)
+        slopes = slopes.drop(columns="probability_positive")
+    return listed(title, slopes, str, notes, quantity="Log odds", level=level)
 
 
 def one_step(fit: Fit) -> Named:
@@ -201,7 +195,8 @@ def one_step(fit: Fit) -> Named:
     for name, (logit, titled) in fit.regression_tables().items():
         notes = [interval_note(fit), "Estimated together with the classes."]
         names = predictor_words(logit.design, fit.labels)
-        table = with_named_steps(fit.mixture.codebook.axes.get(WAVE, ()), withheld.of_belonging(fit, titled.table))
+        table = slopes_of(withheld.of_belonging(fit, titled.table), logit.latent, logit.design)
+        table = with_named_steps(fit.mixture.codebook.axes.get(WAVE, ()), table)
         tests = withheld.covariate_tests(fit).dropna()
         tests = tests[tests["on"] == SUBJECTS[logit.latent.dim]]
         if len(tests):

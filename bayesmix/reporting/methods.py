@@ -3,7 +3,7 @@
 from bayesmix.auxiliary.covariates import Covariates
 from bayesmix.auxiliary.odds import PRIOR_SD
 from bayesmix.auxiliary.outcome_result import Outcomes
-from bayesmix.core.params import CLASS, GROUP, STEP, UPPER_CLASS, WAVE
+from bayesmix.core.params import GROUP, WAVE
 from bayesmix.core.priors import Priors
 from bayesmix.errors import counted, in_words
 from bayesmix.reporting import model_prose
@@ -24,7 +24,6 @@ _ROLES = {
 _UNCORRECTED = "taking each person's assigned class as known"
 _UNCONVERGED = "The estimation did not pass its convergence checks."
 _ALONG = {WAVE: " at {} waves", GROUP: " in {} groups"}
-_SLOPES_BY = {GROUP: "group", UPPER_CLASS: "upper class", STEP: "step", CLASS: "class of origin"}
 
 
 def methods(material: Material) -> list[str]:
@@ -193,11 +192,11 @@ def _covariates(material: Material, draws: str) -> list[str]:
 
 
 def _regressed(covariates: Covariates, fit: Fit) -> str:
-    predictors, moves = model_prose.predictors(covariates.formula_design, fit), covariates.moves
-    if moves is None:
+    predictors = model_prose.predictors(covariates.formula_design, fit)
+    if covariates.moves is None:
         return f"Class was regressed on {predictors}"
-    parents = [_SLOPES_BY[dim] for dim in covariates.latents[-1].slopes_by if dim != STEP or len(moves.waves) > 2]
-    slopes = f"slopes for each {in_words(parents)}" if parents else "slopes common to the classes of origin"
+    parents = model_prose.slope_parents(covariates.latents[-1], fit)
+    slopes = f"slopes for each {parents}" if parents else "slopes common to the classes of origin"
     return f"The first class and the transitions, with {slopes}, were regressed on {predictors}"
 
 

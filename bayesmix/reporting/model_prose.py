@@ -1,8 +1,9 @@
 """A fitted model in sentences."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from bayesmix.core.latents import Latent
 from bayesmix.core.params import CLASS, GROUP, MOBILITY, NEXT_CLASS, STEP, UPPER_CLASS
 from bayesmix.core.statements import as_rows
 from bayesmix.data.formulas.design import Design
@@ -28,6 +29,7 @@ _LIKELIHOODS = {
     "two_part": "Amounts had two parts, a probability of zero and a lognormal distribution above it, each with "
     "parameters for each class.",
 }
+_PARENTS = {GROUP: "group", UPPER_CLASS: "upper class", STEP: "step", CLASS: "class of origin"}
 _REGRESSED = {
     "upper_share": "The upper class was",
     "first_share": "The first class was",
@@ -37,6 +39,11 @@ _REGRESSED = {
 
 def predictors(design: Design, fit: Fit) -> str:
     return in_words(predictor_words(design, fit.labels).values())
+
+
+def slope_parents(latent: Latent, fit: Fit, words: Mapping[str, str] = _PARENTS) -> str:
+    """What its slopes differ by, if anything. Two waves have only one step."""
+    return in_words(words[dim] for dim in latent.slopes_by if dim != STEP or fit.mixture.codebook.n_waves > 2)
 
 
 def _limits(fit: Fit) -> Iterator[str]:
@@ -156,12 +163,9 @@ def _structure(fit: Fit) -> Iterator[str]:
 def _latent(fit: Fit, rule: Rule) -> Iterator[str]:
     """How people or units come by one latent variable."""
     latent, codebook = rule.latent, fit.mixture.codebook
-    parents = {
+    parents = _PARENTS | {
         GROUP: f"group defined by {fit.placing_labels.get(GROUP)}",
-        UPPER_CLASS: "upper class",
         MOBILITY: "kind (mover or stayer)",
-        STEP: "step",
-        CLASS: "class of origin",
     }
     settings = [parents[dim] for dim in latent.given if dim not in (STEP, CLASS)]
     outer = in_words(settings)
@@ -187,6 +191,6 @@ def _latent(fit: Fit, rule: Rule) -> Iterator[str]:
     if isinstance(rule, Logit) and rule.n_params:
         subject = _REGRESSED.get(latent.table, "Class was")
         slopes = ", with common slopes" if latent.given else ""
-        if by := [parents[dim] for dim in latent.slopes_by if dim != STEP or codebook.n_waves > 2]:
-            slopes = f", with slopes for each {in_words(by)}"
+        if by := slope_parents(latent, fit, parents):
+            slopes = f", with slopes for each {by}"
         yield f"{subject} regressed on {predictors(rule.design, fit)} by multinomial logit in the same model{slopes}."

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core.latents import Latent
-from bayesmix.core.params import CLASS, NEXT_CLASS, STEP, UPPER_CLASS, Params
+from bayesmix.core.params import CLASS, GROUP, MOBILITY, NEXT_CLASS, STEP, UPPER_CLASS, Params
 from bayesmix.core.simplex import NO_MARGIN
+from bayesmix.data.formulas.design import Design
 from bayesmix.display import Section, class_name
 from bayesmix.results import tables
 from bayesmix.results.estimates import Estimates
@@ -28,6 +29,13 @@ _TITLES = {
 
 def regression_title(latent: Latent, reference: object) -> str:
     return _TITLES[latent.dim].format(when=latent.when, reference=class_name(reference, "class"))
+
+
+def slopes_of(table: pd.DataFrame, latent: Latent, design: Design) -> pd.DataFrame:
+    """A table of log odds without the intercepts, and with each common slope once."""
+    common = {GROUP, UPPER_CLASS, MOBILITY, STEP} - {latent.dim, *latent.slopes_by}
+    table = table[table["term"] != design.terms[0]].drop(columns=common, errors="ignore")
+    return table.drop_duplicates(list(table.loc[:, :"term"])).reset_index(drop=True)
 
 
 class Regressions(Estimates):
@@ -86,9 +94,7 @@ class Regressions(Estimates):
         values = logit.design.unscale(coefficients)
         staying = np.diagonal(values, axis1=-3, axis2=-2).mT[..., None, :]
         values, axes = self._by_step(values - staying, logit.dims[:-1])
-        is_move = ~np.eye(logit.n_states, dtype=bool)
-        for move in logit.latent.forbidden:
-            is_move[move] = False
+        is_move = logit.open_moves & ~np.eye(logit.n_states, dtype=bool)
         terms = pd.Index(logit.design.terms, name="term")
         return values, [*axes, terms], np.broadcast_to(is_move[..., None], values.shape[1:]).ravel()
 

@@ -52,6 +52,11 @@ class Rule(ABC):
             self.is_allowed[..., origin, target] = False
 
     @property
+    def open_moves(self) -> np.ndarray:
+        """Of the next class's rule: origins x targets, false where a move is forbidden."""
+        return self.is_allowed.reshape(-1, self.n_states, self.n_states)[0]
+
+    @property
     @abstractmethod
     def pieces(self) -> list[Piece]: ...
 
@@ -92,7 +97,7 @@ class Rule(ABC):
         if not (self.latent.forbidden and CLASS in piece.dims):
             return [piece._replace(name=piece.name + suffix)]
         pieces, others = [], tuple(dim for dim in piece.dims[:-1] if dim != CLASS)
-        for origin, is_open in enumerate(self.is_allowed.reshape(-1, self.n_states, self.n_states)[0]):
+        for origin, is_open in enumerate(self.open_moves):
             targets = f"reached_from_{origin + 1}"
             self.coords[targets] = (np.flatnonzero(is_open) + 1).tolist()
             cells = piece.cells.take(origin, axis=1 + piece.dims.index(CLASS))[..., is_open]

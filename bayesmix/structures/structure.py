@@ -320,7 +320,7 @@ class Structure(Block):
     def class_constraints(self) -> list[np.ndarray]:
         if not self.latents[-1].forbidden:
             return []
-        is_allowed = self.rules[-1].is_allowed.reshape(-1, self.n_classes, self.n_classes)[0]
+        is_allowed = self.rules[-1].open_moves
         return [kinds_by_trial(self.n_classes, lambda order: (is_allowed[np.ix_(order, order)] == is_allowed).all())]
 
     def class_priors(self) -> list[np.ndarray]:
