@@ -49,6 +49,11 @@ class Latent:
         return _COEFFICIENT_NAMES[self.dim]
 
     @property
+    def waves(self) -> slice:
+        """Those at which it is drawn, and whose covariates it takes."""
+        return slice(1, None) if self.per is Per.STEP else slice(1)
+
+    @property
     def when(self) -> str:
         """What follows "class" in a sentence, to tell the first of a chain from the later ones."""
         return " at the first wave" if self.table == "first_share" else ""

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesmix.core.latents import Latent
-from bayesmix.core.params import GROUP, STEP, UPPER_CLASS, Params
+from bayesmix.core.params import UPPER_CLASS, Params
 from bayesmix.data.formulas.design import Design
 from bayesmix.data.limits import FEWEST_IN_GROUP
 from bayesmix.data.people.rows import Rows
@@ -54,9 +53,10 @@ def _regressions(mixture: Mixture, rows: Rows) -> Iterator[tuple[str, Design, np
     """For each set of slopes: what it predicts, its design and matrix, and the rows that inform it."""
     for logit in mixture.structure.logits:
         matrix = rows.upper_design if logit.latent.dim == UPPER_CLASS else rows.design
-        waves = [layer.wave or 0 for layer in mixture.structure.layers if layer.rule is logit]
-        for used in _with_the_same_slopes(logit.latent, waves, rows):
-            yield logit.latent.dim, logit.design, matrix, used
+        is_drawn = np.isin(rows.wave.sum(axis=1), range(rows.n_waves)[logit.latent.waves])
+        slope_of = mixture.structure.background(rows).cells(logit.latent.slopes_by).ravel()
+        for cell in np.unique(slope_of[is_drawn]):
+            yield logit.latent.dim, logit.design, matrix, is_drawn & (slope_of == cell)
     codebook, start = mixture.codebook, 0
     if codebook.visits:
         return
@@ -68,14 +68,6 @@ def _regressions(mixture: Mixture, rows: Rows) -> Iterator[tuple[str, Design, np
             has_answer = codebook.fold(rows).observed[:, codebook.whole.names.index(item)]
         yield DIRECT, design, np.column_stack([np.ones(len(rows)), rows.direct[:, start:end]]), has_answer
         start = end
-
-
-def _with_the_same_slopes(latent: Latent, waves: list[int], rows: Rows) -> Iterator[np.ndarray]:
-    """Sets of rows, among those of the `waves` at which the variable is drawn."""
-    group, wave = rows.group.sum(axis=1, dtype=int), rows.wave.sum(axis=1, dtype=int)
-    used, observed = np.isin(wave, waves), {GROUP: group * rows.n_waves, STEP: wave}
-    cells = sum((observed[parent] for parent in observed.keys() & latent.slopes_by), np.zeros(len(rows), int))
-    return (used & (cells == cell) for cell in np.unique(cells[used]))
 
 
 def upper_sizes(mixture: Mixture, sample: Sample, params: Params) -> list[list[float]]:

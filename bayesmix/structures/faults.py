@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesmix.core.latents import Per
-from bayesmix.core.params import GROUP, MOBILITY, STEP, WAVE, Dims, Params
+from bayesmix.core.params import GROUP, MOBILITY, STEP, WAVE, Params
 from bayesmix.data.people.rows import Rows
 from bayesmix.errors import DataError, listing
 from bayesmix.structures.layers import Background
@@ -67,17 +66,9 @@ def open_slopes(logit: Logit, people: Background) -> str | None:
     latent = logit.latent
     if logit.n_states == 1:
         return None
-    terms = people.covariates[:, 1:, 1:] if latent.per is Per.STEP else people.covariates[:, :1, 1:]
-    places = {GROUP: people.group[:, None], STEP: np.arange(terms.shape[1])}
-
-    def cells(parents: Dims) -> np.ndarray:
-        """People x waves, numbered by the states of those parents that are observed."""
-        numbers = np.zeros(terms.shape[:2], int)
-        for parent in places.keys() & parents:
-            numbers = numbers * (places[parent].max() + 1) + places[parent]
-        return numbers
-
-    centred, intercept_of, slope_of = terms.copy(), cells(latent.given), cells(latent.slopes_by)
+    terms = people.covariates[:, latent.waves, 1:]
+    intercept_of, slope_of = (people.cells(parents)[:, latent.waves] for parents in (latent.given, latent.slopes_by))
+    centred = terms.copy()
     for cell in np.unique(intercept_of):
         centred[intercept_of == cell] -= terms[intercept_of == cell].mean(axis=0)
     if all(

@@ -25,6 +25,14 @@ class Background(NamedTuple):
     covariates: np.ndarray  # people x waves x terms
     school_covariates: np.ndarray  # people x terms
 
+    def cells(self, parents: Dims) -> np.ndarray:
+        """People x waves, numbered by the states of those parents that are observed."""
+        places = {GROUP: self.group[:, None], STEP: np.arange(self.covariates.shape[1])}
+        numbers = np.zeros(self.covariates.shape[:2], int)
+        for place in (places[parent] for parent in parents if parent in places):
+            numbers = numbers * (place.max() + 1) + place
+        return numbers
+
 
 @dataclass(frozen=True, eq=False)
 class Layer:
@@ -65,7 +73,7 @@ class Layer:
 
 def unroll(rules: Sequence[Rule], sizes: Mapping[str, int], n_waves: int) -> list[Layer]:
     """`sizes` has the length of every dimension. Nodes are numbered as in an array over their variables, in order."""
-    turns = [(rule, t) for rule in rules for t in (range(1, n_waves) if rule.latent.per is Per.STEP else [0])]
+    turns = [(rule, t) for rule in rules for t in range(n_waves)[rule.latent.waves]]
     layers: list[Layer] = []
     held: Dims = ()
     for turn, (rule, t) in enumerate(turns):
