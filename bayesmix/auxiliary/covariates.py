@@ -12,7 +12,7 @@ from scipy.special import softmax
 from bayesmix.auxiliary.log_odds import Regression, log_odds_table
 from bayesmix.auxiliary.logit import FLAT_PRIOR_SD, UNBOUNDED, Logit
 from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, FirstStep, analysis_seed
-from bayesmix.auxiliary.moves import Moves, regress_chain, stated_slopes
+from bayesmix.auxiliary.moves import Moves, regress_chain
 from bayesmix.auxiliary.panel import carried_notes, codebook_of
 from bayesmix.auxiliary.people import People, problem_sections, reworded, tally_sentence
 from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
@@ -232,7 +232,9 @@ def covariates(
     sources = {"counts": counts, "weights": weights, "strata": strata, "psu": psu}
     codebook, notes = codebook_of(fit), list[str]()
     if codebook.waves:
-        slopes_by, notes = stated_slopes(fit, formula, slopes_by), carried_notes(codebook, frame, formula)
+        # Checked as the model's own option is.
+        slopes_by = fit.model.changed(covariates=formula, slopes_by=slopes_by, priors=Priors()).slopes_by or ("origin",)
+        notes = carried_notes(codebook, frame, formula)
     elif slopes_by:
         raise ValueError('slopes_by= needs an LTA. For slopes by group, write an interaction such as "age * sex".')
     people = People.find(fit, frame, correction != "none", sources, keep)
@@ -246,7 +248,8 @@ def covariates(
             found, moves = regress_chain(fit, frame, people, design, matrix, slopes_by, first_step, rng, level)
         else:
             found, moves = _regress_class(fit, frame, people, design, matrix, first_step, rng), None
-        table, covariance = _log_odds(found, design, classes, position, level)
+        parents = [fit.axis(dim) for dim in found.latents[0].given]
+        table, covariance = _log_odds(found, parents, design, classes, position, level)
     omnibus = pd.DataFrame(found.omnibus, pd.Index(design.predictors, name="predictor"), ["statistic", "df", "p"])
     slope_words = list(term_words(design, {}).values())[1:]
     problems = [
@@ -316,7 +319,6 @@ def _regress_class(
     slopes = (np.kron(against(n_classes, 0), terms[list(places)]) for places in design.predictors.values())
     return Regression(
         coefficients,
-        [],
         draws.reshape(len(draws), 1, n_classes, -1),
         np.ones((len(draws), 1)),
         memberships @ people.weights.counts,
@@ -348,13 +350,13 @@ def _two_step(
 
 
 def _log_odds(
-    found: Regression, design: Design, classes: pd.Index, reference: int, level: float
+    found: Regression, parents: list[pd.Index], design: Design, classes: pd.Index, reference: int, level: float
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table, and its covariance."""
     unscale = design.unscale(np.eye(len(design.terms))).T
     for_one_parent = np.kron(against(len(classes), reference), unscale)
     contrasts = found.coefficients.mapped(np.kron(np.eye(found.parts.shape[1]), for_one_parent))
-    axes = [*found.parents, classes.delete(reference), pd.Index(design.terms, name="term")]
+    axes = [*parents, classes.delete(reference), pd.Index(design.terms, name="term")]
     index = pd.MultiIndex.from_product(axes)
     covariance = contrasts.covariance if contrasts.draws is None else np.cov(contrasts.draws, rowvar=False)
     return log_odds_table(contrasts, index, level), pd.DataFrame(covariance, index, index)

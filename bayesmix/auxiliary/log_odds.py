@@ -16,17 +16,15 @@ class Regression:
 
     Attributes:
         coefficients: flattened parents x classes x standardised terms.
-        parents: the labels of what the intercepts differ by, such as movers and stayers.
         draws: draws x parents x classes x standardised terms.
         parts: draws x parents: their shares of the people.
         sizes: the people in each class.
         is_loose: the terms that rest on the prior.
         omnibus: each predictor's Wald test of no effect at all.
-        latents: the variables that were regressed, beginning with this class.
+        latents: the variables that were regressed, beginning with this class, whose parents each have intercepts.
     """
 
     coefficients: Estimate
-    parents: list[pd.Index]
     draws: np.ndarray
     parts: np.ndarray
     sizes: np.ndarray

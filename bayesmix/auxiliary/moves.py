@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,11 +37,6 @@ class Moves:
     tests: pd.DataFrame
     waves: tuple[object, ...]
     is_thin: np.ndarray
-
-
-def stated_slopes(fit: Any, formula: str, slopes_by: Sequence[str] | str) -> Sequence[str]:
-    """Checked as the model's own option is."""
-    return fit.model.changed(covariates=formula, slopes_by=slopes_by, priors=Priors()).slopes_by or ("origin",)
 
 
 def regress_chain(
@@ -87,7 +81,6 @@ def regress_chain(
     first_rows, sample = first.reshape(-1, len(mode)), chain.sample
     regression = Regression(
         free.mapped(first_rows),
-        [fit.axis(dim) for dim in structure.logits[0].latent.given],
         (draws @ first_rows.T).reshape(len(draws), -1, *first.shape[-3:-1]),
         _parents_shares(structure, chain.params(draws)),
         (chain.kernel.memberships(point) * sample.counts)[:, :: people.n_waves].sum(axis=1),
@@ -154,8 +147,8 @@ def _rare_moves(structure: Structure, point: Params, sample: Sample) -> np.ndarr
     logit, people, n_classes = structure.logits[1], structure.background(sample.rows), structure.n_classes
     in_group = np.arange(structure.n_groups)[:, None] == people.group
     counts, is_seen = sample.counts[:: structure.n_waves], sample.rows.by_person(sample.rows.observed.any(1)[:, None])
-    by_step = []
-    for layer, flow in zip(structure.layers, go_down(structure.layers, point, people)):
+    chances, by_step = [layer.chances(point, people) for layer in structure.layers], []
+    for layer, flow in zip(structure.layers, go_down(structure.layers, chances)):
         if layer.wave:
             is_seen_at_both = np.logical_and(is_seen[:, layer.wave - 1], is_seen[:, layer.wave])
             n_seen_at_both = np.where(is_seen_at_both, counts, 0)

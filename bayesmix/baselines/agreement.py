@@ -160,7 +160,9 @@ def agreement(
     frame, level = _frame_for(methods, data), chosen_level(level, *methods.values())
     fits = {name: method for name, method in methods.items() if isinstance(method, Fit)}
     for fit in fits.values():
-        fit.require_one_wave("Agreement needs", "Pass one wave's labels from its predict.")
+        if fit.mixture.codebook.waves:
+            remedy = "Pass one wave's labels from its predict."
+            raise ValueError(f"Agreement needs one class for each person, but an LTA has one at each wave. {remedy}")
         if (visits := fit.mixture.codebook.visits) and visits.person is not None:
             raise ValueError("Agreement needs a row for each person. Pass the labels from this fit's predict.")
     per_row = row_weights(frame, counts, weights)

@@ -43,6 +43,8 @@ class Latent:
     slopes_by: Dims = ()
     # Pairs of the previous class and the next, from 0.
     forbidden: tuple[tuple[int, int], ...] = ()
+    # What follows "class" in a sentence, to tell the first of a chain from the later ones.
+    when: str = ""
 
     @property
     def coefficient(self) -> str:
@@ -52,11 +54,6 @@ class Latent:
     def waves(self) -> slice:
         """Those at which it is drawn, and whose covariates it takes."""
         return slice(1, None) if self.per is Per.STEP else slice(1)
-
-    @property
-    def when(self) -> str:
-        """What follows "class" in a sentence, to tell the first of a chain from the later ones."""
-        return " at the first wave" if self.table == "first_share" else ""
 
     def without_formula(self) -> "Latent":
         return replace(self, formula=None, slopes_by=())
@@ -109,7 +106,7 @@ def list_latents(
         return (*latents, of_class(_SHARE_NAMES.get(outer, "group_composition"), CLASS, Per.PERSON, outer))
     first = of_class("first_share", CLASS, Per.PERSON, (*outer, MOBILITY) if chain.stayers else outer)
     later = of_class("transition", NEXT_CLASS, Per.STEP, (*outer, CLASS) if chain.stationary else (*outer, STEP, CLASS))
-    return (*latents, first, replace(later, forbidden=chain.forbidden))
+    return (*latents, replace(first, when=" at the first wave"), replace(later, forbidden=chain.forbidden))
 
 
 def describe_latents(latents: tuple[Latent, ...], priors: Priors) -> list[str]:

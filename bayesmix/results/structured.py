@@ -88,10 +88,6 @@ class Structured(Curves):
         # Whether k-means of the items is a fair thing to set beside the classes.
         return len(self.classes) > 1 and not (self.mixture.codebook.waves or self.mixture.curves)
 
-    def require_one_wave(self, purpose: str, remedy: str) -> None:
-        if self.mixture.codebook.waves:
-            raise ValueError(f"{purpose} one class for each person, but an LTA has one at each wave. {remedy}")
-
     @property
     def group_shares(self) -> pd.DataFrame:
         """For `groups=`: each class's share of each group. A long table: group, class, estimate, sd, lower, upper.

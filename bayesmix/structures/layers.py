@@ -116,13 +116,18 @@ def go_up(layers: Sequence[Layer], chances: Sequence[Any], evidence: Any) -> tup
     return odds[::-1], np.log(below + 1e-300) + log_scale
 
 
-def go_down(layers: Sequence[Layer], params: Any, people: Background, first: np.ndarray | None = None) -> list[Any]:
-    """Each layer's ... x people x nodes x states: the chance of taking that way. `first` replaces the first layer's."""
-    flows = [layers[0].chances(params, people) if first is None else first]
-    for before, layer in zip(layers, layers[1:]):
+def go_down(layers: Sequence[Layer], chances: Sequence[Any]) -> list[Any]:
+    """Each layer's ... x people x nodes x states: the chance of coming to that node and taking that way."""
+    flows = [chances[0]]
+    for before, chance in zip(layers, chances[1:]):
         leads_to = 1.0 * (before.children[..., None] == np.arange(before.n_children))
-        flows.append(_contract(flows[-1], leads_to)[..., None] * layer.chances(params, people))
+        flows.append(_contract(flows[-1], leads_to)[..., None] * chance)
     return flows
+
+
+def classes_by_wave(layers: Sequence[Layer], chances: Sequence[Any]) -> list[Any]:
+    """For each wave, people (or 1) x classes."""
+    return [flow.sum(axis=-2) for layer, flow in zip(layers, go_down(layers, chances)) if layer.wave is not None]
 
 
 def _contract(flow: Any, leads_to: np.ndarray) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesmix.core.params import Params
-from bayesmix.structures.layers import Background, Layer, go_up
+from bayesmix.structures.layers import Background, Layer, classes_by_wave, go_up
 from bayesmix.structures.summaries import Population
 
 # No pattern is likelier than its beginning, so one with over 1 / this of the people is never lost.
@@ -24,13 +24,7 @@ def path_memberships(
     """Paths x people, and waves x classes x people, given all of a person's answers. `evidence` is that of `go_up`."""
     odds = go_up(layers, [layer.chances(point, people) for layer in layers], evidence)[0]
     chances = [ways / (ways.sum(axis=-1, keepdims=True) + 1e-300) for ways in odds]
-    arriving, by_wave = np.ones((len(evidence), 1)), []
-    for layer, chance in zip(layers, chances):
-        flow = arriving[..., None] * chance
-        arriving = np.tensordot(flow, 1.0 * (layer.children[..., None] == np.arange(layer.n_children)))
-        if layer.wave is not None:
-            by_wave.append(flow.sum(axis=1).T)
-    return _along(layers, chances, paths).T, np.array(by_wave)
+    return _along(layers, chances, paths).T, np.array([at_wave.T for at_wave in classes_by_wave(layers, chances)])
 
 
 def _along(layers: Sequence[Layer], by_layer: Sequence[np.ndarray], paths: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.errors import DataError
 from bayesmix.structures import entries, faults, independent, slots, sweep, sweep_with_traits
-from bayesmix.structures.layers import Background, Layer, go_down, go_up, unroll
+from bayesmix.structures.layers import Background, Layer, classes_by_wave, go_up, unroll
 from bayesmix.structures.rule_steps import draw_tables, rule_constants
 from bayesmix.structures.rules import Logit, Nodes, Rule, Table
 from bayesmix.structures.summaries import Population, summarise, summary_dims
@@ -160,22 +160,19 @@ class Structure(Block):
             params[name] = pm.Deterministic(name, found[name].reshape(self.layout.shapes[name]), dims=dims)
         return params
 
-    def _by_wave(self, params: Any, rows: Rows, upper: np.ndarray | None = None) -> list[Any]:
-        """For each wave, people (or 1) x classes before any answer."""
-        flows = go_down(self.layers, params, self.background(rows), None if upper is None else upper[:, None])
-        return [flow.sum(axis=-2) for layer, flow in zip(self.layers, flows) if layer.wave is not None]
-
-    def probabilities(self, point: Params, rows: Rows, upper: np.ndarray | None = None) -> np.ndarray:
-        """Rows x classes, before any answer. `upper` is rows x upper classes, if their chances are known otherwise."""
-        by_wave = self._by_wave(point, rows, None if upper is None else upper[:: self.n_waves])
-        shape = len(rows) // self.n_waves, self.n_classes
-        return np.stack([np.broadcast_to(chances, shape) for chances in by_wave], axis=1).reshape(len(rows), -1)
+    def probabilities(self, point: Params, rows: Rows, upper: np.ndarray) -> np.ndarray:
+        """Rows x classes, before any answer, where `upper` has each row's chances of the upper classes."""
+        people = self.background(rows)
+        chances = [upper[:: self.n_waves, None], *(layer.chances(point, people) for layer in self.layers[1:])]
+        return np.stack(classes_by_wave(self.layers, chances), axis=1).reshape(len(rows), -1)
 
     def define_log_shares(self, params: Tensors, rows: Rows) -> Tensor:
         """Rows x classes."""
         import pytensor.tensor as pt
 
-        logs = pt.stack(self._by_wave(params, rows), axis=1).log()
+        people = self.background(rows)
+        by_wave = classes_by_wave(self.layers, [layer.chances(params, people) for layer in self.layers])
+        logs = pt.stack(by_wave, axis=1).log()
         return (logs + np.zeros((len(rows) // self.n_waves, 1, 1))).reshape((len(rows), self.n_classes))
 
     def define_log_likelihoods(self, params: Tensors, densities: Tensor, rows: Rows) -> Tensor:
@@ -211,12 +208,10 @@ class Structure(Block):
         firsts = np.unique(school, return_index=True)[1]
         return self.layers[0].chances(params, people._replace(school_covariates=people.school_covariates[firsts]))[:, 0]
 
-    def draw(
-        self, point: Params, rows: Rows, rng: np.random.Generator, evidence: np.ndarray | float = 1.0
-    ) -> dict[str, np.ndarray]:
+    def draw(self, point: Params, rows: Rows, rng: np.random.Generator, evidence: np.ndarray) -> dict[str, np.ndarray]:
         """Each row's state along each dimension. `evidence` is rows x classes or states of P(answers), on any scale."""
         n_people, people, drawn = len(rows) // self.n_waves, self.background(rows), {}
-        evidence = (evidence * np.ones((len(rows), 1))).reshape(n_people, self.n_waves, -1)
+        evidence = evidence.reshape(n_people, self.n_waves, -1)
         layers = self.person_layers
         odds, logs = go_up(layers, [layer.chances(point, people) for layer in layers], evidence)
         nodes, classes = np.zeros(n_people, int), []

@@ -45,7 +45,7 @@ def summarise(
     """Every summary, with an axis of length 1 for each dimension that the model lacks. `stack` suits the values."""
     people, outer = population.background, [sizes.get(dim, 1) for dim in _OUTER]
     in_group = (np.arange(outer[0])[:, None] == people.group) * population.weights
-    flows, by_wave = go_down(layers, params, people), []
+    flows, by_wave = go_down(layers, [layer.chances(params, people) for layer in layers]), []
     for layer, flow in zip(layers, flows):
         if layer.wave is not None:
             batch = [flow.shape[axis] for axis in range(flow.ndim - 3)]
