@@ -29,8 +29,8 @@ def outcome_by_person(
     """The covariates are those at `wave` (from 0), or else at the first. An outcome that changes is read at `wave`."""
     by_wave = columns_by_row(codebook, frame, [name, *(formula_columns(formula, frame) if formula else ())])
     table = by_wave.iloc[wave or 0 :: codebook.n_waves].reset_index(drop=True)
-    codes = pd.factorize(column(by_wave, name).where(has_value(by_wave, name)))[0].reshape(-1, codebook.n_waves)
-    if (codes == codes[:, :1]).all():
+    values, n_waves = column(by_wave, name).where(has_value(by_wave, name)).array, codebook.n_waves
+    if all(values[::n_waves].equals(values[later::n_waves]) for later in range(1, n_waves)):
         return table
     if wave is None:
         raise DataError(
