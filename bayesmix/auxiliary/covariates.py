@@ -12,12 +12,12 @@ from scipy.special import softmax
 from bayesmix.auxiliary.log_odds import Regression, log_odds_table
 from bayesmix.auxiliary.logit import FLAT_PRIOR_SD, UNBOUNDED, Logit
 from bayesmix.auxiliary.measurement import DEFAULT_DRAWS, LEAST_DRAWS, Evidence, FirstStep, analysis_seed
-from bayesmix.auxiliary.moves import Moves, regress_chain, stated_slopes
-from bayesmix.auxiliary.panel import predictors_by_wave
+from bayesmix.auxiliary.moves import Moves, regress_chain
+from bayesmix.auxiliary.panel import carried_notes, codebook_of
 from bayesmix.auxiliary.people import People, problem_sections, reworded, tally_sentence
 from bayesmix.auxiliary.pooling import Estimate, against, normal_draws
 from bayesmix.auxiliary.predictors import Predictors
-from bayesmix.core.params import GROUP, MOBILITY, STEP, UPPER_CLASS
+from bayesmix.core.latents import Latent
 from bayesmix.core.priors import Priors
 from bayesmix.data.coding.questions import questions_of
 from bayesmix.data.formulas.design import Design, formula_columns
@@ -28,7 +28,8 @@ from bayesmix.display import Displayed, Section
 from bayesmix.errors import listing, require_choice, require_count
 from bayesmix.progress import showing_progress
 from bayesmix.results import withheld
-from bayesmix.results.fit import Fit
+from bayesmix.results.regressions import slopes_of
+from bayesmix.results.rows import columns_by_row
 from bayesmix.results.scarcity import are_scarce, are_scarce_terms, scarce_directions
 from bayesmix.results.source import Source, chosen_level
 from bayesmix.results.tables import summarise
@@ -74,6 +75,7 @@ class Covariates(Displayed):
     labels: dict[str, str]
     sizes: np.ndarray
     level: float
+    latents: tuple[Latent, ...]  # those regressed: the class, and then any moves
     _predictors: Predictors
     _draws: np.ndarray
     _parts: np.ndarray
@@ -97,11 +99,8 @@ class Covariates(Displayed):
         return self._of_lta.tests
 
     def slopes(self, table: pd.DataFrame) -> pd.DataFrame:
-        # One of the tables of log odds for reading: without the intercepts, and with each common slope once.
-        differing = self.moves.slopes_by if self.moves else ()
-        common = [dim for dim in (GROUP, UPPER_CLASS, MOBILITY, STEP) if dim in table and dim not in differing]
-        table = table[table["term"] != self.formula_design.terms[0]].drop(columns=common)
-        return table.drop_duplicates(list(table.loc[:, :"term"])).reset_index(drop=True)
+        # The last variable's slopes go by all that the first one's do.
+        return slopes_of(table, self.latents[-1], self.formula_design)
 
     @property
     def shareable(self) -> "Covariates":
@@ -164,18 +163,18 @@ class Covariates(Displayed):
 
     def sections(self) -> list[Section]:
         tally = tally_sentence(self.n, self.n_dropped, self.n_unclassified, "a predictor")
-        subject = "First class and moves" if self.moves else "Class"
-        head = f"{subject} ~ {self.formula.lstrip('~ ')}. {_METHODS[self.correction]} {tally} {self.design}".strip()
         if self.moves is None:
-            titled = {f"Log odds against class {self.reference}": self.table}
+            subject, titled = "Class", {f"Log odds against class {self.reference}": self.table}
             titled["Wald tests of no effect on any class"] = self.omnibus
         else:
+            subject = "First class and moves"
             titled = {
                 f"Log odds against class {self.reference} at the first wave": self.slopes(self.table),
                 "Log odds of each move against staying": self.slopes(self.moves.table),
                 "Wald tests of no effect on the first class or on any move": self.omnibus,
                 "Wald tests of each of the two": self.moves.tests,
             }
+        head = f"{subject} ~ {self.formula.lstrip('~ ')}. {_METHODS[self.correction]} {tally} {self.design}".strip()
         return [head, *(part for section in titled.items() for part in section), *problem_sections(self.problems)]
 
 
@@ -231,26 +230,26 @@ def covariates(
     frame, seed, level = as_frame(data), analysis_seed(fit, seed), chosen_level(level, fit)
     rng = np.random.default_rng(seed)
     sources = {"counts": counts, "weights": weights, "strata": strata, "psu": psu}
-    is_lta = isinstance(fit, Fit) and fit.mixture.codebook.waves is not None
-    if slopes_by and not is_lta:
+    codebook, notes = codebook_of(fit), list[str]()
+    if codebook.waves:
+        # Checked as the model's own option is.
+        slopes_by = fit.model.changed(covariates=formula, slopes_by=slopes_by, priors=Priors()).slopes_by or ("origin",)
+        notes = carried_notes(codebook, frame, formula)
+    elif slopes_by:
         raise ValueError('slopes_by= needs an LTA. For slopes by group, write an interaction such as "age * sex".')
     people = People.find(fit, frame, correction != "none", sources, keep)
-    predictors, notes = frame, list[str]()
-    if is_lta:
-        slopes_by = stated_slopes(fit, formula, slopes_by)
-        predictors, notes = predictors_by_wave(fit.mixture.codebook, frame, formula)
-    elif isinstance(fit, Fit) and fit.mixture.codebook.visits:
-        predictors = fit.mixture.codebook.by_person(frame, formula_columns(formula, frame))
+    predictors = columns_by_row(codebook, frame, formula_columns(formula, frame))
     design, matrix, people = people.with_design(formula, predictors)
     classes, n_waves = people.classes, people.n_waves
     position = _reference_position(reference, classes)
     with showing_progress(progress), single_threaded_blas():
         first_step = None if correction == "none" else FirstStep(fit, frame, people, draws, seed, n_jobs, progress)
-        if is_lta:
+        if codebook.waves:
             found, moves = regress_chain(fit, frame, people, design, matrix, slopes_by, first_step, rng, level)
         else:
             found, moves = _regress_class(fit, frame, people, design, matrix, first_step, rng), None
-        table, covariance = _log_odds(found, design, classes, position, level)
+        parents = [fit.axis(dim) for dim in found.latents[0].given]
+        table, covariance = _log_odds(found, parents, design, classes, position, level)
     omnibus = pd.DataFrame(found.omnibus, pd.Index(design.predictors, name="predictor"), ["statistic", "df", "p"])
     slope_words = list(term_words(design, {}).values())[1:]
     problems = [
@@ -259,7 +258,7 @@ def covariates(
         *people.reused_items(design.variables, "predictor"),
         *notes,
         *people.small_classes(found.sizes),
-        *_separation([words for words, is_loose in zip(slope_words, found.is_loose[1:]) if is_loose], is_lta),
+        *_separation([words for words, is_loose in zip(slope_words, found.is_loose[1:]) if is_loose], bool(moves)),
     ]
     return Covariates(
         table,
@@ -276,6 +275,7 @@ def covariates(
         questions_of(frame, (), design.variables),
         found.sizes,
         level,
+        found.latents,
         Predictors.learn(design, predictors.iloc[::n_waves][people.used], people.weights.total),
         found.draws,
         found.parts,
@@ -319,7 +319,6 @@ def _regress_class(
     slopes = (np.kron(against(n_classes, 0), terms[list(places)]) for places in design.predictors.values())
     return Regression(
         coefficients,
-        [],
         draws.reshape(len(draws), 1, n_classes, -1),
         np.ones((len(draws), 1)),
         memberships @ people.weights.counts,
@@ -351,13 +350,13 @@ def _two_step(
 
 
 def _log_odds(
-    found: Regression, design: Design, classes: pd.Index, reference: int, level: float
+    found: Regression, parents: list[pd.Index], design: Design, classes: pd.Index, reference: int, level: float
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table, and its covariance."""
     unscale = design.unscale(np.eye(len(design.terms))).T
     for_one_parent = np.kron(against(len(classes), reference), unscale)
     contrasts = found.coefficients.mapped(np.kron(np.eye(found.parts.shape[1]), for_one_parent))
-    axes = [*found.parents, classes.delete(reference), pd.Index(design.terms, name="term")]
+    axes = [*parents, classes.delete(reference), pd.Index(design.terms, name="term")]
     index = pd.MultiIndex.from_product(axes)
     covariance = contrasts.covariance if contrasts.draws is None else np.cov(contrasts.draws, rowvar=False)
     return log_odds_table(contrasts, index, level), pd.DataFrame(covariance, index, index)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.auxiliary.pooling import Estimate
+from bayesmix.core.latents import ONE_CLASS_A_PERSON, Latent
 from bayesmix.results.tables import with_odds_ratios
 
 
@@ -15,21 +16,21 @@ class Regression:
 
     Attributes:
         coefficients: flattened parents x classes x standardised terms.
-        parents: the labels of what the intercepts differ by, such as movers and stayers.
         draws: draws x parents x classes x standardised terms.
         parts: draws x parents: their shares of the people.
         sizes: the people in each class.
         is_loose: the terms that rest on the prior.
         omnibus: each predictor's Wald test of no effect at all.
+        latents: the variables that were regressed, beginning with this class, whose parents each have intercepts.
     """
 
     coefficients: Estimate
-    parents: list[pd.Index]
     draws: np.ndarray
     parts: np.ndarray
     sizes: np.ndarray
     is_loose: np.ndarray
     omnibus: list[dict[str, float]]
+    latents: tuple[Latent, ...] = ONE_CLASS_A_PERSON
 
 
 def log_odds_table(contrasts: Estimate, index: pd.MultiIndex, level: float) -> pd.DataFrame:

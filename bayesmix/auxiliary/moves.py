@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,18 +31,12 @@ from bayesmix.structures.structure import Structure
 
 @dataclass(frozen=True, eq=False)
 class Moves:
-    """`slopes_by` has the parents that the slopes differ by. `is_thin` marks the rows that rest on too few people."""
+    """`is_thin` marks the rows that rest on too few people."""
 
     table: pd.DataFrame
     tests: pd.DataFrame
-    slopes_by: tuple[str, ...]
     waves: tuple[object, ...]
     is_thin: np.ndarray
-
-
-def stated_slopes(fit: Any, formula: str, slopes_by: Sequence[str] | str) -> Sequence[str]:
-    """Checked as the model's own option is."""
-    return fit.model.changed(covariates=formula, slopes_by=slopes_by, priors=Priors()).slopes_by or ("origin",)
 
 
 def regress_chain(
@@ -88,12 +81,12 @@ def regress_chain(
     first_rows, sample = first.reshape(-1, len(mode)), chain.sample
     regression = Regression(
         free.mapped(first_rows),
-        [fit.axis(dim) for dim in structure.logits[0].latent.given],
         (draws @ first_rows.T).reshape(len(draws), -1, *first.shape[-3:-1]),
         _parents_shares(structure, chain.params(draws)),
         (chain.kernel.memberships(point) * sample.counts)[:, :: people.n_waves].sum(axis=1),
         is_loose,
         [_no_effect(free, [first, later], terms) for terms in design.predictors.values()],
+        tuple(logit.latent for logit in structure.logits),
     )
     tests = [
         {"on": SUBJECTS[dim], "predictor": predictor, **_no_effect(free, [array], terms)}
@@ -105,9 +98,7 @@ def regress_chain(
     log_odds, labels, is_move = fit.against_staying(structure.logits[1], np.moveaxis(later, -1, 0))
     contrasts = free.mapped(log_odds.reshape(len(mode), -1).T[is_move])
     table = log_odds_table(contrasts, pd.MultiIndex.from_product(labels)[is_move], level)
-    is_thin = is_thin.ravel()[is_move]
-    moves = Moves(table, pd.DataFrame(tests), structure.latents[-1].slopes_by, tuple(fit.axis(WAVE)), is_thin)
-    return regression, moves
+    return regression, Moves(table, pd.DataFrame(tests), tuple(fit.axis(WAVE)), is_thin.ravel()[is_move])
 
 
 def _bound(
@@ -154,10 +145,10 @@ def _parents_shares(structure: Structure, draws: Params) -> np.ndarray:
 def _rare_moves(structure: Structure, point: Params, sample: Sample) -> np.ndarray:
     """For each coefficient of the moves, whether too few people are seen to make its move, or else to stay."""
     logit, people, n_classes = structure.logits[1], structure.background(sample.rows), structure.n_classes
-    in_group = np.arange(structure.sizes.get(GROUP, 1))[:, None] == people.group
+    in_group = np.arange(structure.n_groups)[:, None] == people.group
     counts, is_seen = sample.counts[:: structure.n_waves], sample.rows.by_person(sample.rows.observed.any(1)[:, None])
-    by_step = []
-    for layer, flow in zip(structure.layers, go_down(structure.layers, point, people)):
+    chances, by_step = [layer.chances(point, people) for layer in structure.layers], []
+    for layer, flow in zip(structure.layers, go_down(structure.layers, chances)):
         if layer.wave:
             is_seen_at_both = np.logical_and(is_seen[:, layer.wave - 1], is_seen[:, layer.wave])
             n_seen_at_both = np.where(is_seen_at_both, counts, 0)

@@ -1,9 +1,10 @@
 """A fitted model in sentences."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from bayesmix.core.params import CLASS, GROUP, MOBILITY, NEXT_CLASS, STEP, UPPER_CLASS, WAVE
+from bayesmix.core.latents import Latent
+from bayesmix.core.params import CLASS, GROUP, MOBILITY, NEXT_CLASS, STEP, UPPER_CLASS
 from bayesmix.core.statements import as_rows
 from bayesmix.data.formulas.design import Design
 from bayesmix.data.formulas.words import predictor_words
@@ -28,10 +29,21 @@ _LIKELIHOODS = {
     "two_part": "Amounts had two parts, a probability of zero and a lognormal distribution above it, each with "
     "parameters for each class.",
 }
+_PARENTS = {GROUP: "group", UPPER_CLASS: "upper class", STEP: "step", CLASS: "class of origin"}
+_REGRESSED = {
+    "upper_share": "The upper class was",
+    "first_share": "The first class was",
+    "transition": "The transitions were",
+}
 
 
 def predictors(design: Design, fit: Fit) -> str:
     return in_words(predictor_words(design, fit.labels).values())
+
+
+def slope_parents(latent: Latent, fit: Fit, words: Mapping[str, str] = _PARENTS) -> str:
+    """What its slopes differ by, if anything. Two waves have only one step."""
+    return in_words(words[dim] for dim in latent.slopes_by if dim != STEP or fit.mixture.codebook.n_waves > 2)
 
 
 def _limits(fit: Fit) -> Iterator[str]:
@@ -151,12 +163,9 @@ def _structure(fit: Fit) -> Iterator[str]:
 def _latent(fit: Fit, rule: Rule) -> Iterator[str]:
     """How people or units come by one latent variable."""
     latent, codebook = rule.latent, fit.mixture.codebook
-    parents = {
+    parents = _PARENTS | {
         GROUP: f"group defined by {fit.placing_labels.get(GROUP)}",
-        UPPER_CLASS: "upper class",
         MOBILITY: "kind (mover or stayer)",
-        STEP: "step",
-        CLASS: "class of origin",
     }
     settings = [parents[dim] for dim in latent.given if dim not in (STEP, CLASS)]
     outer = in_words(settings)
@@ -170,7 +179,7 @@ def _latent(fit: Fit, rule: Rule) -> Iterator[str]:
     elif latent.dim == MOBILITY:
         yield "Each person was a mover or a stayer, and stayers kept their first class throughout."
     elif latent.dim == CLASS and outer:
-        yield f"Each {outer} had its own class shares{' at the first wave' if WAVE in codebook.axes else ''}."
+        yield f"Each {outer} had its own class shares{latent.when}."
     elif latent.dim == NEXT_CLASS:
         steps = "free to differ" if STEP in latent.given else "the same"
         clause = f", with transitions {steps} at each step" if codebook.n_waves > 2 else ""
@@ -180,9 +189,8 @@ def _latent(fit: Fit, rule: Rule) -> Iterator[str]:
         if moves := [f"from class {fit.classes[a]} to class {fit.classes[b]}" for a, b in latent.forbidden]:
             yield f"Nobody could move {in_words(moves, 'or')}."
     if isinstance(rule, Logit) and rule.n_params:
-        subject = {UPPER_CLASS: "The upper class was", NEXT_CLASS: "The transitions were"}.get(latent.dim, "Class was")
-        subject = "The first class was" if latent.dim == CLASS and WAVE in codebook.axes else subject
+        subject = _REGRESSED.get(latent.table, "Class was")
         slopes = ", with common slopes" if latent.given else ""
-        if by := [parents[dim] for dim in latent.slopes_by if dim != STEP or codebook.n_waves > 2]:
-            slopes = f", with slopes for each {in_words(by)}"
+        if by := slope_parents(latent, fit, parents):
+            slopes = f", with slopes for each {by}"
         yield f"{subject} regressed on {predictors(rule.design, fit)} by multinomial logit in the same model{slopes}."

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from bayesmix.core.params import CLASS, NEXT_CLASS, STEP, UPPER_CLASS, Params
+from bayesmix.core.latents import Latent
+from bayesmix.core.params import CLASS, GROUP, MOBILITY, NEXT_CLASS, STEP, UPPER_CLASS, Params
 from bayesmix.core.simplex import NO_MARGIN
+from bayesmix.data.formulas.design import Design
 from bayesmix.display import Section, class_name
 from bayesmix.results import tables
 from bayesmix.results.estimates import Estimates
@@ -18,6 +20,22 @@ _REMEDIES = {
 }
 SUBJECTS = {CLASS: "class", NEXT_CLASS: "moves", UPPER_CLASS: "upper class"}
 TABLE_NAMES = {CLASS: "coefficients", NEXT_CLASS: "transition_effects", UPPER_CLASS: "upper_coefficients"}
+_TITLES = {
+    CLASS: "Predictors of class{when}, against {reference}",
+    NEXT_CLASS: "Predictors of each move, against staying",
+    UPPER_CLASS: "Predictors of the upper class, against upper class 1",
+}
+
+
+def regression_title(latent: Latent, reference: object) -> str:
+    return _TITLES[latent.dim].format(when=latent.when, reference=class_name(reference, "class"))
+
+
+def slopes_of(table: pd.DataFrame, latent: Latent, design: Design) -> pd.DataFrame:
+    """A table of log odds without the intercepts, and with each common slope once."""
+    common = {GROUP, UPPER_CLASS, MOBILITY, STEP} - {latent.dim, *latent.slopes_by}
+    table = table[table["term"] != design.terms[0]].drop(columns=common, errors="ignore")
+    return table.drop_duplicates(list(table.loc[:, :"term"])).reset_index(drop=True)
 
 
 class Regressions(Estimates):
@@ -76,9 +94,7 @@ class Regressions(Estimates):
         values = logit.design.unscale(coefficients)
         staying = np.diagonal(values, axis1=-3, axis2=-2).mT[..., None, :]
         values, axes = self._by_step(values - staying, logit.dims[:-1])
-        is_move = ~np.eye(logit.n_states, dtype=bool)
-        for move in logit.latent.forbidden:
-            is_move[move] = False
+        is_move = logit.open_moves & ~np.eye(logit.n_states, dtype=bool)
         terms = pd.Index(logit.design.terms, name="term")
         return values, [*axes, terms], np.broadcast_to(is_move[..., None], values.shape[1:]).ravel()
 
@@ -111,24 +127,16 @@ class Regressions(Estimates):
 
     def regression_tables(self) -> dict[str, tuple[Logit, tables.Titled]]:
         # Each regression with its table for reading, which has every slope once, under that table's name.
-        first = class_name(self.classes[0], "class")
-        when = " at the first wave" if self.mixture.structure.rule_of(NEXT_CLASS) else ""
-        titles = {
-            UPPER_CLASS: "Predictors of the upper class, against upper class 1",
-            CLASS: f"Predictors of class{when}, against {first}",
-            NEXT_CLASS: "Predictors of each move, against staying",
-        }
         found = {}
         for logit in filter(lambda logit: logit.n_params, self.mixture.structure.logits):
             latent, name = logit.latent, TABLE_NAMES[logit.latent.dim]
-            table = getattr(self, name)
-            if latent.dim == NEXT_CLASS and STEP not in latent.given:
-                table = table.query("step == 1").drop(columns="step")
+            # The full table of moves has every step, even where the variable does not go by them.
+            table = getattr(self, name).drop(columns={STEP} - set(latent.given), errors="ignore")
             is_slope = table["term"] != logit.design.terms[0]
             for parent in set(latent.given) - {*latent.slopes_by, CLASS}:
                 table = table.assign(**{parent: table[parent].astype(object).mask(is_slope, "all")})
             table = table.drop_duplicates(list(table.loc[:, :"term"]), keep="last").reset_index(drop=True)
-            found[name] = logit, tables.Titled(titles[latent.dim], table, quantity="Log odds")
+            found[name] = logit, tables.Titled(regression_title(latent, self.classes[0]), table, quantity="Log odds")
         return found
 
     def regression_sections(self) -> list[Section]:

@@ -15,6 +15,7 @@ from bayesmix.errors import DataError, require_choice, require_count
 from bayesmix.inference.bootstrap import bootstrap_weights
 from bayesmix.results import tables
 from bayesmix.results.membership import Scorer, each_person
+from bayesmix.results.rows import columns_by_row
 
 _MOST_VALUES, _LEAST_DRAWS = 2000, 20
 # Jeffreys' prior, as people in each class.
@@ -59,8 +60,9 @@ def shares_by(scorer: Scorer, name: Name, correction: str) -> pd.DataFrame:
         )
         draws.append(np.stack(list(found), axis=1))
     places, waves = np.divmod(np.repeat(list(cells), len(fit.classes)), codebook.n_waves)
-    table = pd.DataFrame({"wave": fit.axis("wave")[waves]} if codebook.waves else {})
-    table["class"] = fit.classes[np.tile(np.arange(len(fit.classes)), len(cells))]
+    classes = np.tile(np.arange(len(fit.classes)), len(cells))
+    labels = pd.MultiIndex.from_product(list(map(fit.axis, fit.mixture.structure.class_dims)))
+    table = labels[waves * len(fit.classes) + classes].to_frame(index=False)
     sizes = np.repeat([round(counts[at].sum()) for at in cells.values()], len(fit.classes))
     table = table.assign(**tables.summarise(np.concatenate(draws), fit.level), n=sizes)
     table.insert(0, f"{name}_value" if name in table else name, pd.Index(values)[places])
@@ -70,9 +72,7 @@ def shares_by(scorer: Scorer, name: Name, correction: str) -> pd.DataFrame:
 def _values(scorer: Scorer, name: Name) -> tuple[np.ndarray, list]:
     """The value of each row, from 0 and -1 where it is missing, and the values' labels."""
     codebook = scorer.fit.mixture.codebook
-    frame = codebook.by_person(codebook.without_missing(scorer.frame), [name])
-    if codebook.waves:
-        frame = codebook.waves.stack(frame).table([], [name])
+    frame = columns_by_row(codebook, codebook.without_missing(scorer.frame), [name])
     codes, labels = units(frame, name) if name == codebook.nested_in else factorize_answers(column(frame, name))
     require_at_most(len(labels), _MOST_VALUES, f"values in column {name!r}", "Cut it into bands, or use covariates.")
     return codes, labels

@@ -25,6 +25,14 @@ class Background(NamedTuple):
     covariates: np.ndarray  # people x waves x terms
     school_covariates: np.ndarray  # people x terms
 
+    def cells(self, parents: Dims) -> np.ndarray:
+        """People x waves, numbered by the states of those parents that are observed."""
+        places = {GROUP: self.group[:, None], STEP: np.arange(self.covariates.shape[1])}
+        numbers = np.zeros(self.covariates.shape[:2], int)
+        for place in (places[parent] for parent in parents if parent in places):
+            numbers = numbers * (place.max() + 1) + place
+        return numbers
+
 
 @dataclass(frozen=True, eq=False)
 class Layer:
@@ -65,7 +73,7 @@ class Layer:
 
 def unroll(rules: Sequence[Rule], sizes: Mapping[str, int], n_waves: int) -> list[Layer]:
     """`sizes` has the length of every dimension. Nodes are numbered as in an array over their variables, in order."""
-    turns = [(rule, t) for rule in rules for t in (range(1, n_waves) if rule.latent.per is Per.STEP else [0])]
+    turns = [(rule, t) for rule in rules for t in range(n_waves)[rule.latent.waves]]
     layers: list[Layer] = []
     held: Dims = ()
     for turn, (rule, t) in enumerate(turns):
@@ -108,13 +116,18 @@ def go_up(layers: Sequence[Layer], chances: Sequence[Any], evidence: Any) -> tup
     return odds[::-1], np.log(below + 1e-300) + log_scale
 
 
-def go_down(layers: Sequence[Layer], params: Any, people: Background, first: np.ndarray | None = None) -> list[Any]:
-    """Each layer's ... x people x nodes x states: the chance of taking that way. `first` replaces the first layer's."""
-    flows = [layers[0].chances(params, people) if first is None else first]
-    for before, layer in zip(layers, layers[1:]):
+def go_down(layers: Sequence[Layer], chances: Sequence[Any]) -> list[Any]:
+    """Each layer's ... x people x nodes x states: the chance of coming to that node and taking that way."""
+    flows = [chances[0]]
+    for before, chance in zip(layers, chances[1:]):
         leads_to = 1.0 * (before.children[..., None] == np.arange(before.n_children))
-        flows.append(_contract(flows[-1], leads_to)[..., None] * layer.chances(params, people))
+        flows.append(_contract(flows[-1], leads_to)[..., None] * chance)
     return flows
+
+
+def classes_by_wave(layers: Sequence[Layer], chances: Sequence[Any]) -> list[Any]:
+    """For each wave, people (or 1) x classes."""
+    return [flow.sum(axis=-2) for layer, flow in zip(layers, go_down(layers, chances)) if layer.wave is not None]
 
 
 def _contract(flow: Any, leads_to: np.ndarray) -> Any:

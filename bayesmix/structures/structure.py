@@ -31,7 +31,7 @@ from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.errors import DataError
 from bayesmix.structures import entries, faults, independent, slots, sweep, sweep_with_traits
-from bayesmix.structures.layers import Background, Layer, go_down, go_up, unroll
+from bayesmix.structures.layers import Background, Layer, classes_by_wave, go_up, unroll
 from bayesmix.structures.rule_steps import draw_tables, rule_constants
 from bayesmix.structures.rules import Logit, Nodes, Rule, Table
 from bayesmix.structures.summaries import Population, summarise, summary_dims
@@ -50,6 +50,10 @@ class Structure(Block):
         coords = _coords(assumptions, codebook)
         self.sizes = {dim: len(labels) for dim, labels in coords.items()}
         self.n_classes, self.n_upper, self.n_waves = (self.sizes.get(dim, 1) for dim in (CLASS, UPPER_CLASS, WAVE))
+        self.n_groups = self.sizes.get(GROUP, 1)
+        # The dimensions of one person's class probabilities, and the word for all that have a class.
+        self.class_dims = (WAVE, CLASS) if WAVE in self.sizes else (CLASS,)
+        self.row_noun = "person-waves" if WAVE in self.sizes else "people"
         self.rules = [self._rule(latent, coords) for latent in self.latents]
         self._tables = [rule for rule in self.rules if isinstance(rule, Table)]
         self.logits = [rule for rule in self.rules if isinstance(rule, Logit)]
@@ -156,22 +160,19 @@ class Structure(Block):
             params[name] = pm.Deterministic(name, found[name].reshape(self.layout.shapes[name]), dims=dims)
         return params
 
-    def _by_wave(self, params: Any, rows: Rows, upper: np.ndarray | None = None) -> list[Any]:
-        """For each wave, people (or 1) x classes before any answer."""
-        flows = go_down(self.layers, params, self.background(rows), None if upper is None else upper[:, None])
-        return [flow.sum(axis=-2) for layer, flow in zip(self.layers, flows) if layer.wave is not None]
-
-    def probabilities(self, point: Params, rows: Rows, upper: np.ndarray | None = None) -> np.ndarray:
-        """Rows x classes, before any answer. `upper` is rows x upper classes, if their chances are known otherwise."""
-        by_wave = self._by_wave(point, rows, None if upper is None else upper[:: self.n_waves])
-        shape = len(rows) // self.n_waves, self.n_classes
-        return np.stack([np.broadcast_to(chances, shape) for chances in by_wave], axis=1).reshape(len(rows), -1)
+    def probabilities(self, point: Params, rows: Rows, upper: np.ndarray) -> np.ndarray:
+        """Rows x classes, before any answer, where `upper` has each row's chances of the upper classes."""
+        people = self.background(rows)
+        chances = [upper[:: self.n_waves, None], *(layer.chances(point, people) for layer in self.layers[1:])]
+        return np.stack(classes_by_wave(self.layers, chances), axis=1).reshape(len(rows), -1)
 
     def define_log_shares(self, params: Tensors, rows: Rows) -> Tensor:
         """Rows x classes."""
         import pytensor.tensor as pt
 
-        logs = pt.stack(self._by_wave(params, rows), axis=1).log()
+        people = self.background(rows)
+        by_wave = classes_by_wave(self.layers, [layer.chances(params, people) for layer in self.layers])
+        logs = pt.stack(by_wave, axis=1).log()
         return (logs + np.zeros((len(rows) // self.n_waves, 1, 1))).reshape((len(rows), self.n_classes))
 
     def define_log_likelihoods(self, params: Tensors, densities: Tensor, rows: Rows) -> Tensor:
@@ -207,12 +208,10 @@ class Structure(Block):
         firsts = np.unique(school, return_index=True)[1]
         return self.layers[0].chances(params, people._replace(school_covariates=people.school_covariates[firsts]))[:, 0]
 
-    def draw(
-        self, point: Params, rows: Rows, rng: np.random.Generator, evidence: np.ndarray | float = 1.0
-    ) -> dict[str, np.ndarray]:
+    def draw(self, point: Params, rows: Rows, rng: np.random.Generator, evidence: np.ndarray) -> dict[str, np.ndarray]:
         """Each row's state along each dimension. `evidence` is rows x classes or states of P(answers), on any scale."""
         n_people, people, drawn = len(rows) // self.n_waves, self.background(rows), {}
-        evidence = (evidence * np.ones((len(rows), 1))).reshape(n_people, self.n_waves, -1)
+        evidence = evidence.reshape(n_people, self.n_waves, -1)
         layers = self.person_layers
         odds, logs = go_up(layers, [layer.chances(point, people) for layer in layers], evidence)
         nodes, classes = np.zeros(n_people, int), []
@@ -260,7 +259,7 @@ class Structure(Block):
 
     def restart(self, start: Params, shares: np.ndarray, rng: np.random.Generator) -> None:
         """Make `start` one with about these class shares, which may go by group and by wave on two further axes."""
-        shares = np.broadcast_to(shares, (self.sizes.get(GROUP, 1), self.n_waves, self.n_classes))
+        shares = np.broadcast_to(shares, (self.n_groups, self.n_waves, self.n_classes))
         start["share"][:] = shares.mean(axis=(0, 1))
         for rule in self.rules:
             given, dim = rule.latent.given, rule.latent.dim
@@ -316,7 +315,7 @@ class Structure(Block):
     def class_constraints(self) -> list[np.ndarray]:
         if not self.latents[-1].forbidden:
             return []
-        is_allowed = self.rules[-1].is_allowed.reshape(-1, self.n_classes, self.n_classes)[0]
+        is_allowed = self.rules[-1].open_moves
         return [kinds_by_trial(self.n_classes, lambda order: (is_allowed[np.ix_(order, order)] == is_allowed).all())]
 
     def class_priors(self) -> list[np.ndarray]:
@@ -348,7 +347,7 @@ class Structure(Block):
     def require_valid(self, rows: Rows) -> None:
         if not (self.latents[-1].forbidden and rows.known.size):
             return
-        evidence = np.where((rows.known < 0) | (rows.known == np.arange(self.n_classes)), 1.0, 1e-100)
+        evidence = np.where(rows.possible_classes(self.n_classes), 1.0, 1e-100)
         layers, by_wave = self.person_layers, evidence.reshape(-1, self.n_waves, self.n_classes)
         if (go_up(layers, [1.0 * layer.is_open for layer in layers], by_wave)[1] < -50).any():
             raise DataError("Some people's known classes need a move that is forbidden. Correct them, or forbidden=.")
