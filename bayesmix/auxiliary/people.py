@@ -232,7 +232,7 @@ def _weights_of_fit(
     if codebook.nested_in is None or chosen["psu"] is not None:
         return weights, classified
     columns = [name for name in (codebook.nested_in, chosen["strata"]) if name is not None]
-    table = columns_by_row(codebook, codebook.without_missing(frame), (), columns).iloc[:: codebook.n_waves]
+    table = columns_by_row(codebook, frame, (), columns).iloc[:: codebook.n_waves]
     classified = classified & (units(table, codebook.nested_in)[0] >= 0)
     survey = Survey.read(table, chosen["strata"], codebook.nested_in, weights.counts, classified)
     return dataclasses.replace(weights, survey=survey), classified

@@ -41,8 +41,9 @@ def columns_by_row(
     codebook: Codebook, frame: pd.DataFrame, names: Sequence[Name], lasting: Sequence[Name] = ()
 ) -> pd.DataFrame:
     """At least these columns, with the rows that the codebook encodes. A person's `lasting` ones may not change."""
+    frame = codebook.without_missing(frame)
     if codebook.waves:
-        return codebook.waves.stack(codebook.without_missing(frame)).table((), names, lasting)
+        return codebook.waves.stack(frame).table((), names, lasting)
     return codebook.by_person(frame, [*names, *lasting])
 
 

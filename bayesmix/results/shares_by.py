@@ -72,7 +72,7 @@ def shares_by(scorer: Scorer, name: Name, correction: str) -> pd.DataFrame:
 def _values(scorer: Scorer, name: Name) -> tuple[np.ndarray, list]:
     """The value of each row, from 0 and -1 where it is missing, and the values' labels."""
     codebook = scorer.fit.mixture.codebook
-    frame = columns_by_row(codebook, codebook.without_missing(scorer.frame), [name])
+    frame = columns_by_row(codebook, scorer.frame, [name])
     codes, labels = units(frame, name) if name == codebook.nested_in else factorize_answers(column(frame, name))
     require_at_most(len(labels), _MOST_VALUES, f"values in column {name!r}", "Cut it into bands, or use covariates.")
     return codes, labels

@@ -174,3 +174,12 @@ def test_a_result_holds_no_row_and_memory_does_not_grow_with_draws(analyse, larg
     tracemalloc.stop()
     assert peak < 8 * 200 * len(large) * 2 / 4
     assert abs(len(pickle.dumps(result)) - len(pickle.dumps(small))) < 500
+
+
+def test_codes_that_the_fit_declared_for_a_column_are_missing_in_it(analyse):
+    data = bm.simulate.latent_classes(400, [0.6, 0.4], [[0.9] * 5, [0.1] * 5], seed=1)
+    items, sex = data.attrs["items"], np.resize([1, 2] * 10 + [9], len(data))
+    fit = bm.LCA(2, items, groups="sex", missing={"sex": [9]}).fit(data.assign(sex=sex), "em", starts=5, **QUIET)
+    coded, blank = (analyse(fit, data.assign(sex=values), "sex") for values in (sex, np.where(sex == 9, np.nan, sex)))
+    assert coded.n == (sex != 9).sum()
+    pd.testing.assert_frame_equal(coded.table, blank.table)
