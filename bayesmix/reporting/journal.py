@@ -71,8 +71,6 @@ def tables(
         >>> list(tables)
         ['enumeration', 'criteria', 'shares', 'profiles', 'classification', 'sample']
     """
-    if isinstance(result, Fit) and not result.has_built_likelihood:
-        data = None
     return all_tables(gather(result, data, covariates, outcomes, invariance, labels, holdout))
 
 

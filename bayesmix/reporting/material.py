@@ -96,6 +96,8 @@ def gather(
     described = fit or next(filter(None, comparison.fits if comparison else ()), None)
     if described is None:
         raise DataError("This comparison was saved without any fit, so it has only its table to show.")
+    if not described.has_built_likelihood:
+        data = None
     # Counts or weights that were bare numbers cannot be found again, and then nothing is computed from the table.
     if data is not None and None not in described.data_summary.sources.values():
         fitted_sample(described, data)

@@ -178,6 +178,8 @@ def _latent(fit: Fit, rule: Rule) -> Iterator[str]:
             yield "A unit's weight was the mean of its people's, and theirs were scaled to sum to the unit's size."
     elif latent.dim == MOBILITY:
         yield "Each person was a mover or a stayer, and stayers kept their first class throughout."
+        if outer:
+            yield f"Each {outer} had its own share of stayers."
     elif latent.dim == CLASS and outer:
         yield f"Each {outer} had its own class shares{latent.when}."
     elif latent.dim == NEXT_CLASS:

@@ -67,11 +67,9 @@ def report(
             f"A report is written as .html or .docx, not {kind}. bayesmix.tables gives LaTeX and Markdown."
         )
     require_result("agreement", Agreement, agreement)
-    if isinstance(result, Fit) and not result.has_built_likelihood:
-        data = None
     material = gather(result, data, covariates, outcomes, invariance, labels, holdout)
     changes: dict[str, Any] = {"agreement": agreement and agreement_of_fit(agreement, material.fit)}
-    if (fit := material.fit) and data is not None:
+    if (fit := material.fit) and fit.has_built_likelihood and data is not None:
         changes["check"] = material.check or check(fit, data)
         if agreement is None and kind != ".docx" and fit.has_baselines:
             try:

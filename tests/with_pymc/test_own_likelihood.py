@@ -179,7 +179,8 @@ def test_it_is_compared_person_by_person_and_gives_draws_of_membership(fit, rati
     theirs = arviz_stats.compare({"plain": plain.to_arviz(ratings), "own": fit.to_arviz(ratings)}, round_to="none")
     expected = [-2 * theirs.at["plain", "elpd_diff"], 2 * theirs.at["plain", "dse"]]
     np.testing.assert_allclose(result.table.loc[0, ["loo_diff", "loo_diff_se"]].tolist(), expected, rtol=0.02)
-    assert "with changes in PyMC had the lowest LOO" in bm.report(result, tmp_path / "page.html").read_text("utf-8")
+    page = bm.report(result, tmp_path / "page.html", data=ratings).read_text("utf-8")
+    assert "with changes in PyMC had the lowest LOO" in page and "shares" in bm.tables(result, data=ratings)
     with pytest.raises(ValueError, match="only LOO and WAIC"):
         bm.compare([plain, fit], ratings, rule="bic")
     chances = (naive_joint / naive_joint.sum(axis=-1, keepdims=True)).reshape(-1, *naive_joint.shape[2:])
