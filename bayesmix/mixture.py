@@ -1,6 +1,7 @@
 """A whole mixture: a codebook, a structure for the classes, and a family for each group of items."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,6 +31,8 @@ from bayesmix.item_blocks import ItemBlocks
 from bayesmix.structures.known import Known
 from bayesmix.structures.structure import Structure
 from bayesmix.traits.within import WithinClasses
+
+_ON_BOUND = 1e-6
 
 type Members = tuple[tuple[type[Family], tuple[Name, ...]], ...]
 
@@ -299,11 +302,18 @@ class Mixture:
                 "Correct those rows, or change fixed= or known=."
             )
 
-    def on_bound(self, point: Params, slack: float = 1e-6) -> list[Name]:
-        """The items on whose tied values a class has collapsed."""
+    def _is_on_bound(self, points: Params, slack: float = _ON_BOUND) -> np.ndarray:
         # An item that its trait determines has no spread of its own, and yet no tie.
-        point = self.marginal(point) if self.traits and self.traits.gaussians else point
-        return [name for family in self.families for name in family.on_bound(point, slack)]
+        points = self.marginal(points) if self.traits and self.traits.gaussians else points
+        return np.concatenate([family.is_on_bound(points, slack) for family in self.families], axis=-1)
+
+    def on_bound(self, point: Params, slack: float = _ON_BOUND) -> list[Name]:
+        """The items on whose tied values a class has collapsed."""
+        return list(itertools.compress(self._fitted_names, self._is_on_bound(point, slack)))
+
+    @property
+    def _fitted_names(self) -> list[Name]:
+        return [name for family in self.families for name in family.names]
 
     @cached_property
     def fits_each_level_a_covariance(self) -> bool:
@@ -311,15 +321,19 @@ class Mixture:
         full = (family for family in self.families if isinstance(family, Gaussian) and family.correlated)
         return self.structure.has_level_shares and any(family.varying and (family.levels >= 0).any() for family in full)
 
-    def class_sizes(self, point: Params, n: float) -> np.ndarray:
-        """Levels x classes: how many of `n` rows each spread rests on. Unless spreads go by level, there is one."""
+    def class_sizes(self, points: Params, n: float) -> np.ndarray:
+        """... x levels x classes: the rows, of `n`, that each spread rests on. Spreads may have just one level."""
         if self.fits_each_level_a_covariance:
-            return self.structure.level_sizes(point, n)
-        return n * point["share"][None]
+            return self.structure.level_sizes(points, n)
+        return n * points["share"][..., None, :]
 
-    def is_degenerate(self, point: Params, n: float) -> bool:
+    def are_degenerate(self, points: Params, n: float) -> np.ndarray:
         """Whether a class is too small for its own spread, or sits on the ties of an item with many values."""
         if self.n_classes == 1:
-            return False
-        too_small = self.class_sizes(point, n).min() < self.least_class_size
-        return bool(too_small or not self.coarse_items.issuperset(self.on_bound(point)))
+            return np.zeros(points.batch, bool)
+        is_too_small = self.class_sizes(points, n).min(axis=(-2, -1)) < self.least_class_size
+        has_many_values = [name not in self.coarse_items for name in self._fitted_names]
+        return is_too_small | (self._is_on_bound(points) & has_many_values).any(axis=-1)
+
+    def is_degenerate(self, point: Params, n: float) -> bool:
+        return bool(self.are_degenerate(point, n))

@@ -20,7 +20,6 @@ from bayesmix.core.params import CLASS, Dims, Layout, Outline, Params, Variables
 from bayesmix.core.priors import Priors
 from bayesmix.data.coding.items import ContinuousItem
 from bayesmix.data.coding.screening import refuse_linear_dependence
-from bayesmix.data.frames import Name
 from bayesmix.data.limits import MAX_CORRELATED_ITEMS, require_at_most
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
@@ -291,14 +290,15 @@ class CorrelatedGaussian(Gaussian):
             return f"nobody answered both {self.names[a]!r} and {self.names[b]!r}, so their correlation is unknown"
         return None
 
-    def on_bound(self, point: Params, slack: float) -> list[Name]:
-        covariances = self._in_floors(point["z_covariance"][: self._n_covariances])
+    def is_on_bound(self, points: Params, slack: float) -> np.ndarray:
+        covariances = self._in_floors(points.flat["z_covariance"][:, : self._n_covariances])
+        found, bound = np.zeros((points.count, self.n_items), bool), (1 + slack) ** 2
         # EM asks this after every climb, and the directions cost most.
-        if np.linalg.eigvalsh(covariances).min() > (1 + slack) ** 2:
-            return []
-        variances, directions = np.linalg.eigh(covariances)
-        involved = (directions**2 * (variances <= (1 + slack) ** 2)[..., None, :]).sum(axis=-1).max(axis=0)
-        return [self.names[j] for j in np.unique(self._sets[involved > 0.5 / self._sets.shape[1]])]
+        for at in np.flatnonzero(np.linalg.eigvalsh(covariances).min(axis=(1, 2, 3)) <= bound):
+            variances, directions = np.linalg.eigh(covariances[at])
+            involved = (directions**2 * (variances <= bound)[..., None, :]).sum(axis=-1).max(axis=0)
+            found[at, self._sets[involved > 0.5 / self._sets.shape[1]]] = True
+        return found.reshape(*points.batch, self.n_items)
 
 
 def lkj_normaliser(lkj: float, n: int, row_sizes: Iterable[int]) -> float:

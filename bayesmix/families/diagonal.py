@@ -11,7 +11,6 @@ from bayesmix.core.params import CLASS, Coords, Dims, Layout, Outline, Params, V
 from bayesmix.core.priors import Priors
 from bayesmix.core.shifts import Shifts
 from bayesmix.data.coding.items import ContinuousItem
-from bayesmix.data.frames import Name
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.families.diagonal_steps import RECORD, STEPS
@@ -115,9 +114,8 @@ class DiagonalGaussian(Gaussian):
     def is_valid(self, params: Params) -> bool:
         return bool((params["z_sd"] > 0).all())
 
-    def on_bound(self, point: Params, slack: float) -> list[Name]:
-        tight = (point["z_sd"] <= self.floors * (1 + slack)).any(axis=0) & self.relevant
-        return [self.names[j] for j in np.flatnonzero(tight)]
+    def is_on_bound(self, points: Params, slack: float) -> np.ndarray:
+        return (points["z_sd"] <= self.floors * (1 + slack)).any(axis=-2) & self.relevant
 
 
 class DiagonalEqual(DiagonalGaussian):

@@ -19,7 +19,6 @@ from bayesmix.core.block import Binding, Tensor, Tensors, Workspace
 from bayesmix.core.params import CLASS, Coords, Dims, Layout, Outline, Params, Variables
 from bayesmix.core.shifts import Shifts
 from bayesmix.data.coding.items import ContinuousItem
-from bayesmix.data.frames import Name
 from bayesmix.data.people.rows import Rows
 from bayesmix.data.people.sample import Sample
 from bayesmix.families.densities import DensityFamily
@@ -331,11 +330,10 @@ class Elementwise(DensityFamily):
         # Teicher (1961), and Yakowitz and Spragins (1968). But one item cannot say whose its lump of zeros is.
         return bool(self.relevant.any()) and not self.lump
 
-    def on_bound(self, point: Params, slack: float) -> list[Name]:
+    def is_on_bound(self, points: Params, slack: float) -> np.ndarray:
         if not self.spread or self.spread.link != SPREAD:
-            return []
-        is_tight = point[self.spread.name] <= self.spread.offset * (1 + slack)
-        return [self.names[j] for j in np.flatnonzero(is_tight.any(axis=0) & self.relevant)]
+            return super().is_on_bound(points, slack)
+        return (points[self.spread.name] <= self.spread.offset * (1 + slack)).any(axis=-2) & self.relevant
 
 
 def _entries(answers: np.ndarray, contexts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

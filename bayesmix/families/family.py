@@ -6,6 +6,7 @@ The defaults here derive everything from the family's PyMC priors. A family with
 import functools
 import importlib
 import inspect
+import itertools
 import pkgutil
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -290,6 +291,9 @@ class Family(Block):
         """
         return None
 
+    def is_on_bound(self, points: Params, slack: float) -> np.ndarray:
+        """... x items: whether the spread in some class is within a fraction `slack` of its lower bound."""
+        return np.zeros((*points.batch, len(self.names)), bool)
+
     def on_bound(self, point: Params, slack: float) -> list[Name]:
-        """The items whose spread in some class is within a fraction `slack` of its lower bound."""
-        return []
+        return list(itertools.compress(self.names, self.is_on_bound(point, slack)))

@@ -149,16 +149,15 @@ class Climber:
         if not mixture.has_m_step or (cycles == MOST_CYCLES and not kernel.penalty[0]):
             for at in np.flatnonzero(~settled):
                 objectives[at], settled[at] = self._alternate(points.at(at), cycles, tolerance)
-        objectives[~(np.isfinite(objectives) & np.isfinite(points.packed).all(axis=1))] = np.nan
-        return list(map(self._solution, points.each(), objectives.tolist(), settled.tolist()))
-
-    def _solution(self, point: Params, objective: float, settled: bool) -> Solution:
-        if np.isnan(objective):
-            return Solution(point, objective, settled, degenerate=True)
-        self._mixture.tidy(point)
-        if self._mixture.fits_each_level_a_covariance:
-            self._mixture.structure.complete(point, self._sample)
-        return Solution(point, objective, settled, self._mixture.is_degenerate(point, self._n))
+        is_valid = np.isfinite(objectives) & np.isfinite(points.packed).all(axis=1)
+        objectives[~is_valid], degenerate = np.nan, ~is_valid
+        if is_valid.any():
+            valid = points.at(is_valid)
+            mixture.tidy(valid)
+            if mixture.fits_each_level_a_covariance:
+                mixture.structure.complete(valid, self._sample)
+            points.packed[is_valid], degenerate[is_valid] = valid.packed, mixture.are_degenerate(valid, self._n)
+        return list(map(Solution, points.each(), objectives.tolist(), settled.tolist(), degenerate.tolist()))
 
     def _run_em(self, points: Params, cycles: int, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
         """Move the points in place. Returns their objectives, and which have settled."""

@@ -143,11 +143,11 @@ class Structure(Block):
             shares = params["wave_share" if axes else "share"]
         return shares.reshape(*params.batch, -1, self.n_classes)
 
-    def level_sizes(self, point: Params, n_rows: float) -> np.ndarray:
-        """Levels x classes: the rows expected in each."""
-        shares = self.level_shares(point)
+    def level_sizes(self, params: Params, n_rows: float) -> np.ndarray:
+        """... x levels x classes: the rows expected in each."""
+        shares = self.level_shares(params)
         parts = self.population_of_groups().weights if GROUP in self._codebook.level_axes else np.ones(1)
-        n_repeats = len(shares) // len(parts)
+        n_repeats = shares.shape[-2] // len(parts)
         return n_rows * shares * parts.repeat(n_repeats)[:, None] / n_repeats
 
     def define(self, rows: Rows) -> Tensors:
