@@ -82,13 +82,12 @@ class _Search:
         # Binding a kernel costs as much as several climbs, so a batch leaves its climber for the next.
         self._idle: SimpleQueue[Climber] = SimpleQueue()
 
-    def climb_all(self, starts: list[Params], cycles: int, tolerance: float, selecting: bool = True) -> list[Solution]:
+    def climb_all(self, starts: list[Params], cycles: int, tolerance: float) -> list[Solution]:
         def climb_batch(batch: list[Params]) -> list[Solution]:
             try:
                 climber = self._idle.get_nowait()
             except Empty:
-                climber = Climber(self.mixture, self.sample)
-            climber.kernel.penalty[:] = self.penalty if selecting else 0.0
+                climber = Climber(self.mixture, self.sample, self.penalty)
             solutions = []
             for some in itertools.batched(batch, climber.starts_at_once):
                 current_task().advance(_A_CLIMB * len(some))
@@ -105,9 +104,6 @@ class _Search:
         """Run every start briefly and the leaders to convergence, going on while all of those degenerate."""
         entrants = list(starts.each())
         self.n_starts += starts.count
-        if self.penalty:
-            # From a random start no item would earn its penalty.
-            entrants = [warm.point for warm in self.climb_all(entrants, 2, _RANKING_TOLERANCE, selecting=False)]
         # Small tables converge slowly but cheaply, so they are screened for longer.
         cycles = int(np.clip(150_000 // (len(self.sample) * self.mixture.n_params), 8, 60))
         screened = sorted(self.climb_all(entrants, cycles, _RANKING_TOLERANCE), key=lambda s: s.rank)
@@ -122,6 +118,15 @@ class _Search:
 
     def random_starts(self, count: int, rng: np.random.Generator) -> Params:
         return random_starts(self.mixture, self.sample, count, rng)
+
+    def from_random_starts(self, count: int, rng: np.random.Generator) -> list[Solution]:
+        starts = self.random_starts(count, rng)
+        if self.penalty:
+            # From a random start no item would earn its penalty.
+            unselecting = _Search(self.mixture, self.sample, 0.0, self.n_jobs, self.label)
+            warmed = unselecting.climb_all(list(starts.each()), 2, _RANKING_TOLERANCE)
+            starts = Params.stack([solution.point for solution in warmed])
+        return self.race(starts)
 
     def from_simpler(self, starts: int, rng: np.random.Generator) -> list[Solution]:
         """Runs from the best solution of each simpler structure, which is in turn a start for the next."""
@@ -160,7 +165,7 @@ class _Search:
         """Runs from the best solutions without the traits."""
         plain = self.mixture.with_traits(Traits())
         search = _Search(plain, self.sample, 0.0, self.n_jobs, None)
-        leaders = _distinct(search.race(search.random_starts(starts, rng)), math.inf)[:_PLAIN_LEADERS]
+        leaders = _distinct(search.from_random_starts(starts, rng), math.inf)[:_PLAIN_LEADERS]
         guesses = [guess_with_traits(self.mixture, plain, leader.point, self.sample, rng) for leader in leaders]
         self.n_starts += search.n_starts
         return self.climb_all(guesses, MOST_CYCLES // 10, _RANKING_TOLERANCE)
@@ -291,7 +296,7 @@ def maximise(
         solutions = search.from_plain_classes(starts, rng)
     if mixture.traits:
         starts = -(-starts // _COST_OF_TRAITS)
-    solutions += search.race(search.random_starts(starts, rng))
+    solutions += search.from_random_starts(starts, rng)
     if guess is not None:
         solutions += search.climb_all([guess], MOST_CYCLES, _RANKING_TOLERANCE)
     if mixture.codebook.copies and mixture.n_classes > 1:
