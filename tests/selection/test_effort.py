@@ -2,6 +2,7 @@ import dataclasses
 import pickle
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -13,7 +14,7 @@ from bayesmix import progress
 from bayesmix.engines.kernel import useful_workers
 from bayesmix.selection.comparing import effort, export
 from bayesmix.selection.comparing.table import best_rows
-from bayesmix.tasks import current_task, run_tasks
+from bayesmix.tasks import current_task, run_tasks, stop_if_abandoned, with_spare_cores
 
 QUIET = {"seed": 3, "progress": False}
 
@@ -89,6 +90,15 @@ def test_a_search_and_its_errors_on_several_cores_equal_those_on_one():
     assert one.profiles.equals(three.profiles) and one.has_intervals
 
 
+def test_item_selection_on_several_cores_equals_that_on_one():
+    chances = np.random.default_rng(0).dirichlet([5, 5, 5], (4, 22))
+    chances[:, 14:] = 1 / 3
+    data = bm.simulate.latent_classes(1500, [0.4, 0.3, 0.2, 0.1], chances, seed=0)
+    one, three = (bm.LCA(5, select_items=True).fit(data, "em", starts=30, n_jobs=n, **QUIET) for n in (1, 3))
+    assert useful_workers(one.mixture.with_common(()), one.patterns(data).rows, 3) == 3
+    assert one.profiles.equals(three.profiles) and one.diagnostics.n_at_best == three.diagnostics.n_at_best
+
+
 def test_short_runs_of_profiles_give_nearly_the_full_loo(scores):
     grid = bm.LPA.grid(2, covariance=["diagonal-equal", "full-varying"])
     spared, full = bm.compare(grid, scores, **QUIET), bm.compare(grid, scores, draws=500, **QUIET)
@@ -104,6 +114,34 @@ def test_saved_and_pickled_comparisons_have_full_fits_and_no_rows(answers, tmp_p
     for copy in (bm.load(tmp_path / "all.nc"), pickle.loads(pickle.dumps(result))):
         assert [fit.draws.params.batch for fit in copy.fits] == [(4, 1000)] * 2
     assert b"Sample" not in pickle.dumps(result)
+
+
+def test_a_comparison_is_saved_without_sampling_if_asked(answers, runs, tmp_path):
+    result = bm.compare(bm.LCA.grid(3), answers, **QUIET)
+    result.save(tmp_path / "quick.nc", sample_rest=False)
+    loaded = bm.load(tmp_path / "quick.nc")
+    assert not runs and loaded.table.equals(result.table) and loaded.best.shares.equals(result.best.shares)
+    with pytest.raises(LookupError, match="had only a short run"):
+        loaded[2]
+    assert "LCA(2)" in bm.report(loaded, tmp_path / "page.html", data=answers).read_text("utf-8")
+
+
+def test_short_runs_on_spare_cores_change_nothing(scores):
+    one, three = (bm.compare(bm.LPA.grid(3), scores, n_jobs=n, **QUIET) for n in (1, 3))
+    assert one.table.equals(three.table) and one.reason == three.reason
+
+
+def test_spare_cores_give_what_they_finish_and_drop_the_rest():
+    second_has_begun = threading.Event()
+
+    def work(task):
+        while task > 1:
+            second_has_begun.set()
+            stop_if_abandoned()
+        return task
+
+    assert with_spare_cores(lambda: second_has_begun.wait(60), work, [1, 2, 3], n_jobs=2) == (True, [1])
+    assert with_spare_cores(lambda: "alone", work, [1, 2], n_jobs=1) == ("alone", [])
 
 
 def test_the_maximum_likelihood_table_comes_before_sampling(answers, capsys, monkeypatch):

@@ -23,7 +23,7 @@ from bayesmix.selection.comparing import export
 from bayesmix.selection.comparing.effort import Fits
 from bayesmix.selection.comparing.lookup import Key, NoSuchModel, row_of
 from bayesmix.selection.comparing.rival import UnfittedRival
-from bayesmix.selection.comparing.table import best_rows, with_run_of
+from bayesmix.selection.comparing.table import best_rows, had_short_run, with_run_of
 from bayesmix.storage import container, schema
 from bayesmix.storage.output import PathLike, replacing
 from bayesmix.storage.tables import table_from_dict, table_to_dict, tables_from_dict, tables_to_dict
@@ -83,17 +83,19 @@ class Comparison(Displayed):
     def __getitem__(self, model: Key) -> Fit:
         at = self._row_of(model)
         if (fit := self.fits[at]) is None:
-            raise NoSuchModel(f"{self.table.at[at, 'model']} was not saved, because {saved.TINY_CLASS}. Fit it again.")
+            cause = saved.TINY_CLASS
+            if had_short_run(self.table)[at]:
+                cause = f"it had only a short run, or {cause}"
+            raise NoSuchModel(f"{self.table.at[at, 'model']} was not saved, because {cause}. Fit it again.")
         return fit
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"fits": self._fits_to_keep(), "without_classes": self.rival}
 
-    def _fits_to_keep(self) -> list[Fit | None]:
+    def _fits_to_keep(self, sample_rest: bool = True) -> list[Fit | None]:
+        fits = self.fits.without_short_runs() if isinstance(self.fits, Fits) and not sample_rest else self.fits
         reported = self._position
-        return [
-            None if fit and at != reported and saved.has_tiny_class(fit) else fit for at, fit in enumerate(self.fits)
-        ]
+        return [None if fit and at != reported and saved.has_tiny_class(fit) else fit for at, fit in enumerate(fits)]
 
     def _row_of(self, model: Key) -> int:
         entries: Any = self.fits.candidates if isinstance(self.fits, Fits) else self.fits
@@ -303,11 +305,16 @@ class Comparison(Displayed):
         """
         return _written(export.enumeration(self.table).to_latex(), path)
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, sample_rest: bool = True) -> None:
         """Write one netCDF file with every fit, which `bayesmix.load` reads back.
 
         A fit with a class of fewer than five people would give away their answers. Only its row of the table is saved,
         and if it is `best`, saving is refused.
+
+        Args:
+            path: the file to write.
+            sample_rest: first sample the models that had only a short run, which can take many times as long as the
+                comparison did. If false, only their rows of the table are saved.
 
         Example:
             >>> data = bm.datasets.load("carcinoma")
@@ -315,11 +322,11 @@ class Comparison(Displayed):
             >>> result.save("result.nc")
         """
         with showing_progress(isinstance(self.fits, Fits) and self.fits.progress):
-            self._write(path)
+            self._write(path, sample_rest)
 
-    def _write(self, path: PathLike) -> None:
+    def _write(self, path: PathLike, sample_rest: bool) -> None:
         groups: container.Groups = {}
-        for position, fit in enumerate(self._fits_to_keep()):
+        for position, fit in enumerate(self._fits_to_keep(sample_rest)):
             if fit:
                 groups |= saved.to_groups(fit, f"fit_{position}")
         if self.rival:

@@ -181,6 +181,9 @@ class Fits(Sequence[Fit | None]):
     def __iter__(self) -> Iterator[Fit | None]:
         return map(self.__getitem__, range(len(self)))
 
+    def without_short_runs(self) -> list[Fit | None]:
+        return [None if each.stage is Stage.SHORT else self[at] for at, each in enumerate(self.candidates)]
+
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
 
