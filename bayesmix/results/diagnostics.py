@@ -33,7 +33,9 @@ DISSOLVED = ("empty class", "far from ML")
 _ESS_OF_A_SHORT_RUN = 0.2
 _SHARE_GAP, _MEMBERSHIP_GAP, _OTHER_CLASSES = 0.05, 0.1, 0.25
 _LEAST_MASS = 0.9
-_LEAST_CORRECTED_ESS, _FEWEST_TURNS = 100, 8
+_LEAST_CORRECTED_ESS = 100
+# Half a chain must be long enough to show an autocorrelation.
+_FEWEST_TURNS = 10
 _SOUND = (
     "The estimation passed its checks of convergence, identification and degenerate classes. Whether the model fits "
     "the data is another question, which the predictive checks answer."
