@@ -122,10 +122,10 @@ def coverage(design: str, seed: int) -> dict[str, float]:
 
 
 def seconds(model: bm.LCA | bm.LPA | bm.LTA, data: pd.DataFrame) -> list[float]:
-    """Of processor time for a default posterior from each of five seeds, once its code is compiled."""
+    """Of processor time for a default posterior from each of nine seeds, once its code is compiled."""
     model.fit(data, seed=1, chains=1, tune=30, draws=30, starts=2, **QUIET)
     times = []
-    for seed in range(1, 6):
+    for seed in range(1, 10):
         started = time.process_time()
         model.fit(data, seed=seed, **QUIET)
         times.append(time.process_time() - started)
@@ -157,7 +157,7 @@ def main() -> None:
         rows = []
         for name in DESIGNS:
             # Binary items tell the least about the shares, so their rate is the likeliest to be near a limit.
-            count = settings.datasets * (4 if "binary" in name else 1)
+            count = settings.datasets * (10 if "binary" in name else 1)
             sized = argparse.Namespace(**vars(settings) | {"datasets": count})
             found = replicate(functools.partial(coverage, name), sized, name)
             rows.append({"Model": name, "Data sets": count, **found.apply(percent)})

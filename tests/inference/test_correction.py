@@ -52,7 +52,8 @@ def test_overlapping_classes_get_the_intervals_and_loo_of_nuts(method):
 
 
 def test_chains_that_have_not_mixed_are_flagged():
-    fit = bm.LCA(4).fit(bm.datasets.load("gss82"), "advi", draws=200, **QUIET)
+    two_classes = bm.simulate.latent_classes(5000, [0.5, 0.5], [[0.8] * 8, [0.2] * 8], seed=1)
+    fit = bm.LCA(4).fit(two_classes, "advi", draws=200, **QUIET)
     assert "ess" in fit.diagnostics.flags and not fit.diagnostics.converged
 
 

@@ -34,7 +34,7 @@ def methods_of(result):
 
 @pytest.fixture(scope="module")
 def continuum():
-    return bm.compare(bm.LCA.grid(4), pd.DataFrame(np.digitize(scales(600, 8), [-1, 0, 1])), **SEARCH)
+    return bm.compare(bm.LCA.grid(4), pd.DataFrame(np.digitize(scales(600, 16), [-1, 0, 1])), **SEARCH)
 
 
 def test_one_trait_is_a_continuum_whose_best_model_still_has_classes(continuum):
