@@ -23,6 +23,7 @@ type Tensors = dict[str, Tensor]
 SHARED_FIELDS = "params cotangents theta gradient tile log_densities totals penalty prior_weight"
 SHARED = layout(SHARED_FIELDS)
 LEDGER_FIELDS = "densities log_scales expected weights log_likelihoods memberships upper_memberships"
+# A tile has whole strips. Its loops cost less to start where it is long, and a small sample is best left in one.
 LONGEST_TILE = 320
 # EM keeps probabilities off zero, from where they could never return.
 TINY_PROBABILITY = 1e-12

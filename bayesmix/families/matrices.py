@@ -126,7 +126,10 @@ def squared_lengths(lower: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> 
 def add_moments(
     weights: np.ndarray, vectors: np.ndarray, sums: np.ndarray, products: np.ndarray, work: np.ndarray
 ) -> None:
-    """Add the rows' weighted vectors to `sums`, and the lower triangle of their outer products to `products`."""
+    """Add the rows' weighted vectors to `sums`, and the lower triangle of their outer products to `products`.
+
+    `work` has room for two of the `weights`.
+    """
     width, n = vectors.shape[1] // STRIP, len(vectors)
     # Two rows by two columns share their loads. Where the items are odd in number, the last is its own partner.
     for top in range(0, n, 2):

@@ -71,10 +71,8 @@ def estimate(
     `short_run_after` has that fit's diagnostics, if the draws will be too few for their own.
     """
     problem.require_feasible(settings)
-    uses_priors, run = (
-        settings.method != "em",
-        _Run(problem, settings, engine, extension, n_jobs, progress, short_run_after),
-    )
+    uses_priors = settings.method != "em"
+    run = _Run(problem, settings, engine, extension, n_jobs, progress, short_run_after)
     if stop_at_maximum:
         run.settings = dataclasses.replace(settings, method="em", engine="kernel", batch_size=None)
     with single_threaded_blas():

@@ -141,7 +141,7 @@ class Climber:
         if mixture.traits:
             # A start may break an anchor's constraint, or give located classes their own items, and so lie too high.
             starts = [kernel.constrain(mixture.unconstrain(start, margin=1e-10)) for start in starts]
-        points = Params.stack(starts)
+        points = Params(mixture.layout, np.array([start.packed for start in starts]))
         objectives, settled = np.full(len(starts), np.nan), np.zeros(len(starts), bool)
         if mixture.has_m_step:
             objectives, settled = self._run_em(points, cycles, tolerance)

@@ -25,13 +25,17 @@ from bayesmix.tasks import count_workers, run_tasks, with_spare_cores
 
 @dataclass(frozen=True)
 class Runner:
-    """It replaces the entries of `candidates` as they are fitted."""
+    """It replaces the entries of `candidates` as they are fitted.
+
+    Short runs that were made `ahead` of time wait until they are due, so that no result depends on the cores.
+    """
 
     candidates: list[Candidate]
     settings: Settings
     store: Checkpoints | None
     n_jobs: int | None
     progress: bool
+    ahead: dict[Request, Candidate] = dataclasses.field(default_factory=dict)
 
     @property
     def for_added(self) -> Settings:
@@ -68,15 +72,12 @@ class Runner:
 
     def sample_during[R](self, choose: Callable[[], R]) -> R:
         """`choose()`, which keeps only one core busy. The others begin short runs that will probably be due."""
-        tasks = []
-        if is_sparing(self.settings) and not self.store:
-            tasks = [(self._request(at, Stage.SHORT), self.candidates[at]) for at in unlikely_choices(self.candidates)]
+        positions = unlikely_choices(self.candidates) if is_sparing(self.settings) and not self.store else []
+        requests = (self._request(at, Stage.SHORT) for at in positions)
+        tasks = [(request, self.candidates[request.position]) for request in requests if request not in self.ahead]
         fit = functools.partial(fit_candidate, n_jobs=1, progress=False)
         choice, finished = with_spare_cores(choose, fit, _largest_first(tasks), self.n_jobs)
-        for request, done in finished:
-            # Which runs were finished depends on the cores, so none may cost a model its place.
-            if done.fit:
-                self.candidates[request.position] = done
+        self.ahead.update(finished)
         return choice
 
     def sample(self, best: int | None, allowed: range) -> None:
@@ -114,6 +115,8 @@ class Runner:
             candidate = self.candidates[request.position]
             if self.store and (recalled := self.store.recall(candidate, request)):
                 self.candidates[request.position] = recalled
+            elif request in self.ahead:
+                self.candidates[request.position] = self.ahead.pop(request)
             else:
                 tasks.append((request, candidate))
         # Unless the user set a limit, a long run takes over the cores that the short ones leave.
