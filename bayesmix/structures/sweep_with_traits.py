@@ -78,13 +78,9 @@ def _find_chances(block: Fields, b: int, layer: np.ndarray, fan: np.ndarray, n: 
 @helper
 def _rescale(block: Fields, b: int, at: int) -> None:
     """Set a layer's `rescaled` and `entry_logs`, once the layers after it are summed."""
-    layer, n_entries, factors = (
-        index_matrix(block.layers)[at],
-        index_matrix(block.n_entries)[b],
-        matrix(block.rescaled)[at],
-    )
+    layer, n_entries = index_matrix(block.layers)[at], index_matrix(block.n_entries)[b]
     onward, logs, later_logs = code_cube(block.onward)[b, at], matrix(block.entry_logs)[at], matrix(block.lines)[2]
-    n_later = n_entries[at + 1]
+    factors, n_later = matrix(block.rescaled)[at], n_entries[at + 1]
     below = cube(block.summed)[layer[FIRST_NODE] * _n_strips(block) : layer[END_NODE] * _n_strips(block)]
     for i in range(n_later):
         total = in_a_strip(0.0)
