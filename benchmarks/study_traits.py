@@ -15,6 +15,9 @@ from studies import QUIET, options, percent, publish, replicate
 import bayesmix as bm
 
 CHAINS = {"chains": 1, "tune": 150, "draws": 500, "starts": 10}
+# Binary items tell the least about the shares. So they get more data sets, and a default run, since the ends of a short
+# chain's intervals are noisy enough to cost some coverage.
+NEAREST_A_LIMIT = "One trait, binary items"
 N, N_ITEMS, SKEW, STYLE = 600, 12, 0.4, 0.3
 FIVE_POINT_CUTS, PLACES = (-2.5, -1.0, 1.0, 2.5), np.array([-2.0, 0.0, 2.0])
 LSAY = Path(__file__).resolve().parents[2] / "shared/reference/data/lsay_rilta.csv"
@@ -107,7 +110,7 @@ def covered(table: pd.DataFrame, truth: np.ndarray) -> float:
 def coverage(design: str, seed: int) -> dict[str, float]:
     model, simulate = DESIGNS[design]
     people = simulate(np.random.default_rng([seed, 24]))
-    fit = model.fit(people.data, seed=seed, **CHAINS, **QUIET)
+    fit = model.fit(people.data, seed=seed, **({} if design == NEAREST_A_LIMIT else CHAINS), **QUIET)
     loadings, truth = fit.loadings, people.loadings[fit.loadings["item"].astype(int)]
     if model.located:
         # The scale's unit is the loading of an anchor, which has no interval.
@@ -156,8 +159,7 @@ def main() -> None:
     if "coverage" in settings.only:
         rows = []
         for name in DESIGNS:
-            # Binary items tell the least about the shares, so their rate is the likeliest to be near a limit.
-            count = settings.datasets * (10 if "binary" in name else 1)
+            count = settings.datasets * (10 if name == NEAREST_A_LIMIT else 1)
             sized = argparse.Namespace(**vars(settings) | {"datasets": count})
             found = replicate(functools.partial(coverage, name), sized, name)
             rows.append({"Model": name, "Data sets": count, **found.apply(percent)})
