@@ -220,6 +220,15 @@ DAMAGE = {
 }
 
 
+def test_a_seed_gives_the_same_bits_from_fresh_code_as_from_the_cache(tmp_path):
+    fit = "from bayesmix import LCA, datasets\n"
+    fit += "print(LCA(3).fit(datasets.load('carcinoma'), 'em', seed=1).point.packed.tolist())"
+    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "capture_output": True, "text": True}
+    fresh, cached = (subprocess.run([sys.executable, "-c", fit], **options, check=True) for _ in range(2))
+    assert "Compiling" in fresh.stderr and "Compiling" not in cached.stderr
+    assert fresh.stdout == cached.stdout
+
+
 def test_a_damaged_cache_is_compiled_afresh_and_healed(tmp_path):
     write(tmp_path, tiny=simple_module("intact", *DAMAGE))
     expected, everything = run(tmp_path)

@@ -46,7 +46,7 @@ def test_wholly_free_classes_are_aligned_by_profile_and_not_by_size(method):
     # The men's classes are in another order of size than the women's.
     data = in_groups(seed=4)
     data = data.drop(data.query("sex == 'male' and a == 0").sample(frac=0.8, random_state=0).index)
-    fit = MODEL.changed(free="all").fit(data, method, **QUICK)
+    fit = MODEL.changed(free="all").fit(data, method, **QUICK | {"draws": 1000})
     men = fit.group_shares.query("group == 'male'")["estimate"]
     assert not men.is_monotonic_decreasing and "unlike classes" not in fit.diagnostics.flags
     assert np.abs(yes_of(fit, group="male") - yes_of(fit, group="female"))[:, 1:].max() < 0.2
