@@ -222,7 +222,7 @@ DAMAGE = {
 
 def test_a_seed_gives_the_same_bits_from_fresh_code_as_from_the_cache(tmp_path):
     fit = "from bayesmix import LCA, datasets\n"
-    fit += "print(LCA(3).fit(datasets.load('carcinoma'), 'em', seed=1).point.packed.tolist())"
+    fit += "print(LCA(4).fit(datasets.load('carcinoma'), 'em', seed=1).point.packed.tolist())"
     options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "capture_output": True, "text": True}
     fresh, cached = (subprocess.run([sys.executable, "-c", fit], **options, check=True) for _ in range(2))
     assert "Compiling" in fresh.stderr and "Compiling" not in cached.stderr

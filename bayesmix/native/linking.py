@@ -22,5 +22,6 @@ class _PrivateHelpers(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
+                # An internal one would keep its name, under which other code could find it with other arguments.
+                function.linkage = Linkage.private
         super()._optimize_final_module()
