@@ -13,7 +13,7 @@ from numba.core.ccallback import CFunc
 
 from bayesmix.native.cache import open_cache
 from bayesmix.native.fingerprint import fingerprint
-from bayesmix.native.linking import SelfContained
+from bayesmix.native.linking import HelperCompiler, StepCompiler
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy", "_nrt": False}
@@ -52,14 +52,14 @@ class Compiled:
 
 # These two do what numba's `cfunc` and `njit` do, which leave no way to choose the cache.
 def _compile_for_c(function: Any, signature: Any, options: dict[str, Any]) -> Any:
-    compiled: Any = CFunc(function, signature, locals={}, options=dict(options), pipeline_class=SelfContained)
+    compiled: Any = CFunc(function, signature, locals={}, options=dict(options), pipeline_class=StepCompiler)
     compiled._cache = open_cache(function)
     compiled.compile()
     return compiled
 
 
 def _compile_for_python(function: Any, signature: Any, options: dict[str, Any]) -> Any:
-    compiled = _njit(function, **options, pipeline_class=SelfContained)
+    compiled = _njit(function, **options, pipeline_class=StepCompiler)
     compiled._cache = open_cache(function)
     compiled.compile(signature)
     compiled.disable_compile()
@@ -68,7 +68,7 @@ def _compile_for_python(function: Any, signature: Any, options: dict[str, Any]) 
 
 def helper(function: Any) -> Any:
     """Compile a function for use inside steps and entries."""
-    return _njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return _njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, pipeline_class=HelperCompiler, **_OPTIONS)
 
 
 def inlined(function: Any) -> Any:
