@@ -9,7 +9,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Literal
 
 import joblib
@@ -168,20 +168,15 @@ def with_progress[R](label: str | None, function: Callable[..., R], *arguments: 
     return result
 
 
-def with_spare_cores[T, R, M](
-    main: Callable[[], M], function: Callable[[T], R], tasks: Iterable[T], n_jobs: int | None
-) -> tuple[M, list[R]]:
-    """`main()`, and `function(task)` for as many tasks as the other local cores finish meanwhile."""
-    if (workers := count_workers(n_jobs)) == 1:
-        return main(), []
+@contextlib.contextmanager
+def spare_cores(n_jobs: int | None) -> Iterator[Callable[[Callable[[Any], Any], Any], Future[Any]]]:
+    """What begins `function(task)` on the local cores but one. Tasks that are unfinished at the end are dropped."""
     runs = (*_enclosing_runs.get(), uuid.uuid4().hex)
-    with ThreadPoolExecutor(workers - 1) as spare:
-        futures = [spare.submit(_run, function, task, runs) for task in tasks]
+    with ThreadPoolExecutor(max(count_workers(n_jobs) - 1, 1)) as spare:
         try:
-            result = main()
+            yield lambda function, task: spare.submit(lambda: _run(function, task, runs)[1])
         finally:
             _abandoned_runs.add(runs[-1])
-    return result, [future.result()[1] for future in futures if future.exception() is None]
 
 
 def _in_parallel(calls: Iterable[tuple[Any, ...]], n_jobs: int | None, where: str, ordered: bool) -> Iterable[Any]:

@@ -31,6 +31,12 @@ class _WithPrivateHelpers(JITCodeLibrary):
                 function.linkage = Linkage.private
         super()._optimize_final_module()
 
+    def _get_module_for_linking(self) -> Any:
+        """Only the names, since no step is linked into another. The cache holds this, and every run reads it."""
+        self._ensure_finalized()
+        defined = (each for each in self.get_defined_functions() if each.linkage == Linkage.external)
+        return parse_assembly("\n".join(f'define void @"{each.name}"() {{ unreachable }}' for each in defined))
+
 
 class _OnlyToLink(JITCodeLibrary):
     """A helper runs only as a step's copy. Optimising and assembling it alone would be a third of a first run."""

@@ -14,7 +14,7 @@ from bayesmix import progress
 from bayesmix.engines.kernel import useful_workers
 from bayesmix.selection.comparing import effort, export
 from bayesmix.selection.comparing.table import best_rows
-from bayesmix.tasks import current_task, run_tasks, stop_if_abandoned, with_spare_cores
+from bayesmix.tasks import Abandoned, current_task, run_tasks, spare_cores, stop_if_abandoned
 
 QUIET = {"seed": 3, "progress": False}
 
@@ -140,8 +140,10 @@ def test_spare_cores_give_what_they_finish_and_drop_the_rest():
             stop_if_abandoned()
         return task
 
-    assert with_spare_cores(lambda: second_has_begun.wait(60), work, [1, 2, 3], n_jobs=2) == (True, [1])
-    assert with_spare_cores(lambda: "alone", work, [1, 2], n_jobs=1) == ("alone", [])
+    with spare_cores(n_jobs=2) as begin:
+        first, *rest = (begin(work, task) for task in (1, 2, 3))
+        assert second_has_begun.wait(60)
+    assert first.result() == 1 and all(isinstance(run.exception(), Abandoned) for run in rest)
 
 
 def test_the_maximum_likelihood_table_comes_before_sampling(answers, capsys, monkeypatch):

@@ -32,7 +32,7 @@ from bayesmix.selection.comparing.runner import Runner
 from bayesmix.selection.comparing.table import predecessors
 from bayesmix.selection.comparing.wbic import wbic as tempered_deviance
 from bayesmix.storage.output import PathLike
-from bayesmix.tasks import resolve_seed, run_tasks, single_threaded_blas, with_progress
+from bayesmix.tasks import resolve_seed, run_tasks, single_threaded_blas, spare_cores, with_progress
 
 
 def compare(
@@ -120,14 +120,14 @@ def compare(
     _require_applicable(rule, settings, finished, needs_maxima=bool(tests or wbic))
     store = None if checkpoints is None else Checkpoints(Path(checkpoints).expanduser())
     level = chosen_level(level, *finished)
-    with showing_progress(progress):
+    with showing_progress(progress), spare_cores(n_jobs) as begin:
         frame = as_frame(data)
         prepare = functools.partial(Model.prepare, data=frame, shared={}, **sources)
         with single_threaded_blas():
             given = [as_candidate(entry, frame, n_jobs) if isinstance(entry, Fit) else entry for entry in entries]
         candidates = _prepare(given, prepare, settings)
         _require_testable(candidates, tests, replicates)
-        runner = Runner(candidates, settings, store, n_jobs, progress)
+        runner = Runner(candidates, settings, store, n_jobs, progress, begin)
         runner.maximise()
         _require_a_fit(candidates)
         attempt = Attempts()

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 
 from bayesmix.errors import counted
@@ -20,14 +21,14 @@ from bayesmix.selection.comparing.effort import (
     unmixed_leader,
 )
 from bayesmix.selection.comparing.table import build_table
-from bayesmix.tasks import count_workers, run_tasks, with_spare_cores
+from bayesmix.tasks import count_workers, run_tasks
 
 
 @dataclass(frozen=True)
 class Runner:
     """It replaces the entries of `candidates` as they are fitted.
 
-    Short runs that were made `ahead` of time wait until they are due, so that no result depends on the cores.
+    Short runs that `begin` on spare cores `ahead` of time wait until they are due, so no result depends on the cores.
     """
 
     candidates: list[Candidate]
@@ -35,7 +36,8 @@ class Runner:
     store: Checkpoints | None
     n_jobs: int | None
     progress: bool
-    ahead: dict[Request, Candidate] = dataclasses.field(default_factory=dict)
+    begin: Callable[..., Future[tuple[Request, Candidate]]]
+    ahead: dict[Request, Future[tuple[Request, Candidate]]] = dataclasses.field(default_factory=dict)
 
     @property
     def for_added(self) -> Settings:
@@ -72,13 +74,17 @@ class Runner:
 
     def sample_during[R](self, choose: Callable[[], R]) -> R:
         """`choose()`, which keeps only one core busy. The others begin short runs that will probably be due."""
-        positions = unlikely_choices(self.candidates) if is_sparing(self.settings) and not self.store else []
-        requests = (self._request(at, Stage.SHORT) for at in positions)
+        if not is_sparing(self.settings) or self.store or count_workers(self.n_jobs) == 1:
+            return choose()
+        requests = (self._request(at, Stage.SHORT) for at in unlikely_choices(self.candidates))
         tasks = [(request, self.candidates[request.position]) for request in requests if request not in self.ahead]
         fit = functools.partial(fit_candidate, n_jobs=1, progress=False)
-        choice, finished = with_spare_cores(choose, fit, _largest_first(tasks), self.n_jobs)
-        self.ahead.update(finished)
-        return choice
+        runs = {task[0]: self.begin(fit, task) for task in _largest_first(tasks)}
+        try:
+            return choose()
+        finally:
+            # Those under way go on, and the others take their turn with the rest.
+            self.ahead.update({request: run for request, run in runs.items() if not run.cancel()})
 
     def sample(self, best: int | None, allowed: range) -> None:
         """Give every model the draws that it needs if `best` is recommended, unless those rule `best` out."""
@@ -110,17 +116,19 @@ class Runner:
                 self._fit([dataclasses.replace(request, settings=longer)], "Sampling close rivals")
 
     def _fit(self, requests: list[Request], label: str) -> None:
-        tasks = []
+        tasks, begun = [], []
         for request in requests:
             candidate = self.candidates[request.position]
             if self.store and (recalled := self.store.recall(candidate, request)):
                 self.candidates[request.position] = recalled
             elif request in self.ahead:
-                self.candidates[request.position] = self.ahead.pop(request)
+                begun.append(self.ahead.pop(request))
             else:
                 tasks.append((request, candidate))
         # Unless the user set a limit, a long run takes over the cores that the short ones leave.
         workers, is_limited = count_workers(self.n_jobs), self.n_jobs is not None
+        if is_limited:
+            wait(begun)
         each = min(max(1, workers * (1 if is_limited else 2) // max(len(tasks), 1)), workers)
         each_sampling = each if is_limited else None
         is_alone = len(tasks) == 1
@@ -131,6 +139,8 @@ class Runner:
             self.candidates[request.position] = done
             if self.store:
                 self.store.keep(done, request)
+        for request, done in (run.result() for run in begun):
+            self.candidates[request.position] = done
 
 
 def _largest_first(tasks: list[tuple[Request, Candidate]]) -> list[tuple[Request, Candidate]]:
