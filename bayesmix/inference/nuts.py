@@ -20,8 +20,10 @@ _TARGET = layout("evaluate kernel theta gradient center root")
 _FLOATS, _TARGET_TYPE = types.CPointer(types.float64), numba.from_dtype(_TARGET)
 _DIVERGENCE = 4  # nutpie's code for a point to reject without giving up
 _HARMLESS_FALL, _LEAST_JITTER = 10.0, 1e-9
-# A step is an angle of the guide's orbit. Near a half turn, a chain would only swing from side to side.
-_GUIDED = {"exact_normal_trajectory": True, "max_step_size": 1.0}
+# A step is an angle of the guide's orbit, and a quarter turn gives a Gaussian's draw that is independent of the last.
+# NUTS would go on to a half turn, which costs more and swings a chain from side to side. With this integration time,
+# a path is one step if that is over 1.2, three steps if they are over 0.6, and so on.
+_GUIDED = {"exact_normal_trajectory": True, "max_step_size": np.pi / 2, "mindepth": 1, "target_integration_time": 2.4}
 _STATS = {
     "lp": "logp",
     "diverging": "diverging",

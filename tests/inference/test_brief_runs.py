@@ -27,7 +27,20 @@ def test_a_guided_run_has_the_posterior_of_gibbs_sampling(brief):
     # With 400 effective draws a mean has an error of 0.05 SD, and an SD one of 3.5%.
     assert np.abs((ours.mean(axis=0) - theirs.mean(axis=0)) / sds).max() < 0.2
     np.testing.assert_allclose(ours.std(axis=0), sds, rtol=0.14)
-    assert brief.draws.stats["n_steps"].mean() < 8 and brief.settings.is_brief
+    assert brief.draws.stats["n_steps"].mean() < 4 and brief.settings.is_brief
+
+
+def test_a_nearly_gaussian_posterior_takes_one_gradient_a_draw():
+    data = bm.simulate.latent_classes(10_000, [1.0], PROFILES[:1], seed=2).drop(columns="true_class")
+    fit = bm.LCA(1).fit(data, **QUIET)
+    assert fit.draws.stats["n_steps"].max() == 1 and fit.diagnostics.converged
+    # With one class, each item's posterior is a Dirichlet.
+    counts = 1 + data.apply(lambda answers: answers.value_counts()).sort_index().to_numpy().T
+    means = counts / counts.sum(axis=1, keepdims=True)
+    sds = np.sqrt(means * (1 - means) / (counts.sum(axis=1, keepdims=True) + 1)).ravel()
+    draws = fit.params.flat["probability"].reshape(fit.params.count, -1)
+    assert np.abs((draws.mean(axis=0) - means.ravel()) / sds).max() < 0.2
+    np.testing.assert_allclose(draws.std(axis=0), sds, rtol=0.14)
 
 
 def test_it_stops_once_it_is_precise_and_says_how_long_it_ran(brief, tmp_path):
