@@ -126,6 +126,16 @@ def test_a_comparison_is_saved_without_sampling_if_asked(answers, runs, tmp_path
     assert "LCA(2)" in bm.report(loaded, tmp_path / "page.html", data=answers).read_text("utf-8")
 
 
+def test_saving_samples_no_model_that_has_a_tiny_class(runs, tmp_path):
+    result = bm.compare(bm.LCA.grid(6), bm.datasets.load("carcinoma"), **QUIET)
+    result.save(tmp_path / "all.nc")
+    loaded = bm.load(tmp_path / "all.nc")
+    assert "LCA(2)" in runs and "LCA(6)" not in runs
+    assert loaded.table.equals(result.table) and loaded[2].diagnostics.converged
+    with pytest.raises(LookupError, match="fewer than five people"):
+        loaded[6]
+
+
 def test_short_runs_on_spare_cores_change_nothing(scores):
     one, three = (bm.compare(bm.LPA.grid(3), scores, n_jobs=n, **QUIET) for n in (1, 3))
     assert one.table.equals(three.table) and one.reason == three.reason

@@ -93,7 +93,7 @@ class Comparison(Displayed):
         return vars(self) | {"fits": self._fits_to_keep(), "without_classes": self.rival}
 
     def _fits_to_keep(self, sample_rest: bool = True) -> list[Fit | None]:
-        fits = self.fits.without_short_runs() if isinstance(self.fits, Fits) and not sample_rest else self.fits
+        fits = self.fits.to_keep(sample_rest) if isinstance(self.fits, Fits) else self.fits
         reported = self._position
         return [None if fit and at != reported and saved.has_tiny_class(fit) else fit for at, fit in enumerate(fits)]
 
@@ -313,7 +313,7 @@ class Comparison(Displayed):
 
         Args:
             path: the file to write.
-            sample_rest: first sample the models that had only a short run, which can take many times as long as the
+            sample_rest: first sample the models that had only a short run, which can take a few times as long as the
                 comparison did. If false, only their rows of the table are saved.
 
         Example:

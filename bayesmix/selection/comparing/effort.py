@@ -13,6 +13,7 @@ from bayesmix.progress import showing_progress
 from bayesmix.results.diagnostics import DISSOLVED
 from bayesmix.results.fit import Fit
 from bayesmix.results.lumps import every_chain_degenerates
+from bayesmix.results.saved import has_tiny_class
 from bayesmix.selection.comparing.candidates import USABLE_ESS, Candidate, Stage, eligible
 from bayesmix.selection.comparing.table import had_short_run, unmixed, waic_has_failed
 
@@ -181,8 +182,16 @@ class Fits(Sequence[Fit | None]):
     def __iter__(self) -> Iterator[Fit | None]:
         return map(self.__getitem__, range(len(self)))
 
-    def without_short_runs(self) -> list[Fit | None]:
-        return [None if each.stage is Stage.SHORT else self[at] for at, each in enumerate(self.candidates)]
+    def to_keep(self, sample_rest: bool) -> list[Fit | None]:
+        """None in place of a short run, unless it is sampled in full now.
+
+        One that has a tiny class is not. Such models are the slowest by far, and their fits may not be saved.
+        """
+        fits: list[Fit | None] = []
+        for at, each in enumerate(self.candidates):
+            is_left = each.stage is Stage.SHORT and each.fit and (not sample_rest or has_tiny_class(each.fit))
+            fits.append(None if is_left else self[at])
+        return fits
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
