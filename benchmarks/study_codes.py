@@ -9,7 +9,8 @@ from numpy.random import Generator
 from studies import allow_publishing, publish
 
 from bayesmix.data.coding.battery import refuse_codes_in_variables
-from bayesmix.data.coding.codes import Frequencies, refuse_codes
+from bayesmix.data.coding.codes import refuse_codes
+from bayesmix.data.coding.frequencies import Frequencies
 from bayesmix.errors import DataError
 
 type Design = Callable[[Generator, int, int], np.ndarray]

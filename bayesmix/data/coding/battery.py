@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.data.coding.answers import Label, answer_key, answer_label, factorize_answers
-from bayesmix.data.coding.codes import CODES, Frequencies, codes_in, declared_apart, refuse, refuse_codes
+from bayesmix.data.coding.codes import codes_in, declared_apart, refuse, refuse_codes
+from bayesmix.data.coding.frequencies import CODES, Frequencies
 from bayesmix.data.coding.items import FEW_VALUES, frequencies
 from bayesmix.data.coding.marks import CodesError, is_non_answer, marks_among, refuse_marks
 from bayesmix.data.coding.missing import MissingCodes, by_column

@@ -13,6 +13,7 @@ import pandas as pd
 from bayesmix.data.coding import codes as missing_codes
 from bayesmix.data.coding import screening
 from bayesmix.data.coding.answers import Label, answer_key, answer_label, factorize_answers, other_forms, spelling_key
+from bayesmix.data.coding.frequencies import CODES, Frequencies, far_codes
 from bayesmix.data.coding.roles import ITEM, Role
 from bayesmix.data.coding.scales import label_scores, scale_order
 from bayesmix.data.coding.ticks import BOX, TICKS_FIX
@@ -95,9 +96,9 @@ class CategoricalItem:
         if role.refuses_strays:
             numeric = _numeric(labels)
             # Among words there is no range to judge by, and a few codes can only be missing ones.
-            are_codes = all(number in missing_codes.CODES or abs(number) > 10 for number in numeric)
+            are_codes = all(number in CODES or abs(number) > 10 for number in numeric)
             among_words = are_codes and numeric.size < len(labels) - 1
-            suspects = numeric.tolist() if among_words else missing_codes.far_codes(numeric)
+            suspects = numeric.tolist() if among_words else far_codes(numeric)
             missing_codes.refuse_present(name, numeric, [code for code in suspects if code not in keep])
         screening.refuse_free_text(name, labels, tally.n_answers, role)
         if role.refuses_strays and not tally.declared:
@@ -190,7 +191,7 @@ class ContinuousItem:
         distinct, frequency = frequencies(values, total) if used.all() else frequencies(values[used], total[used])
         if role.refuses_constants or distinct.size == 0:
             screening.refuse_uninformative(name, distinct[:2].tolist(), role)
-        refused = missing_codes.unexpected_codes(missing_codes.Frequencies(name, distinct, frequency, frozenset(keep)))
+        refused = missing_codes.unexpected_codes(Frequencies(name, distinct, frequency, frozenset(keep)))
         missing_codes.refuse_present(name, distinct, refused, role.is_item)
         if role.refuses_ids == "always" or (role.refuses_ids == "uncounted" and weights.counts.max() == 1):
             screening.refuse_identifier(name, distinct, _n_answers(weights, used), role)
@@ -242,7 +243,7 @@ def screen_variable(values: pd.Series, keep: Sequence[float], role: Role) -> Non
         numeric = _numeric(labels)
     screening.refuse_uninformative(values.name, labels, role)
     screening.refuse_infinity(values.name, numeric)
-    suspects = [code for code in missing_codes.far_codes(numeric) if code not in keep]
+    suspects = [code for code in far_codes(numeric) if code not in keep]
     missing_codes.refuse_present(values.name, numeric, suspects, role.is_item)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.data.coding.answers import Label, answer_key, factorize_answers
-from bayesmix.data.coding.codes import CODES
+from bayesmix.data.coding.frequencies import CODES
 from bayesmix.data.coding.marks import declaring, is_mark
 from bayesmix.data.coding.missing import MissingValues
 from bayesmix.data.frames import Name, column, match_columns, with_columns

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.data.coding.answers import Label, answer_key, factorize_answers
-from bayesmix.data.coding.codes import far_codes, refuse_present
+from bayesmix.data.coding.codes import refuse_present
+from bayesmix.data.coding.frequencies import far_codes
 from bayesmix.data.coding.items import UNSEEN, CategoricalItem
 from bayesmix.data.coding.marks import CodesError, is_non_answer
 from bayesmix.data.coding.screening import refuse_infinity
