@@ -17,14 +17,20 @@ _LEAST_ROWS_A_PARAMETER, _MOST_PARAMETERS = 5, 1000
 _STEPS_TO_MODE, _MODE_TOLERANCE, _N_PROBES = 200, 1e-3, 20
 # The SD of the log posterior less the log Gaussian. Beyond this, chains that follow the Gaussian stick in the tails.
 _MOST_MISFIT = 2.0
+# The root mean square of the rest of the gradient, in the worst coordinate. An answer of 20 people has about this.
+_MOST_PULL_IF_CLOSE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """A standard normal `place` stands for the point `center + root @ place`."""
+    """A standard normal `place` stands for the point `center + root @ place`.
+
+    It `is_close` if the posterior is not skewed in any coordinate, as it is in a rare answer's.
+    """
 
     center: np.ndarray
     root: np.ndarray
+    is_close: bool
 
     def thetas(self, places: np.ndarray) -> np.ndarray:
         return self.center + places @ self.root.T
@@ -47,7 +53,11 @@ def find_guide(kernel: Kernel, start: np.ndarray) -> Guide | None:
     # The symmetric root keeps each coordinate near one parameter, whose scale the warm-up can then correct.
     scaled_axes = directions / np.sqrt(strengths)
     principal_axes = scales[:, None] * scaled_axes
-    guide = Guide(mode, principal_axes @ directions.T)
+    root = principal_axes @ directions.T
     places = rng.standard_normal((_N_PROBES, len(mode)))
-    misfits = kernel.log_posterior(guide.thetas(places))[0] + (places**2).sum(axis=1) / 2
-    return guide if np.isfinite(misfits).all() and misfits.std() < _MOST_MISFIT else None
+    heights, slopes = kernel.log_posterior(mode + places @ root.T)
+    misfits = heights + (places**2).sum(axis=1) / 2
+    if not (np.isfinite(misfits).all() and misfits.std() < _MOST_MISFIT):
+        return None
+    pulls = np.sqrt(((slopes @ root + places) ** 2).mean(axis=0))
+    return Guide(mode, root, is_close=bool(pulls.max() < _MOST_PULL_IF_CLOSE))

@@ -20,10 +20,11 @@ _TARGET = layout("evaluate kernel theta gradient center root")
 _FLOATS, _TARGET_TYPE = types.CPointer(types.float64), numba.from_dtype(_TARGET)
 _DIVERGENCE = 4  # nutpie's code for a point to reject without giving up
 _HARMLESS_FALL, _LEAST_JITTER = 10.0, 1e-9
-# A step is an angle of the guide's orbit, and a quarter turn gives a Gaussian's draw that is independent of the last.
-# NUTS would go on to a half turn, which costs more and swings a chain from side to side. With this integration time,
-# a path is one step if that is over 1.2, three steps if they are over 0.6, and so on.
-_GUIDED = {"exact_normal_trajectory": True, "max_step_size": np.pi / 2, "mindepth": 1, "target_integration_time": 2.4}
+# A step is an angle of the guide's orbit. NUTS would go on to a half turn, which swings a chain from side to side.
+# With this integration time, a path is one step if that is over 1.2, three steps if they are over 0.6, and so on.
+_GUIDED = {"exact_normal_trajectory": True, "mindepth": 1, "target_integration_time": 2.4}
+# A quarter turn in one step gives a Gaussian's next independent draw, but sticks in any tail that is heavier.
+_LONGEST_STEP_IF_CLOSE, _LONGEST_STEP = np.pi / 2, 0.9
 _STATS = {
     "lp": "logp",
     "diverging": "diverging",
@@ -72,7 +73,7 @@ def run_chain(
     options = {"num_tune": settings.n_tune, "target_accept": settings.acceptance, "maxdepth": settings.max_depth}
     if isinstance(start, Guide):
         guide, near, jitter = start, np.zeros(engine.n_params), 1.0
-        options |= _GUIDED
+        options |= _GUIDED | {"max_step_size": _LONGEST_STEP_IF_CLOSE if guide.is_close else _LONGEST_STEP}
     else:
         guide, near, jitter = None, start, _harmless_jitter(engine, start, min(0.05, n**-0.5))
 

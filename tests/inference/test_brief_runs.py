@@ -1,6 +1,7 @@
 """A costly posterior is sampled until it is precise, guided by its Gaussian where that fits."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayesmix as bm
@@ -41,6 +42,12 @@ def test_a_nearly_gaussian_posterior_takes_one_gradient_a_draw():
     draws = fit.params.flat["probability"].reshape(fit.params.count, -1)
     assert np.abs((draws.mean(axis=0) - means.ravel()) / sds).max() < 0.2
     np.testing.assert_allclose(draws.std(axis=0), sds, rtol=0.14)
+
+
+def test_one_rare_answer_brings_back_longer_paths():
+    data = pd.DataFrame(np.random.default_rng(0).integers(2, size=(6000, 15))).add_prefix("q")
+    fit = bm.LCA(1).fit(data.assign(rare=np.arange(6000) == 0), draws=1000, **QUIET)
+    assert fit.draws.stats["n_steps"].mean() == pytest.approx(3, abs=0.5) and fit.diagnostics.converged
 
 
 def test_it_stops_once_it_is_precise_and_says_how_long_it_ran(brief, tmp_path):

@@ -309,7 +309,7 @@ class Comparison(Displayed):
         """Write one netCDF file with every fit, which `bayesmix.load` reads back.
 
         A fit with a class of fewer than five people would give away their answers. Only its row of the table is saved,
-        and if it is `best`, saving is refused.
+        and if it is `best`, saving is refused. A model that had only a short run is judged by that.
 
         Args:
             path: the file to write.
