@@ -17,20 +17,19 @@ _LEAST_ROWS_A_PARAMETER, _MOST_PARAMETERS = 5, 1000
 _STEPS_TO_MODE, _MODE_TOLERANCE, _N_PROBES = 200, 1e-3, 20
 # The SD of the log posterior less the log Gaussian. Beyond this, chains that follow the Gaussian stick in the tails.
 _MOST_MISFIT = 2.0
-# The root mean square of the rest of the gradient, in the worst coordinate. An answer of 20 people has about this.
-_MOST_PULL_IF_CLOSE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Guide:
     """A standard normal `place` stands for the point `center + root @ place`.
 
-    It `is_close` if the posterior is not skewed in any coordinate, as it is in a rare answer's.
+    `skew` is the root mean square of the rest of the posterior's gradient, in the worst coordinate. An answer that
+    20 people give has about 0.2, and one that 5 give about 0.6.
     """
 
     center: np.ndarray
     root: np.ndarray
-    is_close: bool
+    skew: float
 
     def thetas(self, places: np.ndarray) -> np.ndarray:
         return self.center + places @ self.root.T
@@ -60,4 +59,4 @@ def find_guide(kernel: Kernel, start: np.ndarray) -> Guide | None:
     if not (np.isfinite(misfits).all() and misfits.std() < _MOST_MISFIT):
         return None
     pulls = np.sqrt(((slopes @ root + places) ** 2).mean(axis=0))
-    return Guide(mode, root, is_close=bool(pulls.max() < _MOST_PULL_IF_CLOSE))
+    return Guide(mode, root, skew=float(pulls.max()))

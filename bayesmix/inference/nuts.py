@@ -20,11 +20,8 @@ _TARGET = layout("evaluate kernel theta gradient center root")
 _FLOATS, _TARGET_TYPE = types.CPointer(types.float64), numba.from_dtype(_TARGET)
 _DIVERGENCE = 4  # nutpie's code for a point to reject without giving up
 _HARMLESS_FALL, _LEAST_JITTER = 10.0, 1e-9
-# A step is an angle of the guide's orbit. NUTS would go on to a half turn, which swings a chain from side to side.
-# With this integration time, a path is one step if that is over 1.2, three steps if they are over 0.6, and so on.
-_GUIDED = {"exact_normal_trajectory": True, "mindepth": 1, "target_integration_time": 2.4}
-# A quarter turn in one step gives a Gaussian's next independent draw, but sticks in any tail that is heavier.
-_LONGEST_STEP_IF_CLOSE, _LONGEST_STEP = np.pi / 2, 0.9
+# Of a guide: the most skew for paths of one step, and for short paths at all.
+_SKEW_FOR_ONE_STEP, _SKEW_FOR_SHORT_PATHS = 0.2, 0.6
 _STATS = {
     "lp": "logp",
     "diverging": "diverging",
@@ -73,7 +70,7 @@ def run_chain(
     options = {"num_tune": settings.n_tune, "target_accept": settings.acceptance, "maxdepth": settings.max_depth}
     if isinstance(start, Guide):
         guide, near, jitter = start, np.zeros(engine.n_params), 1.0
-        options |= _GUIDED | {"max_step_size": _LONGEST_STEP_IF_CLOSE if guide.is_close else _LONGEST_STEP}
+        options |= {"exact_normal_trajectory": True, **_paths(guide)}
     else:
         guide, near, jitter = None, start, _harmless_jitter(engine, start, min(0.05, n**-0.5))
 
@@ -90,6 +87,18 @@ def run_chain(
         kept = slice(settings.n_tune, stop)
         thetas = guide.thetas(places[kept]) if guide else places[kept]
         yield Chains(thetas[None], {name: _column(stats, source)[None, kept] for name, source in _STATS.items()})
+
+
+def _paths(guide: Guide) -> dict[str, float]:
+    """A step is an angle of the guide's orbit, and a quarter turn gives a Gaussian's next independent draw.
+
+    NUTS would go on to a half turn, which swings a chain from side to side, but only that gets it out of a heavy tail.
+    """
+    if guide.skew > _SKEW_FOR_SHORT_PATHS:
+        return {"max_step_size": 1.0}
+    # With this time, a path is one step if that is over 1.2, three steps if they are over 0.6, and so on.
+    short = {"mindepth": 1, "target_integration_time": 2.4}
+    return short | {"max_step_size": 0.9 if guide.skew > _SKEW_FOR_ONE_STEP else np.pi / 2}
 
 
 def _model(engine: Engine, guide: Guide | None, first_point: Callable[[int], np.ndarray]) -> Callable[..., Any]:

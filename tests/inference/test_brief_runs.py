@@ -47,7 +47,7 @@ def test_a_nearly_gaussian_posterior_takes_one_gradient_a_draw():
 def test_one_rare_answer_brings_back_longer_paths():
     data = pd.DataFrame(np.random.default_rng(0).integers(2, size=(6000, 15))).add_prefix("q")
     fit = bm.LCA(1).fit(data.assign(rare=np.arange(6000) == 0), draws=1000, **QUIET)
-    assert fit.draws.stats["n_steps"].mean() == pytest.approx(3, abs=0.5) and fit.diagnostics.converged
+    assert fit.draws.stats["n_steps"].mean() > 3 and fit.diagnostics.converged
 
 
 def test_it_stops_once_it_is_precise_and_says_how_long_it_ran(brief, tmp_path):
