@@ -108,7 +108,7 @@ class Cluster(Block):
         return (pt.eq(codes[:, self.columns][:, None], self.cells) | is_missing).all(axis=-1).astype(float)
 
     def bind(self, rows: Rows, space: Workspace) -> Binding:
-        first_cells, groups = np.unique(space.tiles["first_cells"][:, self._positions], axis=0, return_inverse=True)
+        first_cells, groups = _distinct_rows(space.tiles["first_cells"][:, self._positions])
         # The last pattern has no answer, and so stands for all cells.
         shape, codes = np.add(self.sizes, 1), rows.codes[:, self.columns]
         patterns, pattern_of = np.unique(
@@ -170,3 +170,11 @@ def linked_sets(names: Sequence[Name], pairs: Sequence[tuple[Name, Name]]) -> li
         joined, kept = group[b], group[a]
         group = {name: kept if number == joined else number for name, number in group.items()}
     return [[name for name in names if group[name] == number] for number in dict.fromkeys(group.values())]
+
+
+def _distinct_rows(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in order, and each one's rank. `np.unique(axis=0)` would take longer than a check's own work."""
+    firsts = ranks = np.zeros(len(places), np.int64)
+    for column in places.T:
+        _, firsts, ranks = np.unique(ranks * (column.max() + 1) + column, return_index=True, return_inverse=True)
+    return places[firsts], ranks
