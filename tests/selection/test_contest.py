@@ -232,6 +232,13 @@ def test_four_diseases_are_no_continuum_of_four_traits():
     assert result.verdict in ("classes", "unclear") and result.best.model.n_classes == 4
 
 
+def test_a_trait_that_is_one_of_the_items_does_not_lower_the_number_of_classes():
+    data = dataset("lsay_issues").filter(like="KA47")
+    result = bm.compare(bm.LCA.grid(5), data, "em", seed=1, starts=10, checks=False, progress=False)
+    assert "in effect one of the items: LCA(2, 1 trait)" in result.reason
+    assert result.best.label == "LCA(4)" and "only stood for further ones" in " ".join(methods(gather(result)))
+
+
 def test_heaps_at_a_scales_whole_numbers_are_no_gaps():
     result = bm.compare(bm.LPA.grid(5, covariance="full-equal"), dataset("pisa488"), checks=False, **EM)
     assert result.verdict in ("unclear", "one population") and result.best.model.n_classes == 1

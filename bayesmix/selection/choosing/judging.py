@@ -136,7 +136,7 @@ def _recommendable(standings: Standings, has_one_gaussian: bool) -> Standings:
 
 
 def _with_the_users_models(pool: ModelPool, judgement: Judgement, space: Space) -> Judgement:
-    """BIC's number stands where the user's models have something that the plain answers lack."""
+    """BIC's number stands where the user's models, or their full fits, show what the plain answers do not."""
     lowest, verdict, winner = lowest_bic(*pool.asked), judgement.verdict, judgement.winner
     if lowest is None or lowest.n_classes == judgement.n_classes:
         return judgement
@@ -144,6 +144,8 @@ def _with_the_users_models(pool: ModelPool, judgement: Judgement, space: Space) 
     one_more = space.answers.model((), winner.dependent if winner else ()).changed(n_classes=judgement.n_classes + 1)
     if lowest.n_classes == 1 and lowest.model.traits and verdict != "classes":
         cause = "own trait"
+    elif has_more and any(each.has_item_for_trait for each in pool.candidates):
+        cause = "false trait"
     elif has_more and lowest.model.select_items and verdict == "classes" and not space.answers.binned:
         cause = "selection"
     elif has_more and (codebook.is_structured or codebook.variables) and not space.can_fit(one_more):

@@ -16,6 +16,7 @@ _FEATURES = {
 }
 LEFT_TO_BIC = {
     "own trait": "a model with a trait and no classes was asked for",
+    "false trait": "a trait inside fewer classes only stood for further ones",
     "selection": "the models select their items",
     "identification": "one person's answers at one time cannot identify that many",
 }

@@ -80,14 +80,21 @@ class Candidate:
         )
 
     @property
+    def has_item_for_trait(self) -> bool:
+        """Whether a trait that nobody asked for only parts people by one answer, as further classes would."""
+        if not (self.added and self.fit and self.fit.maximum is not None):
+            return False
+        mixture = self.fit.mixture
+        # Large counts need a fine grid too, and in a small sample a step at the maximum alone is common.
+        is_sharp = count_nodes(mixture) > POLICY.node_limit(len(self.model.items), mixture.codebook.n_waves)
+        return is_sharp and bool(step_items(mixture, self.fit.maximum))
+
+    @property
     def fault_of_form(self) -> str | None:
         """Why classes that nobody asked for cannot be recommended after all, to follow "because"."""
         if not (self.added and self.fit and self.model.n_classes > 1):
             return None
-        mixture, maximum = self.fit.mixture, self.fit.maximum
-        # Large counts need a fine grid too, and in a small sample a step at the maximum alone is common.
-        is_sharp = count_nodes(mixture) > POLICY.node_limit(len(self.model.items), mixture.codebook.n_waves)
-        if is_sharp and maximum is not None and step_items(mixture, maximum):
+        if self.has_item_for_trait:
             return "its trait is in effect one of the items"
         if not self.fit.settings.was_free_to_lengthen:
             return None
