@@ -10,14 +10,19 @@ from bayesmix.native import (
     LANES,
     Fields,
     add_lanes,
+    add_to_lanes,
     aligned_zeros,
     code_cube,
     cube,
     fill,
     helper,
     index_matrix,
+    inlined,
+    lanes_at,
     layout,
     matrix,
+    plus,
+    set_lanes,
     step,
 )
 
@@ -119,18 +124,41 @@ def unpack_counts(block: Fields) -> None:
             add_lanes(band_counts, members[m, 1], band_tallies, members[m, 0])
 
 
+@inlined
+def _four_rows(first: Any, apart: Any) -> tuple[Any, Any, Any, Any]:
+    """Unsigned, which spares every index a test for being negative. A tile's rows are whole strips."""
+    return first, first + apart, first + np.uint64(2) * apart, first + np.uint64(3) * apart
+
+
 @helper
 def _look_up(lanes: np.ndarray, table: np.ndarray, packs: np.ndarray) -> None:
-    for pack in range(len(packs)):
-        for i in range(len(lanes)):
-            add_lanes(lanes, i, table, packs[pack, i])
+    """Four rows at once, whose sums stay in registers."""
+    for first in range(np.uint64(0), np.uint64(len(lanes)), np.uint64(4)):
+        a, b, c, d = _four_rows(first, np.uint64(1))
+        of_a, of_b, of_c, of_d = lanes_at(lanes, a), lanes_at(lanes, b), lanes_at(lanes, c), lanes_at(lanes, d)
+        for pack in range(len(packs)):
+            of_a = plus(of_a, lanes_at(table, packs[pack, a]))
+            of_b = plus(of_b, lanes_at(table, packs[pack, b]))
+            of_c = plus(of_c, lanes_at(table, packs[pack, c]))
+            of_d = plus(of_d, lanes_at(table, packs[pack, d]))
+        set_lanes(lanes, a, of_a)
+        set_lanes(lanes, b, of_b)
+        set_lanes(lanes, c, of_c)
+        set_lanes(lanes, d, of_d)
 
 
 @helper
 def _tally(tallies: np.ndarray, lanes: np.ndarray, packs: np.ndarray) -> None:
-    for pack in range(len(packs)):
-        for i in range(len(lanes)):
-            add_lanes(tallies, packs[pack, i], lanes, i)
+    """A row from each quarter of the tile. Neighbours share answers, and would wait for each other's additions."""
+    quarter = np.uint64(len(lanes) // 4)
+    for first in range(quarter):
+        a, b, c, d = _four_rows(first, quarter)
+        of_a, of_b, of_c, of_d = lanes_at(lanes, a), lanes_at(lanes, b), lanes_at(lanes, c), lanes_at(lanes, d)
+        for pack in range(len(packs)):
+            add_to_lanes(tallies, packs[pack, a], of_a)
+            add_to_lanes(tallies, packs[pack, b], of_b)
+            add_to_lanes(tallies, packs[pack, c], of_c)
+            add_to_lanes(tallies, packs[pack, d], of_d)
 
 
 @step(_RECORD)
