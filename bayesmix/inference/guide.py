@@ -9,14 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmix.core.ascent import ascend
+from bayesmix.data.people.sample import Sample
 from bayesmix.engines.kernel import Kernel
 from bayesmix.inference.curvature import LEAST_CURVATURE, curvature
+from bayesmix.inference.relabel import Labelling
 
 # With fewer rows for each parameter, or more parameters, the guide's matrix costs as much as the gradient.
 _LEAST_ROWS_A_PARAMETER, _MOST_PARAMETERS = 5, 1000
 _STEPS_TO_MODE, _MODE_TOLERANCE, _N_PROBES = 200, 1e-3, 20
 # The SD of the log posterior less the log Gaussian. Beyond this, chains that follow the Gaussian stick in the tails.
 _MOST_MISFIT = 2.0
+# In log density, below the lower of two peaks. Chains cross such a dip freely.
+_DEEPEST_DIP, _POINTS_BETWEEN_PEAKS, _LEAST_MARGIN = 1.0, 9, 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +39,12 @@ class Guide:
         return self.center + places @ self.root.T
 
 
-def find_guide(kernel: Kernel, start: np.ndarray) -> Guide | None:
-    """None if the posterior around `start` is too unlike a Gaussian."""
+def find_guide(kernel: Kernel, sample: Sample, origins: list[np.ndarray]) -> Guide | None:
+    """None if the posterior around the first origin is too unlike a Gaussian, or a valley parts it from another."""
     if kernel.n_params > min(_MOST_PARAMETERS, kernel.n_rows / _LEAST_ROWS_A_PARAMETER):
         return None
     rng = np.random.default_rng(0)
-    errors = (1 + np.nan_to_num(kernel.information(start, rng))) ** -0.5
-    mode = ascend(kernel.evaluate, start, _STEPS_TO_MODE, _MODE_TOLERANCE, errors).theta
+    mode = _mode_near(kernel, origins[0], rng)
     precision = curvature(lambda thetas: kernel.log_posterior(thetas)[1], mode)
     if not np.isfinite(precision).all():
         return None
@@ -58,5 +61,22 @@ def find_guide(kernel: Kernel, start: np.ndarray) -> Guide | None:
     misfits = heights + (places**2).sum(axis=1) / 2
     if not (np.isfinite(misfits).all() and misfits.std() < _MOST_MISFIT):
         return None
+    if not all(_is_on_the_same_hill(kernel, sample, rival, mode, rng) for rival in origins[1:]):
+        return None
     pulls = np.sqrt(((slopes @ root + places) ** 2).mean(axis=0))
     return Guide(mode, root, skew=float(pulls.max()))
+
+
+def _mode_near(kernel: Kernel, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    errors = (1 + np.nan_to_num(kernel.information(start, rng))) ** -0.5
+    return ascend(kernel.evaluate, start, _STEPS_TO_MODE, _MODE_TOLERANCE, errors).theta
+
+
+def _is_on_the_same_hill(
+    kernel: Kernel, sample: Sample, origin: np.ndarray, mode: np.ndarray, rng: np.random.Generator
+) -> bool:
+    """Maxima of the likelihood may differ only on a boundary, or by the ripples of a trait's grid."""
+    aligned = Labelling(kernel.mixture, sample, kernel.constrain(mode)).align(kernel.constrain(origin))
+    peak = _mode_near(kernel, kernel.unconstrain(aligned, _LEAST_MARGIN), rng)
+    heights = kernel.log_posterior(np.linspace(mode, peak, _POINTS_BETWEEN_PEAKS))[0]
+    return bool(heights.min() > min(heights[0], heights[-1]) - _DEEPEST_DIP)

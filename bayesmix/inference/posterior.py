@@ -109,8 +109,8 @@ def _markov_chains(
     """At each length from the usual one on, and at any before it at which they are precise."""
     guide = None
     # A run that had to be started afresh has shown that its posterior is no Gaussian.
-    if settings.method == "nuts" and not settings.effort and len(origins) == 1 and is_costly(engine):
-        guide = with_progress(f"{label}, preparing" if label else None, find_guide, engine, origins[0])
+    if settings.method == "nuts" and not settings.effort and is_costly(engine):
+        guide = with_progress(f"{label}, preparing" if label else None, find_guide, engine, sample, origins)
     # Each chain gets its own labels where those are arbitrary: R-hat then tests the relabelling too.
     orders = np.array([rolled(engine.kinds, 0 if guide else chain) for chain in range(settings.chains)])
     starts = [guide] if guide else [engine.permute(*each) for each in zip(itertools.cycle(origins), orders)]

@@ -95,4 +95,25 @@ def test_a_superfluous_class_has_no_guide():
     fit = bm.LCA(4).fit(DATA, "em", **QUIET)
     sample = fit.patterns(DATA)
     kernel = Kernel(fit.mixture, sample.rows, sample.weights)
-    assert find_guide(kernel, kernel.unconstrain(fit.point, 1 / sample.n)) is None
+    assert find_guide(kernel, sample, [kernel.unconstrain(fit.point, 1 / sample.n)]) is None
+
+
+def test_a_second_origin_leaves_the_guide_only_if_no_valley_lies_between():
+    # Two classes for three equal groups: any two of those can be merged.
+    profiles = np.random.default_rng(3).dirichlet([1, 1, 1], (3, 14))
+    data = bm.simulate.latent_classes(3000, [1 / 3] * 3, profiles, seed=1)
+    fit = bm.LCA(2).fit(data, "em", **QUIET)
+    sample = fit.patterns(data)
+    kernel = Kernel(fit.mixture, sample.rows, sample.weights)
+
+    def merging(first, second):
+        point = fit.point.copy()
+        point["share"][:] = 2 / 3, 1 / 3
+        merged = (profiles[first] + profiles[second]) / 2
+        point["probability"][:] = np.reshape([merged, profiles[3 - first - second]], point["probability"].shape)
+        return kernel.unconstrain(point, 1 / sample.n)
+
+    one, another = merging(0, 1), merging(0, 2)
+    relabelled = kernel.permute(one, np.array([1, 0])) + 0.1
+    assert find_guide(kernel, sample, [one, relabelled]) and find_guide(kernel, sample, [another])
+    assert find_guide(kernel, sample, [one, another]) is None
