@@ -303,3 +303,16 @@ def test_a_forms_lead_is_over_a_model_with_as_many_upper_classes():
     charge = 2 * np.log(np.log(600)) * (form["n_params"] - two["n_params"])
     (lead,) = (move.facts["lead"] for move in result.trail if move.rule == "form")
     assert lead == pytest.approx(2 * (form["loglik"] - two["loglik"]) - charge, abs=0.01)
+
+
+def test_a_full_covariance_is_advised_only_for_overlapping_items_that_can_have_one():
+    rng = np.random.default_rng(0)
+    centers = np.array([[1, 1, 1, 2, 2, 2], [2, 2, 2, 1, 1, 1]])[rng.integers(2, size=1200)]
+    centers = centers + np.outer(rng.normal(size=1200), [0.6, 0.6, 0, 0, 0, 0])
+    counts = pd.DataFrame(rng.poisson(np.exp(centers))).add_prefix("q")
+    scores = pd.DataFrame(rng.normal(centers, 0.4)).add_prefix("q")
+    advice = "The association of 'q0' with 'q1' goes beyond the classes. Leave one of them out"
+    of_counts = bm.compare(bm.Mixed.grid(2, poisson=list(counts)), counts, **SEARCH).reason
+    assert advice + "." in of_counts and "covariance" not in of_counts
+    of_scores = bm.compare(bm.LPA.grid(2, covariance="diagonal-equal"), scores, **SEARCH).reason
+    assert advice + ", or use a full covariance." in of_scores

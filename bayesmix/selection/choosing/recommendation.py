@@ -209,7 +209,9 @@ def _with_advice(choice: _Choice, judgement: Judgement) -> _Choice:
     found = judgement.winner.dependent if judgement.winner else ()
     numbers = [list(pair) for pair in found if set(pair) & set(space.answers.binned)]
     if numbers and not choice.model.correlated:
-        choice = choice.then("overlapping numbers", pairs=numbers)
+        are_scores = all(set(pair) <= set(choice.model.continuous or ()) for pair in numbers)
+        can_correlate = are_scores and choice.model.can_correlate
+        choice = choice.then("overlapping numbers", pairs=numbers, can_correlate=can_correlate)
     for dummies in space.pair_tables.dummies():
         if dummies.are_complete or any(set(pair) <= set(dummies.names) for pair in choice.model.dependent):
             choice = choice.then("dummies", items=list(dummies.names))

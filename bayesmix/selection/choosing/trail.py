@@ -137,7 +137,8 @@ def _advice(move: Move) -> str | None:
         )
     if move.rule == "overlapping numbers":
         pairs = in_words(f"{a!r} with {b!r}" for a, b in move.facts["pairs"])
-        return f"The association of {pairs} goes beyond the classes. Leave one of them out, or use a full covariance."
+        otherwise = ", or use a full covariance" if move.facts["can_correlate"] else ""
+        return f"The association of {pairs} goes beyond the classes. Leave one of them out{otherwise}."
     if move.rule == "ties":
         which = "and so has this one" if move.facts["has_collapsed"] else "and was passed over"
         return (
