@@ -55,13 +55,17 @@ def test_a_model_far_behind_is_sampled_in_full_when_taken(answers, runs, tmp_pat
 
 def test_the_picks_are_those_of_full_runs():
     data = bm.datasets.load("gss82")
-    spared = bm.compare(bm.LCA.grid(4), data, **QUIET)
-    # With the default step size a chain of LCA(4) sometimes sticks, and a run of a set length is not repeated.
-    full = bm.compare(bm.LCA.grid(4), data, draws=1000, target_accept=0.95, **QUIET)
-    assert spared.best.label == "LCA(3)" and spared.picks.equals(full.picks)
-    assert spared.picks[["loo", "waic", "stacking"]].tolist() == ["LCA(4)"] * 3
-    assert spared.table["loo_method"].tolist() == ["short run", "short run", "full run", "full run"]
-    np.testing.assert_allclose(spared.table["stacking"], full.table["stacking"], atol=0.05)
+    gaps = []
+    # A run's stacking weights have a Monte Carlo SD of 0.03, so only their mean over seeds can be held to 0.05.
+    for seed in range(6):
+        spared = bm.compare(bm.LCA.grid(4), data, seed=seed, progress=False)
+        # With the default step size a chain of LCA(4) sometimes sticks, and a run of a set length is not repeated.
+        full = bm.compare(bm.LCA.grid(4), data, draws=1000, target_accept=0.95, seed=seed, progress=False)
+        assert spared.best.label == "LCA(3)" and spared.picks.equals(full.picks)
+        assert spared.picks[["loo", "waic", "stacking"]].tolist() == ["LCA(4)"] * 3
+        assert spared.table["loo_method"].tolist() == ["short run", "short run", "full run", "full run"]
+        gaps.append(spared.table["stacking"] - full.table["stacking"])
+    np.testing.assert_allclose(np.mean(gaps, axis=0), 0, atol=0.05)
 
 
 def test_a_waic_that_has_broken_down_chooses_nothing(answers):
