@@ -75,7 +75,8 @@ def analyse(case: str, data: Path, out: Path, jobs: int | None) -> dict[str, Any
     if person:
         frame["visit"] = frame.groupby(person).cumcount() + 1
     findings = analysis.run(plan, frame, out)
-    faults = [*findings.attempt.failures, *not_finite(findings)]
+    failed = findings.comparison.table.query("flags == 'failed'")
+    faults = [*findings.attempt.failures, *(failed["model"] + ": " + failed["problems"]), *not_finite(findings)]
     if "paper.docx" in findings.written:
         text = word_text(out / "paper.docx")
         (out / "paper.txt").write_text(text, encoding="utf-8")

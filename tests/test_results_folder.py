@@ -125,6 +125,22 @@ def test_a_later_step_that_fails_costs_nothing_else(tmp_path, monkeypatch, capsy
     assert set(analysis.USUAL_OUTPUTS) <= contents(tmp_path).keys()
 
 
+@pytest.mark.swallows("MemoryError")
+@pytest.mark.parametrize(
+    ("step", "title"),
+    [
+        ("choosing.recommendation.judge", "Fitting the models without classes"),
+        ("comparing.conclusion.check_quickly", "The predictive checks"),
+        ("comparing.compare.likelihood_ratio_tests", "The likelihood-ratio tests"),
+    ],
+)
+def test_a_step_that_fails_inside_the_comparison_is_an_error_too(step, title, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(f"bayesmix.selection.{step}", fail)
+    assert analyse(tmp_path) == 1
+    assert f"{title} could not be done: MemoryError" in capsys.readouterr().err
+    assert set(analysis.USUAL_OUTPUTS) <= contents(tmp_path).keys()
+
+
 def test_a_billion_people_are_analysed(tmp_path, capsys):
     table = bm.datasets.load("values").value_counts().rename("n").reset_index()
     table.assign(n=table["n"] * 5_000_000).to_csv(tmp_path / "table.csv", index=False)

@@ -321,6 +321,7 @@ def _follow_up(
     attempt = Attempts()
     if plan.choose:
         comparison = attempt("The choice", comparison.choose, **plan.choose) or comparison
+    attempt.failures += comparison.failures
     if attempt("The recommendation", lambda: comparison.best) is None:
         return Findings(plan, frame, comparison, attempt)
     if names:

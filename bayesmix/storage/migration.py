@@ -70,7 +70,7 @@ def from_version_2(tree: "xr.DataTree") -> "xr.DataTree":
         saved["model"] = _with_effective_options(saved["model"])
         node.attrs["description"] = json.dumps(saved | _USUAL_LEVEL)
     if tree.attrs["bayesmix_kind"] == "comparison":
-        saved = _with_trail(json.loads(tree.attrs["description"]))
+        saved = _with_trail(json.loads(tree.attrs["description"])) | {"failures": []}
         saved |= {name: saved[name] | _USUAL_LEVEL for name in ("check", "classification") if saved[name]}
         tree.attrs["description"] = json.dumps(saved)
     return tree

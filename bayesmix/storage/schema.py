@@ -188,6 +188,7 @@ COMPARISON = record(
     evidence=_TABLE,
     choice_reason=TEXT,
     trail=list_of(MOVE),
+    failures=list_of(TEXT),
     plausible=row(COUNT, COUNT | {"maximum": MAX_CLASSES + 1}),
 )
 

@@ -25,6 +25,8 @@ def test_a_crash_in_the_verdict_is_no_verdict(monkeypatch, tmp_path):
     result = bm.load(tmp_path / "saved.nc")
     assert result.verdict is None and result.best.label == "LCA(3)"
     assert result.finding.startswith("There is no verdict") and "a slip" in result.reason
+    assert result.failures == ("Fitting the models without classes could not be done: a slip.",)
+    assert result.choose(2).failures == result.failures
     said = " ".join(methods(gather(result)))
     assert "was not tested" in said and "unclear" not in said + repr(result)
 

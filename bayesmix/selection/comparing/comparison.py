@@ -59,6 +59,7 @@ class Comparison(Displayed):
         choice_reason: the reason that was given to `choose`.
         trail: the moves that led to the recommendation, each with its `rule`, the `model` that it moved to, if
             any, and its `facts`.
+        failures: a sentence for each step that could not be done, such as the verdict or a test. `reason` has them too.
     """
 
     table: pd.DataFrame
@@ -76,6 +77,7 @@ class Comparison(Displayed):
     trail: Trail = ()
     evidence: pd.DataFrame = field(default_factory=pd.DataFrame)
     without_classes: UnfittedRival | Fit | None = None
+    failures: tuple[str, ...] = ()
 
     # Its keys are no positions, so Python must not iterate by them.
     __iter__ = None
@@ -222,7 +224,8 @@ class Comparison(Displayed):
         changes: dict[str, Any] = {"check": check, "classification": quality, "choice_reason": " ".join(reason.split())}
         chosen = dataclasses.replace(self, table=table, fits=fits, **changes)
         sentences = [self.finding, chosen.choice, self.grounds, *chosen.cautions, *attempt.failures]
-        chosen = dataclasses.replace(chosen, reason=" ".join(filter(None, sentences)))
+        failures = (*self.failures, *attempt.failures)
+        chosen = dataclasses.replace(chosen, reason=" ".join(filter(None, sentences)), failures=failures)
         labels = self.reported and self.reported.labels
         return chosen.labelled(labels) if labels else chosen
 
@@ -341,6 +344,7 @@ class Comparison(Displayed):
             "evidence": table_to_dict(self.evidence),
             "plausible": [self.plausible.start, self.plausible.stop],
             "trail": [schema.pick(move, schema.MOVE) for move in self.trail],
+            "failures": list(self.failures),
             "saved_fits": [at for at in range(len(self.fits)) if f"fit_{at}" in groups],
         }
         container.write(path, "comparison", groups, description)
@@ -362,6 +366,7 @@ class Comparison(Displayed):
             without_classes=Fit(**saved.from_group(tree["rival"], model_from_dict)) if "rival" in tree else None,
             plausible=range(*parts["plausible"]),
             trail=tuple(Move(**move) for move in parts["trail"]),
+            failures=tuple(parts["failures"]),
         )
 
     def sections(self) -> list[Section]:

@@ -66,6 +66,7 @@ def conclude(
         without_classes=rival,
         plausible=recommendation.plausible,
         trail=recommendation.trail,
+        failures=tuple(attempt.failures),
     )
 
 
