@@ -16,7 +16,7 @@ import numpy as np
 from bayesmix.tasks import stop_if_abandoned
 
 _NAME = "nutpie._lib"
-# Each chain ends by waiting out one interval between reports.
+# A chain may run on for about this long past a stop, before it is paused.
 _MILLISECONDS_A_REPORT = 10
 _loading = threading.Lock()
 
