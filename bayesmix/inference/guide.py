@@ -19,6 +19,8 @@ _LEAST_ROWS_A_PARAMETER, _MOST_PARAMETERS = 5, 1000
 _STEPS_TO_MODE, _MODE_TOLERANCE, _N_PROBES = 200, 1e-3, 20
 # The SD of the log posterior less the log Gaussian. Beyond this, chains that follow the Gaussian stick in the tails.
 _MOST_MISFIT = 2.0
+# Beyond this `skew` they can miss a long tail altogether, and still pass their checks.
+_MOST_SKEW = 0.6
 # In log density, below the lower of two peaks. Chains cross such a dip freely.
 _DEEPEST_DIP, _POINTS_BETWEEN_PEAKS, _LEAST_MARGIN = 1.0, 9, 1e-9
 
@@ -59,12 +61,12 @@ def find_guide(kernel: Kernel, sample: Sample, origins: list[np.ndarray]) -> Gui
     places = rng.standard_normal((_N_PROBES, len(mode)))
     heights, slopes = kernel.log_posterior(mode + places @ root.T)
     misfits = heights + (places**2).sum(axis=1) / 2
-    if not (np.isfinite(misfits).all() and misfits.std() < _MOST_MISFIT):
+    skew = float(np.sqrt(((slopes @ root + places) ** 2).mean(axis=0)).max())
+    if not (np.isfinite(misfits).all() and misfits.std() < _MOST_MISFIT and skew <= _MOST_SKEW):
         return None
     if not all(_is_on_the_same_hill(kernel, sample, rival, mode, rng) for rival in origins[1:]):
         return None
-    pulls = np.sqrt(((slopes @ root + places) ** 2).mean(axis=0))
-    return Guide(mode, root, skew=float(pulls.max()))
+    return Guide(mode, root, skew)
 
 
 def _mode_near(kernel: Kernel, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -20,8 +20,8 @@ _TARGET = layout("evaluate kernel theta gradient center root")
 _FLOATS, _TARGET_TYPE = types.CPointer(types.float64), numba.from_dtype(_TARGET)
 _DIVERGENCE = 4  # nutpie's code for a point to reject without giving up
 _HARMLESS_FALL, _LEAST_JITTER = 10.0, 1e-9
-# Of a guide: the most skew for paths of one step, and for short paths at all.
-_SKEW_FOR_ONE_STEP, _SKEW_FOR_SHORT_PATHS = 0.2, 0.6
+# The most skew that a guide may have for paths of one step.
+_SKEW_FOR_ONE_STEP = 0.2
 _STATS = {
     "lp": "logp",
     "diverging": "diverging",
@@ -92,10 +92,8 @@ def run_chain(
 def _paths(guide: Guide) -> dict[str, float]:
     """A step is an angle of the guide's orbit, and a quarter turn gives a Gaussian's next independent draw.
 
-    NUTS would go on to a half turn, which swings a chain from side to side, but only that gets it out of a heavy tail.
+    NUTS would go on to a half turn, which swings a chain from side to side.
     """
-    if guide.skew > _SKEW_FOR_SHORT_PATHS:
-        return {"max_step_size": 1.0}
     # With this time, a path is one step if that is over 1.2, three steps if they are over 0.6, and so on.
     short = {"mindepth": 1, "target_integration_time": 2.4}
     return short | {"max_step_size": 0.9 if guide.skew > _SKEW_FOR_ONE_STEP else np.pi / 2}

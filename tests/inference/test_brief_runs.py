@@ -98,6 +98,17 @@ def test_a_superfluous_class_has_no_guide():
     assert find_guide(kernel, sample, [kernel.unconstrain(fit.point, 1 / sample.n)]) is None
 
 
+def test_a_posterior_with_a_long_tail_has_no_guide():
+    # Two classes for four weak groups. Guided chains pass their checks here, with an SD that is a quarter too small.
+    rng = np.random.default_rng(2)
+    groups = rng.integers(0, 2, (3000, 2))
+    data = pd.DataFrame(rng.random((3000, 12)) < np.repeat(0.39 + 0.22 * groups, 6, axis=1)).add_prefix("q")
+    fit = bm.LCA(2).fit(data, "em", **QUIET)
+    sample = fit.patterns(data)
+    kernel = Kernel(fit.mixture, sample.rows, sample.weights)
+    assert find_guide(kernel, sample, [kernel.unconstrain(fit.point, 1 / sample.n)]) is None
+
+
 def test_a_second_origin_leaves_the_guide_only_if_no_valley_lies_between():
     # Two classes for three equal groups: any two of those can be merged.
     profiles = np.random.default_rng(3).dirichlet([1, 1, 1], (3, 14))
